@@ -1,0 +1,1 @@
+"""The product's own words. Imports nothing else of ours."""

@@ -1,0 +1,58 @@
+"""The unit of search."""
+
+from dataclasses import dataclass, field, fields, replace
+from datetime import datetime
+from typing import Any
+
+from rag_ingest_dagster.domain.ids import DocumentKey, Kind
+from rag_ingest_dagster.domain.visibility import CONFIDENTIAL, PUBLIC
+
+MAX_CITATION_BYTES = 2048
+
+
+def cut_citation(value: str | None) -> str | None:
+    """Titles, URLs and sections only point at a text, so a long one is cut and never refused."""
+    return value.encode()[:MAX_CITATION_BYTES].decode(errors="ignore") if value else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class IngestChunk:
+    chunk_id: str
+    kind: Kind
+    team_id: str
+    source_type: str
+    source_id: str
+    chunk_index: int
+    source_ref: str
+    text: str
+    created_at: datetime
+    visibility: str = PUBLIC
+    channel_id: str | None = None
+    project_id: str | None = None
+    agent_id: str | None = None
+    user_id: str | None = None
+    title: str | None = None
+    url: str | None = None
+    section: str | None = None
+    page: int | None = None
+    tags: list[str] = field(default_factory=list)
+    media_id: str | None = None
+    owner_type: str | None = None
+    owner_id: str | None = None
+    collection: str | None = None
+    tenant_ref: str | None = None
+    artifact: str | None = None
+
+    @property
+    def key(self) -> DocumentKey:
+        return DocumentKey(self.team_id, self.kind, self.source_id)
+
+    def as_stored(self) -> "IngestChunk":
+        """What an index may hold of this chunk: of a confidential one, only ids."""
+        if self.visibility != CONFIDENTIAL:
+            return self
+        return replace(self, text="", title=None, url=None, section=None, tags=[])
+
+    def to_json(self) -> dict[str, Any]:
+        values = {column.name: getattr(self, column.name) for column in fields(self)}
+        return values | {"created_at": self.created_at.isoformat()}

@@ -1,0 +1,46 @@
+"""Text on its way from a source to chunks."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+Progress = Callable[[float], None]
+"""Told the finished share of a long job, from 0 to 1."""
+
+
+@dataclass(frozen=True)
+class Block:
+    """One unit of a document's structure. A table has a row on each line, and its first line is the header."""
+
+    text: str
+    kind: Literal["heading", "paragraph", "code", "table"] = "paragraph"
+    level: int = 0
+    page: int | None = None
+
+
+@dataclass(frozen=True)
+class Extraction:
+    blocks: tuple[Block, ...]
+    title: str | None = None
+    pages: int | None = None
+
+
+@dataclass(frozen=True)
+class Passage:
+    """A chunk's text and its place in the document. `text` is exactly what is embedded."""
+
+    text: str
+    tokens: int
+    section: str | None = None
+    page: int | None = None
+    artifact: str | None = None
+
+
+class Tokenizer(Protocol):
+    """A model's tokens, with no special tokens, prompt or truncation."""
+
+    def count(self, texts: Sequence[str]) -> list[int]: ...
+
+    def offsets(self, text: str) -> list[tuple[int, int]]:
+        """Each token's start and end, in characters."""
+        ...

@@ -1,0 +1,176 @@
+"""Every setting. Read once, at an entry point, from `RAG_*` variables and `.env`; docs/settings.md explains each."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from zoneinfo import ZoneInfo
+
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, SecretStr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict, SettingsError
+
+from rag_ingest_dagster.domain.errors import SetupError
+from rag_ingest_dagster.domain.visibility import clean_visibility
+
+MIB = 1024 * 1024
+
+TELEMETRY_OFF = {
+    "DO_NOT_TRACK": "1",
+    "SCARF_NO_ANALYTICS": "true",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "DAGSTER_DISABLE_TELEMETRY": "1",
+    "ORT_DISABLE_TELEMETRY": "1",
+}
+
+
+def _split(value: Any) -> Any:
+    return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
+
+
+Names = Annotated[list[str], NoDecode, BeforeValidator(_split)]
+Port = Annotated[int, Field(ge=0, le=65535)]
+
+
+def _user_cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rag-ingest"
+
+
+class Settings(BaseSettings):
+    """URLs are secrets too, since they may carry a password."""
+
+    model_config = SettingsConfigDict(
+        env_prefix="RAG_", env_file=".env", extra="ignore", env_ignore_empty=True, frozen=True, validate_default=True
+    )
+
+    home: Path = Path(".rag")
+    cache_dir: Path = Field(default_factory=_user_cache)
+    plugin: str | None = None
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    nats_url: SecretStr | None = None
+    nats_streams: Names = []
+    nats_subjects: Names = []
+    nats_durable: str = Field("rag-ingest-worker", pattern=r"^[\w-]+$")
+    nats_start: str = "beginning"
+    nats_user: str | None = None
+    nats_password: SecretStr | None = None
+    nats_token: SecretStr | None = None
+    nats_credentials: Path | None = None
+    nats_tls_ca: Path | None = None
+    nats_tls_cert: Path | None = None
+    nats_tls_key: Path | None = None
+
+    bucket_url: str | None = None
+    bucket_visibility: str | None = None
+    bucket_scan_seconds: PositiveFloat | None = None
+    disks: dict[str, str] = {}
+    lake_url: str | None = None
+    s3_endpoint: str | None = None
+    s3_region: str = "us-east-1"
+    s3_access_key: SecretStr | None = None
+    s3_secret_key: SecretStr | None = None
+
+    ledger_url: SecretStr | None = None
+
+    milvus_uri: SecretStr | None = None
+    milvus_token: SecretStr | None = None
+    milvus_database: str | None = None
+    milvus_alias: str = Field("rag_chunks", pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,199}$")
+
+    neo4j_uri: SecretStr | None = None
+    neo4j_user: str = "neo4j"
+    neo4j_password: SecretStr | None = None
+    neo4j_database: str | None = None
+
+    embed_model: str = "ibm-granite/granite-embedding-107m-multilingual"
+    embed_backend: Literal["auto", "onnx", "sentence-transformers", "cuda", "openai"] = "auto"
+    embed_threads: PositiveInt | None = None
+    embed_url: SecretStr | None = None
+    embed_api_key: SecretStr | None = None
+    embed_tokenizer: str | None = None
+    embed_concurrency: PositiveInt = 4
+    chunk_tokens: int = Field(256, ge=16, le=8192)
+
+    content_types: Names = []
+    ocr_languages: Names = ["eng", "ukr", "spa"]
+    profile_collections: Names = ["books"]
+    profile_url: SecretStr | None = None
+    profile_model: str | None = None
+    profile_api_key: SecretStr | None = None
+    profile_non_public: bool = False
+    profile_sample_chars: PositiveInt = 12_000
+    profile_timeout_seconds: PositiveFloat = 180
+
+    search_dense_weight: float = Field(0.7, ge=0, le=1)
+    search_chunks_per_document: PositiveInt = 3
+
+    max_event_bytes: PositiveInt = 8 * MIB
+    max_event_depth: int = Field(64, ge=4, le=500)
+    max_id_bytes: int = Field(512, ge=1, le=1024)
+    max_tags: int = Field(256, ge=1, le=1024)
+    max_file_bytes: PositiveInt = 100 * MIB
+    max_unpacked_bytes: PositiveInt = 1024 * MIB
+    max_pages: PositiveInt = 5000
+    max_extract_memory_bytes: PositiveInt = 2048 * MIB
+    max_extract_stall_seconds: PositiveFloat = 600
+    max_query_bytes: PositiveInt = 8192
+    max_top_k: int = Field(200, ge=1, le=1000)
+
+    partition_events: PositiveInt = 20_000
+    partition_files: PositiveInt = 1000
+    lease_seconds: PositiveFloat = 30
+
+    reindex_cron: str = "0 3 * * 0"
+    audit_cron: str = "0 2 * * *"
+    housekeeping_cron: str = "0 1 * * *"
+    schedule_timezone: str = "UTC"
+    gate_max_drop: float = Field(0.02, ge=0, le=1)
+    cache_days: float = Field(30, ge=0)
+    alert_webhook: SecretStr | None = None
+    alert_backlog_seconds: PositiveFloat = 900
+    alert_consumer_lag: PositiveInt = 10_000
+
+    api_host: str = "127.0.0.1"
+    api_port: Port | None = None
+    dagster_port: Port | None = None
+    dagster_url: str | None = None
+
+    @field_validator("home", "cache_dir")
+    @classmethod
+    def _absolute(cls, path: Path) -> Path:
+        return path.expanduser().resolve()
+
+    @field_validator("log_level", "embed_backend", mode="before")
+    @classmethod
+    def _any_case(cls, value: str) -> str:
+        return value.strip().lower()
+
+    @field_validator("bucket_visibility")
+    @classmethod
+    def _visibility(cls, value: str | None) -> str | None:
+        return clean_visibility(value or "") or None
+
+    @field_validator("schedule_timezone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except (KeyError, OSError) as error:
+            raise ValueError("not a time zone such as Europe/Kyiv") from error
+        return name
+
+
+def revealed(secret: SecretStr | None) -> str | None:
+    return secret.get_secret_value() if secret else None
+
+
+def load_settings(**overrides: Any) -> Settings:
+    # Libraries read these switches as they are imported, in this process and in its children.
+    os.environ.update(TELEMETRY_OFF)
+    try:
+        return Settings(**overrides)
+    except ValidationError as error:
+        # The values are left out: one may be a password.
+        problems = [f"RAG_{str(problem['loc'][0]).upper()}: {problem['msg']}" for problem in error.errors()]
+        raise SetupError("; ".join(problems)) from None
+    except SettingsError as error:
+        raise SetupError(f"{error}; it must be JSON") from None

@@ -1,0 +1,90 @@
+"""What the pipeline and search ask of the vector index."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rag_ingest_dagster.domain.chunks import IngestChunk
+from rag_ingest_dagster.domain.generations import Generation
+from rag_ingest_dagster.domain.ids import DocumentKey
+from rag_ingest_dagster.domain.search import SearchFilter
+
+
+@dataclass(frozen=True)
+class StoredChunk:
+    chunk: IngestChunk
+    vector: NDArray[np.float32] | None = None
+    intact: bool = True
+    """False where a column that the store derives from the chunk no longer agrees with it."""
+
+
+@dataclass(frozen=True)
+class Hit:
+    chunk: IngestChunk
+    score: float
+    """Higher is better."""
+
+
+class VectorStore(Protocol):
+    """Any call raises `TransientError` while the store is away, and `SetupError` for what is not ours to touch."""
+
+    def prepare(self, generation: Generation) -> bool:
+        """Makes the collection ready for use, and says whether it had to be created."""
+        ...
+
+    def exists(self, generation: Generation) -> bool: ...
+
+    def upsert(self, generation: Generation, chunks: Sequence[IngestChunk], vectors: NDArray[np.float32]) -> None:
+        """Stores `chunk.as_stored()`. Raises `TerminalError` only when a row itself is what the store refuses."""
+        ...
+
+    def trim(self, generation: Generation, keep: Mapping[DocumentKey, int]) -> None:
+        """Deletes, by filter, each document's chunks from the given index on."""
+        ...
+
+    def delete(self, generation: Generation, chunk_ids: Sequence[str]) -> None: ...
+
+    def finish(self, generation: Generation) -> None:
+        """Called once after a run's writes, so that searches find them fast."""
+        ...
+
+    def scan(
+        self, generation: Generation, team_id: str | None = None, *, with_vectors: bool = False
+    ) -> Iterator[list[StoredChunk]]:
+        """Every row, in pages, whoever wrote it and whatever it holds."""
+        ...
+
+    def fetch(self, generation: Generation, chunk_ids: Sequence[str]) -> list[StoredChunk]:
+        """Those of the rows that exist, with their vectors."""
+        ...
+
+    def present(self, generation: Generation, chunk_ids: Sequence[str]) -> set[str]: ...
+
+    def chunks_of(self, generation: Generation, key: DocumentKey) -> list[IngestChunk]:
+        """In the document's order."""
+        ...
+
+    def count(self, generation: Generation) -> int: ...
+
+    def search_dense(
+        self, generation: Generation, vector: NDArray[np.float32], where: SearchFilter, limit: int
+    ) -> list[Hit]: ...
+
+    def search_keyword(self, generation: Generation, query: str, where: SearchFilter, limit: int) -> list[Hit]: ...
+
+    def point_alias(self, generation: Generation) -> None:
+        """Does nothing when the alias already points there."""
+        ...
+
+    def collections(self) -> list[str]:
+        """The names of this installation's collections."""
+        ...
+
+    def drop(self, name: str) -> None: ...
+
+    def ping(self) -> None: ...
+
+    def close(self) -> None: ...

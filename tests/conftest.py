@@ -1,0 +1,23 @@
+import os
+
+import pytest
+
+from rag_ingest_dagster.settings import TELEMETRY_OFF, load_settings
+
+os.environ.update(TELEMETRY_OFF)
+# A developer's own settings must never point a test at their services.
+for _name in [name for name in os.environ if name.startswith("RAG_") and name != "RAG_CACHE_DIR"]:
+    del os.environ[_name]
+
+pytest_plugins = ["tests.support.milvus", "tests.support.servers"]
+
+
+@pytest.fixture
+def make_settings(tmp_path):
+    """Settings for a home of this test's own."""
+    return lambda **overrides: load_settings(**{"home": tmp_path / "home", "_env_file": None, **overrides})
+
+
+@pytest.fixture
+def settings(make_settings):
+    return make_settings()
