@@ -1,0 +1,218 @@
+"""Runs readers in child processes, so that a crash, a hang or a huge allocation costs one file and nothing else."""
+
+import contextlib
+import logging
+import multiprocessing
+import os
+import pickle
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+import weakref
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any, Self
+
+import cloudpickle
+import psutil
+
+from rag_ingest_dagster.domain.errors import SkipError, TerminalError, TransientError
+from rag_ingest_dagster.domain.media import SkipReason
+from rag_ingest_dagster.domain.text import Extraction, Progress
+from rag_ingest_dagster.logs import log
+from rag_ingest_dagster.settings import TELEMETRY_OFF, Settings
+from rag_ingest_dagster.text.extraction import child
+from rag_ingest_dagster.text.extraction.job import Job, StockReader
+from rag_ingest_dagster.text.extraction.registry import Extractor, Reader
+
+_DEATHS = 3
+_POLL_SECONDS = 0.1
+_START_SECONDS = 120
+_INLINE_BYTES = 256 * 1024
+"""Plain text this small is read in the caller's process, in less time than a child takes to start."""
+
+
+class _Child:
+    """A process group: a supervisor, its worker, and the programs that the worker starts."""
+
+    def __init__(self, inherited: Reader | None = None) -> None:
+        self.connection, theirs = multiprocessing.Pipe()
+        self._scratch = tempfile.mkdtemp(prefix="rag-extract-")
+        with theirs:
+            self._process = self._fork(theirs, inherited) if inherited else self._spawn(theirs)
+        # A forked supervisor and its worker each show the pages that they share with this process.
+        self._shared = 2 * psutil.Process().memory_info().rss if inherited else 0
+        self.stop = weakref.finalize(self, _stop, self._process, self.connection, self._scratch, os.getpid())
+
+    def _spawn(self, theirs: Connection) -> psutil.Process:
+        environment = {
+            **os.environ,
+            **TELEMETRY_OFF,
+            "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
+            "TMPDIR": self._scratch,
+            "OPENBLAS_NUM_THREADS": "1",
+        }
+        return psutil.Popen(
+            [sys.executable, "-P", "-m", child.__name__, str(theirs.fileno()), str(os.getpid())],
+            pass_fds=[theirs.fileno()],
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+        )
+
+    def _fork(self, theirs: Connection, reader: Reader) -> psutil.Process:
+        parent = os.getpid()
+        pid = os.fork()
+        if pid == 0:
+            try:
+                self.connection.close()
+                # An event loop's handlers and wake-up socket belong to the parent.
+                signal.set_wakeup_fd(-1)
+                child.supervise(theirs, parent, reader)
+            finally:
+                os._exit(1)
+        return psutil.Process(pid)
+
+    def memory(self) -> int:
+        total = 0
+        with contextlib.suppress(psutil.NoSuchProcess):
+            for process in (self._process, *self._process.children(recursive=True)):
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    total += process.memory_info().rss
+        return total - self._shared
+
+
+def _stop(process: psutil.Process, connection: Connection, scratch: str, owner: int) -> None:
+    if os.getpid() != owner:
+        return
+    if process.is_running():
+        # The supervisor goes first: until it has a group of its own it has started nothing.
+        for kill in (os.kill, os.killpg):
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                kill(process.pid, signal.SIGKILL)
+    process.wait()
+    connection.close()
+    shutil.rmtree(scratch, ignore_errors=True)
+
+
+class ExtractionPool:
+    """May be shared by threads: each call in progress has a child to itself."""
+
+    def __init__(self, extractor: Extractor, settings: Settings) -> None:
+        self._extractor = extractor
+        self._stall_seconds = settings.max_extract_stall_seconds
+        self._max_memory = settings.max_extract_memory_bytes
+        self._limits: dict[str, Any] = {
+            "max_pages": settings.max_pages,
+            "max_unpacked_bytes": settings.max_unpacked_bytes,
+            "max_memory_bytes": settings.max_extract_memory_bytes,
+            "ocr_languages": tuple(settings.ocr_languages),
+        }
+        self._idle: list[_Child] = []
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def extract(self, path: Path, content_type: str, progress: Progress) -> Extraction:
+        """Raises SkipError or TerminalError for a file that gives no text. An error in `progress` stops the work."""
+        reader = self._extractor.reader(content_type)
+        size = path.stat().st_size
+        if size == 0:
+            raise SkipError(SkipReason.EMPTY_TEXT)
+        if reader == StockReader("plain") and size <= _INLINE_BYTES:
+            outcome, value = child.attempt(reader, path, Job(**self._limits, progress=progress))
+        else:
+            outcome, value = self._isolated(reader, path.absolute(), progress)
+        if outcome == "refused":
+            raise value
+        if outcome == "failed":
+            log("extraction.failed", logging.WARNING, content_type=content_type, traceback=value[1])
+            raise TerminalError(value[0])
+        extraction: Extraction = value
+        return extraction
+
+    def close(self) -> None:
+        """Ends the idle children. A later `extract` starts a new one."""
+        with self._lock:
+            idle, self._idle = self._idle, []
+        for worker in idle:
+            worker.stop()
+
+    def _isolated(self, reader: Reader, path: Path, progress: Progress) -> tuple[str, Any]:
+        try:
+            pickled = cloudpickle.dumps(reader)
+        except (pickle.PicklingError, TypeError, ValueError, RuntimeError, AttributeError):
+            pickled = None
+        deaths: list[str] = []
+        while len(deaths) < _DEATHS:
+            worker = self._take() if pickled else _Child(reader)
+            try:
+                outcome, value = self._converse(worker, pickled, path, progress)
+            except BaseException:
+                worker.stop()
+                raise
+            # Memory that one file left behind must not count against the next.
+            if pickled and outcome not in ("died", "stillborn") and worker.memory() < self._max_memory / 2:
+                with self._lock:
+                    self._idle.append(worker)
+            else:
+                worker.stop()
+            if outcome == "unsendable":
+                pickled = None
+            elif outcome in ("died", "stillborn"):
+                deaths.append(outcome)
+                log("extraction.child_died", logging.WARNING, attempt=len(deaths))
+            else:
+                return outcome, value
+        if "died" not in deaths:
+            raise TransientError("the extraction process does not start; its error is on standard error")
+        raise TerminalError(f"the reader crashed {_DEATHS} times on this file; save it again or in another format")
+
+    def _take(self) -> _Child:
+        with self._lock:
+            while self._idle:
+                worker = self._idle.pop()
+                # An idle child says nothing, so this is the end of one that was killed meanwhile.
+                if not worker.connection.poll():
+                    return worker
+                worker.stop()
+            return _Child()
+
+    def _converse(self, worker: _Child, pickled: bytes | None, path: Path, progress: Progress) -> tuple[str, Any]:
+        # If the child is gone, the reading below finds out.
+        with contextlib.suppress(ConnectionError):
+            worker.connection.send((sys.path, pickled, path, self._limits))
+        death = "stillborn"
+        measured = time.monotonic()
+        deadline = measured + _START_SECONDS
+        while True:
+            if worker.connection.poll(_POLL_SECONDS):
+                try:
+                    kind, value = worker.connection.recv()
+                except (EOFError, OSError):
+                    return death, None
+                if kind == "progress":
+                    progress(value)
+                elif kind != "started":
+                    return kind, value
+                death = "died"
+                deadline = time.monotonic() + self._stall_seconds
+            elif time.monotonic() > deadline:
+                if death == "stillborn":
+                    return death, None
+                raise TerminalError(
+                    f"reading it made no progress for {self._stall_seconds:g} seconds; "
+                    "split it or raise RAG_MAX_EXTRACT_STALL_SECONDS"
+                )
+            if time.monotonic() - measured >= _POLL_SECONDS:
+                measured = time.monotonic()
+                if worker.memory() > self._max_memory:
+                    raise child.out_of_memory(self._max_memory)
