@@ -1,0 +1,1 @@
+"""Prepares a model for the cache. This runs in a child process, once for a model, and may import torch."""

@@ -1,0 +1,18 @@
+"""Texts on which an exported graph has to agree with the model that it came from."""
+
+_SENTENCES = (
+    "The cold store keeps late apples at two degrees until the buyers collect them in March.",
+    "Can someone restart the staging server? It has been returning 502 since lunch.",
+    "El riego por goteo reduce el consumo de agua, pero hay que limpiar los filtros cada semana.",
+    "¿A qué hora empieza mañana la reunión con los proveedores?",
+    "Після заморозків ми перевірили сад: груші вціліли, а абрикоси втратили майже весь цвіт.",
+    "Надішліть, будь ласка, рахунок до п’ятниці.",
+    "Die Lieferung verzögert sich, weil die Brücke über den Fluss gesperrt ist.",
+    "仓库将在下周一重新开放，请提前预约。",
+    "def total(rows):\n    return sum(row.price * row.count for row in rows)",
+    "| Variety | Crates | Price |\n| Gala | 120 | 14.50 |\n| Fuji | 85 | 16.00 |",
+    "ok 👍",
+    "  Invoice #2291,   due 2026-04-30: https://example.org/pay?id=2291\n",
+)
+
+PROBES = (*_SENTENCES, " ".join(_SENTENCES[:6]), "\n\n".join(_SENTENCES * 3))

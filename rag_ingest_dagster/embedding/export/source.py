@@ -1,0 +1,103 @@
+"""Reads a model from the hub or a folder, and describes it."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from rag_ingest_dagster.domain.errors import SetupError, TransientError
+from rag_ingest_dagster.embedding.manifest import TOKENIZER, Manifest
+from rag_ingest_dagster.embedding.tokens import ModelTokenizer
+
+# Stands for the limit of a model that has none, such as a table of static word vectors.
+_LONGEST_SEQUENCE = 131_072
+
+
+@contextmanager
+def _explained(model: str, setting: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if _hub_is_away(error):
+            raise TransientError(f"cannot download {model}: the model hub does not answer") from error
+        cause = str(error).strip().partition("\n")[0][:200]
+        raise SetupError(
+            f"cannot load {model}: check {setting}, and HF_TOKEN if it is private ({type(error).__name__}: {cause})"
+        ) from error
+
+
+def _hub_is_away(error: BaseException | None) -> bool:
+    """The libraries wrap the first cause in errors of their own, which do not tell absence from an outage."""
+    chain = []
+    while error:
+        chain.append(error)
+        error = error.__cause__ or error.__context__
+    for cause in chain:
+        if status := getattr(getattr(cause, "response", None), "status_code", None):
+            return status in (408, 429) or status >= 500
+    # By name, as the hub's client has changed its HTTP library more than once.
+    kinds = {kind.__name__ for cause in chain for kind in type(cause).__mro__}
+    return bool(kinds & {"TransportError", "ConnectionError", "TimeoutError", "LocalEntryNotFoundError"})
+
+
+def _fetch(model: str, file: str) -> Path:
+    if Path(model).is_dir():
+        return Path(model) / file
+    from huggingface_hub import hf_hub_download
+
+    return Path(hf_hub_download(model, file))
+
+
+def copy_tokenizer(model: str, folder: Path) -> None:
+    with _explained(model, "RAG_EMBED_TOKENIZER"):
+        shutil.copyfile(_fetch(model, TOKENIZER), folder / TOKENIZER)
+        ModelTokenizer(folder / TOKENIZER).load()
+
+
+def load_model(model: str) -> Any:
+    with _explained(model, "RAG_EMBED_MODEL"):
+        import torch
+        from sentence_transformers import SentenceTransformer
+
+        # Weights that a checkpoint lacks are drawn at random, and they count towards the identity.
+        torch.manual_seed(0)
+        return SentenceTransformer(model, device="cpu").eval()
+
+
+def describe(model: Any, folder: Path) -> Manifest:
+    """Also saves the tokenizer, as sentence-transformers has set it up."""
+    getattr(model.tokenizer, "backend_tokenizer", model.tokenizer).save(str(folder / TOKENIZER), pretty=False)
+    query_prompt = _prompt(model, "query")
+    document_prompt = _prompt(model, "document", "passage", "corpus")
+    limit = int(min(model.max_seq_length or _LONGEST_SEQUENCE, _LONGEST_SEQUENCE))
+    (overhead,) = ModelTokenizer(folder / TOKENIZER).inputs([""], document_prompt, limit, cut=True)
+    pooling = [(module.pooling_mode, module.include_prompt) for module in model if hasattr(module, "pooling_mode")]
+    prompt_left_out = (query_prompt or document_prompt) and not all(included for _, included in pooling)
+    reads_ids = hasattr(model[0], "auto_model") and not prompt_left_out
+    dimension = len(model.encode_document("dimension"))
+    space = [_weight_hashes(model), pooling, query_prompt, document_prompt, dimension]
+    return Manifest(
+        identity=hashlib.sha256(json.dumps(space).encode()).hexdigest()[:32],
+        dimension=dimension,
+        sequence_tokens=limit,
+        max_tokens=limit - len(overhead),
+        query_prompt=query_prompt,
+        document_prompt=document_prompt,
+        padding_id=(model.tokenizer.pad_token_id or 0) if reads_ids else None,
+    )
+
+
+def _prompt(model: Any, *names: str) -> str:
+    return next((model.prompts[name] for name in (*names, model.default_prompt_name) if model.prompts.get(name)), "")
+
+
+def _weight_hashes(model: Any) -> list[str]:
+    """Of the values alone, as names and number formats change between library versions. BERT's pooler is unused."""
+    return sorted(
+        hashlib.sha256(weight.detach().float().contiguous().numpy().reshape(-1).data).hexdigest()
+        for name, weight in model.named_parameters()
+        if ".pooler." not in name
+    )

@@ -1,0 +1,39 @@
+"""What the back ends that run a prepared model on this machine have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from rag_ingest_dagster.embedding.manifest import TOKENIZER, Manifest
+from rag_ingest_dagster.embedding.protocol import Vectors
+from rag_ingest_dagster.embedding.tokens import ModelTokenizer
+from rag_ingest_dagster.embedding.vectors import unit_vectors
+
+
+class PreparedEmbedder(ABC):
+    def __init__(self, name: str, folder: Path, manifest: Manifest) -> None:
+        self.info = manifest.info(name)
+        self.tokenizer = ModelTokenizer(folder / TOKENIZER)
+        self._folder = folder
+        self._manifest = manifest
+
+    def embed_documents(self, texts: Sequence[str]) -> Vectors:
+        return self._checked(texts, self._manifest.document_prompt, query=False)
+
+    def embed_queries(self, texts: Sequence[str]) -> Vectors:
+        return self._checked(texts, self._manifest.query_prompt, query=True)
+
+    def _checked(self, texts: Sequence[str], prompt: str, *, query: bool) -> Vectors:
+        vectors = np.empty((len(texts), self.info.dimension), dtype=np.float32)
+        if len(texts):
+            self._fill(vectors, texts, prompt, query=query)
+        return unit_vectors(vectors, len(texts), self.info.dimension, self.info.name)
+
+    def _inputs(self, texts: Sequence[str], prompt: str, *, query: bool) -> list[list[int]]:
+        return self.tokenizer.inputs(texts, prompt, self._manifest.sequence_tokens, cut=query)
+
+    @abstractmethod
+    def _fill(self, vectors: Vectors, texts: Sequence[str], prompt: str, *, query: bool) -> None:
+        """Writes each text's vector, of any length, into its row."""
