@@ -1,0 +1,1 @@
+"""Generated summaries of a document, indexed beside its own text."""
