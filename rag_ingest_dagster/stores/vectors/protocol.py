@@ -70,10 +70,21 @@ class VectorStore(Protocol):
     def count(self, generation: Generation) -> int: ...
 
     def search_dense(
-        self, generation: Generation, vector: NDArray[np.float32], where: SearchFilter, limit: int
-    ) -> list[Hit]: ...
+        self,
+        generation: Generation,
+        vector: NDArray[np.float32],
+        where: SearchFilter,
+        limit: int,
+        without: Sequence[str] = (),
+    ) -> list[Hit]:
+        """Best first, scored by cosine. `without` holds the `DocumentKey.id` of documents to pass over."""
+        ...
 
-    def search_keyword(self, generation: Generation, query: str, where: SearchFilter, limit: int) -> list[Hit]: ...
+    def search_keyword(
+        self, generation: Generation, query: str, where: SearchFilter, limit: int, without: Sequence[str] = ()
+    ) -> list[Hit]:
+        """Best first, scored by BM25, which is positive."""
+        ...
 
     def point_alias(self, generation: Generation) -> None:
         """Does nothing when the alias already points there."""

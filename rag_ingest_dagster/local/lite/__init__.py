@@ -1,0 +1,1 @@
+"""The embedded Milvus server's own process. Nothing else imports this package."""

@@ -1,0 +1,135 @@
+"""The embedded Milvus and NATS servers. Each starts on first use and outlives the process that started it."""
+
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+from urllib.parse import urlsplit
+
+import psutil
+from filelock import FileLock
+
+from rag_ingest_dagster.domain.errors import SetupError, TransientError
+from rag_ingest_dagster.local.processes import LOOPBACK, free_port, last_url, record_process, recorded, stop_process
+from rag_ingest_dagster.logs import log
+from rag_ingest_dagster.settings import MIB, Settings
+
+ServerName = Literal["milvus", "nats"]
+
+_SCHEMES: dict[ServerName, str] = {"milvus": "http", "nats": "nats"}
+_START_SECONDS = 120
+# Another process can take the port first, and a killed server holds its files for a moment longer.
+_START_ATTEMPTS = 3
+# Debian installs nats-server here, outside an ordinary user's PATH.
+_SYSTEM_PROGRAMS = "/usr/sbin"
+
+
+def ensure_milvus(settings: Settings) -> str:
+    return running_url(settings, "milvus") or _start(settings, "milvus", _milvus_command)
+
+
+def ensure_nats(settings: Settings) -> str:
+    return running_url(settings, "nats") or _start(settings, "nats", _nats_command)
+
+
+def running_url(settings: Settings, name: ServerName) -> str | None:
+    record = recorded(settings, name)
+    return record.url if record and record.ready else None
+
+
+def stop_servers(settings: Settings) -> list[str]:
+    """Returns the names of those that were running."""
+    stopped: list[str] = []
+    for name in _SCHEMES:
+        if recorded(settings, name):
+            with _lock(settings, name):
+                if stop_process(settings, name):
+                    log("server_stopped", server=name)
+                    stopped.append(name)
+    return stopped
+
+
+def _milvus_command(settings: Settings, port: int) -> list[str]:
+    server = "rag_ingest_dagster.local.lite.server"
+    return [sys.executable, "-P", "-m", server, str(settings.home / "milvus"), f"{LOOPBACK}:{port}"]
+
+
+def _nats_command(settings: Settings, port: int) -> list[str]:
+    program = shutil.which("nats-server") or shutil.which("nats-server", path=_SYSTEM_PROGRAMS)
+    if program is None:
+        raise SetupError(
+            "nats-server is not installed: run `sudo apt install nats-server` or `brew install nats-server`, "
+            "or set RAG_NATS_URL to a NATS of your own"
+        )
+    # An event over the limit has to arrive before it can become a dead letter.
+    payload = 2 * settings.max_event_bytes + MIB
+    config = settings.home / "run" / "nats.conf"
+    config.write_text(f"max_payload: {payload}\nmax_pending: {max(4 * payload, 256 * MIB)}\n")
+    files = ["--config", str(config), "--jetstream", "--store_dir", str(settings.home / "nats")]
+    return [str(Path(program).absolute()), *files, "--addr", LOOPBACK, "--port", str(port)]
+
+
+def _lock(settings: Settings, name: ServerName) -> FileLock:
+    folder = settings.home / "run"
+    folder.mkdir(parents=True, exist_ok=True)
+    return FileLock(folder / f"{name}.lock")
+
+
+def _start(settings: Settings, name: ServerName, command: Callable[[Settings, int], list[str]]) -> str:
+    log_file = settings.home / "logs" / f"{name}.log"
+    with _lock(settings, name):
+        for _ in range(_START_ATTEMPTS):
+            if not recorded(settings, name):
+                port = free_port(urlsplit(last_url(settings, name) or "").port)
+                pid = _spawn(command(settings, port), log_file)
+                # Recorded before it is ready, so that it is found again if this process dies while it waits.
+                record_process(settings, name, pid, f"{_SCHEMES[name]}://{LOOPBACK}:{port}", ready=False)
+                log("server_started", server=name, pid=pid, port=port)
+            if url := _wait_until_listening(settings, name):
+                return url
+    raise TransientError(f"the embedded {name} server did not start; see {log_file}")
+
+
+def _spawn(command: list[str], log_file: Path) -> int:
+    """Goes through a shell that ends at once, so that the server is no descendant of a run that may be killed."""
+    log_file.parent.mkdir(parents=True, exist_ok=True)
+    with log_file.open("ab") as output:
+        shell = subprocess.run(
+            ["/bin/sh", "-c", '"$@" >&2 & echo $!', "sh", *command],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=output,
+            cwd=log_file.parent,
+            # Idle BLAS threads spin, and would take cores from the embedder.
+            env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
+            start_new_session=True,
+            check=True,
+        )
+    return int(shell.stdout)
+
+
+def _wait_until_listening(settings: Settings, name: ServerName) -> str | None:
+    deadline = time.monotonic() + _START_SECONDS
+    while record := recorded(settings, name):
+        if record.ready:
+            return record.url
+        if _listens(record.pid, urlsplit(record.url).port):
+            record_process(settings, name, record.pid, record.url)
+            return record.url
+        if time.monotonic() > deadline:
+            raise TransientError(f"the embedded {name} server is still starting after {_START_SECONDS} s")
+        time.sleep(0.03)
+    return None
+
+
+def _listens(pid: int, port: int | None) -> bool:
+    """Asks the process, since a connection to the port could be answered by some other one."""
+    with suppress(psutil.Error):
+        sockets = psutil.Process(pid).net_connections("tcp")
+        return any(each.status == psutil.CONN_LISTEN and each.laddr and each.laddr.port == port for each in sockets)
+    return False

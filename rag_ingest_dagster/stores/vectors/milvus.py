@@ -1,0 +1,331 @@
+"""The vector index on Milvus, be it a server or Lite."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from pymilvus import MilvusClient, MilvusException
+from pymilvus.client.types import LoadState
+
+from rag_ingest_dagster.domain.chunks import IngestChunk
+from rag_ingest_dagster.domain.errors import SetupError, TerminalError, TransientError
+from rag_ingest_dagster.domain.generations import Generation
+from rag_ingest_dagster.domain.ids import DocumentKey
+from rag_ingest_dagster.domain.search import SearchFilter
+from rag_ingest_dagster.stores.vectors import filters, schema
+from rag_ingest_dagster.stores.vectors.connection import CALL_SECONDS, LOAD_SECONDS, Connection, Session
+from rag_ingest_dagster.stores.vectors.keywords import with_stems
+from rag_ingest_dagster.stores.vectors.protocol import Hit, StoredChunk
+from rag_ingest_dagster.stores.vectors.rows import CHUNK_COLUMNS, DERIVED_COLUMNS, Row, to_chunk, to_row, to_stored
+
+T = TypeVar("T")
+
+_PAGE_ROWS = 500
+# A server takes 64 MiB in a request. Lite answers nobody while it writes, so the rows are bounded too.
+_WRITE_BYTES = 16 * 1024 * 1024
+_MAX_HITS = 16_384
+
+_NO_COLLECTION = 100
+_NOT_LOADED = (101, 103)
+_BAD_PARAMETER_ON_LITE = 6
+_BAD_PARAMETER = 1100
+
+# Strong, so that a search sees every finished run's writes and a trim sees the upsert before it.
+_READ: dict[str, Any] = {"consistency_level": "Strong", "timeout": CALL_SECONDS}
+
+
+class MilvusStore:
+    """Implements `VectorStore`. `uri` is asked at each connection, so it may start a server."""
+
+    def __init__(
+        self,
+        uri: Callable[[], str],
+        *,
+        installation_id: str,
+        alias: str,
+        token: str | None = None,
+        database: str | None = None,
+        client_factory: Callable[..., Any] = MilvusClient,
+    ) -> None:
+        self._connection = Connection(uri, token, database, client_factory)
+        self._installation_id = installation_id
+        self._alias = alias
+
+    def prepare(self, generation: Generation) -> bool:
+        # Asked apart from the creation, which may be repeated on a new connection and then find its own work.
+        missing = not self.exists(generation)
+
+        def make_ready(session: Session) -> None:
+            if missing and not self._verify(session, generation):
+                session.client.create_collection(
+                    generation.name,
+                    schema=schema.collection_schema(generation.model.dimension),
+                    properties=schema.properties(generation, self._installation_id),
+                    **_READ,
+                )
+            if (
+                missing
+                or session.client.get_load_state(generation.name, timeout=CALL_SECONDS)["state"] != LoadState.Loaded
+            ):
+                _load(session, generation.name)
+
+        self._connection.run(make_ready)
+        return missing
+
+    def exists(self, generation: Generation) -> bool:
+        return self._connection.run(lambda session: self._verify(session, generation))
+
+    def upsert(self, generation: Generation, chunks: Sequence[IngestChunk], vectors: NDArray[np.float32]) -> None:
+        if chunks and vectors.shape != (len(chunks), generation.model.dimension):
+            raise SetupError(
+                f"{generation.name} needs a vector of {generation.model.dimension} numbers for each of "
+                f"{len(chunks)} chunks, and got an array of shape {vectors.shape}"
+            )
+        # A server refuses one key twice in a batch.
+        last = {chunk.chunk_id: position for position, chunk in enumerate(chunks)}
+        batch: list[Row] = []
+        batch_bytes = 0
+        for position in last.values():
+            row, size = to_row(chunks[position], vectors[position])
+            batch.append(row)
+            batch_bytes += size
+            if batch_bytes >= _WRITE_BYTES or len(batch) == _PAGE_ROWS:
+                self._write(generation, batch)
+                batch, batch_bytes = [], 0
+        if batch:
+            self._write(generation, batch)
+
+    def trim(self, generation: Generation, keep: Mapping[DocumentKey, int]) -> None:
+        for page in _pages(list(keep.items())):
+            self._delete(generation, filters.surplus(page))
+
+    def delete(self, generation: Generation, chunk_ids: Sequence[str]) -> None:
+        for page in _pages(chunk_ids):
+            self._delete(generation, filters.one_of("chunk_id", page))
+
+    def finish(self, generation: Generation) -> None:
+        def flush(session: Session) -> None:
+            # A server searches fresh rows well by itself, and limits the rate of flushes.
+            if session.lite:
+                session.client.flush(generation.name, timeout=CALL_SECONDS)
+
+        self._use(generation, flush)
+
+    def scan(
+        self, generation: Generation, team_id: str | None = None, *, with_vectors: bool = False
+    ) -> Iterator[list[StoredChunk]]:
+        columns = CHUNK_COLUMNS + DERIVED_COLUMNS + (["embedding"] if with_vectors else [])
+        condition = None if team_id is None else f"team_id == {filters.literal(team_id)}"
+        for page in self._iterate(generation, condition, columns):
+            yield [to_stored(row) for row in page]
+
+    def fetch(self, generation: Generation, chunk_ids: Sequence[str]) -> list[StoredChunk]:
+        columns = [*CHUNK_COLUMNS, *DERIVED_COLUMNS, "embedding"]
+        return [to_stored(row) for row in self._get(generation, chunk_ids, columns)]
+
+    def present(self, generation: Generation, chunk_ids: Sequence[str]) -> set[str]:
+        return {row["chunk_id"] for row in self._get(generation, chunk_ids, ["chunk_id"])}
+
+    def chunks_of(self, generation: Generation, key: DocumentKey) -> list[IngestChunk]:
+        condition = f"team_id == {filters.literal(key.team_id)} and document_id == {filters.literal(key.id)}"
+        chunks = [to_chunk(row) for page in self._iterate(generation, condition, CHUNK_COLUMNS) for row in page]
+        return sorted(chunks, key=lambda chunk: chunk.chunk_index)
+
+    def count(self, generation: Generation) -> int:
+        return self._query(generation, "", ["count(*)"])[0]["count(*)"]
+
+    def search_dense(
+        self,
+        generation: Generation,
+        vector: NDArray[np.float32],
+        where: SearchFilter,
+        limit: int,
+        without: Sequence[str] = (),
+    ) -> list[Hit]:
+        return self._search(generation, "embedding", "COSINE", vector.tolist(), where, limit, without)
+
+    def search_keyword(
+        self, generation: Generation, query: str, where: SearchFilter, limit: int, without: Sequence[str] = ()
+    ) -> list[Hit]:
+        hits = self._search(generation, "sparse", "BM25", with_stems(query), where, limit, without)
+        # Lite gives BM25 scores negated.
+        return [Hit(hit.chunk, abs(hit.score)) for hit in hits]
+
+    def point_alias(self, generation: Generation) -> None:
+        def point(session: Session) -> None:
+            current = _describe(session, self._alias)
+            if current is None:
+                session.client.create_alias(generation.name, self._alias, timeout=CALL_SECONDS)
+                return
+            # A server describes an alias under the alias's own name, so the list has to tell the two apart.
+            if self._alias in session.client.list_collections(timeout=CALL_SECONDS) or not self._is_ours(current):
+                raise SetupError(
+                    f"the name {self._alias} is taken in Milvus by a collection or alias that this installation did "
+                    "not make; set RAG_MILVUS_ALIAS to another name"
+                )
+            if session.client.describe_alias(self._alias, timeout=CALL_SECONDS)["collection_name"] != generation.name:
+                session.client.alter_alias(generation.name, self._alias, timeout=CALL_SECONDS)
+
+        self._use(generation, point, writes=True)
+
+    def collections(self) -> list[str]:
+        def ours(session: Session) -> list[str]:
+            names = sorted(session.client.list_collections(timeout=CALL_SECONDS))
+            return [name for name in names if self._is_ours(_describe(session, name) or {})]
+
+        return self._connection.run(ours)
+
+    def drop(self, name: str) -> None:
+        def drop_if_ours(session: Session) -> None:
+            marks = _describe(session, name)
+            if marks is None:
+                return
+            # Lite would drop the collection that an alias points to.
+            if name not in session.client.list_collections(timeout=CALL_SECONDS):
+                raise SetupError(f"{name} is an alias in Milvus, not a collection, and is not dropped")
+            self._require_ours(name, marks)
+            aliases = session.client.list_aliases(name, timeout=CALL_SECONDS)["aliases"]
+            if others := sorted(set(aliases) - {self._alias}):
+                raise SetupError(f"the Milvus alias {others[0]} points to {name}; move or drop that alias first")
+            if aliases:
+                session.client.drop_alias(self._alias, timeout=CALL_SECONDS)
+            session.checked.discard(name)
+            session.client.drop_collection(name, timeout=CALL_SECONDS)
+
+        self._connection.run(drop_if_ours)
+
+    def ping(self) -> None:
+        self._connection.run(lambda session: session.client.get_server_version(timeout=CALL_SECONDS))
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def _is_ours(self, marks: Mapping[str, str]) -> bool:
+        return marks.get(schema.INSTALLATION) == self._installation_id
+
+    def _require_ours(self, name: str, marks: Mapping[str, str]) -> None:
+        if not self._is_ours(marks):
+            raise SetupError(
+                f"the Milvus collection {name} was not made by this installation, and is left alone; "
+                "set RAG_MILVUS_ALIAS or RAG_MILVUS_DATABASE to another name"
+            )
+        schema.check_format(name, marks)
+
+    def _verify(self, session: Session, generation: Generation) -> bool:
+        """Says whether the collection exists, and refuses one that is not this generation's."""
+        marks = _describe(session, generation.name)
+        if marks is None:
+            return False
+        self._require_ours(generation.name, marks)
+        if marks.get(schema.MODEL_IDENTITY) != generation.model.identity:
+            raise SetupError(f"the Milvus collection {generation.name} holds another model's vectors; run a reindex")
+        session.checked.add(generation.name)
+        return True
+
+    def _use(self, generation: Generation, action: Callable[[Session], T], *, writes: bool = False) -> T:
+        """Runs the action on a collection that is known to be ours, and loads it if a restart has released it."""
+
+        def guarded(session: Session) -> T:
+            if (not writes and generation.name in session.checked) or self._verify(session, generation):
+                try:
+                    return action(session)
+                except MilvusException as error:
+                    if error.code in _NOT_LOADED:
+                        _load(session, generation.name)
+                        return action(session)
+                    if error.code != _NO_COLLECTION:
+                        raise
+            raise TransientError(f"Milvus has no collection {generation.name}; `rag-ingest audit --repair` restores it")
+
+        return self._connection.run(guarded)
+
+    def _write(self, generation: Generation, rows: list[Row]) -> None:
+        def write(session: Session) -> None:
+            try:
+                session.client.upsert(generation.name, rows, timeout=CALL_SECONDS)
+            except MilvusException as error:
+                if error.code == _BAD_PARAMETER or (session.lite and error.code == _BAD_PARAMETER_ON_LITE):
+                    raise TerminalError("Milvus refused the chunk as invalid") from None
+                raise
+
+        self._use(generation, write, writes=True)
+
+    def _delete(self, generation: Generation, condition: str) -> None:
+        self._use(
+            generation, lambda session: session.client.delete(generation.name, filter=condition, **_READ), writes=True
+        )
+
+    def _query(self, generation: Generation, condition: str, columns: list[str], **options: Any) -> list[Row]:
+        return self._use(
+            generation,
+            lambda session: list(session.client.query(generation.name, condition, columns, **_READ, **options)),
+        )
+
+    def _get(self, generation: Generation, chunk_ids: Sequence[str], columns: list[str]) -> Iterator[Row]:
+        for page in _pages(list(dict.fromkeys(chunk_ids))):
+            yield from self._query(generation, filters.one_of("chunk_id", page), columns)
+
+    def _iterate(self, generation: Generation, condition: str | None, columns: list[str]) -> Iterator[list[Row]]:
+        """Pages in key order, with the request that pymilvus's iterator sends, but free to go on after a reconnect."""
+        after = 'chunk_id >= ""'
+        while page := self._query(
+            generation,
+            f"{condition} and {after}" if condition else after,
+            columns,
+            limit=_PAGE_ROWS,
+            iterator="True",
+            reduce_stop_for_best="True",
+        ):
+            after = f"chunk_id > {filters.literal(page[-1]['chunk_id'])}"
+            yield page
+
+    def _search(
+        self,
+        generation: Generation,
+        column: str,
+        metric: str,
+        query: object,
+        where: SearchFilter,
+        limit: int,
+        without: Sequence[str],
+    ) -> list[Hit]:
+        if not where.visibilities:
+            return []
+        (hits,) = self._use(
+            generation,
+            lambda session: session.client.search(
+                generation.name,
+                data=[query],
+                anns_field=column,
+                search_params={"metric_type": metric},
+                filter=filters.matching(where, without),
+                limit=min(limit, _MAX_HITS),
+                output_fields=CHUNK_COLUMNS,
+                **_READ,
+            ),
+        )
+        return [Hit(to_chunk({**hit["entity"], "chunk_id": hit["chunk_id"]}), hit["distance"]) for hit in hits]
+
+
+def _pages(values: Sequence[T]) -> Iterator[Sequence[T]]:
+    return (values[start : start + _PAGE_ROWS] for start in range(0, len(values), _PAGE_ROWS))
+
+
+def _describe(session: Session, name: str) -> dict[str, str] | None:
+    """The properties of the collection, or of the one that an alias points to."""
+    try:
+        return session.client.describe_collection(name, timeout=CALL_SECONDS)["properties"]
+    except MilvusException as error:
+        if error.code == _NO_COLLECTION:
+            return None
+        raise
+
+
+def _load(session: Session, name: str) -> None:
+    """Also adds the indexes that are missing, as they are when a creation was interrupted."""
+    built = session.client.list_indexes(name, timeout=CALL_SECONDS)
+    for column, index in schema.indexes(lite=session.lite).items():
+        if column not in built:
+            session.client.create_index(name, index, timeout=LOAD_SECONDS, sync=not session.lite)
+    session.client.load_collection(name, timeout=LOAD_SECONDS)

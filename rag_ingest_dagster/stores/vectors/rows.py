@@ -1,0 +1,108 @@
+"""A chunk as a row of Milvus, and back."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from datetime import UTC, datetime, timedelta
+from typing import Any, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rag_ingest_dagster.domain.chunks import MAX_CITATION_BYTES, IngestChunk
+from rag_ingest_dagster.domain.errors import TerminalError
+from rag_ingest_dagster.domain.ids import Kind, sha256
+from rag_ingest_dagster.stores.vectors.keywords import MAX_KEYWORD_BYTES, keywords_of
+from rag_ingest_dagster.stores.vectors.protocol import StoredChunk
+
+Row = dict[str, Any]
+
+MAX_TAGS = 1025
+MAX_TAG_BYTES = 1024
+_ID_BYTES = 1024
+_TAG_KEY_DIGITS = 32
+
+REQUIRED_STRINGS = {
+    "chunk_id": 64,
+    "document_id": 64,
+    "kind": 16,
+    "team_id": _ID_BYTES,
+    "source_type": _ID_BYTES,
+    "source_id": _ID_BYTES,
+    "source_ref": _ID_BYTES + 32,
+    "visibility": _ID_BYTES,
+    "text": 65_535,
+    "keywords": MAX_KEYWORD_BYTES,
+    "tag_keys": MAX_TAGS * (_TAG_KEY_DIGITS + 1),
+}
+OPTIONAL_STRINGS = {
+    **dict.fromkeys(("channel_id", "project_id", "agent_id", "user_id"), _ID_BYTES),
+    **dict.fromkeys(("title", "url", "section"), MAX_CITATION_BYTES),
+    **dict.fromkeys(("media_id", "owner_type", "owner_id", "collection", "tenant_ref", "artifact"), _ID_BYTES),
+}
+CHUNK_COLUMNS = [column.name for column in fields(IngestChunk)]
+DERIVED_COLUMNS = ["document_id", "keywords", "tag_keys"]
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+
+
+def microseconds(moment: datetime) -> int:
+    return ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH) // _MICROSECOND
+
+
+_EARLIEST, _LATEST = (microseconds(end.replace(tzinfo=UTC)) for end in (datetime.min, datetime.max))  # noqa: DTZ901
+
+
+def tag_key(tag: str) -> str:
+    """Lite filters an array a row at a time, but text at once; and a hash holds no wildcard or separator."""
+    return sha256(tag)[:_TAG_KEY_DIGITS]
+
+
+def _derived(chunk: IngestChunk) -> Row:
+    tag_keys = " ".join(map(tag_key, chunk.tags))
+    return {"document_id": chunk.key.id, "keywords": keywords_of(chunk), "tag_keys": tag_keys}
+
+
+def to_row(chunk: IngestChunk, vector: NDArray[np.float32]) -> tuple[Row, int]:
+    """The row and its rough size in bytes. Limits are checked here, since Lite counts characters and a server bytes."""
+    chunk = chunk.as_stored()
+    if len(chunk.tags) > MAX_TAGS:
+        raise TerminalError(f"the index holds at most {MAX_TAGS} tags for a chunk")
+    if not np.isfinite(vector).all():
+        raise TerminalError("the chunk's vector holds a value that is not a number")
+    try:
+        row = {name: getattr(chunk, name) for name in CHUNK_COLUMNS} | _derived(chunk)
+        size = sum(_size(name, row[name], limit) for name, limit in (REQUIRED_STRINGS | OPTIONAL_STRINGS).items())
+        size += sum(_size("a tag", tag, MAX_TAG_BYTES) for tag in chunk.tags)
+    except UnicodeEncodeError:
+        raise TerminalError("the chunk holds text that is not valid Unicode") from None
+    return row | {"created_at": microseconds(chunk.created_at), "embedding": vector.tolist()}, size + vector.nbytes
+
+
+def _size(name: str, value: str | None, limit: int) -> int:
+    size = len(value.encode()) if value else 0
+    if size > limit:
+        raise TerminalError(f"{name} has {size} bytes, and the index holds at most {limit}")
+    return size
+
+
+def to_chunk(row: Mapping[str, Any]) -> IngestChunk:
+    """Reads any row that fits the schema: the audit has to name those that others wrote."""
+    values = {name: row.get(name) for name in CHUNK_COLUMNS}
+    readable: Row = {
+        "kind": row["kind"] if row["kind"] in get_args(Kind) else "doc",
+        "created_at": _EPOCH + min(max(row["created_at"], _EARLIEST), _LATEST) * _MICROSECOND,
+        "tags": list(row["tags"] or ()),
+    }
+    return IngestChunk(**values | readable)
+
+
+def to_stored(row: Mapping[str, Any]) -> StoredChunk:
+    chunk = to_chunk(row)
+    expected = _derived(chunk) | {"kind": chunk.kind, "created_at": microseconds(chunk.created_at)}
+    vector = row.get("embedding")
+    return StoredChunk(
+        chunk,
+        vector=None if vector is None else np.asarray(vector, dtype=np.float32),
+        intact=all(row[name] == value for name, value in expected.items()),
+    )
