@@ -10,6 +10,7 @@ MANIFEST = "manifest.json"
 TOKENIZER = "tokenizer.json"
 GRAPH = "model.onnx"
 WEIGHTS = "model.weights"
+SATURATION_TEST = "saturation.onnx"
 REFERENCE = "reference"
 
 

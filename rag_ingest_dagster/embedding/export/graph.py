@@ -8,7 +8,7 @@ import onnx
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
-from rag_ingest_dagster.embedding.manifest import GRAPH, WEIGHTS
+from rag_ingest_dagster.embedding.manifest import GRAPH, SATURATION_TEST, WEIGHTS
 
 Array = NDArray[Any]
 _FUSED = "com.microsoft"
@@ -31,6 +31,12 @@ class Graph:
         """One of ONNX Runtime's own operators."""
         return self.op(kind, *operands, domain=_FUSED, **attributes)
 
+    def split(self, operand: str, parts: int) -> list[str]:
+        """Equal parts along the first axis."""
+        names = [f"Split_{len(self._nodes)}_{part}" for part in range(parts)]
+        self._nodes.append(helper.make_node("Split", [operand], names, num_outputs=parts))
+        return names
+
     def _constant(self, array: Array) -> str:
         self._constants.append(numpy_helper.from_array(array, f"constant_{len(self._constants)}"))
         return self._constants[-1].name
@@ -52,8 +58,21 @@ def integers(*values: int) -> Array:
     return np.array(values, dtype=np.int64)
 
 
+def product_graph(weights: Array) -> bytes:
+    """`left`, unsigned bytes, times these signed ones, as `product`."""
+    graph = helper.make_graph(
+        [helper.make_node("MatMulInteger", ["left", "weights"], ["product"])],
+        "product",
+        [helper.make_tensor_value_info("left", TensorProto.UINT8, ["rows", len(weights)])],
+        [helper.make_tensor_value_info("product", TensorProto.INT32, None)],
+        [numpy_helper.from_array(weights, "weights")],
+    )
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=9).SerializeToString()
+
+
 def save_graph(model: onnx.ModelProto, folder: Path) -> None:
     """ONNX Runtime maps a separate weights file into memory, so only the rows of the tokens in use are ever read."""
+    (folder / SATURATION_TEST).write_bytes(product_graph(np.full((64, 64), 127, dtype=np.int8)))
     onnx.save(model, folder / GRAPH, save_as_external_data=True, location=WEIGHTS, size_threshold=16_384)
     # onnx makes it private, which would lock out the user of an image whose cache was filled by another.
     if (folder / WEIGHTS).exists():

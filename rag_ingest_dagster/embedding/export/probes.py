@@ -1,4 +1,16 @@
-"""Texts on which an exported graph has to agree with the model that it came from."""
+"""Texts that show a model's typical activations, and others on which its graph then has to agree with it."""
+
+CALIBRATION = (
+    "Volunteers meet at the north gate on Saturday at 9:30. Bring gloves, a hat and something to drink; tools are "
+    "provided. If it rains, we move to the barn and sort seed instead.",
+    "## Installing\n\nRun `make install`, then set `PORT=8080` in the file [.env](./.env) (see step 3).",
+    "La asamblea aprobó el presupuesto del próximo año, aunque varios socios pidieron más detalles.",
+    "Щоб додати нового учасника, відкрийте налаштування команди та натисніть «Запросити».",
+    "Le colis n'est toujours pas arrivé : pouvez-vous vérifier l'adresse ?",
+    "明日の会議は午後三時からです。",
+    "for (let i = 0; i < items.length; i++) { console.log(items[i].name); }",
+    "thanks!",
+)
 
 _SENTENCES = (
     "The cold store keeps late apples at two degrees until the buyers collect them in March.",

@@ -8,7 +8,6 @@ import onnx
 import torch
 
 from rag_ingest_dagster.embedding.export.graph import save_graph
-from rag_ingest_dagster.embedding.manifest import Manifest
 
 
 class _OneText(torch.nn.Module):
@@ -20,7 +19,7 @@ class _OneText(torch.nn.Module):
         return self.model({"input_ids": ids, "attention_mask": torch.ones_like(ids)})["sentence_embedding"]
 
 
-def write_graph(model: Any, manifest: Manifest, folder: Path) -> None:
+def write_graph(model: Any, folder: Path) -> None:
     from onnxruntime.quantization import QuantType, quantize_dynamic
 
     program = torch.onnx.export(

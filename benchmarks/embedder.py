@@ -1,0 +1,186 @@
+"""The embedder alone, beside sentence-transformers' default and the CPU's int8 limit.
+
+python -m benchmarks.embedder FOLDER [--retrieval DIR]
+"""
+
+import argparse
+import csv
+import json
+import random
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import ir_measures
+import numpy as np
+from rich.console import Console
+from rich.table import Table
+
+from rag_ingest_dagster.embedding.export.graph import product_graph
+from rag_ingest_dagster.embedding.hardware import usable_cores
+from rag_ingest_dagster.embedding.int8 import open_session
+from rag_ingest_dagster.embedding.loading import load_embedder
+from rag_ingest_dagster.embedding.protocol import Embedder, Vectors
+from rag_ingest_dagster.settings import load_settings
+from rag_ingest_dagster.text.chunking import chunk_blocks
+from rag_ingest_dagster.text.markdown import parse_markdown
+
+CHUNKS = 256
+CHUNK_TOKENS = 256
+MESSAGES = 1024
+MESSAGE_WORDS = 8
+ROUNDS = 3
+
+
+def run(folder: Path, retrieval: Path | None = None) -> dict[str, Any]:
+    """Speeds are tokens a second of wall-clock time, special tokens included: the median of alternating rounds."""
+    settings = load_settings()
+    from sentence_transformers import SentenceTransformer
+
+    ours = load_embedder(settings)
+    reference = SentenceTransformer(settings.embed_model)
+    threads = settings.embed_threads or usable_cores()
+    chunks = _chunks(folder, ours)
+    words = " ".join(chunks).split()
+    messages = [" ".join(words[at : at + MESSAGE_WORDS]) for at in range(0, len(words), MESSAGE_WORDS)][:MESSAGES]
+    figures: dict[str, Any] = {"model": ours.info.name, "back_end": type(ours).__name__, "threads": threads}
+    figures["chunks"] = _race(chunks, ours, reference, threads)
+    figures["messages"] = _race(messages, ours, reference, threads)
+    if retrieval:
+        sets = sorted(corpus.parent for corpus in retrieval.rglob("corpus.jsonl"))
+        figures["ndcg_at_10"] = {beir.name: _quality(beir, ours, reference) for beir in sets}
+    return figures
+
+
+def _chunks(folder: Path, embedder: Embedder) -> list[str]:
+    chunks = [
+        passage.text
+        for file in sorted(folder.rglob("*.md"))
+        for passage in chunk_blocks(parse_markdown(file.read_text("utf-8")).blocks, embedder.tokenizer, CHUNK_TOKENS)
+    ]
+    if not chunks:
+        raise SystemExit(f"{folder} holds no Markdown text")
+    return random.Random(0).sample(chunks, min(CHUNKS, len(chunks)))
+
+
+def _race(texts: list[str], ours: Embedder, reference: Any, threads: int) -> dict[str, float]:
+    tokens = sum(map(len, reference.tokenizer(texts)["input_ids"]))
+    embedders = {"ours": ours.embed_documents, "reference": reference.encode_document}
+    speeds: dict[str, list[float]] = {"ours": [], "reference": [], "int8_limit": []}
+    vectors = {name: embed(texts[:8]) for name, embed in embedders.items()}
+    for round_number in range(ROUNDS):
+        for name in sorted(embedders, reverse=bool(round_number % 2)):
+            started = time.perf_counter()
+            vectors[name] = embedders[name](texts)
+            speeds[name].append(tokens / (time.perf_counter() - started))
+        speeds["int8_limit"].append(_int8_limit(reference, threads))
+    speed = {name: statistics.median(rounds) for name, rounds in speeds.items()}
+    cosines = (vectors["ours"] * _unit(vectors["reference"])).sum(axis=1)
+    return {
+        "texts": len(texts),
+        "mean_tokens": tokens / len(texts),
+        **{f"{name}_tokens_per_second": value for name, value in speed.items()},
+        "times_reference": speed["ours"] / speed["reference"],
+        "share_of_limit": speed["ours"] / speed["int8_limit"],
+        "mean_cosine": float(cosines.mean()),
+        "least_cosine": float(cosines.min()),
+    }
+
+
+def _int8_limit(reference: Any, threads: int, rows: int = 192, repeats: int = 100) -> float:
+    """Tokens a second if the model were its linear layers alone, every one run in full at the CPU's int8 rate."""
+    weights = [
+        weight
+        for name, weight in reference.named_parameters()
+        if weight.ndim == 2 and not any(part in name for part in ("embed", "pooler", "relative"))
+    ]
+    width, depth = max(weights, key=lambda weight: weight.numel()).shape
+    generator = np.random.default_rng(0)
+    session = open_session(product_graph(generator.integers(-127, 128, (depth, width), dtype=np.int8)))
+    left = generator.integers(0, 256, (rows, depth), dtype=np.uint8)
+
+    def multiply(_: int) -> None:
+        for _ in range(repeats):
+            session.run(None, {"left": left})
+
+    multiply(0)
+    with ThreadPoolExecutor(threads) as workers:
+        started = time.perf_counter()
+        list(workers.map(multiply, range(threads * 8)))
+        products_per_second = threads * 8 * repeats * rows * depth * width / (time.perf_counter() - started)
+    return products_per_second / sum(weight.numel() for weight in weights)
+
+
+def _unit(vectors: Any) -> Vectors:
+    rows = np.asarray(vectors, dtype=np.float32)
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+
+
+def _quality(beir: Path, ours: Embedder, reference: Any) -> dict[str, float]:
+    corpus, queries = _texts(beir / "corpus.jsonl"), _texts(beir / "queries.jsonl")
+    with (beir / "qrels" / "test.tsv").open(encoding="utf-8", newline="") as file:
+        judged = csv.DictReader(file, delimiter="\t")
+        qrels = [ir_measures.Qrel(row["query-id"], row["corpus-id"], int(row["score"])) for row in judged]
+
+    def ndcg(embed_documents: Callable[[Sequence[str]], Any], embed_queries: Callable[[Sequence[str]], Any]) -> float:
+        scores = _unit(embed_queries(list(queries.values()))) @ _unit(embed_documents(list(corpus.values()))).T
+        ids = list(corpus)
+        ranked = {
+            query: {ids[column]: float(row[column]) for column in np.argsort(-row)[:10]}
+            for query, row in zip(queries, scores, strict=True)
+        }
+        return ir_measures.calc_aggregate([ir_measures.nDCG @ 10], qrels, ranked)[ir_measures.nDCG @ 10]
+
+    return {
+        "ours": ndcg(lambda texts: ours.embed_documents([_fitted(text, ours) for text in texts]), ours.embed_queries),
+        "reference": ndcg(reference.encode_document, reference.encode_query),
+    }
+
+
+def _fitted(text: str, embedder: Embedder) -> str:
+    """sentence-transformers cuts a long passage short, and ours would refuse it."""
+    while len(offsets := embedder.tokenizer.offsets(text)) > embedder.info.max_tokens:
+        text = text[: offsets[embedder.info.max_tokens][0]]
+    return text
+
+
+def _texts(file: Path) -> dict[str, str]:
+    with file.open(encoding="utf-8") as lines:
+        return {row["_id"]: f"{row.get('title', '')} {row['text']}".strip() for row in map(json.loads, lines)}
+
+
+def tables(figures: dict[str, Any]) -> list[Table]:
+    speed = Table("", "Chunks", "Short messages", title=f"{figures['back_end']} on {figures['threads']} threads")
+    for label, key, form in (
+        ("Texts", "texts", "d"),
+        ("Mean tokens", "mean_tokens", ".0f"),
+        ("Ours, tokens/s", "ours_tokens_per_second", ",.0f"),
+        ("sentence-transformers, tokens/s", "reference_tokens_per_second", ",.0f"),
+        ("int8 matrix-product limit, tokens/s", "int8_limit_tokens_per_second", ",.0f"),
+        ("Times sentence-transformers", "times_reference", ".2f"),
+        ("Share of the limit", "share_of_limit", ".0%"),
+        ("Mean cosine", "mean_cosine", ".4f"),
+        ("Least cosine", "least_cosine", ".4f"),
+    ):
+        speed.add_row(label, *(format(figures[texts][key], form) for texts in ("chunks", "messages")))
+    quality = Table("Set", "Ours", "sentence-transformers", "Difference", title="Dense nDCG@10")
+    for name, ndcg in figures.get("ndcg_at_10", {}).items():
+        quality.add_row(
+            name, f"{ndcg['ours']:.4f}", f"{ndcg['reference']:.4f}", f"{ndcg['ours'] - ndcg['reference']:+.4f}"
+        )
+    return [speed, quality] if quality.rows else [speed]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Measures the embedder beside sentence-transformers.")
+    parser.add_argument("folder", type=Path, help="a folder of Markdown pages")
+    parser.add_argument("--retrieval", type=Path, help="a BEIR-layout folder, or a folder of them")
+    arguments = parser.parse_args()
+    Console().print(*tables(run(arguments.folder, arguments.retrieval)))
+
+
+if __name__ == "__main__":
+    main()
