@@ -80,7 +80,9 @@ def attempt(reader: Read, path: Path, job: Job) -> tuple[str, Any]:
 
 
 def out_of_memory(limit: int) -> TerminalError:
-    return TerminalError(f"reading it took over {limit} bytes of memory; split it or raise RAG_MAX_EXTRACT_MEMORY_BYTES")
+    return TerminalError(
+        f"reading it took over {limit} bytes of memory; split it or raise RAG_MAX_EXTRACT_MEMORY_BYTES"
+    )
 
 
 def _cleaned(extraction: Extraction) -> Extraction:

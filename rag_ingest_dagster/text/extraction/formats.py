@@ -36,10 +36,10 @@ class Format:
 
 _TEXT = "plain decoding markdown charset-normalizer"
 _HTML = "html elements tables decoding charset-normalizer unstructured lxml"
-_OFFICE = "packages elements tables unstructured lxml"
-_OCR = "ocr layout tesseract pillow"
+_OFFICE = "packages elements tables titles unstructured lxml"
+_OCR = "ocr tesseract pillow"
 _SHEETS = "packages tables python-calamine"
-_ODF = "packages tables lxml"
+_ODF = "packages tables titles lxml"
 _DELIMITED = "tables decoding charset-normalizer"
 
 FORMATS = {
@@ -48,7 +48,7 @@ FORMATS = {
     CSV: Format("delimited", "csv", "application/csv text/x-csv text/comma-separated-values", _DELIMITED, True),
     TSV: Format("delimited", "tsv tab", "text/tsv", _DELIMITED, True),
     HTML: Format("html", "html htm xhtml", "application/xhtml+xml", _HTML, True),
-    XML: Format("xml", "xml fb2 rss atom", "text/xml", "decoding charset-normalizer lxml", True),
+    XML: Format("xml", "xml fb2 rss atom", "text/xml", "packages decoding charset-normalizer lxml", True),
     JSON: Format(
         "json",
         "json jsonl ndjson",
@@ -58,9 +58,11 @@ FORMATS = {
     ),
     EML: Format("mail", "eml mht mhtml", "application/eml multipart/related", "", True),
     RTF: Format("rtf", "rtf", "text/rtf application/x-rtf text/richtext", "tables striprtf"),
-    PDF: Format("pdf", "pdf", "application/x-pdf application/acrobat text/pdf", f"{_OCR} pypdfium2"),
-    DOCX: Format("docx", "docx", "", f"{_OFFICE} python-docx"),
-    PPTX: Format("pptx", "pptx", "", f"{_OFFICE} python-pptx"),
+    PDF: Format("pdf", "pdf", "application/x-pdf application/acrobat text/pdf", f"{_OCR} layout titles pypdfium2"),
+    DOCX: Format(
+        "docx", "docx docm dotx", "application/vnd.ms-word.document.macroenabled.12", f"{_OFFICE} python-docx"
+    ),
+    PPTX: Format("pptx", "pptx pptm ppsx potx", "", f"{_OFFICE} python-pptx"),
     XLSX: Format("sheets", "xlsx xlsm", "application/vnd.ms-excel.sheet.macroenabled.12", _SHEETS),
     XLS: Format("sheets", "xls", "application/msexcel application/x-msexcel", _SHEETS),
     ODS: Format("sheets", "ods", "", _SHEETS),

@@ -27,7 +27,7 @@ from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.settings import TELEMETRY_OFF, Settings
 from rag_ingest_dagster.text.extraction import child
 from rag_ingest_dagster.text.extraction.job import Job, StockReader
-from rag_ingest_dagster.text.extraction.registry import Extractor, Reader
+from rag_ingest_dagster.text.extraction.registry import Extractor, Reader, UserReader
 
 _DEATHS = 3
 _POLL_SECONDS = 0.1
@@ -112,7 +112,8 @@ class ExtractionPool:
             "max_memory_bytes": settings.max_extract_memory_bytes,
             "ocr_languages": tuple(settings.ocr_languages),
         }
-        self._idle: list[_Child] = []
+        # Users' functions and the stock readers, which adjust the libraries that they load, never share a child.
+        self._idle: dict[type, list[_Child]] = {StockReader: [], UserReader: []}
         self._lock = threading.Lock()
 
     def __enter__(self) -> Self:
@@ -142,9 +143,9 @@ class ExtractionPool:
     def close(self) -> None:
         """Ends the idle children. A later `extract` starts a new one."""
         with self._lock:
-            idle, self._idle = self._idle, []
-        for worker in idle:
-            worker.stop()
+            for idle in self._idle.values():
+                while idle:
+                    idle.pop().stop()
 
     def _isolated(self, reader: Reader, path: Path, progress: Progress) -> tuple[str, Any]:
         try:
@@ -153,7 +154,7 @@ class ExtractionPool:
             pickled = None
         deaths: list[str] = []
         while len(deaths) < _DEATHS:
-            worker = self._take() if pickled else _Child(reader)
+            worker = self._take(self._idle[type(reader)]) if pickled else _Child(reader)
             try:
                 outcome, value = self._converse(worker, pickled, path, progress)
             except BaseException:
@@ -162,7 +163,7 @@ class ExtractionPool:
             # Memory that one file left behind must not count against the next.
             if pickled and outcome not in ("died", "stillborn") and worker.memory() < self._max_memory / 2:
                 with self._lock:
-                    self._idle.append(worker)
+                    self._idle[type(reader)].append(worker)
             else:
                 worker.stop()
             if outcome == "unsendable":
@@ -176,10 +177,10 @@ class ExtractionPool:
             raise TransientError("the extraction process does not start; its error is on standard error")
         raise TerminalError(f"the reader crashed {_DEATHS} times on this file; save it again or in another format")
 
-    def _take(self) -> _Child:
+    def _take(self, idle: list[_Child]) -> _Child:
         with self._lock:
-            while self._idle:
-                worker = self._idle.pop()
+            while idle:
+                worker = idle.pop()
                 # An idle child says nothing, so this is the end of one that was killed meanwhile.
                 if not worker.connection.poll():
                     return worker

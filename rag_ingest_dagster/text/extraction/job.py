@@ -4,7 +4,7 @@ import importlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from rag_ingest_dagster.domain.errors import SkipError
+from rag_ingest_dagster.domain.errors import SkipError, TerminalError
 from rag_ingest_dagster.domain.media import SkipReason
 from rag_ingest_dagster.domain.text import Extraction, Progress
 
@@ -41,3 +41,7 @@ def too_large(why: str) -> SkipError:
     error = SkipError(SkipReason.TOO_LARGE)
     error.add_note(why)
     return error
+
+
+def encrypted() -> TerminalError:
+    return TerminalError("encrypted")

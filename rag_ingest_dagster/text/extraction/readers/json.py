@@ -1,0 +1,57 @@
+"""JSON and JSON Lines, as a paragraph of `key: value` lines for each record."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from rag_ingest_dagster.domain.errors import TerminalError
+from rag_ingest_dagster.domain.text import Block, Extraction
+from rag_ingest_dagster.text.extraction.job import Job
+from rag_ingest_dagster.text.extraction.readers.decoding import decode
+
+_VALUE_START = re.compile(r"\S")
+
+
+def read(path: Path, job: Job) -> Extraction:
+    text = decode(path.read_bytes())
+    # Numbers stay as they were written: 4.50 is not searched for as 4.5.
+    decoder = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str, strict=False)
+    blocks: list[Block] = []
+    position = 0
+    while start := _VALUE_START.search(text, position):
+        try:
+            value, position = decoder.raw_decode(text, start.start())
+        except json.JSONDecodeError as error:
+            raise TerminalError(f"corrupt JSON at line {error.lineno}, column {error.colno}; mend it there") from None
+        blocks += _records(value, "")
+    return Extraction(tuple(blocks))
+
+
+def _records(value: Any, key: str) -> Iterator[Block]:
+    if _is_list_of_records(value):
+        for item in value:
+            yield from _records(item, key)
+        return
+    nested: list[tuple[Any, str]] = []
+    yield Block("\n".join(_lines(value, key, nested)))
+    for records, name in nested:
+        yield from _records(records, name)
+
+
+def _lines(value: Any, key: str, nested: list[tuple[Any, str]]) -> Iterator[str]:
+    if isinstance(value, dict):
+        for name, member in value.items():
+            yield from _lines(member, f"{key}.{name}" if key else name, nested)
+    elif _is_list_of_records(value):
+        nested.append((value, key.rpartition(".")[2]))
+    else:
+        items = value if isinstance(value, list) else [value]
+        shown = (json.dumps(item) if isinstance(item, bool) else item for item in items if item not in (None, ""))
+        if text := ", ".join(shown):
+            yield f"{key}: {text}" if key else text
+
+
+def _is_list_of_records(value: Any) -> bool:
+    return isinstance(value, list) and any(isinstance(item, dict | list) for item in value)

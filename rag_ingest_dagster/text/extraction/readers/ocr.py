@@ -1,0 +1,86 @@
+"""Text in pictures, by Tesseract."""
+
+import collections
+import functools
+import io
+import os
+import re
+import shutil
+import statistics
+import subprocess
+
+from PIL import Image
+
+from rag_ingest_dagster.domain.errors import TerminalError
+from rag_ingest_dagster.domain.text import Block
+from rag_ingest_dagster.text.extraction.job import Job
+
+MAX_PIXELS = 36_000_000
+"""Larger pictures are scaled down to this, which is A2 at 300 dots an inch."""
+MAX_SIDE = 32_000
+"""Tesseract's own limit."""
+
+_AS_IT_LIES, _FIND_ORIENTATION = "3", "1"
+_DOUBTFUL = 65
+_NOISE = 40
+
+Word = tuple[str, float]
+"""Its text, after the space or line break before it, and Tesseract's confidence out of 100."""
+
+
+def recognize(image: Image.Image, job: Job, page: int | None) -> list[Block]:
+    """`image` is greyscale."""
+    if len(set(image.getextrema())) == 1:
+        return []
+    installed = _installed_languages()
+    if missing := [language for language in job.ocr_languages if not set(language.split("+")) <= installed]:
+        raise TerminalError(
+            f"it needs OCR, and Tesseract lacks {', '.join(missing)}; "
+            f"install tesseract-ocr-{missing[0]} or change RAG_OCR_LANGUAGES, then retry"
+        )
+    picture = io.BytesIO()
+    image.save(picture, "PPM")
+    paragraphs = _tesseract(picture.getvalue(), job, _AS_IT_LIES)
+    # Finding the orientation takes about as long again, so it is kept for pages that read badly.
+    if paragraphs and _confidence(*paragraphs) < _DOUBTFUL and "osd" in installed:
+        turned = _tesseract(picture.getvalue(), job, _FIND_ORIENTATION)
+        paragraphs = max(paragraphs, turned, key=lambda reading: _confidence(*reading))
+    texts = ("".join(text for text, _ in words) for words in paragraphs if _confidence(words) >= _NOISE)
+    return [Block(_unwrapped(text), page=page) for text in texts if any(map(str.isalnum, text))]
+
+
+@functools.cache
+def _installed_languages() -> set[str]:
+    if not shutil.which("tesseract"):
+        raise TerminalError("it needs OCR, and Tesseract is missing; install tesseract-ocr, then retry")
+    listing = subprocess.run(["tesseract", "--list-langs"], capture_output=True, text=True, check=False)
+    return set(listing.stdout.splitlines()[1:])
+
+
+def _tesseract(picture: bytes, job: Job, mode: str) -> list[list[Word]]:
+    languages = "+".join(job.ocr_languages) or "eng"
+    result = subprocess.run(
+        ["tesseract", "stdin", "stdout", "-l", languages, "--psm", mode, "-c", "tessedit_create_tsv=1"],
+        input=picture,
+        capture_output=True,
+        # Its threads spin while they wait, which on a busy machine is many times slower than one thread.
+        env={**os.environ, "OMP_THREAD_LIMIT": "1"},
+        check=False,
+    )
+    if result.returncode:
+        raise TerminalError(f"Tesseract failed on it (exit status {result.returncode}); retry, or scan it again")
+    paragraphs: dict[tuple[str, str], list[Word]] = collections.defaultdict(list)
+    for row in result.stdout.decode().split("\n")[1:-1]:
+        _, _, block, paragraph, _, position, *_, confidence, text = row.split("\t")
+        if text.strip():
+            paragraphs[block, paragraph].append((("\n" if position == "1" else " ") + text, float(confidence)))
+    return list(paragraphs.values())
+
+
+def _confidence(*paragraphs: list[Word]) -> float:
+    return statistics.fmean([confidence for words in paragraphs for _, confidence in words] or [0])
+
+
+def _unwrapped(text: str) -> str:
+    joined = re.sub(r"(?<=[^\W\d])-\n(\w)", lambda after: after[1] if after[1].islower() else f"-{after[1]}", text)
+    return " ".join(joined.split())

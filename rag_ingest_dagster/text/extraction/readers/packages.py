@@ -1,0 +1,82 @@
+"""Zipped documents: the checks that come before unpacking, and safe parsing of the XML inside."""
+
+import io
+import re
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import olefile
+from lxml import etree
+
+from rag_ingest_dagster.text.extraction.job import Job, encrypted
+from rag_ingest_dagster.text.extraction.sniffing import is_compound
+
+Node = Any
+"""An lxml element."""
+
+_ZIP_ENCRYPTED = 0x1
+_COMPATIBILITY = "{http://schemas.openxmlformats.org/markup-compatibility/2006}"
+_STRICT = re.compile(rb"http://purl\.oclc\.org/ooxml/(\w+)/")
+_MAIN_TYPES = {
+    rb"application/vnd\.[\w.-]*word[\w.-]*\.main\+xml": b"wordprocessingml.document",
+    rb"application/vnd\.[\w.-]*(?:powerpoint|presentationml)[\w.-]*\.main\+xml": b"presentationml.presentation",
+}
+
+
+def parse_xml(data: bytes) -> Node:
+    parser = etree.XMLParser(resolve_entities=False, no_network=True, huge_tree=True, remove_comments=True)
+    return etree.fromstring(data, parser)
+
+
+def refuse_encrypted_office(path: Path) -> None:
+    if is_compound(path):
+        with olefile.OleFileIO(str(path)) as storage:
+            if storage.exists("EncryptedPackage"):
+                raise encrypted()
+
+
+def open_package(path: Path, job: Job) -> zipfile.ZipFile:
+    """The stated sizes can be trusted, because zipfile reads no further than they say."""
+    refuse_encrypted_office(path)
+    archive = zipfile.ZipFile(path)
+    job.check_unpacked(sum(member.file_size for member in archive.infolist()))
+    if any(member.flag_bits & _ZIP_ENCRYPTED for member in archive.infolist()):
+        raise encrypted()
+    manifest = "META-INF/manifest.xml"
+    if manifest in archive.NameToInfo and parse_xml(archive.read(manifest)).find(".//{*}encryption-data") is not None:
+        raise encrypted()
+    return archive
+
+
+def office_part(archive: zipfile.ZipFile, name: str) -> Node:
+    """One XML part, with Strict namespaces made ordinary and each pair of alternatives reduced to the first."""
+    root = parse_xml(_STRICT.sub(rb"http://schemas.openxmlformats.org/\1/2006/", archive.read(name)))
+    etree.strip_elements(root, f"{_COMPATIBILITY}Fallback", with_tail=False)
+    etree.strip_tags(root, f"{_COMPATIBILITY}AlternateContent", f"{_COMPATIBILITY}Choice")
+    return root
+
+
+def edited_office_package(archive: zipfile.ZipFile, edit: Callable[[str, Node], None]) -> io.BytesIO:
+    """A copy with `edit` applied to each XML part, and with pictures and other binary parts emptied."""
+    copy = io.BytesIO()
+    with zipfile.ZipFile(copy, "w") as target:
+        for name in archive.NameToInfo:
+            data = b""
+            if name.endswith((".xml", ".rels")) and not name.startswith("customXml/"):
+                root = office_part(archive, name)
+                edit(name, root)
+                data = etree.tostring(root, encoding="utf-8")
+            if name == "[Content_Types].xml":
+                # Templates, shows and files with macros differ from plain documents only in this label.
+                for pattern, kind in _MAIN_TYPES.items():
+                    data = re.sub(pattern, b"application/vnd.openxmlformats-officedocument.%b.main+xml" % kind, data)
+            if data or not name.endswith(".rels"):
+                target.writestr(name, data)
+    copy.seek(0)
+    return copy
+
+
+def stated_title(archive: zipfile.ZipFile, part: str) -> str | None:
+    return parse_xml(archive.read(part)).findtext(".//{*}title") if part in archive.NameToInfo else None

@@ -1,0 +1,62 @@
+"""RTF. striprtf gives flat text, so cells and headings are first marked with characters that it passes through."""
+
+import re
+from pathlib import Path
+
+from striprtf.striprtf import rtf_to_text
+
+from rag_ingest_dagster.domain.errors import TerminalError
+from rag_ingest_dagster.domain.text import Block, Extraction
+from rag_ingest_dagster.text.extraction.job import Job
+from rag_ingest_dagster.text.extraction.readers.tables import table_blocks
+
+# Unicode reserves these for a program's internal use.
+_CELL, _ROW, _IN_TABLE, _HEADING = "\ufdd0\ufdd1\ufdd2\ufdd3"
+_REWRITES = {
+    # Pictures are most of a file, and striprtf would go through them a character at a time.
+    r"[0-9a-fA-F]{200,}|[0-9a-fA-F]{64,}+(?:[\r\n]+[0-9a-fA-F]{64,})+": "",
+    # striprtf's own treatment of links takes quadratic time.
+    r"(\\fldinst[^}]{0,300}?)HYPERLINK": r"\1",
+    r"\{(?=[^{}]{0,300}?\\deleted\b)[^{}]*\}": "",
+    r"\{(?:\\\*)?\\footnote\b ?": "{ ",
+    r"(?<!\\)\\cell(?![a-z]) ?": _CELL,
+    r"(?<!\\)\\nest(?:cell|row)(?![a-z]) ?": "{ }",
+    r"(?<!\\)\\row(?![a-z]) ?": _ROW + r"\\par ",
+    r"(?<!\\)\\intbl(?![a-z]) ?": _IN_TABLE,
+    r"(?<!\\)\\outlinelevel([0-8]) ?": _HEADING + r"\1",
+}
+
+
+def read(path: Path, job: Job) -> Extraction:
+    source = path.read_bytes().removeprefix(b"\xef\xbb\xbf").strip().decode("latin-1")
+    if not source.startswith("{\\rtf"):
+        raise TerminalError("corrupt file: it is not RTF; save it again and upload it")
+    if "\\bin" not in source:
+        # As escapes, raw bytes are decoded in their font's code page.
+        source = re.sub(r"[\x80-\xff]", lambda byte: f"\\'{ord(byte[0]):02x}", source)
+    for pattern, replacement in _REWRITES.items():
+        source = re.sub(pattern, replacement, source)
+    # Characters beyond the basic plane arrive as two surrogates.
+    text = rtf_to_text(source, errors="replace").encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return Extraction(tuple(_blocks(text)))
+
+
+def _blocks(text: str) -> list[Block]:
+    blocks: list[Block] = []
+    table: list[str] = []
+    in_row = False
+    for line in [*text.split("\n"), ""]:
+        heading = re.search(f"{_HEADING}(\\d)", line)
+        plain = re.sub(f"{_HEADING}\\d|{_IN_TABLE}", "", line).strip()
+        if in_row or any(mark in line for mark in (_CELL, _ROW, _IN_TABLE)):
+            table.append(plain)
+            in_row = _ROW not in line
+            continue
+        blocks += _table(table)
+        table = []
+        blocks.append(Block(plain, "heading", int(heading[1]) + 1) if heading else Block(plain))
+    return blocks + _table(table)
+
+
+def _table(lines: list[str]) -> list[Block]:
+    return table_blocks(row.split(_CELL) for row in " ".join(lines).split(_ROW))

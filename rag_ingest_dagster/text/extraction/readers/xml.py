@@ -1,0 +1,81 @@
+"""XML of any vocabulary: records become `name: value` lines, and prose stays prose."""
+
+import html.entities
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from lxml import etree
+
+from rag_ingest_dagster.domain.errors import TerminalError
+from rag_ingest_dagster.domain.text import Block, Extraction
+from rag_ingest_dagster.text.extraction.job import Job
+from rag_ingest_dagster.text.extraction.readers.decoding import decode
+from rag_ingest_dagster.text.extraction.readers.packages import Node, parse_xml
+
+_DECLARATION = re.compile(r"\s*(?:<\?xml\s[^>]*>)?")
+_PROSE = {"p", "para"}
+_NOT_TEXT = ("{*}binary", "{*}script", etree.ProcessingInstruction)
+
+
+def read(path: Path, job: Job) -> Extraction:
+    text = decode(path.read_bytes(), markup=True)
+    if not text.strip():
+        return Extraction(())
+    try:
+        root = parse_xml(_DECLARATION.sub("", text, count=1).encode())
+    except etree.XMLSyntaxError as error:
+        raise TerminalError(f"corrupt XML at line {error.lineno}; mend it there") from None
+    etree.strip_elements(root, *_NOT_TEXT, with_tail=False)
+    _expand_entities(root)
+    return Extraction(tuple(_blocks(root)))
+
+
+def _expand_entities(root: Node) -> None:
+    """One level deep, and only those whose text is in the document or in HTML: nothing is fetched or multiplied."""
+    subset = root.getroottree().docinfo.internalDTD
+    declared = {entity.name: entity.content for entity in subset.iterentities()} if subset is not None else {}
+    for entity in list(root.iter(etree.Entity)):
+        entity.tail = (declared.get(entity.name) or html.entities.html5.get(f"{entity.name};", "")) + (
+            entity.tail or ""
+        )
+    etree.strip_elements(root, etree.Entity, with_tail=False)
+
+
+def _blocks(node: Node) -> Iterator[Block]:
+    if _is_leaf(node):
+        yield Block("\n".join(_lines(node)))
+        return
+    lines = _attributes(node)
+    for child in node:
+        if _is_leaf(child) and _name(child.tag) not in _PROSE and not child.attrib:
+            lines += _lines(child)
+        elif _is_leaf(child) and _name(child.tag) not in _PROSE:
+            lines.append(", ".join(_lines(child)))
+        else:
+            yield Block("\n".join(lines))
+            lines = []
+            yield from _blocks(child)
+    yield Block("\n".join(lines))
+
+
+def _is_leaf(node: Node) -> bool:
+    """Text between the children makes them inline markup."""
+    texts = (node.text, *(child.tail for child in node))
+    return len(node) == 0 or _name(node.tag) in _PROSE or any(text and text.strip() for text in texts)
+
+
+def _lines(leaf: Node) -> list[str]:
+    text = " ".join("".join(leaf.itertext()).split())
+    if _name(leaf.tag) in _PROSE:
+        return [text]
+    return [f"{_name(leaf.tag)}: {text}", *_attributes(leaf)] if text else _attributes(leaf)
+
+
+def _attributes(node: Node) -> list[str]:
+    # Those in a namespace, such as schema locations, are for programs.
+    return [f"{name}: {value}" for name, value in node.items() if not name.startswith("{") and value.strip()]
+
+
+def _name(tag: str) -> str:
+    return tag.rpartition("}")[2]
