@@ -130,6 +130,8 @@ def _passages(groups: list[list[Piece]], splitter: Splitter, page: int | None) -
 def _cut_again(group: list[Piece], splitter: Splitter) -> list[list[Piece]]:
     if len(group) == 1:
         group = list(splitter.split(group[0]))
+    if len(group) == 1:
+        return [group]  # One character, which has had to give up its table's header.
     at = max(range(1, len(group)), key=lambda at: (group[at].gap, -abs(2 * at - len(group))))
     return [group[:at], group[at:]]
 

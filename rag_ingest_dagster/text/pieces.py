@@ -86,10 +86,12 @@ class Splitter:
                     yield from self.split(piece, splitters)
 
     def split(self, piece: Piece, splitters: _Splitters = _PROSE) -> Iterator[Piece]:
-        """At least two parts, by the gentlest of the splitters that finds a place to cut."""
+        """The piece in smaller parts, by the gentlest of the splitters that finds a place to cut."""
         for position, (cut, gap) in enumerate(splitters):
             if len(next(cut(piece.text))) < len(piece.text):
                 return self.fitting(_parts(piece, cut(piece.text), gap), splitters[position + 1 :])
+        if len(piece.text) == 1 and piece.header is not NO_HEADER:
+            return self.fitting([replace(piece, header=NO_HEADER)], ())
         if len(piece.text) == 1:
             raise TerminalError(f"one character needs more than {self.max_tokens} tokens; raise RAG_CHUNK_TOKENS")
         width = max(1, min(len(piece.text), self.max_tokens) // 2)

@@ -6,7 +6,9 @@ import zlib
 from collections.abc import Iterable, Iterator
 
 _SENTENCE_END = re.compile(
-    r"""[.!?…؟।]["'”’»)\]*_]{0,3}+\s++(?![a-zа-яіїєґ])"""
+    # The look-behinds pass over a list item's number, an initial and a title such as "Mr."
+    r"[.!?…؟।](?<!^\d\.)(?<!\n\d\.)(?<!\n\d\d\.)(?<!\b[A-ZА-ЯІЇЄ]\.)(?<!\b[MDS]r\.)(?<!\b(?:Mrs|Sra)\.)"
+    r"""["'”’»)\]*_]{0,3}+\s++(?![a-zа-яіїєґ])"""
     r"|[。！？][。！？」』”）]*+\s*+"
     r"|[\r\n](?=[ \t]{0,16}+(?:[-*+•]|\d{1,3}[.)])[ \t])"
 )
@@ -15,7 +17,7 @@ _SPACE = re.compile(r"\s++")
 _JOINER = "\u200d"
 
 
-def landmark(text: str, position: int = 0) -> int:
+def _landmark(text: str, position: int) -> int:
     """An arbitrary number for a place in a text, which only an edit of the next few characters changes."""
     return zlib.crc32(text[position : position + 12].encode())
 
@@ -31,7 +33,7 @@ def lines(text: str) -> Iterator[str]:
 
 def phrases(text: str) -> Iterator[str]:
     """Runs of about eight words: single words would make millions of parts of a large text."""
-    return _cut_at(text, (end.end() for end in _SPACE.finditer(text) if landmark(text, end.end()) % 8 == 0))
+    return _cut_at(text, (end.end() for end in _SPACE.finditer(text) if _landmark(text, end.end()) % 8 == 0))
 
 
 def words(text: str) -> Iterator[str]:

@@ -16,16 +16,17 @@ _NOT_PROSE = re.compile(
     | </?[A-Za-z][\w-]*+\s[^<>=]*+=[^<>]*+>     # an HTML tag's attributes
     | (?:://|\bwww\.|\bmailto:)[^\s<>]*+        # a URL
     | \]\([^()\[\]]*+\)                         # a link's target
-    | \]:[ \t]*+\#[^\s]*+[ \t]*+(?=[\r\n]|\Z)   # a link definition's anchor
+    | \]:[ \t]*+\#[^\s\]]*+[ \t]*+(?=[\r\n]|\Z)  # a link definition's anchor
     | \{[:\ ]{0,2}\#[^{}]*+\}                   # a heading's id
+    | (?:colou?r|background|fill):\ ?\#[0-9A-Fa-f]{3,8}+\b
     | \[\[[^\[\]]*+\]\]                         # a wiki link
     """,
     re.VERBOSE,
 )
 _HASH = re.compile(r"[#＃]")
 _COLOUR = re.compile(r"(?=[a-f]*\d)(?:[0-9a-f]{3,4}|[0-9a-f]{6}|[0-9a-f]{8})|([a-f])\1{2}|(?:([a-f])\2){3}")
-# These have the digits of a short colour, and are words.
-_HEX_WORD = re.compile(r"[a-f]2[a-f]|[a-f]{2}\d")
+# These have the digits of a short colour, and are words: b2b, ec2.
+_HEX_WORD = re.compile(r"[a-f]2[a-f]|[a-f]{2}2")
 _INNER_PUNCTUATION = "-'’\u200c\u200d"
 
 
@@ -63,8 +64,8 @@ def _hashtags(text: str) -> Iterator[str]:
 
 
 def _ends_a_word(character: str) -> bool:
-    # An emoji's variation selector is a mark, and Chinese and Japanese put no space before a hashtag.
-    return _in_word(character) and character != "\ufe0f" and unicodedata.east_asian_width(character) != "W"
+    # "_" may open emphasis, an emoji ends in a variation selector, and Chinese and Japanese use no spaces.
+    return _in_word(character) and character not in "_\ufe0f" and unicodedata.east_asian_width(character) != "W"
 
 
 def _in_word(character: str) -> bool:

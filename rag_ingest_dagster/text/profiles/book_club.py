@@ -36,10 +36,12 @@ _FIELDS = {
     "Plot": ("plot", "summary", "synopsis"),
     "Themes": ("theme",),
     "Motifs": ("motif",),
-    "Discussion questions": ("question", "discussion"),
+    "Discussion questions": ("question",),
     "Title": ("title",),
 }
 _ORDER = ("Protagonists", "Characters", "Setting", "Plot", "Arcs", "Themes", "Motifs", "Discussion questions")
+_LABEL = re.compile(r"[#* ]*+([A-Za-z_ ]{1,24}+)\**+:\**+")
+_BULLET = re.compile(r"\s*+(?:[-*•]|\d++[.)])\s")
 _UP_TO_A_SENTENCE = re.compile(r"""[.!?…]["”’»]?\s+|[。！？]|\n""")
 
 
@@ -60,7 +62,7 @@ def book_club_profile(extraction: Extraction, title: str | None, settings: Setti
     title = cut_citation(title or extraction.title)
     notes = _notes(ask(_prompt(title, samples), settings))
     if not notes.keys() - {"Title"}:
-        raise ProfileError("the model's answer holds no profile in JSON; try a larger RAG_PROFILE_MODEL")
+        raise ProfileError("the model's answer holds no profile; try a larger RAG_PROFILE_MODEL")
     title = title or next(iter(notes.get("Title", ())), None)
     blocks = [Block(f"Book club profile: {title}" if title else "Book club profile", "heading", 1)]
     sections = [(heading, notes[heading]) for heading in _ORDER if heading in notes]
@@ -109,19 +111,35 @@ def _cited(sample: _Sample) -> str:
 
 def _notes(answer: str) -> dict[str, list[str]]:
     notes: dict[str, list[str]] = {}
-    for found in read_objects(answer.rpartition("</think>")[2]):
-        for heading, value in _fields(found):
-            # A model that has fallen into a loop repeats its items.
-            items = dict.fromkeys(filter(None, [*notes.get(heading, ()), *map(_cleaned, _items(value))]))
-            if items:
-                notes[heading] = list(items)[:_MAX_ITEMS]
+    answer = answer.rpartition("</think>")[2]
+    fields = [field for found in read_objects(answer) for field in _fields(found)]
+    for heading, value in fields or _labelled_lines(answer):
+        # A model that has fallen into a loop repeats its items.
+        items = dict.fromkeys(filter(None, [*notes.get(heading, ()), *map(_cleaned, _items(value))]))
+        if items:
+            notes[heading] = list(items)[:_MAX_ITEMS]
     return notes
+
+
+def _labelled_lines(answer: str) -> Iterator[tuple[str, Value]]:
+    """Without a server's JSON mode, a small model tends to write "Plot: …" instead."""
+    heading = None
+    for line in answer.splitlines():
+        if (label := _LABEL.match(line)) and (named := _heading_for(label[1])):
+            heading = named
+            yield heading, line[label.end() :]
+        elif heading and (bullet := _BULLET.match(line)):
+            yield heading, line[bullet.end() :]
+
+
+def _heading_for(key: str) -> str | None:
+    letters = "".join(filter(str.isalpha, key.lower()))
+    return next((heading for heading, hints in _FIELDS.items() if any(hint in letters for hint in hints)), None)
 
 
 def _fields(found: dict[str, Value]) -> Iterator[tuple[str, Value]]:
     for key, value in found.items():
-        letters = "".join(filter(str.isalpha, key.lower()))
-        if heading := next((name for name, hints in _FIELDS.items() if any(hint in letters for hint in hints)), None):
+        if heading := _heading_for(key):
             yield heading, value
         elif isinstance(value, dict):
             yield from _fields(value)

@@ -5,7 +5,7 @@ def _words(listing: str) -> frozenset[str]:
     return frozenset(listing.split())
 
 
-PARTICLES = _words("de del la las los da das do dos di du van von der den bin ibn al де да ван фон")
+PARTICLES = _words("of de del la las los da das do dos di du van von der den bin ibn al де да ван фон")
 """Lower-case words inside a name, as in Juana de la Cruz."""
 
 ABBREVIATIONS = _words("mr mrs ms dr prof sr sra srta dra")

@@ -21,7 +21,7 @@ _MIN_OPENINGS = 3
 """How often a word that only ever opens sentences must do so to pass for a name."""
 
 _WORD = re.compile(r"[^\W\d_]++(?:['-][^\W\d_]++)*+")
-_ADDRESS = re.compile(r"://\S++")
+_MARKUP = re.compile(r"://\S++|</?[A-Za-z][^<>]*+>|`[^`]*+`")
 _SENTENCE_BREAK = re.compile(r"""[.!?…:¿¡"“«„—–|•*>)\t]|(?:^|\s)[-']""")
 # Three characters serve as the apostrophe, and Ukrainian books mark stress with a combining accent.
 _SPELLING = str.maketrans({"’": "'", "ʼ": "'", "‘": "'", "\u0301": None, "\u00ad": None})
@@ -76,7 +76,7 @@ def _capitalized_names(texts: list[str]) -> Counter[str]:
 
 def _capitalized_runs(text: str, lower_case: Counter[str]) -> Iterator[tuple[_Run, bool]]:
     """Each run of capitalized words and whether it opens a sentence. Counts all other words in `lower_case`."""
-    text = _ADDRESS.sub(" ", unicodedata.normalize("NFC", text).translate(_SPELLING))
+    text = _MARKUP.sub(" ", unicodedata.normalize("NFC", text).translate(_SPELLING))
     run: list[str] = []
     particles: list[str] = []
     opens_sentence = after_title = False
