@@ -40,7 +40,14 @@ def record_process(settings: Settings, name: str, pid: int, url: str, *, ready: 
 
 def recorded(settings: Settings, name: str) -> ProcessRecord | None:
     record = _read(settings, name)
-    return record if record and _process_of(record) else None
+    return record if record and _is_alive(_process_of(record)) else None
+
+
+def wait_for_release(settings: Settings, name: str) -> None:
+    """Waits until a process that has just died has let go of its port and files."""
+    record = _read(settings, name)
+    if record and (process := _process_of(record)):
+        _wait_for_end([process], _KILL_WAIT_SECONDS)
 
 
 def last_url(settings: Settings, name: str) -> str | None:
@@ -53,7 +60,7 @@ def stop_process(settings: Settings, name: str, grace_seconds: float = 15) -> bo
     """Asks the process to end, then kills what is left of it and its descendants. Says whether it was running."""
     record = _read(settings, name)
     process = _process_of(record) if record else None
-    if process is None:
+    if process is None or not _is_alive(process):
         return False
     family = [process]
     with suppress(psutil.NoSuchProcess):
@@ -104,9 +111,16 @@ def _start_time(process: psutil.Process) -> str:
 def _process_of(record: ProcessRecord) -> psutil.Process | None:
     with suppress(psutil.Error):
         process = psutil.Process(record.pid)
-        if process.status() != psutil.STATUS_ZOMBIE and _start_time(process) == record.started:
+        if _start_time(process) == record.started:
             return process
     return None
+
+
+def _is_alive(process: psutil.Process | None) -> bool:
+    try:
+        return process is not None and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 def _has_ended(process: psutil.Process) -> bool:

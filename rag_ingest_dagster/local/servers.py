@@ -15,7 +15,15 @@ import psutil
 from filelock import FileLock
 
 from rag_ingest_dagster.domain.errors import SetupError, TransientError
-from rag_ingest_dagster.local.processes import LOOPBACK, free_port, last_url, record_process, recorded, stop_process
+from rag_ingest_dagster.local.processes import (
+    LOOPBACK,
+    free_port,
+    last_url,
+    record_process,
+    recorded,
+    stop_process,
+    wait_for_release,
+)
 from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.settings import MIB, Settings
 
@@ -23,7 +31,7 @@ ServerName = Literal["milvus", "nats"]
 
 _SCHEMES: dict[ServerName, str] = {"milvus": "http", "nats": "nats"}
 _START_SECONDS = 120
-# Another process can take the port first, and a killed server holds its files for a moment longer.
+# Another process can take the port between our look at it and the server's start.
 _START_ATTEMPTS = 3
 # Debian installs nats-server here, outside an ordinary user's PATH.
 _SYSTEM_PROGRAMS = "/usr/sbin"
@@ -85,6 +93,7 @@ def _start(settings: Settings, name: ServerName, command: Callable[[Settings, in
     with _lock(settings, name):
         for _ in range(_START_ATTEMPTS):
             if not recorded(settings, name):
+                wait_for_release(settings, name)
                 port = free_port(urlsplit(last_url(settings, name) or "").port)
                 pid = _spawn(command(settings, port), log_file)
                 # Recorded before it is ready, so that it is found again if this process dies while it waits.
