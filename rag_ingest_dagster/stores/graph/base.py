@@ -2,15 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
 
-from rag_ingest_dagster.domain.graph import Edge, Label, Subgraph
+from rag_ingest_dagster.domain.graph import Edge, Subgraph
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.stores.graph.ranking import rank_related
-from rag_ingest_dagster.stores.graph.schema import ID_PROPERTIES, KINDS, StoredNode
+from rag_ingest_dagster.stores.graph.schema import StoredNode
 from rag_ingest_dagster.stores.graph.transaction import Transaction
 from rag_ingest_dagster.stores.graph.writing import apply, check_storable, identity_of
 
@@ -26,7 +26,7 @@ def in_pages(items: Iterator[T]) -> Iterator[list[T]]:
 
 
 class TransactionalGraph(ABC):
-    """No transaction stays open while a caller holds a page, so it may write between pages."""
+    """No lock is held while a caller has a page, so it may write between pages."""
 
     def __init__(self, installation_id: str) -> None:
         self._installation_id = installation_id
@@ -36,8 +36,8 @@ class TransactionalGraph(ABC):
         """Runs the work atomically, and for a write with no other writer of this installation at work."""
 
     @abstractmethod
-    def _scan(self, labels: Collection[Label], team_id: str | None = None) -> Iterator[list[Any]]:
-        """Pages of our nodes' handles. Given every label, it also finds the nodes that have lost theirs."""
+    def _scan(self, *, documents_only: bool, team_id: str | None = None) -> Iterator[list[Any]]:
+        """Pages of our nodes' handles. With `documents_only` it may leave out the nodes that are not documents."""
 
     def write(self, subgraphs: Sequence[Subgraph], removed: Sequence[DocumentKey] = ()) -> None:
         for subgraph in subgraphs:
@@ -57,19 +57,19 @@ class TransactionalGraph(ABC):
         return {subgraph.key: subgraph for page in pages for subgraph in page}
 
     def documents(self, team_id: str | None = None) -> Iterator[list[DocumentKey]]:
-        for handles in self._scan(KINDS, team_id):
+        for handles in self._scan(documents_only=True, team_id=team_id):
             if keys := self._transact(partial(_on_page, _keys, handles)):
                 yield keys
 
     def edges(self, team_id: str) -> Iterator[Edge]:
-        for handles in self._scan(KINDS, team_id):
+        for handles in self._scan(documents_only=True, team_id=team_id):
             for subgraph in self._transact(partial(_on_page, _subgraphs, handles)):
                 yield from sorted(subgraph.edges)
 
     def strays(self, *, remove: bool = False) -> Iterator[str]:
         # Removing a bad node or edge can leave its neighbours unreferenced, so those are looked for afterwards.
         for check in (_damaged, _unreferenced):
-            for handles in self._scan(ID_PROPERTIES):
+            for handles in self._scan(documents_only=False):
                 yield from self._transact(partial(_on_page, partial(check, remove=remove), handles), write=remove)
 
     def related(

@@ -24,6 +24,7 @@ from rag_ingest_dagster.stores.graph.schema import (
     StoredEdge,
     StoredNode,
     check_format,
+    edge_pattern,
     property_names,
 )
 from rag_ingest_dagster.stores.graph.transaction import Transaction
@@ -55,8 +56,8 @@ class LadybugGraph(TransactionalGraph):
             transaction.run("COMMIT")
             return result
 
-    def _scan(self, labels: Collection[Label], team_id: str | None = None) -> Iterator[list[Any]]:
-        for label in labels:
+    def _scan(self, *, documents_only: bool, team_id: str | None = None) -> Iterator[list[Any]]:
+        for label in KINDS if documents_only else ID_PROPERTIES:
             after = None
             while page := self._transact(partial(_Transaction.page, label=label, team_id=team_id, after=after)):
                 yield page
@@ -79,16 +80,10 @@ class LadybugGraph(TransactionalGraph):
         except Timeout:
             raise TransientError(f"Another process has kept the graph at {path} for {LOCK_SECONDS} s.") from None
         except RuntimeError as error:
-            # Ladybug's messages quote values.
             raise TransientError(
                 f"The graph at {path} cannot be used. Check that the disk has room and that no other program has the "
                 "file open. If it is damaged, move it away and run `rag-ingest audit --repair`."
             ) from error
-
-
-def _edge(relation: Relation) -> str:
-    """The pattern from a document to its neighbour."""
-    return f"-[e:{relation}]->" if relation in OUTGOING else f"<-[e:{relation}]-"
 
 
 def _columns(label: Label) -> str:
@@ -172,7 +167,7 @@ class _Transaction(Transaction):
             for relation, far_labels in NEIGHBOURS.items()
             for far_label in far_labels
             for near, far in self._from_each(
-                label, keys, f"{_edge(relation)}(m:`{far_label}`) RETURN n.rag_key, m.rag_key"
+                label, keys, f"{edge_pattern(relation)}(m:`{far_label}`) RETURN n.rag_key, m.rag_key"
             )
         ]
         nodes |= self.find({link.neighbour for link in links} - nodes.keys())
@@ -189,7 +184,9 @@ class _Transaction(Transaction):
 
     def count_owners(self, neighbour: StoredNode, relation: Relation) -> int:
         label, key = neighbour.handle
-        return self.run(f"MATCH (){_edge(relation)}(:`{label}` {{rag_key: $key}}) RETURN count(*)", key=key)[0][0]
+        return self.run(f"MATCH (){edge_pattern(relation)}(:`{label}` {{rag_key: $key}}) RETURN count(*)", key=key)[0][
+            0
+        ]
 
     def owners(
         self, neighbour: StoredNode, relation: Relation, visibilities: Sequence[str], limit: int
@@ -199,7 +196,7 @@ class _Transaction(Transaction):
             Address(label, owner)
             for label in KINDS
             for (owner,) in self.run(
-                f"MATCH (n:`{label}`){_edge(relation)}(:`{far_label}` {{rag_key: $key}}) "
+                f"MATCH (n:`{label}`){edge_pattern(relation)}(:`{far_label}` {{rag_key: $key}}) "
                 f"WHERE n.visibility IN $visibilities RETURN n.rag_key LIMIT {limit:d}",
                 key=key,
                 visibilities=list(visibilities),
@@ -221,7 +218,7 @@ class _Transaction(Transaction):
         return {address: address for address in nodes}
 
     def replace(self, nodes: Sequence[tuple[Any, Address, dict[str, str]]]) -> None:
-        for _, (label, key), properties in nodes:
+        for _, (label, _), properties in nodes:
             names = property_names(label)[1:]
             changes = ", ".join(f"n.{name} = {f'${name}' if name in properties else 'NULL'}" for name in names)
             self.run(f"MATCH (n:`{label}` {{rag_key: $rag_key}}) SET {changes}", **properties)
@@ -237,8 +234,8 @@ class _Transaction(Transaction):
     def unlink(self, links: Collection[Link]) -> None:
         for owner, relation, neighbour in links:
             self.run(
-                f"MATCH (:`{owner.label}` {{rag_key: $near}}){_edge(relation)}(:`{neighbour.label}` {{rag_key: $far}}) "
-                "DELETE e",
+                f"MATCH (:`{owner.label}` {{rag_key: $near}}){edge_pattern(relation)}"
+                f"(:`{neighbour.label}` {{rag_key: $far}}) DELETE e",
                 near=owner.key,
                 far=neighbour.key,
             )

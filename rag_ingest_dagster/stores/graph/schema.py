@@ -39,6 +39,12 @@ def property_names(label: Label) -> list[str]:
     return list(dict.fromkeys(["rag_key", "rag_installation", "team_id", ID_PROPERTIES[label], *of_documents]))
 
 
+def edge_pattern(relation: Relation, properties: str = "", name: str = "e") -> str:
+    """Cypher for the edge, with the document that owns it on the left."""
+    inner = f"[{name}:{relation} {properties}]"
+    return f"-{inner}->" if relation in OUTGOING else f"<-{inner}-"
+
+
 def check_format(found: int) -> None:
     if found > FORMAT:
         raise SetupError(f"The graph has format {found}, and this version reads up to {FORMAT}. Upgrade rag-ingest.")

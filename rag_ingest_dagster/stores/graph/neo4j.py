@@ -1,0 +1,144 @@
+"""The graph in a user's Neo4j, where we are a guest: connecting, our own constraints, and what its errors mean."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+from urllib.parse import urlsplit
+
+import neo4j
+from neo4j import exceptions
+
+from rag_ingest_dagster.domain.errors import IngestError, SetupError, TransientError
+from rag_ingest_dagster.stores.graph.base import PAGE_SIZE, T, TransactionalGraph, in_pages
+from rag_ingest_dagster.stores.graph.neo4j_transaction import Neo4jTransaction
+from rag_ingest_dagster.stores.graph.schema import FORMAT, NEIGHBOURS, OUTGOING, check_format
+
+CONNECT_SECONDS = 5
+
+_SCHEMA = [
+    "CREATE CONSTRAINT rag_ingest_installation IF NOT EXISTS FOR (n:RagInstallation) REQUIRE n.id IS UNIQUE",
+    "CREATE CONSTRAINT rag_ingest_key IF NOT EXISTS FOR (n:RagIngest) REQUIRE n.rag_key IS UNIQUE",
+    "CREATE INDEX rag_ingest_team IF NOT EXISTS FOR (n:RagIngest) ON (n.team_id)",
+]
+_READ_MARKER = "MATCH (m:RagInstallation {id: $installation}) RETURN m.format"
+# Setting a property locks the marker until the transaction ends, so this installation's writers take turns.
+_LOCK_MARKER = f"""
+MERGE (m:RagInstallation {{id: $installation}}) ON CREATE SET m.format = {FORMAT}
+SET m.writing = true REMOVE m.writing RETURN m.format
+"""
+# A scan of our nodes reaches every other edge of ours through its owner.
+_OWNERLESS_EDGES = """
+MATCH (a)-[e {rag_installation: $installation}]->(b)
+WITH e, CASE WHEN type(e) IN $outgoing THEN a WHEN type(e) IN $relations THEN b END AS owner
+WHERE coalesce(owner.rag_installation, '') <> $installation
+RETURN elementId(e)
+"""
+
+
+class Neo4jGraph(TransactionalGraph):
+    """Connects on first use. Nothing is retried here, since the step that called is."""
+
+    def __init__(
+        self, uri: str, *, user: str, password: str | None, database: str | None, installation_id: str
+    ) -> None:
+        super().__init__(installation_id)
+        self._database = database
+        self._has_schema = False
+        try:
+            _check_uri(uri)
+            self._driver = neo4j.GraphDatabase.driver(
+                uri,
+                auth=None if password is None else (user, password),
+                connection_timeout=CONNECT_SECONDS,
+                connection_acquisition_timeout=CONNECT_SECONDS,
+                # A pooled connection does not survive the server's restart.
+                liveness_check_timeout=0,
+                notifications_min_severity="OFF",
+                telemetry_disabled=True,
+            )
+        except (exceptions.ConfigurationError, ValueError):
+            raise SetupError(
+                "RAG_NEO4J_URI must look like bolt://host:7687 or neo4j+s://host. "
+                "The user and password go in RAG_NEO4J_USER and RAG_NEO4J_PASSWORD."
+            ) from None
+
+    def close(self) -> None:
+        self._driver.close()
+
+    def strays(self, *, remove: bool = False) -> Iterator[str]:
+        self.ping()
+        for handles in self._stream(_OWNERLESS_EDGES, outgoing=list(OUTGOING), relations=list(NEIGHBOURS)):
+            if remove:
+                self._transact(partial(Neo4jTransaction.delete_edges, handles=handles), write=True)
+            yield from (f"edge {handle} is part of no document" for handle in handles)
+        yield from super().strays(remove=remove)
+
+    def _transact(self, work: Callable[[Neo4jTransaction], T], *, write: bool = False) -> T:
+        with self._session() as session:
+            if write and not self._has_schema:
+                self._create_schema(session)
+            with session.begin_transaction() as opened:
+                transaction = Neo4jTransaction(opened, self._installation_id)
+                for (version,) in transaction.run(_LOCK_MARKER if write else _READ_MARKER):
+                    check_format(version)
+                return work(transaction)
+
+    def _create_schema(self, session: neo4j.Session) -> None:
+        for version in session.run(_READ_MARKER, installation=self._installation_id).value():
+            check_format(version)
+        for statement in _SCHEMA:
+            try:
+                session.run(statement).consume()
+            except exceptions.ClientError as error:
+                # IF NOT EXISTS does not cover another process creating it at the same moment.
+                if not (error.code or "").endswith("AlreadyExists"):
+                    raise
+        self._has_schema = True
+
+    def _scan(self, *, documents_only: bool, team_id: str | None = None) -> Iterator[list[Any]]:
+        self.ping()
+        # A node may have lost our label, so a full scan has to look at every node in the database.
+        pattern = "(n:RagIngest) WHERE n.visibility IS NOT NULL AND" if documents_only else "(n) WHERE"
+        in_team = "" if team_id is None else "AND n.team_id = $team"
+        query = f"MATCH {pattern} n.rag_installation = $installation {in_team} RETURN elementId(n)"
+        yield from self._stream(query, team=team_id)
+
+    def _stream(self, query: str, **parameters: Any) -> Iterator[list[Any]]:
+        with self._session() as session:
+            records = session.run(query, parameters, installation=self._installation_id)
+            yield from in_pages(record[0] for record in records)
+
+    @contextmanager
+    def _session(self) -> Iterator[neo4j.Session]:
+        try:
+            # Reads keep the default write mode too: in a cluster that takes them to the leader, which has every write.
+            with self._driver.session(database=self._database, fetch_size=PAGE_SIZE) as session:
+                yield session
+        except exceptions.Neo4jError as error:
+            # The server's messages quote values, and the driver's quote addresses, so neither is passed on.
+            raise _explained(error) from None
+        except (exceptions.DriverError, OSError) as error:
+            raise TransientError(
+                f"Neo4j cannot be reached ({type(error).__name__}). Check that it is running at RAG_NEO4J_URI."
+            ) from None
+
+
+def _check_uri(uri: str) -> None:
+    """The driver would take the browser's HTTP address, and would report a bad port as a server that is away."""
+    parts = urlsplit(uri)
+    if not parts.scheme.startswith(("bolt", "neo4j")) or not parts.hostname or parts.port == 0:
+        raise ValueError("Not a Bolt address.")
+
+
+def _explained(error: exceptions.Neo4jError) -> IngestError:
+    code = error.code or ""
+    if code.endswith("Security.Forbidden"):
+        return SetupError("Neo4j does not let RAG_NEO4J_USER do this. It must be able to write and to add constraints.")
+    if ".Security." in code and not error.is_retryable():
+        return SetupError(f"Neo4j refused the login ({code}). Check RAG_NEO4J_USER and RAG_NEO4J_PASSWORD.")
+    if code.endswith("DatabaseNotFound"):
+        return SetupError("Neo4j has no such database. Check RAG_NEO4J_DATABASE.")
+    if code.endswith("ConstraintCreationFailed"):
+        return SetupError("Neo4j cannot make `rag_key` unique: two RagIngest nodes share one. Delete the copy.")
+    return TransientError(f"Neo4j could not finish the request ({code}). Its own log has the details.")
