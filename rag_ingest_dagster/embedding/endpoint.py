@@ -18,9 +18,9 @@ from rag_ingest_dagster.domain.generations import ModelInfo
 from rag_ingest_dagster.domain.text import Tokenizer
 from rag_ingest_dagster.embedding.cache import prepared_folder
 from rag_ingest_dagster.embedding.lazy import Lazy
-from rag_ingest_dagster.embedding.manifest import TOKENIZER
+from rag_ingest_dagster.embedding.model_tokenizer import ModelTokenizer
 from rag_ingest_dagster.embedding.protocol import Vectors
-from rag_ingest_dagster.embedding.tokens import ModelTokenizer, WordTokenizer, cut_to, too_long
+from rag_ingest_dagster.embedding.tokens import WordTokenizer, cut_to, too_long
 from rag_ingest_dagster.embedding.vectors import unit_vectors
 from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.settings import Settings, revealed
@@ -68,7 +68,7 @@ class EndpointEmbedder:
     def _load_tokenizer(self) -> Tokenizer:
         if not (name := self._settings.embed_tokenizer):
             return WordTokenizer()
-        return ModelTokenizer(prepared_folder(self._settings.cache_dir, name, "tokenizer") / TOKENIZER)
+        return ModelTokenizer(prepared_folder(self._settings.cache_dir, name, "tokenizer"))
 
     def _describe(self) -> ModelInfo:
         try:

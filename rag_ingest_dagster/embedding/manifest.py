@@ -7,7 +7,6 @@ from pathlib import Path
 from rag_ingest_dagster.domain.generations import ModelInfo
 
 MANIFEST = "manifest.json"
-TOKENIZER = "tokenizer.json"
 GRAPH = "model.onnx"
 WEIGHTS = "model.weights"
 SATURATION_TEST = "saturation.onnx"

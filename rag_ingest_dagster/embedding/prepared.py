@@ -6,16 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
-from rag_ingest_dagster.embedding.manifest import TOKENIZER, Manifest
+from rag_ingest_dagster.embedding.manifest import Manifest
+from rag_ingest_dagster.embedding.model_tokenizer import ModelTokenizer
 from rag_ingest_dagster.embedding.protocol import Vectors
-from rag_ingest_dagster.embedding.tokens import ModelTokenizer
 from rag_ingest_dagster.embedding.vectors import unit_vectors
 
 
 class PreparedEmbedder(ABC):
     def __init__(self, name: str, folder: Path, manifest: Manifest) -> None:
         self.info = manifest.info(name)
-        self.tokenizer = ModelTokenizer(folder / TOKENIZER)
+        self.tokenizer = ModelTokenizer(folder)
         self._folder = folder
         self._manifest = manifest
 

@@ -2,15 +2,14 @@
 
 import hashlib
 import json
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from rag_ingest_dagster.domain.errors import SetupError, TransientError
-from rag_ingest_dagster.embedding.manifest import TOKENIZER, Manifest
-from rag_ingest_dagster.embedding.tokens import ModelTokenizer
+from rag_ingest_dagster.embedding.manifest import Manifest
+from rag_ingest_dagster.embedding.model_tokenizer import ModelTokenizer, save_tokenizer
 
 # Stands for the limit of a model that has none, such as a table of static word vectors.
 _LONGEST_SEQUENCE = 131_072
@@ -53,8 +52,7 @@ def _fetch(model: str, file: str) -> Path:
 
 def copy_tokenizer(model: str, folder: Path) -> None:
     with _explained(model, "RAG_EMBED_TOKENIZER"):
-        shutil.copyfile(_fetch(model, TOKENIZER), folder / TOKENIZER)
-        ModelTokenizer(folder / TOKENIZER).load()
+        save_tokenizer(_fetch(model, "tokenizer.json").read_text("utf-8"), folder)
 
 
 def load_model(model: str) -> Any:
@@ -69,11 +67,11 @@ def load_model(model: str) -> Any:
 
 def describe(model: Any, folder: Path) -> Manifest:
     """Also saves the tokenizer, as sentence-transformers has set it up."""
-    getattr(model.tokenizer, "backend_tokenizer", model.tokenizer).save(str(folder / TOKENIZER), pretty=False)
+    save_tokenizer(getattr(model.tokenizer, "backend_tokenizer", model.tokenizer).to_str(), folder)
     query_prompt = _prompt(model, "query")
     document_prompt = _prompt(model, "document", "passage", "corpus")
     limit = int(min(model.max_seq_length or _LONGEST_SEQUENCE, _LONGEST_SEQUENCE))
-    (overhead,) = ModelTokenizer(folder / TOKENIZER).inputs([""], document_prompt, limit, cut=True)
+    (overhead,) = ModelTokenizer(folder).inputs([""], document_prompt, limit, cut=True)
     pooling = [(module.pooling_mode, module.include_prompt) for module in model if hasattr(module, "pooling_mode")]
     prompt_left_out = (query_prompt or document_prompt) and not all(included for _, included in pooling)
     reads_ids = hasattr(model[0], "auto_model") and not prompt_left_out
