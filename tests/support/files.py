@@ -12,7 +12,7 @@ from msoffcrypto.format.ooxml import OOXMLFile
 
 
 def pdf_bytes(pages: list[str]) -> bytes:
-    """A text layer in cp1252, wrapped at 90 characters. A page holds about 55 lines; an empty string is a blank page."""
+    """A text layer in cp1252, wrapped at 90 characters. A page holds 55 lines; an empty string is a blank page."""
     wrapped = ([part for line in page.split("\n") for part in textwrap.wrap(line, 90) or [""]] for page in pages)
     return placed_pdf([[(50, 800 - 14 * row, 11, line) for row, line in enumerate(lines)] for lines in wrapped])
 

@@ -21,8 +21,8 @@ from rag_ingest_dagster.text.extraction.job import Job, StockReader
 Read = Callable[[Path, Job], Extraction]
 
 _WATCH_SECONDS = 0.1
-# Stores and Parquet refuse NUL and lone surrogates; the other controls only hide words from a search.
-_UNPRINTABLE = re.compile("[\x00-\x08\x0e-\x1f\x7f\xad\ud800-\udfff\ufeff\ufffe\uffff]")
+# Stores and Parquet refuse NUL and lone surrogates; other controls and terminal colours hide words from a search.
+_UNPRINTABLE = re.compile("\x1b\\[[0-9;]*[mK]|[\x00-\x08\x0e-\x1f\x7f\xad\ud800-\udfff\ufeff\ufffe\uffff]")
 
 
 def supervise(connection: Connection, parent: int, inherited: Read | None = None) -> NoReturn:

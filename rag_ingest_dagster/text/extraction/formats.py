@@ -69,7 +69,7 @@ FORMATS = {
     ODT: Format("opendocument", "odt", "application/x-vnd.oasis.opendocument.text", _ODF),
     ODP: Format("opendocument", "odp", "", _ODF),
     EPUB: Format("epub", "epub", "application/epub", f"packages {_HTML}"),
-    "image/png": Format("image", "png", "image/x-png", _OCR),
+    "image/png": Format("image", "png", "image/x-png image/apng", _OCR),
     "image/jpeg": Format("image", "jpg jpeg jpe jfif", "image/jpg image/pjpeg", _OCR),
     "image/tiff": Format("image", "tif tiff", "image/tif image/x-tiff", _OCR),
     "image/bmp": Format("image", "bmp", "image/x-bmp image/x-ms-bmp", _OCR),

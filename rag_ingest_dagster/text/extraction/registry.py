@@ -92,7 +92,7 @@ class Extractor:
         """The canonical type. With `path`, the bytes overrule a label that they contradict."""
         labelled = self._labelled(name, _canonical(declared or ""))
         stock = formats.FORMATS.get(labelled)
-        if path is None or (stock is None and labelled in self._readers):
+        if path is None or (stock is None and labelled in self._readers and labelled != formats.UNKNOWN):
             return labelled
         signed = sniffing.by_signature(path)
         if signed:

@@ -35,7 +35,7 @@ def _rows(text: str, separator: str) -> Iterator[list[str]]:
 
 def _regularity(sample: str, separator: str) -> float:
     """The share of rows that have the commonest number of cells. csv.Sniffer gives up on a title or a ragged row."""
-    rows = [row for row in itertools.islice(_rows(sample, separator), 200) if "".join(row).strip()]
+    rows = [row for row in itertools.islice(_rows(sample, separator), 200) if len(row) > 1 or "".join(row).strip()]
     widths = collections.Counter(len(row) for row in rows if len(row) > 1)
     share = max(widths.values(), default=0) / max(len(rows), 1)
     # A separator in a few rows of a one-column list is just punctuation.

@@ -19,7 +19,7 @@ _MAX_COLUMN_SPAN = 100
 
 
 def partition(kind: str, **arguments: Any) -> list[Any]:
-    os.environ.update(DO_NOT_TRACK="1", SCARF_NO_ANALYTICS="true")
+    os.environ.update(DO_NOT_TRACK="1", SCARF_NO_ANALYTICS="true", UNSTRUCTURED_DISABLE_NOTICE="1")
     sys.modules.setdefault(_TOKENIZER, _offline_tokenizer())
     partitioner = getattr(importlib.import_module(f"unstructured.partition.{kind}"), f"partition_{kind}")
     # One empty language switches language detection off.

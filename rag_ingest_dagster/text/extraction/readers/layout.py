@@ -18,6 +18,8 @@ _HEADING_HEIGHT = 1.25
 _TITLE_HEIGHT = 1.7
 _MIN_COLUMN_LINES = 3
 _MIN_COLUMN_CHARS = 18
+_FRONT_MATTER_PAGES = 30
+_BULLETS = ("•", "◦", "▪", "●", "■", "‣")
 
 
 @dataclass(slots=True)
@@ -43,11 +45,21 @@ Line = list[Span]
 
 def page_blocks(words: Iterable[Span], page: int) -> list[Block]:
     """`words` come in the order in which they were drawn."""
-    pieces = _pieces(words, _PIECE_GAP)
+    pieces = _without_page_number(_pieces(words, _PIECE_GAP), page)
     if not pieces:
         return []
     usual = statistics.median(piece.height for piece in pieces for _ in range(len(piece.text) // 8 + 1))
     return [block for column in _columns(pieces) for block in _blocks(_top_down(column), usual, page)]
+
+
+def _without_page_number(pieces: list[Span], page: int) -> list[Span]:
+    """It would land in the middle of the sentence that runs on to the next column or page."""
+    if len(pieces) < 2:
+        return pieces
+    *_, above, last = sorted(pieces, key=lambda piece: piece.middle)
+    near = last.text.isdecimal() and len(last.text) <= 4 and page - _FRONT_MATTER_PAGES <= int(last.text) <= page
+    apart = last.middle - above.middle > 2 * last.height
+    return [piece for piece in pieces if piece is not last] if near and apart else pieces
 
 
 def _pieces(spans: Iterable[Span], gap: float) -> list[Span]:
@@ -175,12 +187,22 @@ def _paragraphs(lines: list[Span], usual_height: float, page: int) -> Iterator[B
         else:
             paragraphs.append([line])
     for paragraph in paragraphs:
-        text = " ".join(line.text for line in paragraph).replace(f"{SOFT_HYPHEN} ", "")
+        text = _unwrapped(paragraph)
         size = paragraph[0].height / usual_height
         if size >= _HEADING_HEIGHT and len(paragraph) <= 2 and len(text) <= 120 and sum(map(str.isalpha, text)) > 2:
-            yield Block(text, "heading", 1 if size >= _TITLE_HEIGHT else 2, page)
+            yield Block(text.replace("\n", " "), "heading", 1 if size >= _TITLE_HEIGHT else 2, page)
         else:
             yield Block(text, page=page)
+
+
+def _unwrapped(lines: list[Span]) -> str:
+    """Keeps a line break only where the next word would have fitted, as in an address or a form."""
+    margin = max(line.right for line in lines)
+    parts = []
+    for line, below in itertools.pairwise(lines):
+        next_word = (len(below.text.partition(" ")[0]) + 3) * below.height * 0.6
+        parts += line.text, "" if line.text.endswith(SOFT_HYPHEN) else "\n" if line.right + next_word < margin else " "
+    return "".join([*parts, lines[-1].text])
 
 
 def _continues(above: Span, below: Span, limit: float) -> bool:
@@ -188,4 +210,4 @@ def _continues(above: Span, below: Span, limit: float) -> bool:
         return True
     indented = above.text.endswith((".", "!", "?", ":")) and 0.7 < (below.left - above.left) / below.height < 4
     alike = 1 / _HEADING_HEIGHT < above.height / below.height < _HEADING_HEIGHT
-    return alike and not indented and _follows(above, below, limit)
+    return alike and not indented and not below.text.startswith(_BULLETS) and _follows(above, below, limit)

@@ -41,7 +41,7 @@ def _part(part: Part, job: Job) -> Iterator[Block]:
         yield from _message(part.get_content(), job)
     elif kind == "multipart/alternative":
         # The last is the richest; the first is often just "view this in a browser".
-        versions = sorted(reversed(list(part.iter_parts())), key=lambda one: one.get_content_type() == "text/calendar")
+        versions = sorted(list(part.iter_parts())[::-1], key=lambda one: one.get_content_type() == "text/calendar")
         readings = (list(_part(version, job)) for version in versions)
         yield from next((blocks for blocks in readings if any(block.text.strip() for block in blocks)), [])
     elif part.is_multipart():
@@ -88,4 +88,4 @@ def _attachment(part: Part, job: Job) -> Iterator[Block]:
             return
     yield Block(name, "heading", 1)
     for block in blocks:
-        yield dataclasses.replace(block, level=block.level and block.level + 1, page=None)
+        yield dataclasses.replace(block, page=None)

@@ -58,7 +58,8 @@ def _installed_languages() -> set[str]:
 
 
 def _tesseract(picture: bytes, job: Job, mode: str) -> list[list[Word]]:
-    languages = "+".join(job.ocr_languages) or "eng"
+    # The first language that reads a word well enough wins, and English reads Spanish without its accents.
+    languages = "+".join(sorted(job.ocr_languages, key=lambda name: name == "eng")) or "eng"
     result = subprocess.run(
         ["tesseract", "stdin", "stdout", "-l", languages, "--psm", mode, "-c", "tessedit_create_tsv=1"],
         input=picture,

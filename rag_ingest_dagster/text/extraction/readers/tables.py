@@ -42,8 +42,7 @@ def _tables(rows: Iterable[Row]) -> Iterator[list[Row]]:
         if len(table) > 1 and len(columns) > 1 and len(group) > 1:
             titles = _count_titles(group)
             header = group[titles]
-            worded = all(any(map(str.isalpha, cell)) for cell in header.values())
-            if worded and (titles or not header.keys() <= columns) and _count_titles(table + group) < len(table):
+            if _is_worded(header) and (titles or not header.keys() <= columns) and not _is_preamble(table, group):
                 yield table
                 table, columns = [], set()
         table += group
@@ -62,5 +61,20 @@ def _count_titles(rows: list[Row]) -> int:
         alone = len(row) == 1 and (width > 2 or (width == 2 and first_column in row))
         labelled = len(row) == 2 and width > 2 and (row[min(row)].endswith(":") or width > 4)
         if not alone and not labelled:
-            return index
+            return index + _is_upper_header(rows[index : index + 3], width, first_column)
     return 0
+
+
+def _is_upper_header(rows: list[Row], width: int, first_column: int) -> bool:
+    """Whether the first row only groups the columns, which the second names."""
+    if len(rows) < 3 or len(rows[0].keys() | {first_column}) >= width:
+        return False
+    return len(rows[1]) == width and _is_worded(rows[1]) and not _is_worded(rows[2])
+
+
+def _is_preamble(rows: list[Row], following: list[Row]) -> bool:
+    return len(rows) <= _MAX_TITLE_ROWS and _count_titles(rows + following) >= len(rows)
+
+
+def _is_worded(row: Row) -> bool:
+    return all(any(map(str.isalpha, cell)) for cell in row.values())
