@@ -1,7 +1,7 @@
 """Warm hybrid search on Milvus Lite, and the cost of writing one message, as the index grows.
 
-The chunks are passages of the folder's text and the queries are runs of its words, embedded by the real model. The stored
-vectors are random, which costs an exact search the same. All rows are one team's, so no filter makes the job smaller.
+The chunks are passages of the folder's text and the queries are runs of its words, embedded by the real model. The
+stored vectors are random, which costs an exact search the same. All rows are one team's, so that none is passed over.
 """
 
 import argparse

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from charset_normalizer import from_bytes
-
-from rag_ingest_dagster.domain.errors import SetupError
+from rag_ingest_dagster.domain.errors import SetupError, TerminalError
 from rag_ingest_dagster.retrieval.matches import Match
+from rag_ingest_dagster.text.extraction.readers.decoding import decode
 
 Qrels = Mapping[str, Mapping[str, int]]
 """By query id, each judged document's relevance."""
@@ -94,13 +93,13 @@ def _find(folder: Path, name: str) -> Path:
 
 def _lines(path: Path) -> Iterator[tuple[int, str]]:
     try:
-        text = from_bytes(path.read_bytes()).best()
+        text = decode(path.read_bytes())
     except OSError as error:
         raise SetupError(f"{path} cannot be read: {error.strerror}") from None
-    if text is None:
-        raise SetupError(f"{path} is not text in a known encoding; save it as UTF-8")
+    except TerminalError as error:
+        raise SetupError(f"{path}: {error}") from None
     # Not `splitlines`, which also cuts at characters that JSON allows inside a string.
-    lines = str(text).replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    lines = text.split("\n")
     return ((number, line) for number, line in enumerate(lines, 1) if line.strip(_QRELS_SEPARATORS))
 
 

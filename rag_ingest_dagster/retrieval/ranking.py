@@ -6,6 +6,11 @@ from collections.abc import Callable, Iterable, Sequence
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.stores.vectors.protocol import Hit
 
+# Scores are scaled over this many hits of each search, so that a small `top_k` does not change the ranking.
+FUSION_DEPTH = 100
+_LEAST_COSINE_SPAN = 0.2
+_JUST_BELOW = 0.999
+
 Fetch = Callable[[int, Sequence[str]], list[Hit]]
 """Takes a limit and the ids of documents to pass over."""
 
@@ -30,13 +35,22 @@ def gather(fetch: Fetch, *, depth: int, needed: int, per_document: int) -> list[
     crowding: list[str] = []
     while True:
         page = fetch(depth, crowding)
-        known = len(hits)
-        hits |= {hit.chunk.chunk_id: hit for hit in page}
+        fresh = [hit for hit in page if hit.chunk.chunk_id not in hits]
+        hits |= {hit.chunk.chunk_id: hit for hit in _held_below(fresh, hits.values())}
         counts = Counter(hit.chunk.key for hit in hits.values())
         usable = sum(min(count, per_document) for count in counts.values())
-        if len(page) < depth or usable >= needed or len(hits) == known:
+        if len(page) < depth or usable >= needed or not fresh:
             return best_first(hits.values())
         crowding = [key.id for key, count in counts.items() if count >= per_document]
+
+
+def _held_below(later: list[Hit], earlier: Iterable[Hit]) -> list[Hit]:
+    """A word gets rarer once documents full of it are passed over, so BM25 may score worse hits higher."""
+    floor = min((hit.score for hit in earlier), default=0.0)
+    top = max((hit.score for hit in later), default=0.0)
+    if not 0 < floor < top:
+        return later
+    return [Hit(hit.chunk, hit.score * floor / top * _JUST_BELOW) for hit in later]
 
 
 def fuse(dense: Sequence[Hit], keyword: Sequence[Hit], dense_weight: float) -> list[Hit]:
@@ -44,6 +58,9 @@ def fuse(dense: Sequence[Hit], keyword: Sequence[Hit], dense_weight: float) -> l
     scores: dict[str, float] = {}
     # BM25 has a true zero, no shared word. Cosines crowd into a band whose place depends on the model.
     floor = min((hit.score for hit in dense), default=0.0)
+    if 0 < len(dense) < FUSION_DEPTH:
+        # Among a few chunks, a hair's difference would be stretched to the whole scale and outvote an exact word.
+        floor = min(floor, max(hit.score for hit in dense) - _LEAST_COSINE_SPAN)
     for hits, zero, weight in ((dense, floor, dense_weight), (keyword, 0.0, 1 - dense_weight)):
         span = max((hit.score for hit in hits), default=zero) - zero
         for hit in hits if weight else ():

@@ -10,15 +10,13 @@ from rag_ingest_dagster.domain.search import SearchFilter
 from rag_ingest_dagster.domain.visibility import clean_visibility
 from rag_ingest_dagster.embedding.protocol import Embedder, Vectors
 from rag_ingest_dagster.retrieval.matches import Match, telling_stems, to_match
-from rag_ingest_dagster.retrieval.ranking import Fetch, capped, fuse, gather
+from rag_ingest_dagster.retrieval.ranking import FUSION_DEPTH, Fetch, capped, fuse, gather
 from rag_ingest_dagster.settings import Settings
 from rag_ingest_dagster.stores.graph.protocol import GraphStore
 from rag_ingest_dagster.stores.vectors.protocol import Hit, VectorStore
 
 MODES = ("hybrid", "dense", "keyword")
 
-# Scores are scaled over this many hits of each search, so that a small `top_k` does not change the ranking.
-_FUSION_DEPTH = 100
 _GRAPH_SEEDS = 3
 _GRAPH_NEIGHBOURS = 50
 _PLACES_PER_GRAPH_MATCH = 3
@@ -36,7 +34,7 @@ def search(
     mode: str = "hybrid",
     graph: GraphStore | None = None,
 ) -> list[Match]:
-    """At most `top_k` matches, best first. With `graph`, up to a third of them, the last, are from related documents."""
+    """At most `top_k` matches, best first. With `graph`, the last third may come from related documents."""
     _check_request(query, top_k, mode, settings)
     _check_filter(where, settings)
     if (mode != "keyword" or graph is not None) and embedder.info.identity != generation.model.identity:
@@ -68,7 +66,7 @@ class _Searcher:
             return self.vectors.search_keyword(self.generation, self.query, where, limit, without)
 
         def best(fetch: Fetch) -> list[Hit]:
-            depth = max(2 * top_k, _FUSION_DEPTH if self.mode == "hybrid" else 0)
+            depth = max(2 * top_k, FUSION_DEPTH if self.mode == "hybrid" else 0)
             return gather(fetch, depth=depth, needed=top_k, per_document=per_document)
 
         if self.mode == "hybrid":
@@ -87,7 +85,8 @@ def _expand(
 ) -> tuple[list[Hit], list[Hit]]:
     """The direct hits that keep their places, and after them the best chunk of each of some related documents."""
     safe = hits[: top_k - top_k // _PLACES_PER_GRAPH_MATCH]
-    if len(safe) == top_k:
+    places = min(top_k - len(safe), max(top_k // _PLACES_PER_GRAPH_MATCH, 1))
+    if not places:
         return hits, []
     shown = list(dict.fromkeys(hit.chunk.key for hit in safe))
     neighbours = graph.related(shown[:_GRAPH_SEEDS], where.visibilities, _GRAPH_NEIGHBOURS + len(shown))
@@ -98,16 +97,11 @@ def _expand(
         return hits, []
     # The graph only proposes: Milvus applies the whole filter again. A neighbour need share no word with the query.
     by_meaning = replace(searcher, mode="dense") if searcher.mode == "keyword" else searcher
-    related = by_meaning.rank(
-        replace(where, document_ids=tuple(sorted(ids))), max(top_k // _PLACES_PER_GRAPH_MATCH, 1), 1
-    )
+    related = by_meaning.rank(replace(where, document_ids=tuple(sorted(ids))), places, per_document=1)
     taken = {hit.chunk.key for hit in related}
     direct = [hit for hit in hits if hit.chunk.key not in taken][: top_k - len(related)]
     # Scores from a search among neighbours have a scale of their own, and must not seem to beat a direct hit.
-    ceiling = direct[-1].score
-    return direct, [
-        Hit(hit.chunk, ceiling - abs(ceiling) * place / (place + 1)) for place, hit in enumerate(related, 1)
-    ]
+    return direct, [Hit(hit.chunk, min(hit.score, direct[-1].score)) for hit in related]
 
 
 def _check_request(query: str, top_k: int, mode: str, settings: Settings) -> None:
