@@ -62,6 +62,8 @@ def load_model(model: str) -> Any:
 
         # Weights that a checkpoint lacks are drawn at random, and they count towards the identity.
         torch.manual_seed(0)
+        # Only a few short texts run here, and on a busy machine torch's threads spend far longer waiting on each other.
+        torch.set_num_threads(1)
         return SentenceTransformer(model, device="cpu").eval()
 
 
