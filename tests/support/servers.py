@@ -209,6 +209,8 @@ class Neo4jServer(Server):
     """The community edition, which has one database: tests keep apart by installation id."""
 
     user = "neo4j"
+    # An orderly shutdown takes ten seconds, and the server recovers from its log.
+    stop_signal = signal.SIGKILL
 
     def __init__(self):
         java, jars = _installed("java", "/opt/homebrew/opt/openjdk@17/bin"), _downloaded("neo4j/lib")

@@ -32,8 +32,10 @@ from rag_ingest_dagster.stores.graph.transaction import Transaction
 LOCK_SECONDS = 120
 # Ladybug's defaults are most of the machine's memory, every core, and 8 TiB of address space.
 LIMITS: dict[str, Any] = {"buffer_pool_size": 512 << 20, "max_num_threads": 1, "max_db_size": 1 << 38}
-# Following edges from a list of keys scans the whole relation, which pays only when the list is longer than this.
-FEW_KEYS = 32
+# A checkpoint costs more in a large graph, so small writes stay in the log up to this size. Each opening replays it.
+LOG_BYTES = 32 << 10
+# Following edges from a list of keys scans the whole table. A query for one key costs the scan of this many rows.
+ROWS_PER_LOOKUP = 300
 
 
 class LadybugGraph(TransactionalGraph):
@@ -57,13 +59,12 @@ class LadybugGraph(TransactionalGraph):
             return result
 
     def _scan(self, *, documents_only: bool, team_id: str | None = None) -> Iterator[list[Any]]:
-        for label in KINDS if documents_only else ID_PROPERTIES:
-            after = None
-            while page := self._transact(partial(_Transaction.page, label=label, team_id=team_id, after=after)):
-                yield page
-                if len(page) < PAGE_SIZE:
-                    break
-                after = page[-1].key
+        labels, after = sorted(KINDS if documents_only else ID_PROPERTIES), None
+        while page := self._transact(partial(_Transaction.page, labels=labels, team_id=team_id, after=after)):
+            yield page
+            if len(page) < PAGE_SIZE:
+                break
+            after = page[-1]
 
     @contextmanager
     def _open(self, path: Path) -> Iterator["_Transaction"]:
@@ -73,9 +74,12 @@ class LadybugGraph(TransactionalGraph):
             with (
                 FileLock(f"{path}.lock").acquire(timeout=LOCK_SECONDS, poll_interval=0.01),
                 # A writer that is killed leaves half a record at the end of the log, which was never committed.
-                closing(ladybug.Database(path, throw_on_wal_replay_failure=False, **LIMITS)) as database,
+                closing(
+                    ladybug.Database(path, throw_on_wal_replay_failure=False, checkpoint_threshold=LOG_BYTES, **LIMITS)
+                ) as database,
                 closing(ladybug.Connection(database)) as connection,
             ):
+                connection.execute("CALL force_checkpoint_on_close=false")
                 yield _Transaction(connection, self._installation_id)
         except Timeout:
             raise TransientError(f"Another process has kept the graph at {path} for {LOCK_SECONDS} s.") from None
@@ -131,12 +135,19 @@ class _Transaction(Transaction):
         self.run(f"CREATE (:RagInstallation {{id: $id, format: {FORMAT}}})", id=self._installation_id)
         self.run("COMMIT")
 
-    def page(self, label: Label, team_id: str | None, after: str | None) -> list[Address]:
-        conditions = {"after": "n.rag_key > $after", "team": "n.team_id = $team"}
-        given = {name: value for name, value in {"after": after, "team": team_id}.items() if value is not None}
-        where = " AND ".join(conditions[name] for name in given) or "true"
-        query = f"MATCH (n:`{label}`) WHERE {where} RETURN n.rag_key ORDER BY n.rag_key LIMIT {PAGE_SIZE}"
-        return [Address(label, key) for (key,) in self.run(query, **given)]
+    def page(self, labels: Sequence[Label], team_id: str | None, after: Address | None) -> list[Address]:
+        """The next addresses in their order, given sorted labels."""
+        found: list[Address] = []
+        for label in labels:
+            if len(found) == PAGE_SIZE or (after and label < after.label):
+                continue
+            conditions = {"after": "n.rag_key > $after", "team": "n.team_id = $team"}
+            values = {"after": after.key if after and label == after.label else None, "team": team_id}
+            given = {name: value for name, value in values.items() if value is not None}
+            where = " AND ".join(conditions[name] for name in given) or "true"
+            query = f"MATCH (n:`{label}`) WHERE {where} RETURN n.rag_key ORDER BY n.rag_key LIMIT "
+            found += [Address(label, key) for (key,) in self.run(query + str(PAGE_SIZE - len(found)), **given)]
+        return found
 
     def _node(self, label: Label, row: list[Any]) -> StoredNode:
         properties = {name: value for name, value in zip(property_names(label), row, strict=True) if value is not None}
@@ -154,22 +165,21 @@ class _Transaction(Transaction):
             for row in self.run(query.format(label, _columns(label)), keys=keys)
         ]
 
-    def _from_each(self, label: Label, keys: list[str], rest: str) -> list[Any]:
-        if len(keys) > FEW_KEYS:
-            return self.run(f"UNWIND $keys AS key MATCH (n:`{label}` {{rag_key: key}}){rest}", keys=keys)
-        return [row for key in keys for row in self.run(f"MATCH (n:`{label}` {{rag_key: $key}}){rest}", key=key)]
+    def _links(self, label: Label, keys: list[str]) -> Iterator[Link]:
+        ((size,),) = self.run(f"MATCH (n:`{label}`) RETURN count(*)")
+        for relation, far_labels in NEIGHBOURS.items():
+            for far_label in far_labels:
+                rest = f"{edge_pattern(relation)}(m:`{far_label}`) RETURN n.rag_key, m.rag_key"
+                if len(keys) * ROWS_PER_LOOKUP > size:
+                    rows = self.run(f"UNWIND $keys AS key MATCH (n:`{label}` {{rag_key: key}}){rest}", keys=keys)
+                else:
+                    query = f"MATCH (n:`{label}` {{rag_key: $key}}){rest}"
+                    rows = [row for key in keys for row in self.run(query, key=key)]
+                yield from (Link(Address(label, near), relation, Address(far_label, far)) for near, far in rows)
 
     def owned_edges(self, owners: Sequence[StoredNode]) -> list[StoredEdge]:
         nodes = {owner.handle: owner for owner in owners if owner.label in KINDS}
-        links = [
-            Link(Address(label, near), relation, Address(far_label, far))
-            for label, keys in _by_label(nodes).items()
-            for relation, far_labels in NEIGHBOURS.items()
-            for far_label in far_labels
-            for near, far in self._from_each(
-                label, keys, f"{edge_pattern(relation)}(m:`{far_label}`) RETURN n.rag_key, m.rag_key"
-            )
-        ]
+        links = [link for label, keys in _by_label(nodes).items() for link in self._links(label, keys)]
         nodes |= self.find({link.neighbour for link in links} - nodes.keys())
         return [StoredEdge(nodes[owner], relation, nodes[neighbour]) for owner, relation, neighbour in links]
 
@@ -204,17 +214,10 @@ class _Transaction(Transaction):
         ]
         return self.load(found[:limit])
 
-    def _copy(self, table: str, rows: Sequence[Sequence[str | None]], options: str = "") -> None:
-        """COPY costs the same at any table size, where MERGE scans the table for each batch."""
-        import pyarrow as pa
-
-        columns = {f"c{place}": pa.array(column, pa.string()) for place, column in enumerate(zip(*rows, strict=True))}
-        self.run(f"COPY `{table}` FROM $rows {options}", rows=pa.table(columns))
-
     def create(self, nodes: Mapping[Address, dict[str, str]]) -> dict[Address, Any]:
-        for label, keys in _by_label(nodes).items():
-            names = property_names(label)
-            self._copy(label, [[nodes[Address(label, key)].get(name) for name in names] for key in keys])
+        # MERGE scans the table, and COPY bypasses the log, so a kill would lose its rows and keep the other changes.
+        for (label, _), properties in nodes.items():
+            self.run(f"CREATE (:`{label}` {{{', '.join(f'{name}: ${name}' for name in properties)}}})", **properties)
         return {address: address for address in nodes}
 
     def replace(self, nodes: Sequence[tuple[Any, Address, dict[str, str]]]) -> None:
@@ -226,10 +229,13 @@ class _Transaction(Transaction):
     def link(self, links: Collection[Link]) -> None:
         tables = defaultdict(list)
         for owner, relation, neighbour in links:
-            source, target = (owner, neighbour) if relation in OUTGOING else (neighbour, owner)
-            tables[relation, source.label, target.label].append((source.key, target.key))
-        for (relation, source_label, target_label), rows in tables.items():
-            self._copy(relation, rows, f"(from='{source_label}', to='{target_label}')")
+            tables[owner.label, relation, neighbour.label].append([owner.key, neighbour.key])
+        for (label, relation, far_label), rows in tables.items():
+            self.run(
+                f"UNWIND $rows AS row WITH row[1] AS near, row[2] AS far MATCH (n:`{label}` {{rag_key: near}}) "
+                f"WITH n, far MATCH (m:`{far_label}` {{rag_key: far}}) CREATE (n){edge_pattern(relation)}(m)",
+                rows=rows,
+            )
 
     def unlink(self, links: Collection[Link]) -> None:
         for owner, relation, neighbour in links:
