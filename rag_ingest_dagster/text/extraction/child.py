@@ -4,8 +4,10 @@ import dataclasses
 import os
 import pickle
 import re
+import shutil
 import signal
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from multiprocessing.connection import Connection
@@ -25,11 +27,12 @@ _WATCH_SECONDS = 0.1
 _UNPRINTABLE = re.compile("\x1b\\[[0-9;]*[mK]|[\x00-\x08\x0e-\x1f\x7f\xad\ud800-\udfff\ufeff\ufffe\uffff]")
 
 
-def supervise(connection: Connection, parent: int, inherited: Read | None = None) -> NoReturn:
+def supervise(connection: Connection, parent: int, scratch: str, inherited: Read | None = None) -> NoReturn:
     """Forks the worker and watches. A thread could not: a reader stuck in native code may hold the interpreter."""
     os.setsid()
     group = os.getpid()
     try:
+        tempfile.tempdir = scratch
         worker = os.fork()
         if worker == 0:
             _serve(connection, inherited)
@@ -38,6 +41,7 @@ def supervise(connection: Connection, parent: int, inherited: Read | None = None
             while os.getppid() == parent and os.waitpid(worker, os.WNOHANG) == (0, 0):
                 time.sleep(_WATCH_SECONDS)
     finally:
+        shutil.rmtree(scratch, ignore_errors=True)
         os.killpg(group, signal.SIGKILL)
         os._exit(1)
 
@@ -95,4 +99,4 @@ def _cleaned(extraction: Extraction) -> Extraction:
 
 
 if __name__ == "__main__":
-    supervise(Connection(int(sys.argv[1])), int(sys.argv[2]))
+    supervise(Connection(int(sys.argv[1])), int(sys.argv[2]), sys.argv[3])

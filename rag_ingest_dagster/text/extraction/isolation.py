@@ -53,11 +53,10 @@ class _Child:
             **os.environ,
             **TELEMETRY_OFF,
             "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
-            "TMPDIR": self._scratch,
             "OPENBLAS_NUM_THREADS": "1",
         }
         return psutil.Popen(
-            [sys.executable, "-P", "-m", child.__name__, str(theirs.fileno()), str(os.getpid())],
+            [sys.executable, "-P", "-m", child.__name__, str(theirs.fileno()), str(os.getpid()), self._scratch],
             pass_fds=[theirs.fileno()],
             env=environment,
             stdin=subprocess.DEVNULL,
@@ -72,7 +71,7 @@ class _Child:
                 self.connection.close()
                 # An event loop's handlers and wake-up socket belong to the parent.
                 signal.set_wakeup_fd(-1)
-                child.supervise(theirs, parent, reader)
+                child.supervise(theirs, parent, self._scratch, reader)
             finally:
                 os._exit(1)
         return psutil.Process(pid)

@@ -180,7 +180,8 @@ def test_odt(extract):
 
 def test_ods_and_odp(extract, texts):
     assert texts("a", opendocument("spreadsheet", ODF_TABLE)) == ["Stock", "a | b\nc | d"]
-    slides = '<draw:page/><draw:page><draw:frame presentation:class="title"><text:p>Harvest</text:p></draw:frame></draw:page>'
+    title = '<draw:frame presentation:class="title"><text:p>Harvest</text:p></draw:frame>'
+    slides = f"<draw:page/><draw:page>{title}</draw:page>"
     assert extract("a", opendocument("presentation", slides)).blocks == (Block("Harvest", "heading", 1, 2),)
 
 

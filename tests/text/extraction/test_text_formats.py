@@ -102,7 +102,8 @@ def test_html_with_a_true_or_stale_charset(texts, declared, actual, text):
 
 def test_xml_records_prose_and_entities(texts, tmp_path):
     (tmp_path / "private").write_text("private words")
-    content = f"""<!DOCTYPE farm [<!ENTITY who "the co-op"><!ENTITY outside SYSTEM "{(tmp_path / "private").as_uri()}">]>
+    address = (tmp_path / "private").as_uri()
+    content = f"""<!DOCTYPE farm [<!ENTITY who "the co-op"><!ENTITY outside SYSTEM "{address}">]>
     <farm><tree id="7"><kind>Pear</kind><owner>&who;&outside;</owner></tree><p>Keep <b>co</b>ol.</p></farm>"""
     assert texts("a.xml", content) == ["id: 7\nkind: Pear\nowner: the co-op", "Keep cool."]
 

@@ -2,7 +2,6 @@
 
 import collections
 import csv
-import io
 import itertools
 import re
 from collections.abc import Iterator
@@ -16,6 +15,7 @@ from rag_ingest_dagster.text.extraction.readers.tables import table_blocks
 # The comma loses a tie, since it also stands inside numbers and names.
 _SEPARATORS = "\t;,|"
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\1*\n', re.IGNORECASE)
+_LINE = re.compile(r".*\n|.+")
 _SAMPLE_CHARS = 200_000
 
 
@@ -30,7 +30,7 @@ def read(path: Path, job: Job) -> Extraction:
 
 
 def _rows(text: str, separator: str) -> Iterator[list[str]]:
-    return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    return csv.reader((line[0] for line in _LINE.finditer(text)), delimiter=separator, skipinitialspace=True)
 
 
 def _regularity(sample: str, separator: str) -> float:

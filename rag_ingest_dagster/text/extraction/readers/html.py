@@ -58,7 +58,7 @@ def _drop_furniture(root: Node) -> None:
     # Where a page marks its content, a header or footer outside of that belongs to the site.
     site_wide = "//*[self::header or self::footer or self::aside][not(ancestor::main | ancestor::article | .//h1)]"
     furniture = root.xpath(site_wide) if root.find(".//main") is not None else []
-    furniture += filter(_is_furniture, root.xpath("body//*[@role or @hidden or @style or @class or @id]"))
+    furniture.extend(filter(_is_furniture, root.xpath("body//*[@role or @hidden or @style or @class or @id]")))
     for element in dict.fromkeys(furniture):
         element.drop_tree()
 

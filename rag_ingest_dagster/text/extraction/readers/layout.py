@@ -198,7 +198,7 @@ def _paragraphs(lines: list[Span], usual_height: float, page: int) -> Iterator[B
 def _unwrapped(lines: list[Span]) -> str:
     """Keeps a line break only where the next word would have fitted, as in an address or a form."""
     margin = max(line.right for line in lines)
-    parts = []
+    parts: list[str] = []
     for line, below in itertools.pairwise(lines):
         next_word = (len(below.text.partition(" ")[0]) + 3) * below.height * 0.6
         parts += line.text, "" if line.text.endswith(SOFT_HYPHEN) else "\n" if line.right + next_word < margin else " "

@@ -41,7 +41,7 @@ def _part(part: Part, job: Job) -> Iterator[Block]:
         yield from _message(part.get_content(), job)
     elif kind == "multipart/alternative":
         # The last is the richest; the first is often just "view this in a browser".
-        versions = sorted(list(part.iter_parts())[::-1], key=lambda one: one.get_content_type() == "text/calendar")
+        versions = reversed(list(part.iter_parts()))
         readings = (list(_part(version, job)) for version in versions)
         yield from next((blocks for blocks in readings if any(block.text.strip() for block in blocks)), [])
     elif part.is_multipart():

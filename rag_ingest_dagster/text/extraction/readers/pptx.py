@@ -29,7 +29,7 @@ def read(path: Path, job: Job) -> Extraction:
         job.check_pages(len(office_part(archive, "ppt/presentation.xml").findall("{*}sldIdLst/{*}sldId")))
         package = edited_office_package(archive, _edit)
         title = stated_title(archive, "docProps/core.xml")
-    by_slide = collections.defaultdict(list)
+    by_slide: dict[int, list[Block]] = collections.defaultdict(list)
     for element in partition("pptx", file=package, include_page_breaks=False):
         page = element.metadata.page_number
         # A deeper "title" is a guess from a line's shortness.
