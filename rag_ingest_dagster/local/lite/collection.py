@@ -58,7 +58,7 @@ class ColumnarCollection(Collection):
             places.sort(key=lambda place: place[0].segment.pks[place[1]])
         return self._rows(places[offset:end], output_fields, "query")
 
-    def search(  # type: ignore[override]
+    def search(
         self, query_vectors: list[Any], top_k: int = 10, metric_type: str | None = None, **options: Any
     ) -> list[list[Row]]:
         field = self._resolve_anns_field(options.get("anns_field"))

@@ -21,7 +21,7 @@ _MAX_MESSAGE_BYTES = 256 * 1024 * 1024
 
 def serve(folder: Path, address: str) -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    milvus_lite.db.Collection = ColumnarCollection  # type: ignore[misc]
+    milvus_lite.db.Collection = ColumnarCollection
     # Lite hashes every word of every row in Python, a byte at a time.
     milvus_lite.analyzer.protocol.term_to_id = lru_cache(maxsize=200_000)(milvus_lite.analyzer.protocol.term_to_id)
     stopping = threading.Event()
@@ -36,6 +36,8 @@ def serve(folder: Path, address: str) -> None:
             ("grpc.max_send_message_length", _MAX_MESSAGE_BYTES),
             # Otherwise another home's server could share the port, and get half of the requests.
             ("grpc.so_reuseport", 0),
+            # pymilvus pings every 10 s, for which gRPC would cut off an idle client or a long request.
+            ("grpc.http2.max_ping_strikes", 0),
         ],
     )
     add_MilvusServiceServicer_to_server(MilvusServicer(database), server)

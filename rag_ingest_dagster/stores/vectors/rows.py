@@ -88,7 +88,7 @@ def _size(name: str, value: str | None, limit: int) -> int:
 
 def to_chunk(row: Mapping[str, Any]) -> IngestChunk:
     """Reads any row that fits the schema: the audit has to name those that others wrote."""
-    values = {name: row.get(name) for name in CHUNK_COLUMNS}
+    values: Row = {name: row.get(name) for name in CHUNK_COLUMNS}
     readable: Row = {
         "kind": row["kind"] if row["kind"] in get_args(Kind) else "doc",
         "created_at": _EPOCH + min(max(row["created_at"], _EARLIEST), _LATEST) * _MICROSECOND,

@@ -1,10 +1,11 @@
-"""What the store writes and finds, both as on Lite and as on a server."""
+"""What the store writes and finds, on the embedded Lite, on Lite as it ships, and as on a server."""
 
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta, timezone
 
 import numpy as np
 import pytest
+from milvus_lite.adapter.grpc.server import start_server_in_thread
 from pymilvus import MilvusClient, MilvusException
 
 from rag_ingest_dagster.domain.errors import SetupError, TerminalError
@@ -37,9 +38,19 @@ AWKWARD = [
 ]
 
 
-@pytest.fixture(params=[StrictMilvusClient, ServerLikeClient], ids=["lite", "server"])
-def index(request, milvus_uri):
-    index = MilvusIndex(lambda: milvus_uri, request.param)
+@pytest.fixture(scope="module")
+def stock_uri(tmp_path_factory):
+    """Lite as it ships, as a user may run it."""
+    server, database, port = start_server_in_thread(str(tmp_path_factory.mktemp("stock")), max_workers=1)
+    yield f"http://127.0.0.1:{port}"
+    server.stop(grace=None).wait()
+    database.close()
+
+
+@pytest.fixture(params=["embedded", "stock", "server"])
+def index(request):
+    uri = request.getfixturevalue("stock_uri" if request.param == "stock" else "milvus_uri")
+    index = MilvusIndex(lambda: uri, ServerLikeClient if request.param == "server" else StrictMilvusClient)
     assert index.store.prepare(index.generation)
     yield index
     index.store.close()
@@ -94,7 +105,8 @@ def test_an_upsert_replaces_the_whole_row_and_the_last_of_a_batch_wins(index):
     assert index.store.search_keyword(index.generation, "plum old quince", ORCHARD, 5) == []
 
 
-def test_a_confidential_chunk_keeps_no_words_in_any_column(index, milvus_uri):
+def test_a_confidential_chunk_keeps_no_words_in_any_column(milvus_index, milvus_uri):
+    index = milvus_index
     words = {"title": "marker", "section": "marker", "url": "marker", "tags": ["marker"]}
     index.write(make_chunk("d", "marker", **words))
     index.write(make_chunk("d", "marker", visibility="confidential", **words))

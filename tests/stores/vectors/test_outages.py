@@ -6,10 +6,15 @@ import pytest
 
 from rag_ingest_dagster.domain.errors import SetupError, TransientError
 from rag_ingest_dagster.domain.search import SearchFilter
-from rag_ingest_dagster.local.processes import recorded
+from rag_ingest_dagster.local.processes import recorded, wait_for_release
 from rag_ingest_dagster.local.servers import ensure_milvus, stop_servers
 from rag_ingest_dagster.stores.vectors.milvus import MilvusStore
 from tests.support.milvus import MilvusIndex, make_chunk
+
+
+def kill_milvus(settings):
+    os.kill(recorded(settings, "milvus").pid, signal.SIGKILL)
+    wait_for_release(settings, "milvus")
 
 
 # Shorter than a call's deadline, which a client that kept retrying the dead address would wait out.
@@ -28,7 +33,7 @@ def test_the_store_fails_while_the_server_is_away_and_then_works_again(settings,
         index.write(gone)
         index.store.upsert(index.generation, [kept], index.embedder.embed_queries(["pear"]))
         index.store.delete(index.generation, [gone.chunk_id])
-        os.kill(recorded(settings, "milvus").pid, signal.SIGKILL)
+        kill_milvus(settings)
         for call in (search, index.store.ping, lambda: index.write(kept)):
             with pytest.raises(TransientError) as failure:
                 call()
@@ -39,7 +44,7 @@ def test_the_store_fails_while_the_server_is_away_and_then_works_again(settings,
         assert search() == [kept]
         assert ensure_milvus(settings) == uri
 
-        os.kill(recorded(settings, "milvus").pid, signal.SIGKILL)
+        kill_milvus(settings)
         with ThreadPoolExecutor(4) as threads:
             assert list(threads.map(search, range(8))) == [[kept]] * 8
     finally:
