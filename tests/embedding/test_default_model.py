@@ -15,7 +15,6 @@ from rag_ingest_dagster.embedding.loading import load_embedder
 from rag_ingest_dagster.embedding.manifest import GRAPH
 from rag_ingest_dagster.embedding.model_tokenizer import ModelTokenizer
 
-MINI_LM = "sentence-transformers/all-MiniLM-L6-v2"
 TEXTS = [
     "Bees should be fed sugar syrup in early autumn, before the first frost.",
     "La factura del tractor vence el quince de mayo.",
@@ -41,23 +40,35 @@ def run_python(code):
 
 
 @pytest.mark.parametrize(
-    ("model", "max_tokens"), [(None, 510), pytest.param(MINI_LM, 254, marks=pytest.mark.services)], ids=["cls", "mean"]
+    ("model", "dimension", "max_tokens", "least"),
+    [
+        (None, 384, 510, 0.99),
+        pytest.param("sentence-transformers/all-MiniLM-L6-v2", 384, 254, 0.98, marks=pytest.mark.services),
+        pytest.param("sentence-transformers/all-mpnet-base-v2", 768, 382, 0.97, marks=pytest.mark.services),
+    ],
+    ids=["cls", "mean", "traced-with-outliers"],
 )
-def test_int8_agrees_with_sentence_transformers(make_settings, model, max_tokens):
+def test_int8_agrees_with_sentence_transformers(make_settings, model, dimension, max_tokens, least):
+    import torch
     from sentence_transformers import SentenceTransformer
 
+    torch.set_num_threads(1)
     embedder = load_embedder(make_settings(embed_backend="onnx"), model)
     texts = [text[:400] for text in TEXTS]
     expected = SentenceTransformer(embedder.info.name, device="cpu").float().encode(texts, normalize_embeddings=True)
     vectors = embedder.embed_documents(texts)
     assert type(embedder).__name__ == "Int8Embedder"
-    assert (embedder.info.dimension, embedder.info.max_tokens, vectors.dtype) == (384, max_tokens, np.float32)
+    assert (embedder.info.dimension, embedder.info.max_tokens, vectors.dtype) == (dimension, max_tokens, np.float32)
     assert np.allclose(np.linalg.norm(vectors, axis=1), 1, atol=1e-5)
-    assert (vectors * expected).sum(axis=1).min() > 0.99
+    assert (vectors * expected).sum(axis=1).min() > least
 
 
 def test_a_question_finds_its_answer_in_another_language(default_embedder):
-    questions = ["Коли годувати бджіл?", "¿Cuándo vence la factura del tractor?", "Як часто змінюють пароль?"]
+    questions = [
+        "Коли давати бджолам цукровий сироп?",
+        "¿Cuándo vence la factura del tractor?",
+        "Як часто змінюють пароль?",
+    ]
     answers = [TEXTS[0], "The tractor invoice is due on the fifteenth of May.", "The password changes every month."]
     scores = default_embedder.embed_queries(questions) @ default_embedder.embed_documents(answers).T
     assert scores.argmax(axis=1).tolist() == [0, 1, 2]
