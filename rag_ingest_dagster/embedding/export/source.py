@@ -13,6 +13,7 @@ from rag_ingest_dagster.embedding.model_tokenizer import ModelTokenizer, save_to
 
 # Stands for the limit of a model that has none, such as a table of static word vectors.
 _LONGEST_SEQUENCE = 131_072
+_HUB_TIMEOUT_SECONDS = 30
 
 
 @contextmanager
@@ -42,12 +43,25 @@ def _hub_is_away(error: BaseException | None) -> bool:
     return bool(kinds & {"TransportError", "ConnectionError", "TimeoutError", "LocalEntryNotFoundError"})
 
 
+def _is_offline(model: str) -> bool:
+    """Asks once. Left to themselves, the libraries retry for each of a model's files, which takes many minutes."""
+    if Path(model).is_dir():
+        return True
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url
+
+    try:
+        get_hf_file_metadata(hf_hub_url(model, "config.json"), timeout=_HUB_TIMEOUT_SECONDS)
+    except Exception as error:
+        return _hub_is_away(error)
+    return False
+
+
 def _fetch(model: str, file: str) -> Path:
     if Path(model).is_dir():
         return Path(model) / file
     from huggingface_hub import hf_hub_download
 
-    return Path(hf_hub_download(model, file))
+    return Path(hf_hub_download(model, file, local_files_only=_is_offline(model)))
 
 
 def copy_tokenizer(model: str, folder: Path) -> None:
@@ -64,7 +78,7 @@ def load_model(model: str) -> Any:
         torch.manual_seed(0)
         # Only a few short texts run here, and on a busy machine torch's threads spend far longer waiting on each other.
         torch.set_num_threads(1)
-        return SentenceTransformer(model, device="cpu").eval()
+        return SentenceTransformer(model, device="cpu", local_files_only=_is_offline(model)).eval()
 
 
 def describe(model: Any, folder: Path) -> Manifest:
