@@ -73,10 +73,7 @@ class LadybugGraph(TransactionalGraph):
             # A lock object for each use has a descriptor of its own, so it also shuts out our other threads.
             with (
                 FileLock(f"{path}.lock").acquire(timeout=LOCK_SECONDS, poll_interval=0.01),
-                # A writer that is killed leaves half a record at the end of the log, which was never committed.
-                closing(
-                    ladybug.Database(path, throw_on_wal_replay_failure=False, checkpoint_threshold=LOG_BYTES, **LIMITS)
-                ) as database,
+                closing(_open_database(path)) as database,
                 closing(ladybug.Connection(database)) as connection,
             ):
                 connection.execute("CALL force_checkpoint_on_close=false")
@@ -88,6 +85,15 @@ class LadybugGraph(TransactionalGraph):
                 f"The graph at {path} cannot be used. Check that the disk has room and that no other program has the "
                 "file open. If it is damaged, move it away and run `rag-ingest audit --repair`."
             ) from error
+
+
+def _open_database(path: Path) -> ladybug.Database:
+    if not path.exists():
+        # Ladybug refuses to start a new file beside the logs of one that was lost.
+        for suffix in ("wal", "wal.checkpoint", "shadow"):
+            Path(f"{path}.{suffix}").unlink(missing_ok=True)
+    # A writer that is killed leaves half a record at the end of the log, which was never committed.
+    return ladybug.Database(path, throw_on_wal_replay_failure=False, checkpoint_threshold=LOG_BYTES, **LIMITS)
 
 
 def _columns(label: Label) -> str:

@@ -77,3 +77,14 @@ def test_a_damaged_file_is_kept_and_the_error_says_how_to_rebuild(tmp_path):
     with pytest.raises(TransientError, match="audit --repair"):
         LadybugGraph(tmp_path / "graph", "installation").ping()
     assert (tmp_path / "graph").read_bytes() == b"not a database" * 1000
+
+
+def test_a_lost_file_is_started_afresh_whatever_its_log_held(tmp_path):
+    graph = LadybugGraph(tmp_path / "graph", "installation")
+    for number in range(2):
+        graph.write(*round_of_writes(number))
+    graph.write([subgraph("logged")])
+    assert (tmp_path / "graph.wal").stat().st_size > 0
+    (tmp_path / "graph").unlink()
+    graph.write([subgraph("m")])
+    assert_holds(graph, [subgraph("m")])
