@@ -45,6 +45,7 @@ class Settings(BaseSettings):
     cache_dir: Path = Field(default_factory=_user_cache)
     plugin: str | None = None
     log_level: Literal["debug", "info", "warning", "error"] = "info"
+    log_to: Literal["file", "stderr"] = "file"
 
     nats_url: SecretStr | None = None
     nats_streams: Names = []
@@ -100,7 +101,7 @@ class Settings(BaseSettings):
     profile_sample_chars: PositiveInt = 12_000
     profile_timeout_seconds: PositiveFloat = 180
 
-    search_dense_weight: float = Field(0.7, ge=0, le=1)
+    search_dense_weight: float = Field(0.6, ge=0, le=1)
     search_chunks_per_document: PositiveInt = 3
 
     max_event_bytes: PositiveInt = 8 * MIB
@@ -133,13 +134,18 @@ class Settings(BaseSettings):
     api_port: Port | None = None
     dagster_port: Port | None = None
     dagster_url: str | None = None
+    dagster_home: Path | None = None
+
+    @property
+    def log_file(self) -> Path | None:
+        return self.home / "logs" / "rag-ingest.jsonl" if self.log_to == "file" else None
 
     @field_validator("home", "cache_dir")
     @classmethod
     def _absolute(cls, path: Path) -> Path:
         return path.expanduser().resolve()
 
-    @field_validator("log_level", "embed_backend", mode="before")
+    @field_validator("log_level", "log_to", "embed_backend", mode="before")
     @classmethod
     def _any_case(cls, value: str) -> str:
         return value.strip().lower()

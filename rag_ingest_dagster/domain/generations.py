@@ -31,3 +31,12 @@ class Generation:
     chunk_tokens: int
     state: GenerationState = GenerationState.BUILDING
     note: str | None = None
+
+    @property
+    def text_tokens(self) -> int:
+        return text_tokens(self.model, self.chunk_tokens)
+
+
+def text_tokens(model: ModelInfo, chunk_tokens: int) -> int:
+    """A chunk's size counts the two tokens that a model puts around any text."""
+    return min(chunk_tokens - 2, model.max_tokens)

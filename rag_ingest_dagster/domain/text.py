@@ -1,11 +1,19 @@
 """Text on its way from a source to chunks."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
 Progress = Callable[[float], None]
 """Told the finished share of a long job, from 0 to 1."""
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def storable(text: str) -> str:
+    """PostgreSQL takes no NUL, and UTF-8 has no place for half an emoji, which a cut message often ends in."""
+    return _SURROGATE.sub("\ufffd", text).replace("\0", " ")
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,7 @@ def search(
     graph: GraphStore | None = None,
 ) -> list[Match]:
     """At most `top_k` matches, best first. With `graph`, the last third may come from related documents."""
-    _check_request(query, top_k, mode, settings)
+    check_request(query, top_k, mode, settings)
     _check_filter(where, settings)
     if (mode != "keyword" or graph is not None) and embedder.info.identity != generation.model.identity:
         raise SetupError(f"the index was built with {generation.model.name}, and cannot be searched with another model")
@@ -104,7 +104,7 @@ def _expand(
     return direct, [Hit(hit.chunk, min(hit.score, direct[-1].score)) for hit in related]
 
 
-def _check_request(query: str, top_k: int, mode: str, settings: Settings) -> None:
+def check_request(query: str, top_k: int, mode: str, settings: Settings) -> None:
     if _size("query", query) > settings.max_query_bytes:
         raise SetupError(f"query is longer than {settings.max_query_bytes} bytes (RAG_MAX_QUERY_BYTES)")
     if not query.strip():

@@ -1,0 +1,1 @@
+rag_ingest_dagster/orchestration/dagster.yaml

@@ -1,0 +1,200 @@
+"""Ingests an application's uploads from within that application's own process."""
+
+import asyncio
+import inspect
+import json
+import logging
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from rag_ingest_dagster.domain.documents import Status
+from rag_ingest_dagster.domain.errors import ResolveRequiredError, SetupError, TerminalError
+from rag_ingest_dagster.domain.ids import DEFAULT_TEAM, DocumentKey
+from rag_ingest_dagster.domain.media import Ingested, MediaRef, Skipped
+from rag_ingest_dagster.logs import log
+from rag_ingest_dagster.orchestration.instance import open_instance
+from rag_ingest_dagster.orchestration.runner import Runner
+from rag_ingest_dagster.pipeline.batch import leased
+from rag_ingest_dagster.pipeline.capture import Captured, originate
+from rag_ingest_dagster.pipeline.generations import live_generation
+from rag_ingest_dagster.pipeline.listing import describe_documents
+from rag_ingest_dagster.pipeline.parts import Parts, Resolver
+from rag_ingest_dagster.pipeline.services import Services
+from rag_ingest_dagster.pipeline.streams import publish_outcomes
+from rag_ingest_dagster.pipeline.uploads import delete_document
+from rag_ingest_dagster.settings import Settings, load_settings
+from rag_ingest_dagster.sources.event_types import upload_payload
+from rag_ingest_dagster.sources.fields import Fields, Limits
+from rag_ingest_dagster.sources.own_events import media_key, media_named
+
+if TYPE_CHECKING:
+    from dagster import DagsterInstance
+    from nats.aio.client import Client
+    from nats.aio.msg import Msg
+    from nats.aio.subscription import Subscription
+
+    from rag_ingest_dagster.stores.vectors.protocol import VectorStore
+    from rag_ingest_dagster.text.extraction.registry import Extractor
+
+T = TypeVar("T")
+
+_UPLOAD_SUBJECT = "upload.complete"
+_FILES_AT_ONCE = 4
+
+
+class MediaIngestion:
+    """Each call captures an event and materializes the assets for it, under a lease that keeps the sensors off."""
+
+    def __init__(
+        self,
+        *,
+        content_types: Sequence[str] | None = None,
+        max_bytes: int | None = None,
+        chunk: int | Callable[[str], Sequence[str]] | None = None,
+        extractor: "Extractor | None" = None,
+        embedder: Any = None,
+        store: "VectorStore | None" = None,
+        resolve: Resolver | None = None,
+        settings: Settings | None = None,
+    ) -> None:
+        parts = Parts(
+            content_types=content_types,
+            max_bytes=max_bytes,
+            chunk=chunk,
+            extractor=extractor,
+            embedder=embedder,
+            store=store,
+            resolve=resolve,
+        )
+        self._services = Services(settings or load_settings(), parts)
+        self._in_flight: set[asyncio.Future[Any]] = set()
+        self._turns = asyncio.Semaphore(_FILES_AT_ONCE)
+        self._changing = asyncio.Lock()
+        self._connection = AsyncExitStack()
+        self._listening: tuple[Client, Subscription] | None = None
+
+    @property
+    def subscribed(self) -> bool:
+        return self._listening is not None
+
+    async def ingest_media(self, ref: MediaRef, *, visibility: str | None = None) -> Ingested | Skipped:
+        """Raises `TerminalError`, with the reason, for a file that ends Failed."""
+        return await self._tracked(self._in_thread(lambda: self._ingest(ref, visibility)))
+
+    async def remove_media(self, id: str, tenant_ref: str | None = None) -> None:
+        """Without `tenant_ref` it is the default team's file, or else that of the one team that has this id."""
+        await self._tracked(self._in_thread(lambda: self._remove(str(id), tenant_ref)))
+
+    async def handle_upload_complete(self, payload: Any) -> Ingested | Skipped | None:
+        resolve = self._services.parts.resolve
+        if resolve is None or not isinstance(payload, Mapping):
+            return None
+        try:
+            upload = upload_payload(Fields(payload, Limits.of(self._services.settings)))
+        except TerminalError as error:
+            log("upload_ignored", logging.WARNING, reason=str(error))
+            return None
+        ref = resolve(upload)
+        ref = await ref if inspect.isawaitable(ref) else ref
+        visibility = upload.get("visibility")
+        return None if ref is None else await self.ingest_media(ref, visibility=visibility)
+
+    async def subscribe(self) -> None:
+        """Handles each `upload.complete` that is published from now until `unsubscribe()`."""
+        if self._services.parts.resolve is None:
+            raise ResolveRequiredError("subscribe() needs a `resolve` function that turns an upload into a MediaRef")
+        async with self._changing:
+            if not self._listening:
+                client = await self._connection.enter_async_context(self._services.nats.connect(lasting=True))
+                # A queue group, so that an application's several processes share the uploads.
+                group = self._services.settings.nats_durable
+                subscription = await client.subscribe(_UPLOAD_SUBJECT, queue=group, cb=self._on_message)
+                await client.flush()
+                self._listening = client, subscription
+
+    async def unsubscribe(self) -> None:
+        """Uploads that have already arrived are still handled; `settle()` waits for them."""
+        async with self._changing:
+            await self._take_delivery()
+            self._listening = None
+            await self._connection.aclose()
+
+    async def settle(self) -> None:
+        """Waits until nothing is being ingested or removed."""
+        await self._take_delivery()
+        while self._in_flight:
+            await asyncio.wait(self._in_flight)
+
+    async def close(self) -> None:
+        await self.unsubscribe()
+        await self.settle()
+        if instance := vars(self).pop("_instance", None):
+            instance.dispose()
+        self._services.close()
+
+    async def _take_delivery(self) -> None:
+        if self._listening and self._listening[0].is_connected:
+            client, subscription = self._listening
+            # Twice, since the library may send the ping ahead of what it has buffered.
+            await client.flush()
+            await client.flush()
+            while subscription.pending_msgs:
+                await asyncio.sleep(0.01)
+
+    async def _on_message(self, message: "Msg") -> None:
+        async def handle() -> None:
+            try:
+                await self.handle_upload_complete(json.loads(message.data))
+            except Exception as error:
+                log("upload_failed", logging.ERROR, error=error)
+
+        self._tracked(handle())
+
+    def _tracked(self, work: Awaitable[T]) -> "asyncio.Future[T]":
+        task = asyncio.ensure_future(work)
+        self._in_flight.add(task)
+        task.add_done_callback(self._in_flight.discard)
+        return task
+
+    async def _in_thread(self, work: Callable[[], T]) -> T:
+        async with self._turns:
+            return await asyncio.to_thread(work)
+
+    @cached_property
+    def _instance(self) -> "DagsterInstance":
+        return open_instance(self._services.settings)
+
+    def _run(self, capture: Callable[[str], Captured]) -> None:
+        services = self._services
+        live = live_generation(services)
+        if services.parts.embedder is not None and services.wanted_model != live.model.name:
+            raise SetupError(
+                f"this home's index was built with {live.model.name}; your embedder needs its own RAG_HOME"
+            )
+        with leased(services, "bridge") as lease:
+            captured = capture(lease.id)
+            if captured.dead_letters:
+                raise TerminalError(str(captured.dead_letters[0].reason))
+            Runner(services, self._instance).finish(lease.id, captured.subjects)
+        publish_outcomes(services)
+
+    def _ingest(self, ref: MediaRef, visibility: str | None) -> Ingested | Skipped:
+        self._run(lambda lease: originate(self._services, [media_named(ref, visibility=visibility)], lease))
+        records = self._services.ledger.documents.get([media_key(ref).id]).values()
+        for view in describe_documents(self._services, list(records)):
+            if view["status"] == Status.FAILED:
+                raise TerminalError(view["reason"])
+            return Skipped(view["reason"]) if view["status"] == Status.SKIPPED else Ingested(view["chunks"])
+        return Ingested(0)
+
+    def _remove(self, media_id: str, tenant_ref: str | None) -> None:
+        team = str(tenant_ref or DEFAULT_TEAM)
+        if tenant_ref is None:
+            records = self._services.ledger.documents.named(media_id)
+            teams = {record.key.team_id for record in records if record.key.kind == "media" and record.listed}
+            if len(teams) > 1 and team not in teams:
+                raise SetupError("several teams have a file with this id; give tenant_ref")
+            team = teams.pop() if len(teams) == 1 else team
+        self._run(lambda lease: delete_document(self._services, DocumentKey(team, "media", media_id), lease))

@@ -1,0 +1,48 @@
+"""The commands, in the order that `--help` lists them. Each imports what it needs when it runs."""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+from rag_ingest_dagster.cli import feeding, inspecting, maintaining, running, searching
+from rag_ingest_dagster.cli.output import guarded
+
+app = typer.Typer(
+    name="rag-ingest",
+    no_args_is_help=True,
+    add_completion=False,
+    # A traceback with local variables would show secrets and text.
+    pretty_exceptions_enable=False,
+)
+
+_PANELS: dict[str, list[Callable[..., Any]]] = {
+    "Run": [running.dev, running.stop],
+    "Feed": [feeding.publish, feeding.ingest, feeding.scan],
+    "Look": [inspecting.status, inspecting.documents, inspecting.explain, inspecting.dead_letters],
+    "Search": [searching.search, searching.export, searching.eval_],
+    "Maintain": [
+        maintaining.audit,
+        maintaining.reindex,
+        maintaining.promote,
+        maintaining.rollback,
+        maintaining.erase,
+        maintaining.rebuild,
+        maintaining.housekeeping,
+    ],
+}
+for _panel, _commands in _PANELS.items():
+    for _command in _commands:
+        app.command(_command.__name__.strip("_").replace("_", "-"), rich_help_panel=_panel)(guarded(_command))
+
+
+@app.callback()
+def _before_any(
+    context: typer.Context, as_json: Annotated[bool, typer.Option("--json", help="Print one JSON value.")] = False
+) -> None:
+    """Keeps a Milvus index and a Neo4j graph true to chat messages, documents and uploaded files.
+
+    Settings are RAG_* environment variables, also read from .env.
+    """
+    if as_json and context.invoked_subcommand:
+        context.default_map = {context.invoked_subcommand: {"as_json": True}}

@@ -1,0 +1,159 @@
+"""`rag-ingest dev`: the whole product on one machine."""
+
+import os
+import signal
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from rag_ingest_dagster.cli.output import print_json, say, warn
+from rag_ingest_dagster.cli.searching import print_matches
+from rag_ingest_dagster.cli.supervisor import Supervisor, stop_children
+from rag_ingest_dagster.domain.errors import IngestError, SetupError
+from rag_ingest_dagster.domain.search import SearchFilter
+from rag_ingest_dagster.local.processes import record_process
+from rag_ingest_dagster.local.servers import ensure_milvus, stop_servers
+from rag_ingest_dagster.orchestration.instance import dagster_home, open_instance
+from rag_ingest_dagster.pipeline.generations import live_generation
+from rag_ingest_dagster.pipeline.health import forget_ticks, last_ticks
+from rag_ingest_dagster.pipeline.listing import has_pending
+from rag_ingest_dagster.pipeline.searching import search
+from rag_ingest_dagster.pipeline.services import Services
+from rag_ingest_dagster.pipeline.status import status
+from rag_ingest_dagster.pipeline.streams import uncaptured
+from rag_ingest_dagster.sources.event_files import read_event_file
+from rag_ingest_dagster.sources.nats_publisher import publish
+from rag_ingest_dagster.stores.ledger.locks import file_lock
+
+_SAMPLE = Path(__file__).parent.parent / "sample"
+_SAMPLE_TEAM = "orchard"
+_SAMPLE_FILE = "cider-press.md"
+_SAMPLE_QUESTION = "How cold should the apples be kept?"
+_EXTERNAL = ("nats_url", "bucket_url", "lake_url", "ledger_url", "milvus_uri", "neo4j_uri")
+_PATIENCE_SECONDS = 300
+
+
+def develop(services: Services, *, sample: bool, as_json: bool) -> None:
+    settings = services.settings
+    external = [f"RAG_{name.upper()}" for name in _EXTERNAL if getattr(settings, name)]
+    if sample and (external or "default" in settings.disks):
+        raise SetupError(f"--sample writes to no external service; unset {', '.join(external or ['RAG_DISKS'])}")
+    with file_lock(settings.home / "dev.lock", wait=False) as lock:
+        if not lock:
+            raise SetupError("`dev` is already running in this home; `rag-ingest status` gives its addresses")
+        # Set by hand, since a shell starts its background jobs with SIGINT ignored.
+        _on_signals(signal.default_int_handler)
+        record_process(settings, "dev", os.getpid(), "")
+        stop_children(settings)
+        supervisor = Supervisor(settings, dagster_home(settings))
+        try:
+            _start(services, supervisor)
+            _introduce(services, supervisor, as_json)
+            if sample:
+                _show_sample(services, supervisor, quiet=as_json)
+            warn("Running. Ctrl-C stops everything.")
+            while True:
+                time.sleep(1)
+                supervisor.revive()
+        except KeyboardInterrupt:
+            pass
+        finally:
+            _on_signals(signal.SIG_IGN)
+            supervisor.close()
+            stop_servers(settings)
+            with suppress(IngestError):
+                _settle_lost_runs(services)
+
+
+def _on_signals(handler: Callable[..., object] | signal.Handlers) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, handler)
+    # Under nohup a hang-up is meant to be ignored.
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, handler)
+
+
+def _settle_lost_runs(services: Services) -> None:
+    """With the code server gone, its runs are known to be dead, and nobody need wait for their leases to lapse."""
+    from rag_ingest_dagster.orchestration.dispatch import cancel_launched_runs
+
+    forget_ticks(services)
+    if not services.settings.dagster_home:
+        with open_instance(services.settings) as instance:
+            cancel_launched_runs(instance, services)
+
+
+def _wait(supervisor: Supervisor, what: str, done: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while not done():
+        if time.monotonic() > deadline:
+            raise IngestError(f"gave up waiting for {what}; see the files in RAG_HOME/logs")
+        supervisor.revive()
+        time.sleep(0.2)
+
+
+def _start(services: Services, supervisor: Supervisor) -> None:
+    warn("Starting…")
+    first_time = not services.ledger.generations.live()
+    # Creates the bucket's folder, and refuses one that would expose the lake.
+    _ = services.buckets
+    supervisor.start("code")
+    _settle_lost_runs(services)
+    if first_time:
+        warn(f"Preparing {services.wanted_model}; on a machine's first use of it, that takes a minute or two.")
+    live_generation(services)
+    _wait(supervisor, "Dagster's code server", lambda: supervisor.listens("code"))
+    supervisor.start("daemon", "dagster", "api")
+    if not services.settings.milvus_uri and services.parts.store is None:
+        ensure_milvus(services.settings)
+    with suppress(IngestError):
+        # Starts the embedded NATS and creates its streams. Whatever is wrong, the sensor reports.
+        uncaptured(services)
+    _wait(supervisor, "the UI and the API", lambda: supervisor.listens("dagster") and supervisor.listens("api"))
+    _wait(supervisor, "the sensors", lambda: len(last_ticks(services)) == 2)
+
+
+def _introduce(services: Services, supervisor: Supervisor, as_json: bool) -> None:
+    from rag_ingest_dagster.web.signin import dev_link
+
+    report, console = status(services), dev_link(services, supervisor.api_url)
+    if as_json:
+        print_json({"endpoints": report["endpoints"], "bucket": report["bucket"], "console": console})
+    else:
+        places = {
+            "Dagster UI": supervisor.dagster_url,
+            "Console": console,
+            "API": f"{supervisor.api_url}/docs",
+            "NATS": report["endpoints"]["nats"],
+            "Milvus": report["endpoints"]["milvus"],
+            "Bucket": report["bucket"],
+            "Log": services.settings.log_file,
+        }
+        for name, place in places.items():
+            say(f"{name:<11}{place or '-'}")
+    for notice in report["notices"]:
+        warn(f"Note: {notice}.")
+
+
+def _show_sample(services: Services, supervisor: Supervisor, *, quiet: bool) -> None:
+    ledger, key = services.ledger, f"{_SAMPLE_TEAM}/guides/{_SAMPLE_FILE}"
+    published = publish(services.nats, read_event_file(_SAMPLE / "events.jsonl"))
+    if not services.buckets.default.head(key):
+        with (_SAMPLE / _SAMPLE_FILE).open("rb") as file:
+            services.buckets.default.put(key, file)
+    warn(f"\nPublished {published.count} events, and put {key} in the bucket. Waiting for the sensors…")
+    # A sample file that has been erased is never captured again, so it is given two scans, not for ever.
+    scanned_by = time.monotonic() + 15
+
+    def indexed() -> bool:
+        scanned = ledger.objects.etags("default", [key]) or time.monotonic() > scanned_by
+        return bool(scanned) and not uncaptured(services) and not has_pending(services, _SAMPLE_TEAM)
+
+    _wait(supervisor, "the sample", indexed)
+    if not quiet:
+        say(f'\n$ rag-ingest search "{_SAMPLE_QUESTION}" --team {_SAMPLE_TEAM} --top-k 3')
+        print_matches(
+            [each.to_json() for each in search(services, _SAMPLE_QUESTION, SearchFilter(_SAMPLE_TEAM), top_k=3)]
+        )
+        say(f"\nSee the runs at {supervisor.dagster_url}")

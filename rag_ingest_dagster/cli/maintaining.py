@@ -1,0 +1,142 @@
+"""Commands that check, rebuild and clean the indexes."""
+
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rag_ingest_dagster.cli.output import AsJson, counted, exit_unless, plain, print_json, print_table, say
+from rag_ingest_dagster.cli.session import AnyTeam, Team, opened, running
+from rag_ingest_dagster.domain.errors import SetupError
+
+if TYPE_CHECKING:
+    from rag_ingest_dagster.orchestration.operations import Change
+
+Force = Annotated[bool, typer.Option("--force", help="Swap even if retrieval got worse.")]
+
+
+def audit(
+    repair: Annotated[bool, typer.Option("--repair", help="Mend what differs.")] = False, as_json: AsJson = False
+) -> None:
+    """Compare Milvus and the graph with the ledger, by content."""
+    from rag_ingest_dagster.orchestration import operations
+    from rag_ingest_dagster.pipeline import audit as auditing
+
+    with opened() as services, running(services) as runner:
+        runner.on_progress("Auditing", 0, 0)
+        found, left = operations.repair(runner) if repair else (auditing.audit(services),) * 2
+    repaired, findings = max(found.total - left.total, 0), [finding.to_json() for finding in found.findings]
+    if as_json:
+        counts = {fault: found.counts[fault] for fault in auditing.FAULTS}
+        print_json(counts | {"repaired": repaired, "left": left.total, "findings": findings})
+    elif findings:
+        print_table(
+            ["Store", "Fault", "Team", "Kind", "Source id", "Detail"], [list(each.values()) for each in findings]
+        )
+        say(f"{found.summary()}; " + (f"{repaired} repaired, {left.total} left." if repair else "--repair mends them."))
+    else:
+        say("Milvus and the graph match the ledger.")
+    exit_unless(not left.total)
+
+
+def _report(change: "Change", as_json: bool) -> None:
+    if as_json:
+        print_json(asdict(change))
+    elif change.swapped:
+        say(f"{change.generation} is live: {change.reason}.")
+    elif change.held:
+        say(f"{change.generation} is {change.reason}.")
+    else:
+        say(f"{change.generation} is ready and kept current: {change.reason}. `rag-ingest promote` gives it the alias.")
+    exit_unless(not change.held)
+
+
+def reindex(
+    model: Annotated[str | None, typer.Option(help="By default RAG_EMBED_MODEL if set, else the live one.")] = None,
+    chunk_tokens: Annotated[int | None, typer.Option(help="By default RAG_CHUNK_TOKENS if set, else as now.")] = None,
+    gate: Annotated[Path | None, typer.Option(help="A labelled set to score on, in place of probe queries.")] = None,
+    team: AnyTeam = None,
+    force: Force = False,
+    no_swap: Annotated[bool, typer.Option("--no-swap", help="Leave the alias for `promote` to move.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Build a new generation from the lake, check it, and give it the alias."""
+    from rag_ingest_dagster.orchestration import operations
+
+    if bool(gate) != bool(team):
+        raise SetupError("--gate and --team go together: a reindex covers all teams, and the labelled set is about one")
+    with opened() as services, running(services) as runner:
+        change = operations.reindex(
+            runner, model=model, chunk_tokens=chunk_tokens, gate=gate, team_id=team, force=force, swap=not no_swap
+        )
+    _report(change, as_json)
+
+
+def promote(force: Force = False, as_json: AsJson = False) -> None:
+    """Give the alias to the generation that `reindex` left ready, or held back."""
+    from rag_ingest_dagster.orchestration import operations
+
+    with opened() as services, running(services) as runner:
+        change = operations.promote(runner, force=force)
+    _report(change, as_json)
+
+
+def rollback(
+    to: Annotated[str | None, typer.Option(help="A retired generation that `status` lists.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Catch the previous generation up, and give it the alias back."""
+    from rag_ingest_dagster.orchestration import operations
+
+    with opened() as services, running(services) as runner:
+        change = operations.rollback(runner, to)
+    _report(change, as_json)
+
+
+def erase(
+    team: Team,
+    user: Annotated[str | None, typer.Option(help="Only the documents that this user wrote or edited.")] = None,
+    source_id: Annotated[str | None, typer.Option(help="Only this document.")] = None,
+    delete_objects: Annotated[bool, typer.Option("--delete-objects", help="The originals in the bucket too.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask. It cannot be undone.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Remove a team, a user or a document from every index, the lake and the caches, for good."""
+    from rag_ingest_dagster.pipeline import erase as erasing
+
+    if user is not None and source_id is not None:
+        raise SetupError("give --user or --source-id, not both")
+    if not (user if user is not None else source_id if source_id is not None else team).strip():
+        raise SetupError("--user and --source-id must not be empty")
+    what = f"the user {user}" if user else f"the document {source_id}" if source_id else "everything"
+    if not yes and not (sys.stdin.isatty() and typer.confirm(plain(f"Erase {what} of team {team}?"), err=True)):
+        raise SetupError("nothing was erased; confirm with --yes")
+    with opened() as services, running(services) as runner:
+        runner.on_progress("Erasing, once running work has ended", 0, 0)
+        count = erasing.erase(services, team, user_id=user, source_id=source_id, delete_objects=delete_objects)
+    print_json({"documents": count}) if as_json else say(f"Erased {counted(count, 'document')}.")
+
+
+def rebuild(as_json: AsJson = False) -> None:
+    """Restore the ledger, Milvus and the graph from the lake."""
+    from rag_ingest_dagster.orchestration import operations
+
+    with opened(rebuilding=True) as services, running(services) as runner:
+        events, left = operations.rebuild(runner)
+    chunks = runner.counts["milvus_index.chunks_written"]
+    if as_json:
+        print_json({"events": events, "chunks_written": chunks, "left": left.total})
+    else:
+        say(f"Restored {counted(events, 'event')} and wrote {counted(chunks, 'chunk')}. The audit: {left.summary()}.")
+    exit_unless(not left.total)
+
+
+def housekeeping(as_json: AsJson = False) -> None:
+    """Compact closed partitions and prune the caches, as the daily schedule does."""
+    from rag_ingest_dagster.pipeline.housekeeping import keep_house
+
+    with opened() as services:
+        counts = keep_house(services)
+    print_json(counts) if as_json else print_table(None, [(name.replace("_", " "), n) for name, n in counts.items()])

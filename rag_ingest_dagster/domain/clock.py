@@ -1,0 +1,49 @@
+"""Times are whole microseconds since the epoch, so that they order and compare exactly in every store."""
+
+import re
+import time
+from datetime import UTC, datetime, timedelta
+
+SECOND = 1_000_000
+HOUR = 3600 * SECOND
+DAY = 24 * HOUR
+FOREVER = 2**62
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+# As seconds this is the year 5138, as milliseconds 1973.
+_LEAST_MILLISECONDS = 1e11
+# Eight digits alone are an ISO 8601 date.
+_EPOCH_TEXT = re.compile(r"(?!\d{8}$)-?\d{1,20}(\.\d+)?$")
+
+
+def now() -> int:
+    return time.time_ns() // 1000
+
+
+def to_micros(moment: datetime) -> int:
+    return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
+
+
+def to_datetime(micros: int) -> datetime:
+    return _EPOCH + timedelta(microseconds=micros)
+
+
+def to_iso(micros: int) -> str:
+    return to_datetime(micros).isoformat()
+
+
+def parse_time(value: object) -> int:
+    """Reads ISO 8601 (UTC without an offset), or epoch seconds or milliseconds. Raises `ValueError`."""
+    if isinstance(value, str) and _EPOCH_TEXT.match(value.strip()):
+        value = float(value)
+    try:
+        if isinstance(value, str):
+            micros = to_micros(datetime.fromisoformat(value.strip().upper()))
+        elif isinstance(value, int | float) and not isinstance(value, bool):
+            micros = round(value * (1000 if abs(value) >= _LEAST_MILLISECONDS else SECOND))
+        else:
+            raise ValueError("not a time")
+        to_datetime(micros)
+    except OverflowError:
+        raise ValueError("out of range") from None
+    return micros

@@ -1,0 +1,53 @@
+"""One event's chunks, as the pipeline would make them if it knew of no other event. No store is touched."""
+
+import asyncio
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from rag_ingest_dagster.domain.chunks import IngestChunk
+from rag_ingest_dagster.domain.clock import now
+from rag_ingest_dagster.domain.errors import TerminalError
+from rag_ingest_dagster.domain.events import RawEvent
+from rag_ingest_dagster.domain.fold import History, resolve
+from rag_ingest_dagster.domain.generations import text_tokens
+from rag_ingest_dagster.domain.ids import Kind
+from rag_ingest_dagster.embedding.custom import as_embedder
+from rag_ingest_dagster.embedding.loading import load_embedder
+from rag_ingest_dagster.pipeline.describe import describe_text
+from rag_ingest_dagster.pipeline.parts import load_plugin
+from rag_ingest_dagster.settings import load_settings
+from rag_ingest_dagster.sources.fields import Limits
+from rag_ingest_dagster.sources.parsing import parse_event
+from rag_ingest_dagster.text.chunking import chunk_blocks
+from rag_ingest_dagster.text.markdown import parse_markdown
+
+EventLike = Mapping[str, Any] | str | bytes
+
+
+async def normalize_message_created(event: EventLike) -> list[IngestChunk]:
+    """Raises `TerminalError` for an event that would be a dead letter."""
+    return await asyncio.to_thread(_normalize, event, "message", "message.created")
+
+
+async def normalize_doc_upsert(event: EventLike) -> list[IngestChunk]:
+    """Raises `TerminalError` for an event that would be a dead letter."""
+    return await asyncio.to_thread(_normalize, event, "doc", "doc.upsert")
+
+
+def _normalize(given: EventLike, kind: Kind, subject: str) -> list[IngestChunk]:
+    settings = load_settings()
+    if isinstance(given, Mapping):
+        given = json.dumps(dict(given), default=str)
+    body = given.encode(errors="surrogatepass") if isinstance(given, str) else given
+    event = parse_event(RawEvent(body, "call", 0, now(), subject), Limits.of(settings))
+    if event.reason or not event.content or event.versions[0].key.kind != kind:
+        raise TerminalError(event.reason or f"a {event.event_type} event has no {kind} text")
+    version, blocks = event.versions[0], parse_markdown(event.content.text).blocks
+    labels = resolve(History([version]), lambda *_: True, None).labels
+    if not blocks or not labels.indexed:
+        return []
+    own = load_plugin(settings.plugin).embedder
+    embedder = load_embedder(settings) if own is None else as_embedder(own)
+    passages = chunk_blocks(blocks, embedder.tokenizer, text_tokens(embedder.info, settings.chunk_tokens))
+    return describe_text(version, labels, event.content, settings).chunks(passages)

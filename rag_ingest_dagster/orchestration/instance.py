@@ -1,0 +1,52 @@
+"""The Dagster instance of a home."""
+
+import uuid
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rag_ingest_dagster.domain.errors import SetupError
+from rag_ingest_dagster.orchestration.names import PARTITIONS_NAME
+from rag_ingest_dagster.pipeline.services import Services
+from rag_ingest_dagster.settings import Settings
+from rag_ingest_dagster.stores.ledger.locks import file_lock
+
+if TYPE_CHECKING:
+    from dagster import DagsterInstance
+
+_PACKAGED_CONFIG = Path(__file__).with_name("dagster.yaml")
+
+
+def dagster_home(settings: Settings) -> Path:
+    """Not `DAGSTER_HOME`, which may be another project's, and would be shared by every home."""
+    if settings.dagster_home:
+        if not (settings.dagster_home / "dagster.yaml").is_file():
+            raise SetupError("RAG_DAGSTER_HOME must be a folder that holds a dagster.yaml")
+        return settings.dagster_home.resolve()
+    config = settings.home / "dagster" / "dagster.yaml"
+    if not config.exists() or config.read_bytes() != _PACKAGED_CONFIG.read_bytes():
+        config.parent.mkdir(parents=True, exist_ok=True)
+        draft = config.with_name(f".{uuid.uuid4().hex}.yaml")
+        draft.write_bytes(_PACKAGED_CONFIG.read_bytes())
+        draft.replace(config)
+    return config.parent
+
+
+def open_instance(settings: Settings) -> "DagsterInstance":
+    from dagster import DagsterInstance
+
+    folder = dagster_home(settings)
+    # Dagster creates its tables on first use, and two processes that do so at once get in each other's way.
+    with file_lock(settings.home / "dagster.lock", wait=True):
+        instance = DagsterInstance.from_config(str(folder))
+        instance.get_dynamic_partitions(PARTITIONS_NAME)
+    return instance
+
+
+def sync_partitions(instance: "DagsterInstance", services: Services) -> list[str]:
+    """The ledger is what knows the partitions, so a wiped instance gets them all back. Gives Dagster's order."""
+    known = list(instance.get_dynamic_partitions(PARTITIONS_NAME))
+    if set(services.ledger.journal.partitions()) <= set(known):
+        return known
+    with services.ledger.lock("partitions"):
+        instance.add_dynamic_partitions(PARTITIONS_NAME, services.ledger.journal.partitions())
+    return list(instance.get_dynamic_partitions(PARTITIONS_NAME))

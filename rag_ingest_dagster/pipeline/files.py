@@ -1,0 +1,156 @@
+"""What a version of a file holds. The answer is kept in the lake, because the bucket's bytes can be overwritten."""
+
+import hashlib
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import BinaryIO
+
+from rag_ingest_dagster.domain.errors import SkipError, TerminalError
+from rag_ingest_dagster.domain.ids import fingerprint
+from rag_ingest_dagster.domain.media import MediaRef, SkipReason
+from rag_ingest_dagster.domain.text import Block, Extraction, Progress, storable
+from rag_ingest_dagster.domain.versions import Version
+from rag_ingest_dagster.logs import log
+from rag_ingest_dagster.pipeline.services import Services
+from rag_ingest_dagster.settings import MIB
+from rag_ingest_dagster.stores.lake import Lake, extraction_path, reading_path
+from rag_ingest_dagster.stores.objects import MissingObjectError
+
+_UNKNOWN_TYPE = "application/octet-stream"
+
+
+@dataclass(frozen=True)
+class Reading:
+    checksum: str | None = None
+    """Of the bytes that were read."""
+    content: str | None = None
+    """Names the extraction."""
+    skipped: str | None = None
+    failure: str | None = None
+
+
+def load_extraction(lake: Lake, content: str) -> Extraction | None:
+    if (stored := lake.get(extraction_path(content))) is None:
+        return None
+    return Extraction(tuple(Block(*block) for block in stored["blocks"]), stored["title"], stored["pages"])
+
+
+class FileReader:
+    def __init__(self, services: Services, counts: Counter[str], *, bypass_cache: bool = False) -> None:
+        self._services = services
+        self._lake = services.lake
+        self._counts = counts
+        self._bypass_cache = bypass_cache
+        self._max_bytes = services.parts.max_bytes or services.settings.max_file_bytes
+
+    def read(
+        self, version: Version, *, again: bool, progress: Progress, on_size: Callable[[int], None]
+    ) -> tuple[Reading, Extraction | None]:
+        """`on_size` is told the real size before any byte is read."""
+        path = reading_path(version.key.id, version.digest)
+        stored = self._lake.get(path)
+        kept = Reading(**stored) if stored else None
+        text = load_extraction(self._lake, kept.content) if kept and kept.content else None
+        if kept and not again and (text or not kept.content):
+            return kept, text
+        assert version.media
+        reading, fresh = Reading(), None
+        try:
+            with tempfile.TemporaryDirectory(prefix="rag-ingest-") as folder:
+                file = Path(folder) / "file"
+                content_type, checksum = self._download(version.media, file, on_size)
+                if kept and text and checksum != kept.checksum:
+                    # These bytes belong to a later version, which will come with an event of its own.
+                    return kept, text
+                reader = self._services.extractor.version(content_type, self._services.settings)
+                reading = Reading(checksum, fingerprint(checksum, content_type, reader))
+                if not text:
+                    # Written first, so that pruning never takes the extraction for one that nothing refers to.
+                    self._lake.put(path, stored := asdict(reading))
+                reading, fresh = self._extract(version, reading, file, content_type, progress)
+        except MissingObjectError:
+            if kept and (text or not kept.content):
+                return kept, text
+            reading = Reading(failure="the object is not in its bucket; upload it, then retry")
+        except SkipError as skip:
+            reading = Reading(reading.checksum, skipped=str(skip))
+        except TerminalError as error:
+            reading = Reading(reading.checksum, failure=str(error))
+        if asdict(reading) != stored:
+            self._lake.put(path, asdict(reading))
+        return reading, fresh
+
+    def _admit(self, content_type: str) -> None:
+        services = self._services
+        allowed = services.parts.content_types
+        if allowed is None:
+            allowed = services.settings.content_types or ["*"]
+        patterns = [each if "*" in each else services.extractor.content_type("", each) for each in allowed]
+        listed = any(fnmatchcase(content_type, pattern.strip().lower()) for pattern in patterns)
+        if not (listed and services.extractor.supports(content_type)):
+            raise SkipError(SkipReason.UNSUPPORTED_TYPE)
+
+    def _gate(self, size: int | None) -> None:
+        if (size or 0) > self._max_bytes:
+            raise SkipError(SkipReason.TOO_LARGE)
+
+    def _download(self, ref: MediaRef, file: Path, on_size: Callable[[int], None]) -> tuple[str, str]:
+        extractor = self._services.extractor
+        labelled = extractor.content_type(ref.key, ref.content_type)
+        if labelled != _UNKNOWN_TYPE:
+            self._admit(labelled)
+        self._gate(ref.size)
+        disk = self._services.buckets.disk(ref.disk)
+        if not (info := disk.head(ref.key)):
+            raise MissingObjectError(ref.key)
+        self._gate(info.size)
+        on_size(info.size)
+        if not info.size:
+            raise SkipError(SkipReason.EMPTY_TEXT)
+        with disk.open(ref.key) as source:
+            checksum = self._copy(source, file)
+        content_type = extractor.content_type(ref.key, ref.content_type or info.content_type, file)
+        self._admit(content_type)
+        return content_type, checksum
+
+    def _copy(self, source: BinaryIO, file: Path) -> str:
+        digest = hashlib.sha256()
+        with file.open("wb") as copy:
+            while piece := source.read(MIB):
+                self._gate(copy.tell() + len(piece))
+                digest.update(piece)
+                copy.write(piece)
+        return digest.hexdigest()
+
+    def _extract(
+        self, version: Version, reading: Reading, file: Path, content_type: str, progress: Progress
+    ) -> tuple[Reading, Extraction | None]:
+        assert reading.content
+        text = None if self._bypass_cache else load_extraction(self._lake, reading.content)
+        if text is None:
+            started = time.monotonic()
+            self._counts["files_extracted"] += 1
+            try:
+                text = _storable(self._services.extraction.extract(file, content_type, progress))
+            except SkipError as skip:
+                if str(skip) != SkipReason.EMPTY_TEXT:
+                    raise
+                # Finding that a scan holds no text takes as long as reading one, so it is kept as well.
+                text = Extraction(())
+            blocks = [[block.text, block.kind, block.level, block.page] for block in text.blocks]
+            self._lake.put(
+                extraction_path(reading.content), {"blocks": blocks, "title": text.title, "pages": text.pages}
+            )
+            seconds = round(time.monotonic() - started, 3)
+            log("text_extracted", document=version.key.id, content_type=content_type, pages=text.pages, seconds=seconds)
+        return (reading if text.blocks else replace(reading, skipped=SkipReason.EMPTY_TEXT.value)), text
+
+
+def _storable(text: Extraction) -> Extraction:
+    blocks = tuple(replace(block, text=storable(block.text)) for block in text.blocks if block.text.strip())
+    return Extraction(blocks, text.title and storable(text.title), text.pages)

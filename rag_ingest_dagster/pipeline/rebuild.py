@@ -1,0 +1,60 @@
+"""Restores the ledger from the lake."""
+
+from collections import Counter
+from collections.abc import Callable
+
+from rag_ingest_dagster.domain.erasure import Marker
+from rag_ingest_dagster.domain.generations import Generation, GenerationState, ModelInfo
+from rag_ingest_dagster.pipeline.capture import CAPTURE_LOCK, partition_with_room, understand
+from rag_ingest_dagster.pipeline.erase import UNFINISHED_ERASURE
+from rag_ingest_dagster.pipeline.generations import LIVE_RECORD, skip_numbers
+from rag_ingest_dagster.pipeline.register import register
+from rag_ingest_dagster.pipeline.services import REBUILDING, Services
+from rag_ingest_dagster.sources.fields import Limits
+from rag_ingest_dagster.stores.lake import is_draft
+
+
+def restore_ledger(services: Services, lease: str, progress: Callable[[int, int], None]) -> Counter[str]:
+    """Adds what the ledger lacks, so it also brings one from an older backup up to date, and can be run again."""
+    ledger, lake = services.ledger, services.lake
+    for path in lake.paths("erasures"):
+        if not is_draft(path):
+            ledger.erasures.add({subject: Marker(*marker) for subject, marker in lake.get(path).items()})
+    if not ledger.generations.live() and (live := lake.get(LIVE_RECORD)):
+        # If its collection is still there, it goes on answering while it is written again.
+        generation = Generation(live["name"], ModelInfo(**live["model"]), live["chunk_tokens"], GenerationState.LIVE)
+        with ledger.write():
+            ledger.generations.add(generation, 0)
+            skip_numbers(services, [generation.name])
+    counts = adopt_segments(services, lease, progress)
+    ledger.facts.set(REBUILDING, False)
+    return counts
+
+
+def adopt_segments(
+    services: Services, lease: str | None = None, progress: Callable[[int, int], None] = lambda *_: None
+) -> Counter[str]:
+    """Registers the segments that the ledger does not know, such as one whose writer died just after writing it."""
+    ledger, lake, counts = services.ledger, services.lake, Counter(segments=0, events=0)
+    paths = sorted(lake.paths("segments"), key=lambda path: path.rpartition("/")[2])
+    for done, path in enumerate(paths):
+        progress(done, len(paths))
+        with ledger.lock(CAPTURE_LOCK):
+            if ledger.journal.segment(path) or not lake.has(path):
+                continue
+            if is_draft(path):
+                lake.delete(path)
+                continue
+            segment, raws = lake.read_segment(path)
+            known = ledger.journal.dispositions(raw.receipt for raw in raws)
+            # Compaction, cut short, leaves a second copy of events.
+            if not (unknown := [raw for raw in raws if raw.receipt not in known]):
+                lake.delete(path)
+                continue
+            events = understand(services, unknown, Limits.of(services.settings))
+            with ledger.write():
+                register(services, segment, events, partition_with_room(services, "media", raws[0].receipt)[0], lease)
+                if len(events) < len(unknown):
+                    ledger.facts.set(UNFINISHED_ERASURE, True)
+            counts.update(segments=1, events=len(events))
+    return counts

@@ -1,0 +1,76 @@
+"""The parts that every event has, wherever its envelope keeps them."""
+
+from functools import reduce
+from typing import Any
+
+from rag_ingest_dagster.domain.clock import parse_time
+from rag_ingest_dagster.domain.errors import TerminalError
+from rag_ingest_dagster.domain.visibility import CONFIDENTIAL, clean_visibility, narrower
+from rag_ingest_dagster.sources.fields import Fields, Limits, wrong_type
+
+
+class Envelope:
+    """Each part is read when it is asked for, so that an event with one bad part can still name its owner."""
+
+    def __init__(self, body: dict[str, Any], limits: Limits) -> None:
+        self.top = Fields(body, limits)
+
+    @property
+    def payload(self) -> Fields:
+        return self.top.section("payload")
+
+    def anywhere(self, name: str) -> list[str]:
+        places = (self.top.values.get("payload"), self.top.values, self.top.values.get("meta"))
+        named = (self.top.as_id(name, place.get(name)) for place in places if isinstance(place, dict))
+        return [value for value in named if value]
+
+    def team_id(self) -> str | None:
+        teams = set(self.anywhere("team_id") + self.anywhere("owner_team_id"))
+        if len(teams) > 1:
+            raise TerminalError("team_id is given twice, with different values")
+        return next(iter(teams), None)
+
+    def time(self) -> int | None:
+        for name in ("occurred_at", "ts"):
+            if (value := self.top.values.get(name)) not in (None, ""):
+                try:
+                    return parse_time(value)
+                except ValueError:
+                    raise TerminalError(
+                        f"unreadable time: {name} must be ISO 8601, or epoch seconds or milliseconds"
+                    ) from None
+        return None
+
+    def author(self, kind: str) -> str | None:
+        """`kind` is `user` or `agent`."""
+        named = self.anywhere(f"author_{kind}_id") + self.anywhere(f"{kind}_id")
+        actor = self.top.values.get("actor")
+        if not named and isinstance(actor, dict) and str(actor.get("kind") or "user").lower() == kind:
+            return self.top.as_id("actor.id", actor.get("id"))
+        return next(iter(named), None)
+
+    def visibility(self) -> str | None:
+        """The narrowest of those named, so that a label in an unusual place still holds."""
+        payload = self.payload.values
+        named = [payload.get("visibility")]
+        named += [value for value in (self.top.values.get("visibility"),) if isinstance(value, str)]
+        # In the first envelope `mode` is an unknown field, but `confidential` can mean nothing else.
+        second_envelope = "type" in self.top.values or "meta" in self.top.values
+        if second_envelope or clean_visibility(str(payload.get("mode"))) == CONFIDENTIAL:
+            named.append(payload.get("mode"))
+        labels = []
+        for value in named:
+            if value is not None and not isinstance(value, str):
+                raise wrong_type("visibility", value, "a string")
+            labels.append(self.top.as_id("visibility", clean_visibility(value or "")))
+        return reduce(narrower, given) if (given := [label for label in labels if label]) else None
+
+    def labels(self) -> dict[str, Any]:
+        return {
+            "visibility": self.visibility(),
+            "indexed": self.payload.flag("indexed"),
+            "channel_id": next(iter(self.anywhere("channel_id")), None),
+            "project_id": next(iter(self.anywhere("project_id")), None),
+            "user_id": self.author("user"),
+            "agent_id": self.author("agent"),
+        }

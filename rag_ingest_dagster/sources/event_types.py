@@ -1,0 +1,187 @@
+"""What each type of event means. A new type is one function and one entry in `EVENT_TYPES`."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+from urllib.parse import unquote_plus
+
+from rag_ingest_dagster.domain.chunks import cut_citation
+from rag_ingest_dagster.domain.errors import TerminalError
+from rag_ingest_dagster.domain.events import Content, Disposition, Event, Notification, Upload
+from rag_ingest_dagster.domain.ids import DocumentKey, Kind
+from rag_ingest_dagster.domain.media import DEFAULT_DISK, MediaRef, collection_of, scanned_key
+from rag_ingest_dagster.domain.versions import Effect, Version
+from rag_ingest_dagster.sources.envelope import Envelope
+from rag_ingest_dagster.sources.fields import Fields
+
+Interpreter = Callable[[Event, Envelope], Event]
+
+NOTIFICATION = "bucket.notification"
+ID_FIELDS: dict[str, tuple[Kind, str]] = {
+    "message": ("message", "message_id"),
+    "doc": ("doc", "doc_id"),
+    "file": ("media", "file_id"),
+}
+_MAX_KEY_CHARACTERS = 4096
+
+
+def version_of(event: Event, key: DocumentKey, effect: Effect, **details: Any) -> Version:
+    return Version(
+        key=key,
+        digest=event.digest,
+        receipt=event.raw.receipt,
+        event_type=event.event_type or "",
+        effect=effect,
+        occurred_at=event.occurred_at,
+        arrived_at=event.raw.arrived_at,
+        position=event.raw.position,
+        **details,
+    )
+
+
+def stating(event: Event, *versions: Version, content: Content | None = None) -> Event:
+    key = versions[0].key
+    return replace(
+        event, disposition=Disposition.VERSION, team_id=key.team_id, key=key, versions=versions, content=content
+    )
+
+
+def _key(envelope: Envelope, family: str) -> DocumentKey:
+    kind, field = ID_FIELDS[family]
+    if not (team_id := envelope.team_id()):
+        raise TerminalError("missing team_id")
+    return DocumentKey(team_id, kind, envelope.payload.required_id(field))
+
+
+def _storage_key(fields: Fields, name: str) -> str | None:
+    key = fields.text(name)
+    if key and len(key) > _MAX_KEY_CHARACTERS:
+        raise TerminalError(f"{name} is over the limit of {_MAX_KEY_CHARACTERS} characters")
+    return key
+
+
+def _media(fields: Fields, key: DocumentKey, storage_key: str) -> dict[str, Any]:
+    in_team_folder = scanned_key(storage_key).team_id == key.team_id
+    return {
+        "title": cut_citation(fields.text("title") or fields.text("name") or fields.text("filename")),
+        "tags": fields.tags(),
+        "media": MediaRef(
+            id=key.source_id,
+            disk=fields.id("disk") or DEFAULT_DISK,
+            key=storage_key,
+            content_type=fields.id("mime", "content_type", "mime_type"),
+            owner_type=fields.id("owner_type"),
+            owner_id=fields.id("owner_id"),
+            collection=fields.id("collection")
+            or (
+                fields.as_id("collection", collection_of(scanned_key(storage_key).source_id))
+                if in_team_folder
+                else None
+            ),
+            tenant_ref=key.team_id,
+            size=fields.size("size"),
+        ),
+    }
+
+
+def _message(effect: Effect, event: Event, envelope: Envelope) -> Event:
+    key, payload = _key(envelope, "message"), envelope.payload
+    listed = payload.values.get("attachments") is not None
+    message = version_of(event, key, effect, lists_attachments=listed, **envelope.labels())
+    names: list[str] = []
+    files: dict[DocumentKey, Version] = {}
+    for entry in payload.items("attachments"):
+        fields = Fields(entry if isinstance(entry, dict) else {}, payload.limits)
+        storage_key = _storage_key(fields, "storage_key")
+        # A bare string may be a file's id, or a link or caption of any length, which is no reason to lose the message.
+        if isinstance(entry, str | int) and len(str(entry).encode(errors="replace")) <= payload.limits.id_bytes:
+            name = fields.as_id("each of attachments", entry)
+        else:
+            name = fields.id("file_id", "id")
+        if storage_key and not name:
+            name = fields.as_id("storage_key", storage_key.removeprefix(f"{key.team_id}/"))
+        if name:
+            names.append(name)
+        if name and storage_key:
+            file = DocumentKey(key.team_id, "media", name)
+            author = {"user_id": message.user_id, "agent_id": message.agent_id}
+            details = _media(fields, file, storage_key)
+            files[file] = version_of(event, file, "create", via="attachment", parent=key.id, **author, **details)
+    content = Content(
+        text=payload.text("text") or payload.text("text_plain") or payload.text("text_summary") or "",
+        source_type="message",
+        tags=payload.tags(),
+        attachments=tuple(dict.fromkeys(names)),
+    )
+    return stating(event, message, *files.values(), content=content)
+
+
+def _doc(event: Event, envelope: Envelope) -> Event:
+    key, payload = _key(envelope, "doc"), envelope.payload
+    content = Content(
+        text=payload.text("text") or payload.text("text_plain") or payload.text("text_summary") or "",
+        source_type=payload.id("doc_type") or "doc",
+        title=cut_citation(payload.text("title")),
+        url=cut_citation(payload.text("url")),
+        tags=payload.tags(),
+    )
+    return stating(event, version_of(event, key, "create", **envelope.labels()), content=content)
+
+
+def _deleted(family: str, event: Event, envelope: Envelope) -> Event:
+    key = _key(envelope, family)
+    try:
+        labels = envelope.labels()
+    except TerminalError:
+        # A flaw in a field that a delete does not need must not leave the text answering.
+        labels = {}
+    return stating(event, version_of(event, key, "delete", **labels))
+
+
+def _file_uploaded(event: Event, envelope: Envelope) -> Event:
+    key = _key(envelope, "file")
+    if not (storage_key := _storage_key(envelope.payload, "storage_key")):
+        raise TerminalError("missing storage_key")
+    details = _media(envelope.payload, key, storage_key)
+    return stating(event, version_of(event, key, "create", **envelope.labels(), **details))
+
+
+def upload_payload(fields: Fields) -> dict[str, Any]:
+    """Checks an `upload.complete` payload, bare or in an envelope."""
+    payload = fields.section("payload") if "payload" in fields.values else fields
+    if not (key := _storage_key(payload, "key")):
+        raise TerminalError("missing key")
+    return {**payload.values, "id": payload.required_id("id"), "disk": payload.required_id("disk"), "key": key}
+
+
+def _upload_complete(event: Event, envelope: Envelope) -> Event:
+    visibility = envelope.visibility()
+    hint = Upload(upload_payload(envelope.top), envelope.team_id(), visibility)
+    return replace(event, disposition=Disposition.WAITING, hint=hint)
+
+
+def _notification(event: Event, envelope: Envelope) -> Event:
+    try:
+        records = [record["s3"] for record in envelope.top.values["Records"]]
+        objects = tuple((str(s3["bucket"]["name"]), unquote_plus(s3["object"]["key"])) for s3 in records)
+    except (KeyError, TypeError, AttributeError):
+        raise TerminalError("a bucket notification needs s3.bucket.name and s3.object.key in each record") from None
+    return replace(event, disposition=Disposition.WAITING, hint=Notification(objects))
+
+
+EVENT_TYPES: dict[str, Interpreter] = {
+    "message.created": partial(_message, "create"),
+    "message.updated": partial(_message, "update"),
+    "message.deleted": partial(_deleted, "message"),
+    "chat.message.created": partial(_message, "create"),
+    "chat.message.updated": partial(_message, "update"),
+    "chat.message.deleted": partial(_deleted, "message"),
+    "doc.upsert": _doc,
+    "doc.upserted": _doc,
+    "doc.deleted": partial(_deleted, "doc"),
+    "file.uploaded": _file_uploaded,
+    "file.deleted": partial(_deleted, "file"),
+    "upload.complete": _upload_complete,
+    NOTIFICATION: _notification,
+}

@@ -1,0 +1,109 @@
+"""Connections to NATS, embedded or the user's."""
+
+import asyncio
+import ssl
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+import nats
+from nats.aio.client import Client
+from nats.js.api import StreamConfig
+from nats.js.errors import NotFoundError
+
+from rag_ingest_dagster.domain.errors import SetupError, TransientError
+from rag_ingest_dagster.settings import Settings, revealed
+
+EMBEDDED_STREAM = "EVENTS"
+EMBEDDED_SUBJECTS = ["message.>", "chat.>", "doc.>", "file.>", "upload.>"]
+_WEEK_SECONDS = 7 * 24 * 3600
+_EMBEDDED_STREAMS = [
+    StreamConfig(name=EMBEDDED_STREAM, subjects=EMBEDDED_SUBJECTS),
+    StreamConfig(name="OUTCOMES", subjects=["rag.>"], max_age=_WEEK_SECONDS),
+]
+
+
+class NatsLink:
+    def __init__(self, settings: Settings, start_embedded: Callable[[], str]) -> None:
+        self.settings = settings
+        self.embedded = settings.nats_url is None
+        self._start_embedded = start_embedded
+
+    @property
+    def streams(self) -> list[str]:
+        if self.embedded:
+            return [EMBEDDED_STREAM]
+        if not self.settings.nats_streams:
+            raise SetupError("RAG_NATS_URL is set, so RAG_NATS_STREAMS must name the existing streams to read")
+        return self.settings.nats_streams
+
+    @asynccontextmanager
+    async def connect(self, *, lasting: bool = False) -> AsyncIterator[Client]:
+        """Whatever NATS raises inside becomes one of our errors, none of which quotes the URL."""
+        complaints: list[Exception] = []
+
+        async def note(error: Exception) -> None:
+            complaints[:] = [error]
+
+        url = revealed(self.settings.nats_url) or await asyncio.to_thread(self._start_embedded)
+        client = Client()
+        try:
+            await client.connect([part.strip() for part in url.split(",")], error_cb=note, **self._options())
+            if lasting:
+                # Only now: the first attempt should fail quickly, and later ones go on for ever.
+                client.options.update(allow_reconnect=True, max_reconnect_attempts=-1, reconnect_time_wait=1)
+            if self.embedded:
+                await _create_streams(client)
+            yield client
+        except (nats.errors.Error, OSError, TimeoutError) as error:
+            raise _explained(complaints[-1] if complaints else error) from None
+        finally:
+            with suppress(nats.errors.Error, OSError, AssertionError):
+                await client.close()
+
+    def _options(self) -> dict[str, Any]:
+        settings = self.settings
+        options: dict[str, Any] = {
+            "name": "rag-ingest",
+            "connect_timeout": 3,
+            "allow_reconnect": False,
+            "max_reconnect_attempts": 1,
+            "reconnect_time_wait": 0.1,
+        }
+        if self.embedded:
+            return options
+        options |= {"user": settings.nats_user, "password": revealed(settings.nats_password)}
+        options["token"] = revealed(settings.nats_token)
+        if settings.nats_credentials:
+            if not settings.nats_credentials.is_file():
+                raise SetupError("RAG_NATS_CREDENTIALS names no file")
+            options["user_credentials"] = str(settings.nats_credentials)
+        if settings.nats_tls_ca or settings.nats_tls_cert:
+            try:
+                options["tls"] = ssl.create_default_context(cafile=settings.nats_tls_ca)
+                if settings.nats_tls_cert:
+                    options["tls"].load_cert_chain(settings.nats_tls_cert, settings.nats_tls_key)
+            except OSError as error:
+                raise SetupError(f"the RAG_NATS_TLS_* files cannot be loaded: {error.strerror}") from None
+        return options
+
+
+async def _create_streams(client: Client) -> None:
+    streams = client.jetstream()
+    for config in _EMBEDDED_STREAMS:
+        try:
+            await streams.stream_info(str(config.name))
+        except NotFoundError:
+            await streams.add_stream(config)
+
+
+def _explained(error: Exception) -> Exception:
+    if "authorization" in str(error).lower() or "permissions violation" in str(error).lower():
+        return SetupError(
+            "NATS refuses these credentials; check RAG_NATS_USER and RAG_NATS_PASSWORD, RAG_NATS_TOKEN or "
+            "RAG_NATS_CREDENTIALS, and that they may use JetStream"
+        )
+    if isinstance(error, ssl.SSLError):
+        return SetupError(f"TLS to NATS failed ({error.reason}); check RAG_NATS_TLS_CA and RAG_NATS_TLS_CERT")
+    description = getattr(error, "description", None) or type(error).__name__
+    return TransientError(f"NATS cannot be used ({description})")

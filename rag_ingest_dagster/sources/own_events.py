@@ -1,0 +1,124 @@
+"""The events that we originate. They go through the lake like any other, so that the lake alone restores everything."""
+
+import json
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from rag_ingest_dagster.domain.chunks import cut_citation
+from rag_ingest_dagster.domain.errors import TerminalError
+from rag_ingest_dagster.domain.events import OWN_ORIGIN, Disposition, Event, RawEvent
+from rag_ingest_dagster.domain.ids import DEFAULT_TEAM, DocumentKey
+from rag_ingest_dagster.domain.media import MediaRef, collection_of, object_id, scanned_key
+from rag_ingest_dagster.domain.versions import Effect
+from rag_ingest_dagster.sources.envelope import Envelope
+from rag_ingest_dagster.sources.event_types import Interpreter, stating, version_of
+
+SEEN = "ingest.object.seen"
+GONE = "ingest.object.gone"
+
+
+@dataclass(frozen=True)
+class OwnEvent:
+    """Not yet stamped, unless it has a `time`: capture puts it after the newest version of its document."""
+
+    type: str
+    payload: dict[str, Any]
+    key: DocumentKey | None = None
+    object_id: str | None = None
+    time: int | None = None
+    follows: str | None = None
+
+    def stamped(self, time: int, arrived_at: int, position: int) -> RawEvent:
+        body = {"event_type": self.type, "micros": time, "follows": self.follows, "payload": self.payload}
+        return RawEvent(json.dumps(body).encode(), OWN_ORIGIN, position, arrived_at)
+
+
+def object_seen(disk: str, key: str, etag: str, size: int, visibility: str | None) -> OwnEvent:
+    payload = {"disk": disk, "key": key, "etag": etag, "size": size, "visibility": visibility}
+    return OwnEvent(SEEN, payload, scanned_key(key), object_id(disk, key))
+
+
+def object_gone(disk: str, key: str) -> OwnEvent:
+    return OwnEvent(GONE, {"disk": disk, "key": key}, scanned_key(key), object_id(disk, key))
+
+
+def media_key(ref: MediaRef) -> DocumentKey:
+    return DocumentKey(str(ref.tenant_ref or DEFAULT_TEAM), "media", str(ref.id))
+
+
+def media_named(ref: MediaRef, **labels: Any) -> OwnEvent:
+    """`labels` are further payload fields: visibility, title, tags, user_id, channel_id, project_id."""
+    key = media_key(ref)
+    payload = {**labels, **vars(ref), "team_id": key.team_id}
+    return OwnEvent("ingest.media.named", payload, key, object_id(ref.disk, ref.key))
+
+
+def document_deleted(key: DocumentKey) -> OwnEvent:
+    return OwnEvent("ingest.document.deleted", {"team_id": key.team_id, "kind": key.kind, "id": key.source_id}, key)
+
+
+def hint_followed(digest: str, verdict: Disposition, reason: str | None) -> OwnEvent:
+    return OwnEvent("ingest.hint.followed", {"verdict": verdict, "reason": reason}, follows=digest)
+
+
+def _finding(effect: Effect, event: Event, envelope: Envelope) -> Event:
+    payload = envelope.payload
+    key = scanned_key(payload.values["key"])
+    if not payload.as_id("the team's folder", key.team_id) or not payload.as_id("the object's key", key.source_id):
+        raise TerminalError("an object's team folder or name is blank")
+    ref = MediaRef(
+        key.source_id,
+        payload.values["disk"],
+        payload.values["key"],
+        content_type=None,
+        collection=collection_of(key.source_id),
+        tenant_ref=key.team_id,
+        size=payload.size("size"),
+    )
+    details = {"media": ref, "etag": payload.text("etag"), "visibility": envelope.visibility()}
+    return stating(event, version_of(event, key, effect, via="scan", **details))
+
+
+def _named(event: Event, envelope: Envelope) -> Event:
+    payload = envelope.payload
+    key = DocumentKey(payload.required_id("team_id"), "media", payload.required_id("id"))
+    ref = MediaRef(
+        key.source_id,
+        payload.required_id("disk"),
+        payload.text("key") or "",
+        payload.id("content_type"),
+        payload.id("owner_type"),
+        payload.id("owner_id"),
+        payload.id("collection"),
+        key.team_id,
+        payload.size("size"),
+    )
+    details = {"media": ref, "title": cut_citation(payload.text("title")), "tags": payload.tags()}
+    return stating(event, version_of(event, key, "create", **envelope.labels(), **details))
+
+
+def _deleted(event: Event, envelope: Envelope) -> Event:
+    payload = envelope.payload
+    key = DocumentKey(payload.required_id("team_id"), payload.values["kind"], payload.required_id("id"))
+    return stating(event, version_of(event, key, "delete"))
+
+
+def _followed(event: Event, envelope: Envelope) -> Event:
+    payload = envelope.payload
+    verdict = Disposition(payload.values["verdict"])
+    return replace(event, disposition=Disposition.FOLLOWED, verdict=verdict, reason=payload.text("reason"))
+
+
+def _own(interpret: Interpreter, event: Event, envelope: Envelope) -> Event:
+    values = envelope.top.values
+    return interpret(replace(event, occurred_at=values["micros"], timed=True, follows=values["follows"]), envelope)
+
+
+OWN_TYPES: dict[str, Interpreter] = {
+    SEEN: partial(_own, partial(_finding, "create")),
+    GONE: partial(_own, partial(_finding, "delete")),
+    "ingest.media.named": partial(_own, _named),
+    "ingest.document.deleted": partial(_own, _deleted),
+    "ingest.hint.followed": partial(_own, _followed),
+}

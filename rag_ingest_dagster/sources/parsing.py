@@ -1,0 +1,135 @@
+"""From an event's bytes to its meaning. Nothing here raises: what cannot be understood is a dead letter."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from rag_ingest_dagster.domain.clock import DAY
+from rag_ingest_dagster.domain.errors import TerminalError
+from rag_ingest_dagster.domain.events import OWN_ORIGIN, Disposition, Event, RawEvent
+from rag_ingest_dagster.domain.ids import DocumentKey, fingerprint
+from rag_ingest_dagster.domain.text import storable
+from rag_ingest_dagster.sources.envelope import Envelope
+from rag_ingest_dagster.sources.event_types import EVENT_TYPES, ID_FIELDS, NOTIFICATION
+from rag_ingest_dagster.sources.fields import Limits
+from rag_ingest_dagster.sources.own_events import OWN_TYPES
+
+T = TypeVar("T")
+
+# For publishing a line whose own type is no subject of the stream. It has to arrive, to be recorded as what it is.
+UNTYPED_SUBJECT = "message.untyped"
+# An oversized event is still decoded up to this many times the limit, since an erasure must find its owner.
+_OWNER_SEARCH_FACTOR = 4
+_MAX_NAME_CHARACTERS = 512
+
+
+def parse_event(raw: RawEvent, limits: Limits) -> Event:
+    try:
+        _check_size(raw, limits, _OWNER_SEARCH_FACTOR)
+        body = _decode(raw.body)
+        event = _identify(raw, body)
+    except (TerminalError, RecursionError) as error:
+        reason = str(error) if isinstance(error, TerminalError) else _too_deep(limits)
+        return Event(raw, hashlib.sha256(raw.body).hexdigest(), Disposition.DEAD_LETTER, raw.arrived_at, reason=reason)
+    try:
+        _check_size(raw, limits)
+        _check_depth(raw, body, limits)
+        return _interpret(event, Envelope(body, limits))
+    except TerminalError as error:
+        return replace(event, disposition=Disposition.DEAD_LETTER, reason=str(error))
+
+
+def event_type_of(body: dict[str, Any], subject: str | None = None) -> str | None:
+    """The envelope's own word, unless only the subject is a type that we handle."""
+    if isinstance(body.get("Records"), list):
+        return NOTIFICATION
+    named = [body.get("event_type"), body.get("type"), None if subject == UNTYPED_SUBJECT else subject]
+    names = [name.strip().lower() for name in named if isinstance(name, str) and name.strip()]
+    return next((name for name in names if name in EVENT_TYPES), names[0] if names else None)
+
+
+def _decode(data: bytes) -> dict[str, Any]:
+    try:
+        body = json.loads(data.decode("utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise TerminalError(f"not UTF-8: byte {error.start} cannot be decoded") from None
+    except json.JSONDecodeError as error:
+        raise TerminalError(f"broken JSON: {error.msg.removesuffix(' at')} at character {error.pos}") from None
+    except ValueError:
+        raise TerminalError("broken JSON: a number has too many digits") from None
+    if not isinstance(body, dict):
+        raise TerminalError("wrong type: an event must be a JSON object")
+    return body
+
+
+def _check_size(raw: RawEvent, limits: Limits, factor: int = 1) -> None:
+    if len(raw.body) > limits.event_bytes * factor and raw.origin != OWN_ORIGIN:
+        raise TerminalError(
+            f"too large: {len(raw.body)} bytes are over the limit of {limits.event_bytes} (RAG_MAX_EVENT_BYTES)"
+        )
+
+
+def _too_deep(limits: Limits) -> str:
+    return f"nested too deep: over the limit of {limits.depth} levels (RAG_MAX_EVENT_DEPTH)"
+
+
+def _check_depth(raw: RawEvent, body: dict[str, Any], limits: Limits) -> None:
+    if raw.body.count(b"{") + raw.body.count(b"[") <= limits.depth:
+        return
+    level: list[Any] = [body]
+    for _ in range(int(limits.depth)):
+        children = (child for node in level for child in (node.values() if isinstance(node, dict) else node))
+        level = [child for child in children if isinstance(child, dict | list)]
+    if level:
+        raise TerminalError(_too_deep(limits))
+
+
+def _if_readable(read: Callable[[], T]) -> T | None:
+    try:
+        return read()
+    except TerminalError:
+        return None
+
+
+def _name(value: object) -> str | None:
+    return storable(str(value))[:_MAX_NAME_CHARACTERS] if isinstance(value, str | int) else None
+
+
+def _identify(raw: RawEvent, body: dict[str, Any]) -> Event:
+    """Whose event this is and when it happened, as far as that can be told even of a bad or unknown one."""
+    envelope = Envelope(body, Limits(id_bytes=1024))
+    event_type = event_type_of(body, raw.subject)
+    team_id = _if_readable(envelope.team_id)
+    time = _if_readable(envelope.time)
+    family = (event_type or "").removeprefix("chat.").partition(".")[0]
+    key = None
+    for kind, field in [ID_FIELDS[family]] if family in ID_FIELDS else ID_FIELDS.values():
+        if team_id and not key and (ids := _if_readable(lambda: envelope.anywhere(field))):  # noqa: B023
+            key = DocumentKey(team_id, kind, ids[0])
+    return Event(
+        raw,
+        digest=fingerprint(event_type, body),
+        disposition=Disposition.IGNORED,
+        occurred_at=raw.arrived_at if time is None else time,
+        timed=time is not None,
+        event_type=_name(event_type),
+        event_id=_name(body.get("event_id")),
+        team_id=team_id,
+        user_id=_if_readable(lambda: envelope.author("user")),
+        key=key,
+    )
+
+
+def _interpret(event: Event, envelope: Envelope) -> Event:
+    if event.event_type is None:
+        raise TerminalError("missing event_type")
+    if event.raw.origin == OWN_ORIGIN:
+        return OWN_TYPES[event.event_type](event, envelope)
+    if event.event_type not in EVENT_TYPES:
+        return replace(event, reason="not an event type that is indexed")
+    time = envelope.time()
+    if time is not None and time > max(event.raw.receipt, event.raw.arrived_at) + DAY:
+        raise TerminalError("the event's time is more than a day in the future, and would outrank every later edit")
+    return EVENT_TYPES[event.event_type](event, envelope)

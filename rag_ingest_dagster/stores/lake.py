@@ -1,0 +1,165 @@
+"""The lake: every event as it arrived, and all else that cannot be worked out again from those.
+
+installation.json                       the installation's id and the lake's format
+generation.json                         the live model and chunk size
+segments/PARTITION/RECEIPT-RANDOM.parquet   events, immutable
+readings/DOCUMENT/DIGEST.json.gz        what a version of a file turned out to hold
+extractions/CONTENT.json.gz             text, by the file's bytes and the extractor's version
+profiles/CONTENT/RECIPE.json.gz         generated profiles
+erasures/TIME.json.gz                   hashes of what was erased
+"""
+
+import gzip
+import hashlib
+import io
+import json
+import uuid
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from rag_ingest_dagster.domain.errors import SetupError, TerminalError, TransientError
+from rag_ingest_dagster.domain.events import RawEvent
+from rag_ingest_dagster.stores.objects import MissingObjectError, ObjectStore
+
+LAKE_FORMAT = 1
+_INSTALLATION = "installation.json"
+_COMPRESSED = ".json.gz"
+
+
+@dataclass(frozen=True)
+class Segment:
+    path: str
+    checksum: str
+    events: int
+    size: int
+
+    @property
+    def partition(self) -> str:
+        return partition_of(self.path)
+
+
+def partition_of(segment_path: str) -> str:
+    return segment_path.split("/")[1]
+
+
+class Lake:
+    def __init__(self, objects: ObjectStore) -> None:
+        self._objects = objects
+        self.location = objects.location
+
+    def installation_id(self) -> str | None:
+        if (record := self.get(_INSTALLATION)) is None:
+            return None
+        if record["format"] > LAKE_FORMAT:
+            raise SetupError(
+                f"the lake has format {record['format']}, and this release reads {LAKE_FORMAT}; upgrade rag-ingest"
+            )
+        return str(record["id"])
+
+    def install(self) -> str:
+        installation_id = uuid.uuid4().hex[:16]
+        self.put(_INSTALLATION, {"id": installation_id, "format": LAKE_FORMAT})
+        return installation_id
+
+    def _read(self, path: str) -> bytes:
+        try:
+            with self._objects.open(path) as file:
+                return file.read()
+        except TerminalError as error:
+            # No document is to blame for the state of the lake.
+            raise SetupError(f"cannot read {path} in the lake: {error}") from error
+
+    def get(self, path: str) -> Any:
+        try:
+            data = self._read(path)
+        except MissingObjectError:
+            return None
+        return json.loads(gzip.decompress(data) if path.endswith(_COMPRESSED) else data)
+
+    def put(self, path: str, value: Any) -> None:
+        data = json.dumps(value, ensure_ascii=False).encode()
+        self._objects.put(path, io.BytesIO(gzip.compress(data, 3, mtime=0) if path.endswith(_COMPRESSED) else data))
+
+    def has(self, path: str) -> bool:
+        return self._objects.head(path) is not None
+
+    def paths(self, folder: str) -> Iterator[str]:
+        """Drafts that a killed writer left behind are listed too."""
+        return (info.key for info in self._objects.list(f"{folder}/"))
+
+    def delete(self, path: str) -> None:
+        self._objects.delete(path)
+
+    def write_segment(self, partition: str, events: Sequence[RawEvent]) -> Segment:
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        schema = pa.schema(
+            {
+                "body": pa.large_binary(),
+                "origin": pa.string(),
+                "position": pa.int64(),
+                "arrived_at": pa.int64(),
+                "subject": pa.string(),
+                "receipt": pa.int64(),
+                "refusals": pa.string(),
+            }
+        )
+        buffer = io.BytesIO()
+        table = pa.Table.from_pylist([vars(event) for event in events], schema)
+        pq.write_table(table, buffer, compression="zstd", write_statistics=False, use_dictionary=["origin", "subject"])
+        data = buffer.getvalue()
+        path = f"segments/{partition}/{events[0].receipt}-{uuid.uuid4().hex[:8]}.parquet"
+        self._objects.put(path, io.BytesIO(data))
+        return Segment(path, hashlib.sha256(data).hexdigest(), len(events), sum(len(event.body) for event in events))
+
+    def _segment_bytes(self, path: str, checksum: str | None) -> bytes:
+        try:
+            data = self._read(path)
+        except MissingObjectError:
+            # Compaction or an erasure may just have replaced it, and then the next try finds the new one.
+            raise TransientError(f"{path} is not in the lake; if that lasts, restore it from a backup") from None
+        if checksum and hashlib.sha256(data).hexdigest() != checksum:
+            raise SetupError(f"{path} in the lake is damaged; restore it from a backup")
+        return data
+
+    def verify(self, segment: Segment) -> None:
+        self._segment_bytes(segment.path, segment.checksum)
+
+    def read_segment(self, path: str, checksum: str | None = None) -> tuple[Segment, list[RawEvent]]:
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        data = self._segment_bytes(path, checksum)
+        try:
+            rows = pq.ParquetFile(pa.BufferReader(data)).read(use_threads=False).to_pylist()
+        except (pa.ArrowException, OSError) as error:
+            raise SetupError(f"{path} in the lake is damaged; restore it from a backup") from error
+        events = [RawEvent(**row) for row in rows]
+        size = sum(len(event.body) for event in events)
+        return Segment(path, hashlib.sha256(data).hexdigest(), len(events), size), events
+
+
+def reading_path(document_id: str, digest: str) -> str:
+    return f"readings/{document_id}/{digest}{_COMPRESSED}"
+
+
+def extraction_path(content: str) -> str:
+    return f"extractions/{content}{_COMPRESSED}"
+
+
+def profile_path(content: str, recipe: str) -> str:
+    return f"profiles/{content}/{recipe}{_COMPRESSED}"
+
+
+def erasure_path(time: int) -> str:
+    return f"erasures/{time}{_COMPRESSED}"
+
+
+def is_draft(path: str) -> bool:
+    return path.rpartition("/")[2].startswith(".")
+
+
+def content_of(extraction_or_profile_path: str) -> str:
+    return extraction_or_profile_path.split("/")[1].removesuffix(_COMPRESSED)

@@ -1,0 +1,76 @@
+"""Hashes of what was erased, and the removal of its rows."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from sqlalchemy import Row, delete, select, update
+
+from rag_ingest_dagster.domain.clock import now
+from rag_ingest_dagster.domain.erasure import Marker, document_subject
+from rag_ingest_dagster.stores.ledger import schema
+from rag_ingest_dagster.stores.ledger.database import Database, batched
+from rag_ingest_dagster.stores.ledger.schema import documents, erasing, erasures, events, versions
+
+
+class Erasures:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def any(self) -> bool:
+        return self._db.value(select(erasures.c.subject).limit(1)) is not None
+
+    def markers(self, subjects: Iterable[str]) -> dict[str, Marker]:
+        return {
+            row.subject: Marker(row.until, row.visibility)
+            for batch in batched(subjects)
+            for row in self._db.rows(select(erasures).where(erasures.c.subject.in_(batch)))
+        }
+
+    def add(self, markers: Mapping[str, Marker]) -> None:
+        with self._db.write():
+            known = self.markers(markers)
+            merged = {subject: marker.joined(known.get(subject)) for subject, marker in markers.items()}
+            self._db.upsert(erasures, [{"subject": subject, **marker._asdict()} for subject, marker in merged.items()])
+
+    def visibilities(self, document_ids: Sequence[str]) -> dict[str, str | None]:
+        subjects = {document_subject(document_id): document_id for document_id in document_ids} if self.any() else {}
+        return {subjects[subject]: marker.visibility for subject, marker in self.markers(subjects).items()}
+
+    def authored_by(self, team_id: str, user_id: str) -> list[str]:
+        query = select(versions.c.document).where(versions.c.team_id == team_id, versions.c.author == user_id)
+        return self._db.values(query.distinct())
+
+    def ageless_events(self, team_id: str, user_id: str | None, document_ids: Sequence[str] | None) -> set[str]:
+        """The digests of the events that a time alone would not keep out if they were sent again."""
+        query = select(events.c.digest).where(~events.c.timed | (events.c.occurred_at > now()))
+        of_team = query.where(events.c.team_id == team_id)
+        if document_ids is None:
+            return set(self._db.values(of_team))
+        queries = [query.where(events.c.document.in_(batch)) for batch in batched(document_ids)]
+        queries += [of_team.where(events.c.user_id == user_id)] if user_id else []
+        return {digest for each in queries for digest in self._db.values(each)}
+
+    def begin(self, document_ids: Iterable[str], object_ids: Iterable[str]) -> None:
+        """Leaves of each document only its key, which the indexes still need in order to delete it."""
+        with self._db.write():
+            for batch in batched(document_ids):
+                self._db.upsert(erasing, [{"document": document_id} for document_id in batch], update=[])
+                for table in (versions, schema.rejections, schema.cuts, schema.passages, schema.outbox, schema.work):
+                    self._db.change(delete(table).where(table.c.document.in_(batch)))
+                blank = dict.fromkeys(["state", "outcome", "reason", "unannounced"])
+                self._db.change(update(documents).where(documents.c.id.in_(batch)).values(**blank, listed=False))
+            for batch in batched(object_ids):
+                self._db.change(delete(versions).where(versions.c.object.in_(batch), ~versions.c.claims))
+
+    def unfinished(self, limit: int) -> Sequence[Row[Any]]:
+        return self._db.rows(select(documents).join(erasing, erasing.c.document == documents.c.id).limit(limit))
+
+    def finish(self, document_ids: Sequence[str]) -> list[str]:
+        """Gives those of the documents that newer events have brought back meanwhile."""
+        with self._db.write():
+            back = self._db.values(select(versions.c.document).where(versions.c.document.in_(document_ids)).distinct())
+            gone = list(set(document_ids) - set(back))
+            self._db.change(delete(schema.work).where(schema.work.c.document.in_(gone)))
+            self._db.change(delete(documents).where(documents.c.id.in_(gone)))
+            self._db.change(delete(erasing).where(erasing.c.document.in_(document_ids)))
+        return back

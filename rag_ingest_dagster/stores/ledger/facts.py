@@ -1,0 +1,25 @@
+"""Small named values: cursors, the last tick of each sensor, the installation's id."""
+
+from typing import Any
+
+from sqlalchemy import select
+
+from rag_ingest_dagster.stores.ledger.database import Database
+from rag_ingest_dagster.stores.ledger.schema import facts
+
+
+class Facts:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def get(self, name: str, default: Any = None) -> Any:
+        value = self._db.value(select(facts.c.value).where(facts.c.name == name))
+        return default if value is None else value
+
+    def set(self, name: str, value: Any) -> None:
+        if value != self.get(name):
+            self._db.upsert(facts, [{"name": name, "value": value}])
+
+    def under(self, prefix: str) -> dict[str, Any]:
+        rows = self._db.rows(select(facts).where(facts.c.name.startswith(prefix, autoescape=True)))
+        return {row.name.removeprefix(prefix): row.value for row in rows if row.value is not None}

@@ -1,0 +1,155 @@
+"""What was captured: partitions, their segments, and what became of each event."""
+
+from collections.abc import Iterable, Sequence
+from datetime import date
+from typing import Any
+
+from sqlalchemy import Row, delete, func, select, update
+
+from rag_ingest_dagster.domain.events import Disposition, Event, Lane
+from rag_ingest_dagster.stores.lake import Segment
+from rag_ingest_dagster.stores.ledger.database import Database, batched
+from rag_ingest_dagster.stores.ledger.schema import events, partitions, segments
+
+_DEAD = events.c.disposition == Disposition.DEAD_LETTER
+
+
+class Journal:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def open_partition(self, lane: Lane, day: date, bound: int) -> tuple[str, int]:
+        """The partition that takes this lane's events now, and how many more it has room for."""
+        prefix = f"{lane}.{day.isoformat()}."
+        of_day = self._db.rows(select(partitions.c.key, partitions.c.events).where(partitions.c.key.startswith(prefix)))
+        number, used = max(((int(key.removeprefix(prefix)), used) for key, used in of_day), default=(0, 0))
+        if used >= bound:
+            number, used = number + 1, 0
+        return f"{prefix}{number:03d}", bound - used
+
+    def extend_partition(self, key: str, added: int, times: Sequence[int]) -> None:
+        with self._db.write():
+            if known := self._db.rows(select(partitions).where(partitions.c.key == key)):
+                added += known[0].events
+                times = [*times, *(time for time in known[0][2:] if time is not None)]
+            span = {"first_event_at": min(times, default=None), "last_event_at": max(times, default=None)}
+            self._db.upsert(partitions, [{"key": key, "events": added, **span}])
+
+    def partitions(self) -> list[str]:
+        """Oldest day first."""
+        return sorted(self._db.values(select(partitions.c.key)), key=lambda key: (key.split(".")[1], key))
+
+    def span(self, keys: Sequence[str]) -> tuple[int | None, int | None]:
+        query = select(func.min(partitions.c.first_event_at), func.max(partitions.c.last_event_at))
+        first, last = self._db.rows(query.where(partitions.c.key.in_(keys)))[0]
+        return first, last
+
+    def add_segment(self, segment: Segment) -> None:
+        self._db.upsert(segments, [{**vars(segment), "partition": segment.partition}])
+
+    def segments(self, partition: str) -> list[Segment]:
+        return self._segments(segments.c.partition == partition)
+
+    def segment(self, path: str) -> Segment | None:
+        return next(iter(self._segments(segments.c.path == path)), None)
+
+    def _segments(self, condition: Any) -> list[Segment]:
+        query = select(segments.c.path, segments.c.checksum, segments.c.events, segments.c.size)
+        return [Segment(*row) for row in self._db.rows(query.where(condition).order_by(segments.c.path))]
+
+    def segments_holding(self, receipts: Iterable[int]) -> dict[int, Segment]:
+        query = select(events.c.receipt, segments.c.path, segments.c.checksum, segments.c.events, segments.c.size)
+        joined = query.join_from(events, segments, events.c.segment == segments.c.path)
+        return {
+            receipt: Segment(*segment)
+            for batch in batched(receipts)
+            for receipt, *segment in self._db.rows(joined.where(events.c.receipt.in_(batch)))
+        }
+
+    def replace_segments(self, old: Sequence[str], new: Segment | None) -> None:
+        with self._db.write():
+            if new:
+                self.add_segment(new)
+            for batch in batched(old):
+                held = events.c.segment.in_(batch)
+                self._db.change(
+                    update(events).where(held).values(segment=new.path) if new else delete(events).where(held)
+                )
+                self._db.change(delete(segments).where(segments.c.path.in_(batch)))
+
+    def last_receipt(self) -> int:
+        return self._db.value(select(func.max(events.c.receipt))) or 0
+
+    def record(self, segment: str, captured: Sequence[Event]) -> None:
+        rows = [
+            {
+                "receipt": event.raw.receipt,
+                "segment": segment,
+                "digest": event.digest,
+                "disposition": event.disposition,
+                "occurred_at": event.occurred_at,
+                "timed": event.timed,
+                "event_type": event.event_type,
+                "event_id": event.event_id,
+                "document": event.key.id if event.key else None,
+                "team_id": event.team_id,
+                "user_id": event.user_id,
+                "reason": event.reason,
+            }
+            for event in captured
+        ]
+        self._db.upsert(events, rows)
+
+    def originals(self, digests: Iterable[str]) -> list[Row[Any]]:
+        """The first capture of each of these events."""
+        query = select(events.c.digest, events.c.receipt, events.c.disposition)
+        return [
+            row
+            for batch in batched(digests)
+            for row in self._db.rows(query.where(events.c.digest.in_(batch)))
+            if row.disposition != Disposition.DUPLICATE
+        ]
+
+    def dispositions(self, receipts: Iterable[int]) -> dict[int, Disposition]:
+        query = select(events.c.receipt, events.c.disposition)
+        return {
+            receipt: Disposition(disposition)
+            for batch in batched(receipts)
+            for receipt, disposition in self._db.rows(query.where(events.c.receipt.in_(batch)))
+        }
+
+    def amend(self, digest: str, **values: Any) -> None:
+        """Changes the record of an event's first capture."""
+        receipts = [row.receipt for row in self.originals([digest])]
+        self._db.change(update(events).where(events.c.receipt.in_(receipts)).values(**values))
+
+    def of_document(self, document_id: str) -> Sequence[Row[Any]]:
+        return self._events(events.c.document == document_id)
+
+    def named(self, name: str) -> Sequence[Row[Any]]:
+        """By the producer's event id, or by receipt."""
+        by_receipt = self._events(events.c.receipt == int(name)) if name.isdecimal() and len(name) < 19 else []
+        return [*self._events(events.c.event_id == name), *by_receipt]
+
+    def dead_letters(self, limit: int | None = None) -> Sequence[Row[Any]]:
+        return self._events(_DEAD, limit)
+
+    def dead_among(self, receipts: Iterable[int]) -> list[Row[Any]]:
+        return [row for batch in batched(receipts) for row in self._events(_DEAD & events.c.receipt.in_(batch))]
+
+    def documents_of(self, receipts: Iterable[int]) -> set[str]:
+        rows = (row for batch in batched(receipts) for row in self._events(events.c.receipt.in_(batch)))
+        return {row.document for row in rows if row.document}
+
+    def count_dead_letters(self, after: int = 0) -> int:
+        return self._db.value(select(func.count()).where(_DEAD, events.c.receipt > after))
+
+    def teams_with_dead_letters(self) -> list[str]:
+        return self._db.values(select(events.c.team_id).where(_DEAD, events.c.team_id.is_not(None)).distinct())
+
+    def _events(self, condition: Any, limit: int | None = None) -> Sequence[Row[Any]]:
+        return self._db.rows(select(events).where(condition).order_by(events.c.receipt).limit(limit))
+
+    def forget(self, receipts: Iterable[int]) -> None:
+        for batch in batched(receipts):
+            self._db.change(delete(events).where(events.c.receipt.in_(batch)))

@@ -1,0 +1,57 @@
+"""What the last scan knew of a bucket."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from sqlalchemy import delete, func, select, update
+
+from rag_ingest_dagster.stores.ledger.database import Database, batched
+from rag_ingest_dagster.stores.ledger.schema import objects
+from rag_ingest_dagster.stores.objects import key_bytes
+
+
+def _text(key: bytes) -> str:
+    return bytes(key).decode(errors="surrogateescape")
+
+
+class KnownObjects:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def note(self, disk: str, etags: Mapping[str, str | None]) -> None:
+        """An object with no etag is gone."""
+        seen = [
+            {"disk": disk, "key": key_bytes(key), "etag": tag, "missing": False} for key, tag in etags.items() if tag
+        ]
+        self._db.upsert(objects, seen)
+        for batch in batched(key_bytes(key) for key, etag in etags.items() if not etag):
+            self._db.change(delete(objects).where(objects.c.disk == disk, objects.c.key.in_(batch)))
+
+    def etags(self, disk: str, keys: Iterable[str]) -> dict[str, str]:
+        query = select(objects.c.key, objects.c.etag).where(objects.c.disk == disk)
+        return {
+            _text(key): etag
+            for batch in batched(map(key_bytes, keys))
+            for key, etag in self._db.rows(query.where(objects.c.key.in_(batch)))
+        }
+
+    def between(self, disk: str, after: str, last: str | None) -> dict[str, tuple[str, bool]]:
+        """Each key's etag, and whether a listing has missed it."""
+        query = select(objects).where(objects.c.disk == disk, objects.c.key > key_bytes(after))
+        rows = self._db.rows(query if last is None else query.where(objects.c.key <= key_bytes(last)))
+        return {_text(row.key): (row.etag, row.missing) for row in rows}
+
+    def flag(self, disk: str, keys: Sequence[str], *, missing: bool) -> None:
+        for batch in batched(map(key_bytes, keys)):
+            self._db.change(
+                update(objects).where(objects.c.disk == disk, objects.c.key.in_(batch)).values(missing=missing)
+            )
+
+    def missing(self, disk: str, limit: int) -> list[str]:
+        query = select(objects.c.key).where(objects.c.disk == disk, objects.c.missing).limit(limit)
+        return [_text(key) for key in self._db.values(query)]
+
+    def counts(self, disk: str) -> tuple[int, int]:
+        """How many are known, and how many of those are missing."""
+        query = select(func.count(), func.count().filter(objects.c.missing)).where(objects.c.disk == disk)
+        known, missing = self._db.rows(query)[0]
+        return known, missing

@@ -1,0 +1,114 @@
+"""Each document's text as cut for each generation, and the cache of vectors by text."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from sqlalchemy import Row, delete, exists, func, select
+
+from rag_ingest_dagster.domain.clock import now
+from rag_ingest_dagster.domain.generations import Generation
+from rag_ingest_dagster.domain.ids import sha256
+from rag_ingest_dagster.domain.text import Passage
+from rag_ingest_dagster.stores.ledger.database import Database, batched
+from rag_ingest_dagster.stores.ledger.schema import cuts, passages, vectors
+
+
+class Cut(NamedTuple):
+    basis: str
+    """Names what was cut. The passages are good for any state of the document that has the same basis."""
+    chunks: int
+    note: str | None = None
+
+
+class Passages:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def cuts(self, generation: str, document_ids: Iterable[str]) -> dict[str, Cut]:
+        return {
+            row.document: Cut(row.basis, row.chunks, row.note)
+            for batch in batched(document_ids)
+            for row in self._db.rows(select(cuts).where(cuts.c.document.in_(batch), cuts.c.generation == generation))
+        }
+
+    def save(self, generation: str, cut: Mapping[str, tuple[Cut, Sequence[Passage]]]) -> None:
+        with self._db.write():
+            self.forget(list(cut), [generation])
+            heads = [{"document": name, "generation": generation, **head._asdict()} for name, (head, _) in cut.items()]
+            self._db.change(cuts.insert(), heads)
+            rows = (
+                {
+                    "document": name,
+                    "generation": generation,
+                    "place": place,
+                    "text_hash": sha256(each.text),
+                    **vars(each),
+                }
+                for name, (_, pieces) in cut.items()
+                for place, each in enumerate(pieces)
+            )
+            for batch in batched(rows):
+                self._db.change(passages.insert(), batch)
+
+    def forget(self, document_ids: Sequence[str] | None, generations: Sequence[str]) -> None:
+        for table in (cuts, passages):
+            chosen = [] if document_ids is None else [table.c.document.in_(document_ids)]
+            self._db.change(delete(table).where(*chosen, table.c.generation.in_(generations)))
+
+    def of_documents(
+        self, generation: str, document_ids: Sequence[str], places: range | None = None
+    ) -> dict[str, dict[int, Passage]]:
+        query = select(passages).where(passages.c.document.in_(document_ids), passages.c.generation == generation)
+        if places:
+            query = query.where(passages.c.place.between(places.start, places.stop - 1))
+        found: dict[str, dict[int, Passage]] = defaultdict(dict)
+        for row in self._db.rows(query.order_by(passages.c.document, passages.c.place)):
+            found[row.document][row.place] = Passage(row.text, row.tokens, row.section, row.page, row.artifact)
+        return found
+
+    def to_embed(
+        self, generation: Generation, document_ids: Sequence[str], *, cached_too: bool = False
+    ) -> Sequence[Row[Any]]:
+        query = select(passages.c.document, passages.c.place, passages.c.text_hash, passages.c.tokens, passages.c.text)
+        query = query.where(passages.c.document.in_(document_ids), passages.c.generation == generation.name)
+        if not cached_too:
+            same = (vectors.c.text_hash == passages.c.text_hash) & (vectors.c.model == generation.model.identity)
+            query = query.where(~exists().where(same))
+        return self._db.rows(query.order_by(passages.c.document, passages.c.place))
+
+    def any(self, generation: str) -> bool:
+        return self._db.value(select(exists().where(cuts.c.generation == generation)))
+
+    def total(self, generation: str) -> int:
+        return int(self._db.value(select(func.sum(cuts.c.chunks)).where(cuts.c.generation == generation)) or 0)
+
+
+class VectorCache:
+    """Keyed by model and text alone, so that a text is embedded once wherever and however often it stands."""
+
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def get(self, model: str, text_hashes: Iterable[str]) -> dict[str, NDArray[np.float32]]:
+        query = select(vectors.c.text_hash, vectors.c.vector).where(vectors.c.model == model)
+        return {
+            text_hash: np.frombuffer(vector, dtype="<f4")
+            for batch in batched(text_hashes)
+            for text_hash, vector in self._db.rows(query.where(vectors.c.text_hash.in_(batch)))
+        }
+
+    def put(self, model: str, embedded: Mapping[str, NDArray[np.float32]]) -> None:
+        rows = [
+            {"text_hash": text_hash, "model": model, "stored_at": now(), "vector": vector.astype("<f4").tobytes()}
+            for text_hash, vector in embedded.items()
+        ]
+        self._db.upsert(vectors, rows)
+
+    def prune(self, models_in_use: Sequence[str], stored_before: int) -> int:
+        unused = vectors.c.model.not_in(models_in_use) | vectors.c.text_hash.in_(
+            select(vectors.c.text_hash).except_(select(passages.c.text_hash))
+        )
+        return self._db.change(delete(vectors).where(vectors.c.stored_at <= stored_before, unused))

@@ -1,0 +1,128 @@
+"""An S3 bucket, or a prefix in one, as an object store."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from email.header import decode_header, make_header
+from typing import Any, BinaryIO
+
+import boto3
+from botocore.config import Config
+from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
+
+from rag_ingest_dagster.domain.errors import SetupError, TerminalError, TransientError
+from rag_ingest_dagster.domain.media import stays_inside
+from rag_ingest_dagster.settings import Settings, revealed
+from rag_ingest_dagster.stores.objects import MissingObjectError, ObjectInfo, key_bytes
+
+_MAX_KEY_BYTES = 1024
+_BAD_CREDENTIALS = {"InvalidAccessKeyId", "SignatureDoesNotMatch", "AccessDenied", "403"}
+_NO_SUCH_KEY = {"404", "NoSuchKey", "XMinioInvalidObjectName", "KeyTooLongError", "400"}
+_UNREADABLE = {"AccessDenied", "403", "InvalidObjectState"}
+
+
+def _code(error: ClientError) -> str:
+    return str(error.response.get("Error", {}).get("Code"))
+
+
+class S3Objects:
+    def __init__(self, bucket: str, prefix: str, settings: Settings) -> None:
+        self._bucket = bucket
+        self._prefix = f"{prefix}/" if prefix else ""
+        self.location = f"s3://{bucket}/{prefix}".rstrip("/")
+        self._client = boto3.session.Session().client(
+            "s3",
+            endpoint_url=settings.s3_endpoint,
+            region_name=settings.s3_region,
+            aws_access_key_id=revealed(settings.s3_access_key),
+            aws_secret_access_key=revealed(settings.s3_secret_key),
+            config=Config(
+                connect_timeout=3,
+                read_timeout=20,
+                retries={"total_max_attempts": 2, "mode": "standard"},
+                s3={"addressing_style": "path" if settings.s3_endpoint else "auto"},
+            ),
+        )
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except NoCredentialsError:
+            raise SetupError(f"{self.location} needs RAG_S3_ACCESS_KEY and RAG_S3_SECRET_KEY") from None
+        except ClientError as error:
+            if _code(error) in _BAD_CREDENTIALS:
+                raise SetupError(
+                    f"{self.location} refuses access ({_code(error)}); check RAG_S3_ACCESS_KEY and RAG_S3_SECRET_KEY"
+                ) from None
+            raise TransientError(f"{self.location} answered {_code(error)}; does the bucket exist?") from None
+        except BotoCoreError as error:
+            raise TransientError(f"{self.location} cannot be reached ({type(error).__name__})") from None
+
+    def _about(self, request: Any, key: str) -> dict[str, Any] | None:
+        if not stays_inside(key) or len(key_bytes(self._prefix + key)) > _MAX_KEY_BYTES:
+            return None
+        with self._reaching():
+            try:
+                return request(Bucket=self._bucket, Key=self._prefix + key)
+            except ClientError as error:
+                if _code(error) not in _NO_SUCH_KEY | _UNREADABLE:
+                    raise
+                # A missing bucket or a bad password gives the same answer, and must not be blamed on one object.
+                self._client.list_objects_v2(Bucket=self._bucket, Prefix=self._prefix, MaxKeys=1)
+                if _code(error) in _UNREADABLE:
+                    raise TerminalError(f"the object may not be read ({_code(error)})") from None
+                return None
+
+    def list(self, prefix: str = "", after: str = "") -> Iterator[ObjectInfo]:
+        start = {"StartAfter": self._prefix + after} if after else {}
+        with self._reaching():
+            pages = self._client.get_paginator("list_objects_v2")
+            for page in pages.paginate(Bucket=self._bucket, Prefix=self._prefix + prefix, **start):
+                for entry in page.get("Contents", []):
+                    yield ObjectInfo(entry["Key"].removeprefix(self._prefix), entry["Size"], entry["ETag"].strip('"'))
+
+    def head(self, key: str) -> ObjectInfo | None:
+        if not (answer := self._about(self._client.head_object, key)):
+            return None
+        # S3 sends metadata that is not ASCII as RFC 2047 words.
+        metadata = {name.lower(): str(make_header(decode_header(text))) for name, text in answer["Metadata"].items()}
+        return ObjectInfo(key, answer["ContentLength"], answer["ETag"].strip('"'), answer.get("ContentType"), metadata)
+
+    def open(self, key: str) -> BinaryIO:
+        if not (answer := self._about(self._client.get_object, key)):
+            raise MissingObjectError(key)
+        return io.BufferedReader(_Download(answer["Body"], self))
+
+    def put(self, key: str, source: BinaryIO) -> None:
+        if not stays_inside(key):
+            raise TerminalError("the name leads out of the bucket")
+        with self._reaching():
+            self._client.put_object(Bucket=self._bucket, Key=self._prefix + key, Body=source)
+
+    def delete(self, key: str) -> None:
+        self._about(self._client.delete_object, key)
+
+    def key_of(self, bucket: str, key: str) -> str | None:
+        return key.removeprefix(self._prefix) if bucket == self._bucket and key.startswith(self._prefix) else None
+
+
+class _Download(io.RawIOBase):
+    """A connection that breaks halfway is the store's fault too."""
+
+    def __init__(self, body: Any, store: S3Objects) -> None:
+        self._body = body
+        self._store = store
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        with self._store._reaching():
+            data = self._body.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+    def close(self) -> None:
+        self._body.close()
+        super().close()

@@ -1,0 +1,172 @@
+"""A whole installation for a test: real lake, ledger, Milvus Lite and graph, and the fake embedder."""
+
+import io
+import json
+import uuid
+from collections import Counter
+from functools import cached_property
+
+import pytest
+
+from rag_ingest_dagster.domain.clock import now
+from rag_ingest_dagster.domain.events import RawEvent
+from rag_ingest_dagster.domain.search import SearchFilter
+from rag_ingest_dagster.local.servers import stop_servers
+from rag_ingest_dagster.logs import configure_logs
+from rag_ingest_dagster.orchestration.runner import Runner
+from rag_ingest_dagster.pipeline import searching
+from rag_ingest_dagster.pipeline.batch import RUN, Batch, leased, live_targets
+from rag_ingest_dagster.pipeline.capture import capture
+from rag_ingest_dagster.pipeline.embed import embed
+from rag_ingest_dagster.pipeline.generations import live_generation
+from rag_ingest_dagster.pipeline.index import index_graph, index_vectors
+from rag_ingest_dagster.pipeline.listing import list_documents
+from rag_ingest_dagster.pipeline.normalize import normalize
+from rag_ingest_dagster.pipeline.parts import Parts
+from rag_ingest_dagster.pipeline.raw import verify_and_register
+from rag_ingest_dagster.pipeline.scan import scan_bucket
+from rag_ingest_dagster.pipeline.services import Services
+from rag_ingest_dagster.settings import load_settings
+from rag_ingest_dagster.stores.vectors.milvus import MilvusStore
+from tests.support.events import TEAM
+from tests.support.fakes import FakeEmbedder
+from tests.support.milvus import StrictMilvusClient
+
+STEPS = (verify_and_register, normalize, embed, index_vectors, index_graph)
+
+
+class StrictServices(Services):
+    """Milvus under the server's rules. A model named `fake-N` is a fake embedder of N dimensions."""
+
+    @cached_property
+    def vectors(self):
+        return MilvusStore(
+            self.settings.milvus_uri.get_secret_value,
+            installation_id=self.installation_id,
+            alias=self.settings.milvus_alias,
+            client_factory=StrictMilvusClient,
+        )
+
+    @cached_property
+    def fakes(self):
+        return {}
+
+    def embedder_named(self, name):
+        if not name.startswith("fake-"):
+            return super().embedder_named(name)
+        return self.fakes.setdefault(name, FakeEmbedder(name, int(name.removeprefix("fake-"))))
+
+
+class Home:
+    def __init__(self, folder, milvus_uri, parts=None, rebuilding=False, **settings):
+        alias = f"rag_chunks_{uuid.uuid4().hex[:8]}"
+        defaults = {"home": folder, "milvus_uri": milvus_uri, "milvus_alias": alias, "embed_model": "fake-64"}
+        self.options = defaults | settings
+        self.settings = load_settings(_env_file=None, **self.options)
+        self.services = StrictServices(self.settings, Parts(**(parts or {})), rebuilding=rebuilding)
+        configure_logs("info", self.settings.log_file)
+
+    def reopened(self, parts=None, **changes):
+        """The same installation, as another process with other settings would see it."""
+        self.services.close()
+        options = self.options | changes
+        return Home(options.pop("home"), options.pop("milvus_uri"), parts, **options)
+
+    @property
+    def ledger(self):
+        return self.services.ledger
+
+    @property
+    def embedder(self):
+        return self.services.embedder(live_generation(self.services).model)
+
+    @cached_property
+    def runner(self):
+        return Runner(self.services)
+
+    def capture(self, *events):
+        bodies = [each if isinstance(each, bytes) else json.dumps(each).encode() for each in events]
+        arrived = now()
+        return capture(self.services, [RawEvent(body, "test", line, arrived) for line, body in enumerate(bodies, 1)])
+
+    def run(self, *steps, **how):
+        """One run of the pipeline's steps over all free work, without Dagster. Gives their counts."""
+        counts = Counter()
+        live_generation(self.services)
+        with leased(self.services, RUN) as lease:
+            self.ledger.work.take(lease.id, live_targets(self.services))
+            batch = Batch(self.services, lease, self.ledger.journal.partitions(), **how)
+            for step in steps or STEPS:
+                counts.update(step(batch))
+        return counts
+
+    def settle(self):
+        counts = Counter()
+        for _ in range(10):
+            if not self.pending:
+                return counts
+            counts.update(self.run())
+        raise AssertionError("work keeps coming back")
+
+    @property
+    def pending(self):
+        return self.ledger.work.backlog(live_targets(self.services)).documents
+
+    def ingest(self, *events):
+        self.capture(*events)
+        return self.settle()
+
+    def put(self, key, data):
+        self.services.buckets.default.put(key, io.BytesIO(data.encode() if isinstance(data, str) else data))
+
+    def scan(self, **how):
+        scan = scan_bucket(self.services, float("inf"), **how)
+        scan.counts.update(self.settle())
+        return scan
+
+    def chunks(self, team=TEAM):
+        return searching.export_chunks(self.services, team)
+
+    def texts(self, team=TEAM):
+        """By source id, the text of each of its chunks in Milvus."""
+        found = {}
+        for chunk in self.chunks(team):
+            found.setdefault(chunk.source_id, []).append(chunk.text)
+        return found
+
+    def edges(self, team=TEAM):
+        return {(tuple(each.source), each.relation, tuple(each.target)) for each in self.services.graph.edges(team)}
+
+    def documents(self, team=TEAM):
+        return {view["source_id"]: view for view in list_documents(self.services, team)}
+
+    def statuses(self, team=TEAM):
+        return {name: (view["status"], view["reason"]) for name, view in self.documents(team).items()}
+
+    def search(self, query, team=TEAM, visibilities=("public",), **how):
+        matches = searching.search(self.services, query, SearchFilter(team, visibilities), **how)
+        return [match.source_id for match in matches]
+
+    def close(self):
+        if "runner" in vars(self):
+            self.runner.close()
+        self.services.close()
+        stop_servers(self.settings)
+
+
+@pytest.fixture
+def make_home(tmp_path, milvus_uri):
+    homes = []
+
+    def make(parts=None, **settings):
+        homes.append(Home(tmp_path / f"home{len(homes)}", milvus_uri, parts, **settings))
+        return homes[-1]
+
+    yield make
+    for each in homes:
+        each.close()
+
+
+@pytest.fixture
+def home(make_home):
+    return make_home()
