@@ -1,7 +1,18 @@
 """The link that `dev` prints."""
 
 from rag_ingest_dagster.pipeline.services import Services
+from rag_ingest_dagster.stores.ledger.tokens import Tokens
+
+_DEV_TOKEN = "dev_token"
 
 
 def dev_link(services: Services, api_url: str) -> str:
-    return api_url
+    """Ends the previous link. The token is in the fragment, which a browser sends to no server and no log."""
+    ledger = services.ledger
+    tokens = Tokens(ledger.database)
+    with ledger.write():
+        if previous := ledger.facts.get(_DEV_TOKEN):
+            tokens.revoke(previous)
+        token, secret = tokens.issue(None)
+        ledger.facts.set(_DEV_TOKEN, token.id)
+    return f"{api_url}/#token={secret}"

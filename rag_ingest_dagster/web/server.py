@@ -1,0 +1,50 @@
+"""`rag-ingest serve`: the socket, the process's record, and the server's life."""
+
+import os
+import signal
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+
+import uvicorn
+
+from rag_ingest_dagster.domain.errors import SetupError
+from rag_ingest_dagster.local.processes import LOOPBACK, record_process
+from rag_ingest_dagster.pipeline.services import Services
+from rag_ingest_dagster.web.app import create_app
+
+_USUAL_PORT = 8000
+_GRACE_SECONDS = 2
+
+
+def run_server(services: Services, announce: Callable[[str], None]) -> None:
+    settings = services.settings
+    app = create_app(services)
+    # No access log: a request's path and query hold users' ids and file names.
+    config = uvicorn.Config(
+        app, log_level="warning", access_log=False, server_header=False, timeout_graceful_shutdown=_GRACE_SECONDS
+    )
+    with _listen(settings.api_host, _USUAL_PORT if settings.api_port is None else settings.api_port) as listener:
+        url = _url(*listener.getsockname()[:2])
+        record_process(settings, "api", os.getpid(), url)
+        # Uvicorn raises a signal again once it has shut down, and being told to stop is no failure.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        with suppress(KeyboardInterrupt):
+            announce(url)
+            uvicorn.Server(config).run([listener])
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such address"
+        raise SetupError(f"cannot listen on {host}:{port} ({cause}); change RAG_API_PORT or RAG_API_HOST") from None
+    # Connections inherit this. Without it an answer's body waits 40 ms for its headers to be acknowledged.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _url(host: str, port: int) -> str:
+    host = {"0.0.0.0": LOOPBACK, "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
