@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from dataclasses import dataclass, field
 from itertools import islice
+from typing import Any
 
 from rag_ingest_dagster.domain.clock import SECOND, now
 from rag_ingest_dagster.domain.media import DEFAULT_DISK, passed_over
@@ -63,23 +64,24 @@ def scan_bucket(
                 else:
                     _compare(services, state, list(islice(listing, _PAGE)), lease, scan)
             state["spent"] = state.get("spent", 0) + time.monotonic() - started
+            state["eventful"] = bool(state.get("eventful") or scan.counts["changed"] or scan.counts["vanished"])
             if scan.finished:
-                state = {"held": state.get("held"), "due": _due(services, state["spent"], scan)}
+                state = {"held": state.get("held"), "due": _due(services, state)}
             ledger.facts.set(_STATE, state)
     scan.notice = scan_notice(services)
     return scan
 
 
-def _due(services: Services, spent: float, scan: Scan) -> int:
+def _due(services: Services, state: dict[str, Any]) -> int:
     pause = services.settings.bucket_scan_seconds
     if pause is None:
         # After a change the time went into capture, and more changes are likely.
-        idle = 0 if scan.counts["changed"] or scan.counts["vanished"] else spent / _DUTY
+        idle = 0 if state["eventful"] else state["spent"] / _DUTY
         pause = max(idle, _S3_PAUSE_SECONDS) if services.buckets.default.location.startswith("s3://") else idle
     return now() + int(pause * SECOND) if pause > 1 else 0
 
 
-def _compare(services: Services, state: dict, page: list[ObjectInfo], lease: str | None, scan: Scan) -> None:
+def _compare(services: Services, state: dict[str, Any], page: list[ObjectInfo], lease: str | None, scan: Scan) -> None:
     known_objects = services.ledger.objects
     last = page[-1].key if len(page) == _PAGE else None
     known = known_objects.between(DEFAULT_DISK, state.get("after") or "", last)
@@ -95,7 +97,7 @@ def _compare(services: Services, state: dict, page: list[ObjectInfo], lease: str
     state.update(after=last, listed=last is None)
 
 
-def _remove_missing(services: Services, state: dict, confirmed: bool, lease: str | None, scan: Scan) -> bool:
+def _remove_missing(services: Services, state: dict[str, Any], confirmed: bool, lease: str | None, scan: Scan) -> bool:
     """Runs only after a whole listing has succeeded. Says whether it is done."""
     known_objects = services.ledger.objects
     known, missing = known_objects.counts(DEFAULT_DISK)

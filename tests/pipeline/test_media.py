@@ -1,0 +1,325 @@
+"""Files: found by the scan, named by events, and kept apart between teams."""
+
+import os
+import shutil
+
+import pytest
+
+from rag_ingest_dagster import Extractor, MediaRef
+from rag_ingest_dagster.domain.errors import SetupError, TransientError
+from rag_ingest_dagster.domain.work import Queue
+from rag_ingest_dagster.pipeline.audit import audit
+from rag_ingest_dagster.pipeline.explain import explain
+from rag_ingest_dagster.pipeline.listing import list_dead_letters, retry_dead_letters
+from rag_ingest_dagster.pipeline.scan import scan_bucket
+from tests.support.events import deleted, edit, message, paragraphs, uploaded
+from tests.support.files import encrypted_pdf, pdf_bytes
+
+
+def bucket(home):
+    return home.settings.home / "bucket"
+
+
+def test_a_scan_follows_uploads_overwrites_and_deletes(home):
+    home.put("orchard/notes/a.TXT", paragraphs(3))
+    home.put("top.md", "# At the top")
+    for passed_over in (".hidden.txt", "~$lock.docx", "movie.txt.part", ".git/config"):
+        home.put(f"orchard/{passed_over}", "never")
+    home.scan()
+    chunk = home.chunks()[0]
+    assert (chunk.media_id, chunk.collection, chunk.tenant_ref, chunk.title) == (
+        "notes/a.TXT",
+        "notes",
+        "orchard",
+        "a.TXT",
+    )
+    assert (len(home.chunks()), list(home.texts("default"))) == (3, ["top.md"])
+    assert home.scan().counts["changed"] == 0
+    home.put("orchard/notes/a.TXT", "short")
+    home.scan()
+    assert home.texts() == {"notes/a.TXT": ["short"]}
+    (bucket(home) / "orchard/notes/a.TXT").unlink()
+    home.scan()
+    assert (home.texts(), home.edges()) == ({}, set())
+
+
+def test_a_touched_copied_or_renamed_file_costs_no_extraction(home):
+    home.put("orchard/a.txt", "the same words")
+    assert home.scan().counts["files_extracted"] == 1
+    first = bucket(home) / "orchard/a.txt"
+    os.utime(first, (1, 1))
+    shutil.copy(first, first.with_name("b.txt"))
+    touched = home.scan().counts
+    first.rename(first.with_name("c.txt"))
+    counts = touched + home.scan().counts
+    assert (counts["changed"], counts["files_extracted"], counts["chunks_embedded"]) == (3, 0, 0)
+    assert sorted(home.texts()) == ["b.txt", "c.txt"]
+
+
+def test_new_bytes_are_seen_even_with_the_old_size_and_time(home):
+    home.put("orchard/a.txt", "one")
+    home.scan()
+    file = bucket(home) / "orchard/a.txt"
+    before = file.stat()
+    file.write_text("two")
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    home.scan()
+    assert home.texts() == {"a.txt": ["two"]}
+
+
+def test_a_scan_goes_on_across_ticks_and_deletes_only_at_its_end(home, monkeypatch):
+    monkeypatch.setattr("rag_ingest_dagster.pipeline.scan._PAGE", 5)
+    names = [f"{folder}{number}.txt" for folder in ("a", "a/", "a.b/", "é/") for number in range(3)]
+    for name in names:
+        home.put(f"orchard/{name}", name)
+    ticks = [scan_bucket(home.services, 0, when_due=True) for _ in range(4)]
+    assert [(tick.counts["changed"], tick.finished) for tick in ticks] == [
+        (5, False),
+        (5, False),
+        (2, False),
+        (0, True),
+    ]
+    (bucket(home) / "orchard/a.b/0.txt").unlink()
+    assert [scan_bucket(home.services, 0, when_due=True).counts["vanished"] for _ in range(4)] == [0, 0, 0, 1]
+    home.settle()
+    assert set(home.texts()) == set(names) - {"a.b/0.txt"}
+
+
+def test_a_missing_or_mostly_emptied_bucket_deletes_nothing_unasked(home):
+    for number in range(12):
+        home.put(f"orchard/{number}.txt", "text")
+    home.scan()
+    shutil.rmtree(bucket(home))
+    with pytest.raises(TransientError):
+        home.scan()
+    bucket(home).mkdir()
+    assert "--confirm-deletes" in home.scan().notice
+    assert len(home.texts()) == 12
+    assert (home.scan(confirmed=True).notice, home.texts()) == (None, {})
+
+
+def test_an_external_bucket_is_scanned_only_once_its_visibility_is_set(make_home, tmp_path):
+    (tmp_path / "theirs").mkdir()
+    home = make_home(bucket_url=str(tmp_path / "theirs"))
+    home.put("orchard/found.txt", "found")
+    home.put("uploads/named.txt", "named")
+    assert "RAG_BUCKET_VISIBILITY" in home.scan().notice
+    home.ingest(uploaded("f", "uploads/named.txt"))
+    assert list(home.texts()) == ["f"]
+    home = home.reopened(bucket_visibility="Team")
+    home.scan()
+    assert {each.source_id: each.visibility for each in home.chunks()} == {"f": "team", "found.txt": "team"}
+    assert home.documents("uploads") == {}
+
+
+def test_a_lake_inside_the_bucket_is_refused(make_home, tmp_path):
+    with pytest.raises(SetupError, match="inside the bucket"):
+        make_home(bucket_url=str(tmp_path)).scan()
+
+
+def test_each_bad_file_is_listed_with_its_reason_among_good_ones(make_home):
+    home = make_home(max_file_bytes=20_000, content_types=["text/*", "application/pdf"])
+    files = {
+        "good.pdf": pdf_bytes(["first page", "second page"]),
+        "corrupt.pdf": b"%PDF-1.7 nothing more",
+        "locked.pdf": encrypted_pdf(),
+        "empty.txt": b"",
+        "blank.txt": b" \n",
+        "big.txt": b"word " * 5000,
+        "big.json": b"[" + b"1," * 15_000 + b"1]",
+        "noise": bytes(range(256)),
+    }
+    for name, data in files.items():
+        home.put(f"orchard/{name}", data)
+    home.scan()
+    statuses = home.statuses()
+    assert statuses.pop("corrupt.pdf")[0] == "Failed"
+    assert statuses == {
+        "good.pdf": ("Indexed", None),
+        "locked.pdf": ("Failed", "encrypted"),
+        "empty.txt": ("Skipped", "empty-text"),
+        "blank.txt": ("Skipped", "empty-text"),
+        "big.txt": ("Skipped", "too-large"),
+        "big.json": ("Skipped", "unsupported-type"),
+        "noise": ("Skipped", "unsupported-type"),
+    }
+    assert [chunk.page for chunk in home.chunks()] == [1, 2]
+    subjects = [row.subject for row in home.ledger.outbox.oldest(20)]
+    assert [subjects.count(f"rag.media.{end}") for end in ("ingested", "failed", "skipped")] == [1, 2, 5]
+
+
+def test_the_size_gate_holds_before_reading_and_on_the_real_bytes(make_home):
+    home = make_home(max_file_bytes=10)
+    home.put("orchard/a.txt", "more than ten bytes")
+    home.ingest(uploaded("absent", "orchard/absent.txt", size=11), uploaded("lying", "orchard/a.txt", size=1))
+    assert set(home.statuses().values()) == {("Skipped", "too-large")}
+
+
+def test_a_file_larger_than_announced_moves_to_a_run_of_its_own(home):
+    home.put("orchard/a.txt", "word " * 110_000)
+    home.capture(uploaded("f", "orchard/a.txt"))
+    home.run(queue=Queue.FILES)
+    assert home.ledger.work.due_queues(["fold"]) == [Queue.LARGE_FILES]
+
+
+def test_a_corrupt_version_leaves_the_old_text_answering_even_after_a_rerun(home):
+    home.put("orchard/a.pdf", pdf_bytes(["good words"]))
+    home.scan()
+    home.put("orchard/a.pdf", b"%PDF-1.7 cut short")
+    home.run(rerun=True)
+    home.scan()
+    home.run(rerun=True)
+    assert (home.texts(), home.statuses()["a.pdf"][0]) == ({"a.pdf": ["good words"]}, "Failed")
+    (found,) = explain(home.services, "orchard/a.pdf")["documents"]
+    assert [each["outcome"] for each in found["events"]] == ["indexed", "failed"]
+
+
+def test_a_rerun_after_an_extractor_fix_corrects_indexed_skipped_and_failed(make_home):
+    def flawed(data):
+        return {b"indexed": "garbled", b"skipped": ""}[data]
+
+    extractor = Extractor()
+    extractor.register("text/x-log", flawed, extensions=["xlog"])
+    home = make_home({"extractor": extractor})
+    for name in ("indexed", "skipped", "failed"):
+        home.put(f"orchard/{name}.xlog", name)
+    home.scan()
+    assert {name: status.lower() for name, (status, _) in home.statuses().items()} == {
+        f"{name}.xlog": name for name in ("indexed", "skipped", "failed")
+    }
+    extractor.register("text/x-log", lambda data: data.decode(), extensions=["xlog"])
+    assert home.run(rerun=True)["files_extracted"] == 3
+    assert home.texts() == {f"{name}.xlog": [name] for name in ("indexed", "skipped", "failed")}
+    assert home.run(rerun=True)["files_extracted"] == 0
+    counts = home.run(rerun=True, bypass_caches=True)
+    assert (counts["files_extracted"], counts["chunks_embedded"]) == (3, 3)
+
+
+def test_stage_and_percent_move_while_a_file_is_worked_on(home, monkeypatch):
+    seen, show = [], home.ledger.work.show
+
+    def watching(*arguments, **options):
+        show(*arguments, **options)
+        view = home.documents()["books/a.pdf"]
+        seen.append((view["status"], view["stage"], view["percent"]))
+
+    monkeypatch.setattr("rag_ingest_dagster.pipeline.progress._SECONDS_BETWEEN_WRITES", 0)
+    monkeypatch.setattr(home.ledger.work, "show", watching)
+    home.put("orchard/books/a.pdf", pdf_bytes([f"Page {number} tells how Olena met Taras." for number in range(100)]))
+    home.scan()
+    assert list(dict.fromkeys(stage for _, stage, _ in seen)) == [
+        "Preparing storage",
+        "Extracting text",
+        "Chunking text",
+        "Building profile",
+        "Generating embeddings",
+        "Writing vector index",
+    ]
+    percents = [percent for _, _, percent in seen]
+    assert percents == sorted(percents)
+    assert all(
+        len({percent for _, at, percent in seen if at == stage}) > 2
+        for stage in ("Extracting text", "Generating embeddings")
+    )
+    assert {status for status, _, _ in seen} == {"Processing"}
+    assert [home.documents()["books/a.pdf"][name] for name in ("stage", "percent")] == ["Ready", 100]
+
+
+@pytest.mark.parametrize("scan_first", [True, False])
+def test_a_named_object_is_one_document_and_its_claim_outlives_a_delete(home, scan_first):
+    home.put("orchard/docs/a.txt", "one")
+    if scan_first:
+        home.scan()
+    home.ingest(uploaded("f", "orchard/docs/a.txt", visibility="team", owner_type="User", owner_id=7))
+    home.scan()
+    assert (home.texts(), list(home.documents())) == ({"f": ["one"]}, ["f"])
+    home.put("orchard/docs/a.txt", "two")
+    home.scan()
+    (chunk,) = home.chunks()
+    assert (chunk.text, chunk.visibility, chunk.owner_id, chunk.collection) == ("two", "team", "7", "docs")
+    home.ingest(deleted("file", "f", at=1))
+    home.put("orchard/docs/a.txt", "three")
+    home.scan()
+    assert (home.texts(), home.edges()) == ({}, set())
+
+
+def test_no_event_reads_outside_the_bucket_or_from_another_team(home, tmp_path):
+    (tmp_path / "outside.txt").write_text("outside")
+    home.put("rival/scanned.txt", "theirs")
+    home.put("uploads/claimed.txt", "theirs")
+    home.ingest(uploaded("theirs", "uploads/claimed.txt", team="rival"))
+    (bucket(home) / "link.txt").symlink_to(tmp_path / "outside.txt")
+    home.scan()
+    home.put("rival/unscanned.txt", "theirs")
+    keys = ["../../outside.txt", str(tmp_path / "outside.txt"), "link.txt", "orchard/../rival/scanned.txt"]
+    keys += ["rival/scanned.txt", "rival/unscanned.txt", "uploads/claimed.txt"]
+    home.ingest(*(uploaded(str(number), key) for number, key in enumerate(keys)))
+    home.ingest(message("m", "see", attachments=[{"id": "attached", "storage_key": "rival/scanned.txt"}]))
+    retry_dead_letters(home.services, None)
+    home.run(rerun=True)
+    assert home.texts() == {"m": ["see"]}
+    assert [status for status, _ in home.statuses().values()].count("Failed") == len(keys) + 1
+    assert (sorted(home.texts("rival")), home.texts("default")) == (["scanned.txt", "theirs"], {})
+
+
+def test_an_attachment_takes_its_messages_labels_and_goes_with_it(home):
+    home.put("orchard/a.txt", "attached words")
+    home.scan()
+    attachments = [{"file_id": "f", "storage_key": "orchard/a.txt", "name": "Plan.txt"}]
+    home.ingest(message("m", "", attachments=attachments, visibility="team", channel_id="c"))
+    (chunk,) = home.chunks()
+    assert (chunk.source_id, chunk.visibility, chunk.channel_id, chunk.title) == ("f", "team", "c", "Plan.txt")
+    assert (("File", "f"), "ATTACHED_TO", ("Message", "m")) in home.edges()
+    home.ingest(edit("m", "", at=1, visibility="confidential"))
+    assert [(each.source_id, each.visibility, each.text) for each in home.chunks()] == [("f", "confidential", "")]
+    home.ingest(deleted("message", "m", at=2))
+    home.scan()
+    assert (home.texts(), home.edges()) == ({}, set())
+    assert not audit(home.services).total
+
+
+def test_editing_a_message_does_not_undo_its_attachments_delete(home):
+    home.put("orchard/a.txt", "words")
+    attachments = [{"file_id": "f", "storage_key": "orchard/a.txt"}]
+    home.ingest(message("m", "one", attachments=attachments), deleted("file", "f", at=1))
+    home.ingest(edit("m", "two", at=2, attachments=attachments))
+    assert home.texts() == {"m": ["two"]}
+
+
+def complete(upload_id, key, disk="default"):
+    return {"event_type": "upload.complete", "payload": {"id": upload_id, "disk": disk, "key": key}}
+
+
+def test_upload_complete_reads_a_named_disk_through_the_stock_resolver(make_home, tmp_path):
+    (tmp_path / "archive/orchard/minutes").mkdir(parents=True)
+    (tmp_path / "archive/orchard/minutes/a.txt").write_text("archived")
+    home = make_home(disks={"archive": str(tmp_path / "archive")})
+    home.ingest(
+        complete(9, "orchard/minutes/a.txt", "archive"), complete(1, "orchard/none.txt"), complete(2, "k", "other")
+    )
+    assert [(each.source_id, each.collection, each.text) for each in home.chunks()] == [("9", "minutes", "archived")]
+    missing, unknown = (letter["reason"] for letter in list_dead_letters(home.services))
+    assert ("not in its bucket" in missing, "RAG_DISKS" in unknown) == (True, True)
+    home.put("orchard/none.txt", "arrived late")
+    retry_dead_letters(home.services, None)
+    home.settle()
+    assert (home.texts()["1"], len(list_dead_letters(home.services))) == (["arrived late"], 1)
+
+
+def test_a_users_resolver_may_be_async_decline_or_fail(make_home):
+    async def resolve(payload):
+        if payload["id"] == "broken":
+            raise KeyError("secret detail")
+        return (
+            MediaRef("f", payload["disk"], payload["key"], "text/plain", "Post", "3", "c", "orchard")
+            if payload["id"] == "good"
+            else None
+        )
+
+    home = make_home({"resolve": resolve})
+    home.put("blob", "resolved")
+    home.ingest(*(complete(name, "blob") for name in ("broken", "declined", "good")))
+    assert [(each.source_id, each.owner_type, each.owner_id) for each in home.chunks()] == [("f", "Post", "3")]
+    assert [letter["reason"] for letter in list_dead_letters(home.services)] == [
+        "the resolver raised KeyError; see the log, then retry"
+    ]
