@@ -98,8 +98,9 @@ def _start(services: Services, supervisor: Supervisor) -> None:
     first_time = not services.ledger.generations.live()
     # Creates the bucket's folder, and refuses one that would expose the lake.
     _ = services.buckets
-    supervisor.start("code")
+    # This also creates Dagster's tables, which are left damaged if the code server does the same at the same time.
     _settle_lost_runs(services)
+    supervisor.start("code")
     if first_time:
         warn(f"Preparing {services.wanted_model}; on a machine's first use of it, that takes a minute or two.")
     live_generation(services)
@@ -142,7 +143,7 @@ def _show_sample(services: Services, supervisor: Supervisor, *, quiet: bool) -> 
     if not services.buckets.default.head(key):
         with (_SAMPLE / _SAMPLE_FILE).open("rb") as file:
             services.buckets.default.put(key, file)
-    warn(f"\nPublished {published.count} events, and put {key} in the bucket. Waiting for the sensors…")
+    warn(f"Published {published.count} events, and put {key} in the bucket. Waiting for the sensors…")
     # A sample file that has been erased is never captured again, so it is given two scans, not for ever.
     scanned_by = time.monotonic() + 15
 
@@ -152,8 +153,10 @@ def _show_sample(services: Services, supervisor: Supervisor, *, quiet: bool) -> 
 
     _wait(supervisor, "the sample", indexed)
     if not quiet:
-        say(f'\n$ rag-ingest search "{_SAMPLE_QUESTION}" --team {_SAMPLE_TEAM} --top-k 3')
+        say()
+        say(f'$ rag-ingest search "{_SAMPLE_QUESTION}" --team {_SAMPLE_TEAM} --top-k 3')
         print_matches(
             [each.to_json() for each in search(services, _SAMPLE_QUESTION, SearchFilter(_SAMPLE_TEAM), top_k=3)]
         )
-        say(f"\nSee the runs at {supervisor.dagster_url}")
+        say()
+        say(f"See the runs at {supervisor.dagster_url}")

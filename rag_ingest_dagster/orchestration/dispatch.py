@@ -7,6 +7,7 @@ import dagster as dg
 
 from rag_ingest_dagster.domain.events import Lane
 from rag_ingest_dagster.domain.work import Queue
+from rag_ingest_dagster.orchestration.assets import ASSETS
 from rag_ingest_dagster.orchestration.instance import sync_partitions
 from rag_ingest_dagster.orchestration.names import PRODUCT_TAG, QUEUE_TAG
 from rag_ingest_dagster.pipeline.batch import live_targets
@@ -24,6 +25,12 @@ _PRIORITIES = {Queue.CHAT: 5, Queue.DOCS: 4, Queue.FILES: 4, Queue.LARGE_FILES: 
 # A run has this many lease times to start and take its lease.
 _LEASES_TO_START = 3
 _PAUSES_AFTER_FAILURES = [0, 0, 5, 15, 30]
+# Dagster keeps each run's events anyway. Printed as well, they would grow the code server's log with every run.
+_QUIET_CONSOLE = {"loggers": {"console": {"config": {"log_level": "WARNING"}}}}
+
+
+def is_ours(run: dg.DagsterRun) -> bool:
+    return PRODUCT_TAG in run.tags or any(asset.key in (run.asset_selection or ()) for asset in ASSETS)
 
 
 def cancel_launched_runs(instance: dg.DagsterInstance, services: Services) -> None:
@@ -34,6 +41,11 @@ def cancel_launched_runs(instance: dg.DagsterInstance, services: Services) -> No
             for lease in services.ledger.leases.all():
                 if lease.run_id == run.run_id:
                     services.ledger.leases.release(lease.id)
+
+
+def _tags(queue: Queue) -> dict[str, str]:
+    # The sensor asks again for what a run leaves. Dagster's own retry would do the whole partition again.
+    return {QUEUE_TAG: queue.value, "dagster/priority": str(_PRIORITIES[queue]), "dagster/max_retries": "0"}
 
 
 class Dispatcher:
@@ -57,7 +69,7 @@ class Dispatcher:
             expected = run.status == dg.DagsterRunStatus.STARTED or (
                 QUEUE_TAG in run.tags and run.status != dg.DagsterRunStatus.QUEUED
             )
-            lost = PRODUCT_TAG in run.tags and expected and overdue
+            lost = is_ours(run) and expected and overdue
             if run.run_id not in alive and (run.run_id in lapsed or lost):
                 # Looked up again, since a run that has just ended has no lease either.
                 current = self._instance.get_run_by_id(run.run_id)
@@ -76,7 +88,7 @@ class Dispatcher:
         partitions = {queue: work.next_partition(queue, targets) for queue in self.due()}
         sync_partitions(self._instance, self._services)
         return [
-            dg.RunRequest(partition_key=key, tags={QUEUE_TAG: queue.value, "dagster/priority": str(_PRIORITIES[queue])})
+            dg.RunRequest(partition_key=key, tags=_tags(queue), run_config=_QUIET_CONSOLE)
             for queue, key in partitions.items()
             if key
         ]

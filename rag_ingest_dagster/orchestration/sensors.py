@@ -10,11 +10,9 @@ import dagster as dg
 from rag_ingest_dagster.domain.errors import IngestError
 from rag_ingest_dagster.domain.events import Lane
 from rag_ingest_dagster.logs import log
-from rag_ingest_dagster.orchestration.assets import ASSETS
 from rag_ingest_dagster.orchestration.checks import health_fields
-from rag_ingest_dagster.orchestration.dispatch import Dispatcher
+from rag_ingest_dagster.orchestration.dispatch import Dispatcher, is_ours
 from rag_ingest_dagster.orchestration.ingest_job import ingest_job
-from rag_ingest_dagster.orchestration.names import PRODUCT_TAG
 from rag_ingest_dagster.pipeline.batch import live_targets
 from rag_ingest_dagster.pipeline.health import alert, health_checks, last_ticks, record_tick
 from rag_ingest_dagster.pipeline.scan import scan_bucket
@@ -112,7 +110,3 @@ def failure_sensor(provide: Callable[[], Services]) -> dg.SensorDefinition:
             )
 
     return failed_run_sensor
-
-
-def is_ours(run: dg.DagsterRun) -> bool:
-    return PRODUCT_TAG in run.tags or any(asset.key in (run.asset_selection or ()) for asset in ASSETS)
