@@ -1,16 +1,56 @@
-"""Puts the API together."""
+"""Puts the API and the console together."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from pathlib import Path
 
 from fastapi import FastAPI
+from fastapi.responses import FileResponse
+from fastapi.staticfiles import StaticFiles
 
 from rag_ingest_dagster.pipeline.services import Services
+from rag_ingest_dagster.web.errors import answer_errors
+from rag_ingest_dagster.web.gate import CONSOLE_FILES, Gate
+from rag_ingest_dagster.web.metrics import Metrics
+from rag_ingest_dagster.web.probes import Probes
+from rag_ingest_dagster.web.routes import documents, ingest, operations, search
+from rag_ingest_dagster.web.routes.given import refusals
+from rag_ingest_dagster.web.worker import Worker
+
+_CONSOLE = Path(__file__).with_name("console")
+
+
+@asynccontextmanager
+async def _working(app: FastAPI) -> AsyncIterator[None]:
+    app.state.worker.start()
+    try:
+        yield
+    finally:
+        app.state.worker.stop()
 
 
 def create_app(services: Services) -> FastAPI:
-    app = FastAPI(title="rag-ingest", docs_url=None, redoc_url=None)
-
-    @app.get("/health")
-    def health() -> dict[str, str]:
-        services.ledger.facts.get("installation")
-        return {"status": "ok"}
-
+    app = FastAPI(
+        title="rag-ingest",
+        summary="Search, feed and inspect the index.",
+        version=version("rag-ingest"),
+        lifespan=_working,
+        # The stock pages load their scripts from a CDN.
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    state = app.state
+    state.services, state.worker, state.probes = services, Worker(services), Probes(services)
+    state.metrics = Metrics(services, state.probes)
+    app.add_middleware(Gate, services=services, metrics=state.metrics)
+    answer_errors(app)
+    for router in (search.router, ingest.router, documents.router, operations.router):
+        app.include_router(router, responses=refusals(401, 403, 422, 503))
+    app.include_router(operations.open_router)
+    app.add_api_route("/", lambda: FileResponse(_CONSOLE / "index.html"), include_in_schema=False)
+    app.add_api_route("/docs", lambda: FileResponse(_CONSOLE / "docs.html"), include_in_schema=False)
+    app.mount(CONSOLE_FILES, StaticFiles(directory=_CONSOLE))
     return app

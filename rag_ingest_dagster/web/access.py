@@ -1,0 +1,161 @@
+"""What a token may read and write."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import get_args
+
+from rag_ingest_dagster.domain.clock import FOREVER
+from rag_ingest_dagster.domain.documents import Status
+from rag_ingest_dagster.domain.events import Event, Notification, Upload
+from rag_ingest_dagster.domain.fold import History, resolve
+from rag_ingest_dagster.domain.ids import DocumentKey, Kind
+from rag_ingest_dagster.domain.media import MediaRef, scanned_key, stays_inside
+from rag_ingest_dagster.domain.versions import Version
+from rag_ingest_dagster.domain.visibility import clean_visibility
+from rag_ingest_dagster.pipeline.services import Services
+from rag_ingest_dagster.stores.ledger.documents import Record
+from rag_ingest_dagster.stores.ledger.tokens import Token
+from rag_ingest_dagster.web.errors import Refusal
+
+
+@dataclass(frozen=True)
+class Access:
+    services: Services
+    token: Token
+
+    @property
+    def visibilities(self) -> Sequence[str] | None:
+        """None is every one."""
+        return None if self.token.admin else self.token.visibilities
+
+    def sees(self, *visibilities: str | None) -> bool:
+        return self.token.admin or all(each is None or each in self.token.visibilities for each in visibilities)
+
+    def team(self, named: str | None) -> str:
+        """A team's token need not name its team."""
+        own = self.token.team_id
+        if own is not None and named not in (None, own):
+            raise Refusal(403, "team_id: this token is for another team", "team_id")
+        if not (team_id := own or named):
+            raise Refusal(422, "team_id: an admin token must name the team", "team_id")
+        return team_id
+
+    def require_admin(self, purpose: str = "this") -> None:
+        if not self.token.admin:
+            raise Refusal(403, f"{purpose} needs an admin token")
+
+    def require_visibilities(self, visibilities: Iterable[str | None], field: str = "visibility") -> None:
+        if not self.sees(*visibilities):
+            raise Refusal(403, f"{field}: this token must name one of {', '.join(self.token.visibilities)}", field)
+
+    def visible(self, document_ids: Iterable[str]) -> dict[str, Record]:
+        """Those of the documents that exist and that this token may know of."""
+        ids = list(document_ids)
+        with self.services.ledger.snapshot():
+            records, hidden = self.services.ledger.documents.get(ids), self._hidden(ids)
+        return {name: record for name, record in records.items() if record.listed and name not in hidden}
+
+    def document(self, source_id: str, team_id: str | None, kind: Kind | None) -> Record:
+        """A hidden document gets the same answer as one that does not exist."""
+        team = self.team(team_id)
+        kinds = [kind] if kind else get_args(Kind)
+        found = list(self.visible(DocumentKey(team, each, source_id).id for each in kinds).values())
+        found = [record for record in found if record.outcome != Status.DELETED] or found
+        if not found:
+            raise Refusal(404, "id: there is no such document", "id")
+        if len(found) > 1:
+            choices = " or ".join(sorted(record.key.kind for record in found))
+            raise Refusal(409, f"kind: several documents have this id; name the kind, {choices}", "kind")
+        return found[0]
+
+    def check_event(self, event: Event) -> None:
+        """For an event whose claims on objects have been settled."""
+        if self.token.admin:
+            return
+        if isinstance(event.hint, Notification):
+            self.require_admin("a bucket notification")
+        if event.team_id is None:
+            raise Refusal(403, "team_id: an event that names no team needs an admin token", "team_id")
+        team_id = self.team(event.team_id)
+        if isinstance(event.hint, Upload):
+            self._check_announcement(event.hint, team_id, event.occurred_at)
+        for version in event.versions:
+            self._check_version(version)
+
+    def check_upload(self, key: DocumentKey, visibility: str | None) -> None:
+        if not self.token.admin:
+            self._check_version(_would_be(key, visibility, FOREVER))
+
+    def _check_announcement(self, upload: Upload, team_id: str, time: int) -> None:
+        if self.services.parts.resolve:
+            self.require_admin("an upload.complete, whose document only your resolver knows,")
+        for name in ("tenant_ref", "tenant-ref", "team-id"):
+            self.team(str(upload.payload.get(name) or team_id))
+        source_id, disk, key = (str(upload.payload[name]) for name in ("id", "disk", "key"))
+        media = MediaRef(source_id, self.services.buckets.canonical(disk), key, None)
+        self._check_version(_would_be(DocumentKey(team_id, "media", source_id), upload.visibility, time, media))
+
+    def _check_version(self, version: Version) -> None:
+        self.require_visibilities([version.visibility])
+        name = version.key.id
+        if self._hidden([name]):
+            raise Refusal(403, "this token may not write to a document with this id")
+        if version.media:
+            self._check_object(version, version.media)
+        # An attached file takes its message's labels, and a delete leaves nothing to label.
+        if version.via == "event" and version.effect != "delete":
+            history = self.services.ledger.versions.histories([name])[name]
+            self.require_visibilities([self._stated(replace(history, versions=[*history.versions, version]))])
+
+    def _check_object(self, version: Version, media: MediaRef) -> None:
+        """Naming an object reads it, and takes it from the document that a scan made of it."""
+        team_id, buckets = version.key.team_id, self.services.buckets
+        # One rule that looks at no other team, so that a refusal tells nothing of them.
+        if not stays_inside(media.key) or scanned_key(media.key).team_id != team_id:
+            raise Refusal(403, "storage_key: a team's token may name only objects in its team's folder", "storage_key")
+        holders = {each.key for each in self.services.ledger.versions.of_objects([version.object_id or ""])}
+        info = buckets.disk(media.disk).head(media.key)
+        labels = [
+            clean_visibility(info.metadata.get("visibility", "")) or None if info else None,
+            None if holders else self.services.settings.bucket_visibility,
+        ]
+        foreign = version.refusal or any(key.team_id != team_id for key in holders)
+        if foreign or self._hidden([key.id for key in holders]) or not self.sees(*labels):
+            raise Refusal(403, "storage_key: this token may not name this object", "storage_key")
+
+    def _hidden(self, document_ids: Sequence[str]) -> set[str]:
+        """By the label that a document has now, and by the one that events still in the backlog will give it."""
+        if self.token.admin:
+            return set()
+        ledger = self.services.ledger
+        with ledger.snapshot():
+            records, histories = ledger.documents.get(document_ids), ledger.versions.histories(document_ids)
+        return {
+            name
+            for name, record in records.items()
+            if record.key.team_id != self.token.team_id
+            or not self.sees(record.state and record.state.visibility, self._stated(histories[name]))
+        }
+
+    def _stated(self, history: History) -> str | None:
+        """None for a document of which only unlabelled deletes are known: it has nothing to hide."""
+        if all(version.effect == "delete" and not version.visibility for version in history.versions):
+            return None
+        # Without this, a scanned file whose object is claimed would have no version left to give its label.
+        history = replace(history, claimed_objects=frozenset())
+        return resolve(history, lambda *_: True, self.services.settings.bucket_visibility).labels.visibility
+
+
+def _would_be(key: DocumentKey, visibility: str | None, time: int, media: MediaRef | None = None) -> Version:
+    return Version(
+        key=key,
+        digest="",
+        receipt=0,
+        event_type="",
+        effect="create",
+        occurred_at=time,
+        arrived_at=FOREVER,
+        position=0,
+        visibility=visibility,
+        media=media,
+    )

@@ -1,0 +1,29 @@
+"""Throughput and backlog as an unbroken series."""
+
+from rag_ingest_dagster.domain.clock import HOUR, now
+from rag_ingest_dagster.pipeline.batch import live_targets
+from rag_ingest_dagster.pipeline.services import Services
+from rag_ingest_dagster.stores.ledger.outbox import MINUTE
+from rag_ingest_dagster.web.shapes import Activity, ActivityPoint
+
+_STEP_MINUTES = (1, 5, 15, 30, 60, 120)
+_MOST_POINTS = 96
+
+
+def activity(services: Services, hours: int) -> Activity:
+    import pandas as pd
+
+    ledger, end = services.ledger, now()
+    step = next((step for step in _STEP_MINUTES if hours * 60 / step <= _MOST_POINTS), _STEP_MINUTES[-1])
+    start = ((end - hours * HOUR) // (step * MINUTE) + 1) * step * MINUTE
+    rows = [(row.minute, row.finished, row.backlog) for row in ledger.activity.since(start)]
+    # The ledger has no row for a quiet minute, so both ends are added for the series to span the whole time.
+    rows += [(start, 0, 0), (end, 0, ledger.work.backlog(live_targets(services)).documents)]
+    frame = pd.DataFrame(rows, columns=["time", "finished", "backlog"])
+    frame["time"] = pd.to_datetime(frame["time"], unit="us", utc=True)
+    steps = frame.resample(f"{step}min", on="time").agg({"finished": "sum", "backlog": "max"}).fillna(0)
+    points = [
+        ActivityPoint(time=time.isoformat(), finished=int(finished), backlog=int(backlog))
+        for time, finished, backlog in steps.itertuples()
+    ]
+    return Activity(step_minutes=step, points=points)

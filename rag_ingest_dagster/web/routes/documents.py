@@ -1,0 +1,129 @@
+"""Uploads, and each document's state."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Query, Request
+
+from rag_ingest_dagster.domain.documents import Status
+from rag_ingest_dagster.domain.ids import DocumentKey
+from rag_ingest_dagster.domain.text import storable
+from rag_ingest_dagster.domain.work import FOLD
+from rag_ingest_dagster.pipeline import listing, uploads
+from rag_ingest_dagster.pipeline.capture import CAPTURE_LOCK
+from rag_ingest_dagster.sources.envelope import Envelope
+from rag_ingest_dagster.sources.fields import Limits
+from rag_ingest_dagster.web import views
+from rag_ingest_dagster.web.errors import Refusal
+from rag_ingest_dagster.web.gate import max_file_bytes, too_large
+from rag_ingest_dagster.web.routes.given import Background, Caller, NamedDocument, TeamQuery, refusals
+from rag_ingest_dagster.web.shapes import Chunk, Chunks, DocumentState, Explanation, Neighbour, Summary, UploadForm
+
+router = APIRouter(tags=["Documents"])
+
+_BY_ID = refusals(404, 409)
+Limit = Annotated[int, Query(ge=1, le=1000)]
+Offset = Annotated[int, Query(ge=0, lt=2**31)]
+
+
+@router.post("/documents", status_code=202, responses=refusals(400, 413))
+def upload_a_file(
+    form: Annotated[UploadForm, Form(media_type="multipart/form-data")],
+    access: Caller,
+    worker: Background,
+    request: Request,
+    team_id: TeamQuery = None,
+) -> DocumentState:
+    """Answers once the file is durable."""
+    services, file = access.services, form.file
+    if set(request.query_params) - {"team_id"}:
+        raise Refusal(422, "query: only team_id may stand there; send labels such as visibility in the form", "query")
+    teams = {access.team(named) for named in (form.team_id, team_id) if named} or {access.team(None)}
+    if len(teams) > 1:
+        raise Refusal(422, "team_id is given twice, with different values", "team_id")
+    if (file.size or 0) > (limit := max_file_bytes(services)):
+        raise too_large("file", limit, "RAG_MAX_FILE_BYTES")
+    filename = storable(file.filename or "")
+    if not (source_id := form.id or filename).strip():
+        raise Refusal(422, "id: give one, since the file has no name", "id")
+    key = DocumentKey(teams.pop(), "media", source_id)
+    labels = form.model_dump(include={"visibility", "title", "project_id", "channel_id", "tags"}, exclude_none=True)
+    _check_labels(labels | {"content_type": file.content_type}, Limits.of(services.settings))
+    access.check_upload(key, form.visibility)
+    uploads.upload(
+        services,
+        key,
+        file.file,
+        filename=filename or source_id,
+        content_type=file.content_type,
+        collection=form.collection,
+        **labels,
+    )
+    worker.wake()
+    return views.state_of(services, key)
+
+
+def _check_labels(labels: dict[str, object], limits: Limits) -> None:
+    """Before anything is stored, since capture would keep a dead letter of what it refuses."""
+    envelope = Envelope({"payload": labels}, limits)
+    envelope.labels()
+    envelope.payload.tags()
+    envelope.payload.id("content_type")
+
+
+@router.get("/documents")
+def list_documents(
+    access: Caller, team_id: TeamQuery = None, status: Status | None = None, limit: Limit = 1000, offset: Offset = 0
+) -> list[DocumentState]:
+    """Newest first. A team's token gets an event's new document once its visibility has been worked out."""
+    services, team = access.services, access.team(team_id)
+    found = listing.list_documents(
+        services, team, visibilities=access.visibilities, status=status, limit=limit, offset=offset
+    )
+    return [DocumentState(**view) for view in views.with_run_urls(services, found)]
+
+
+@router.get("/summary")
+def count_documents(access: Caller, team_id: TeamQuery = None) -> Summary:
+    """How many of the documents that the token reaches have each status, and which visibilities they have."""
+    return views.summary(access, access.team(team_id))
+
+
+@router.get("/documents/{id:text}", responses=_BY_ID)
+def explain_a_document(record: NamedDocument, access: Caller) -> Explanation:
+    """Its state, what became of each of its events, and what the stores really hold."""
+    return views.explanation(access, record)
+
+
+@router.delete("/documents/{id:text}", status_code=202, responses=_BY_ID)
+def delete_a_document(record: NamedDocument, access: Caller, worker: Background) -> DocumentState:
+    """Answers once the delete is durable. An uploaded file goes too; an object that you put in the bucket stays."""
+    services, key = access.services, record.key
+    with services.ledger.lock(CAPTURE_LOCK):
+        # An event may have relabelled it while this request waited for the lock.
+        access.document(key.source_id, key.team_id, key.kind)
+        uploads.delete_document(services, key)
+    worker.wake()
+    return views.state_of(services, key)
+
+
+@router.post("/retry/{id:text}", status_code=202, responses=_BY_ID)
+def retry_a_document(record: NamedDocument, access: Caller, worker: Background) -> DocumentState:
+    """Reads its newest version again, and rewrites it."""
+    access.services.ledger.work.mark_each(FOLD, [record.key.id], forced=True)
+    worker.wake()
+    return views.state_of(access.services, record.key)
+
+
+@router.get("/chunks/{id:text}", responses=_BY_ID)
+def read_chunks(record: NamedDocument, access: Caller, limit: Limit = 100, offset: Offset = 0) -> Chunks:
+    """As Milvus holds them, so a confidential document's have no text."""
+    vectors, live = access.services.vectors, access.services.ledger.generations.live()
+    stored = vectors.chunks_of(live, record.key) if live and vectors.exists(live) else []
+    chunks = [chunk for chunk in stored if access.sees(chunk.visibility)]
+    return Chunks(total=len(chunks), chunks=[Chunk(**vars(chunk)) for chunk in chunks[offset : offset + limit]])
+
+
+@router.get("/neighbours/{id:text}", responses=_BY_ID)
+def read_graph_neighbours(record: NamedDocument, access: Caller) -> list[Neighbour]:
+    """Its team, channel, project, authors, topics and attachments, and the closest related documents."""
+    return views.neighbours(access, record)
