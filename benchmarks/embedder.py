@@ -16,9 +16,9 @@ from typing import Any
 
 import ir_measures
 import numpy as np
-from rich.console import Console
-from rich.table import Table
 
+from benchmarks.bench import FULL, QUICK, Bench, Sizes
+from benchmarks.tables import Figures, table, verdicts
 from rag_ingest_dagster.embedding.export.graph import product_graph
 from rag_ingest_dagster.embedding.hardware import usable_cores
 from rag_ingest_dagster.embedding.int8 import open_session
@@ -28,14 +28,13 @@ from rag_ingest_dagster.settings import load_settings
 from rag_ingest_dagster.text.chunking import chunk_blocks
 from rag_ingest_dagster.text.markdown import parse_markdown
 
-CHUNKS = 256
 CHUNK_TOKENS = 256
 MESSAGES = 1024
 MESSAGE_WORDS = 8
-ROUNDS = 3
+QUICK_QUERIES = 10
 
 
-def run(folder: Path, retrieval: Path | None = None) -> dict[str, Any]:
+def run(folder: Path, retrieval: Path | None = None, sizes: Sizes = FULL) -> dict[str, Any]:
     """Speeds are tokens a second of wall-clock time, special tokens included: the median of alternating rounds."""
     settings = load_settings()
     from sentence_transformers import SentenceTransformer
@@ -43,19 +42,19 @@ def run(folder: Path, retrieval: Path | None = None) -> dict[str, Any]:
     ours = load_embedder(settings)
     reference = SentenceTransformer(settings.embed_model)
     threads = settings.embed_threads or usable_cores()
-    chunks = _chunks(folder, ours)
+    chunks = _chunks(folder, ours, sizes.chunks_embedded)
     words = " ".join(chunks).split()
     messages = [" ".join(words[at : at + MESSAGE_WORDS]) for at in range(0, len(words), MESSAGE_WORDS)][:MESSAGES]
     figures: dict[str, Any] = {"model": ours.info.name, "back_end": type(ours).__name__, "threads": threads}
-    figures["chunks"] = _race(chunks, ours, reference, threads)
-    figures["messages"] = _race(messages, ours, reference, threads)
+    figures["chunks"] = _race(chunks, ours, reference, threads, sizes.rounds)
+    figures["messages"] = _race(messages, ours, reference, threads, sizes.rounds)
     if retrieval:
         sets = sorted(corpus.parent for corpus in retrieval.rglob("corpus.jsonl"))
-        figures["ndcg_at_10"] = {beir.name: _quality(beir, ours, reference) for beir in sets}
+        figures["ndcg_at_10"] = {beir.name: _quality(beir, ours, reference, sizes == QUICK) for beir in sets}
     return figures
 
 
-def _chunks(folder: Path, embedder: Embedder) -> list[str]:
+def _chunks(folder: Path, embedder: Embedder, count: int) -> list[str]:
     chunks = [
         passage.text
         for file in sorted(folder.rglob("*.md"))
@@ -63,21 +62,21 @@ def _chunks(folder: Path, embedder: Embedder) -> list[str]:
     ]
     if not chunks:
         raise SystemExit(f"{folder} holds no Markdown text")
-    return random.Random(0).sample(chunks, min(CHUNKS, len(chunks)))
+    return random.Random(0).sample(chunks, min(count, len(chunks)))
 
 
-def _race(texts: list[str], ours: Embedder, reference: Any, threads: int) -> dict[str, float]:
+def _race(texts: list[str], ours: Embedder, reference: Any, threads: int, rounds: int) -> dict[str, float]:
     tokens = sum(map(len, reference.tokenizer(texts)["input_ids"]))
     embedders = {"ours": ours.embed_documents, "reference": reference.encode_document}
     speeds: dict[str, list[float]] = {"ours": [], "reference": [], "int8_limit": []}
     vectors = {name: embed(texts[:8]) for name, embed in embedders.items()}
-    for round_number in range(ROUNDS):
+    for round_number in range(rounds):
         for name in sorted(embedders, reverse=bool(round_number % 2)):
             started = time.perf_counter()
             vectors[name] = embedders[name](texts)
             speeds[name].append(tokens / (time.perf_counter() - started))
         speeds["int8_limit"].append(_int8_limit(reference, threads))
-    speed = {name: statistics.median(rounds) for name, rounds in speeds.items()}
+    speed = {name: statistics.median(values) for name, values in speeds.items()}
     cosines = (vectors["ours"] * _unit(vectors["reference"])).sum(axis=1)
     return {
         "texts": len(texts),
@@ -119,11 +118,15 @@ def _unit(vectors: Any) -> Vectors:
     return rows / np.linalg.norm(rows, axis=1, keepdims=True)
 
 
-def _quality(beir: Path, ours: Embedder, reference: Any) -> dict[str, float]:
+def _quality(beir: Path, ours: Embedder, reference: Any, quick: bool) -> dict[str, float]:
     corpus, queries = _texts(beir / "corpus.jsonl"), _texts(beir / "queries.jsonl")
     with (beir / "qrels" / "test.tsv").open(encoding="utf-8", newline="") as file:
         judged = csv.DictReader(file, delimiter="\t")
         qrels = [ir_measures.Qrel(row["query-id"], row["corpus-id"], int(row["score"])) for row in judged]
+    if quick:
+        qrels = qrels[:QUICK_QUERIES]
+        corpus = {each.doc_id: corpus[each.doc_id] for each in qrels}
+        queries = {each.query_id: queries[each.query_id] for each in qrels}
 
     def ndcg(embed_documents: Callable[[Sequence[str]], Any], embed_queries: Callable[[Sequence[str]], Any]) -> float:
         scores = _unit(embed_queries(list(queries.values()))) @ _unit(embed_documents(list(corpus.values()))).T
@@ -152,26 +155,42 @@ def _texts(file: Path) -> dict[str, str]:
         return {row["_id"]: f"{row.get('title', '')} {row['text']}".strip() for row in map(json.loads, lines)}
 
 
-def tables(figures: dict[str, Any]) -> list[Table]:
-    speed = Table("", "Chunks", "Short messages", title=f"{figures['back_end']} on {figures['threads']} threads")
-    for label, key, form in (
-        ("Texts", "texts", "d"),
-        ("Mean tokens", "mean_tokens", ".0f"),
-        ("Ours, tokens/s", "ours_tokens_per_second", ",.0f"),
-        ("sentence-transformers, tokens/s", "reference_tokens_per_second", ",.0f"),
-        ("int8 matrix-product limit, tokens/s", "int8_limit_tokens_per_second", ",.0f"),
-        ("Times sentence-transformers", "times_reference", ".2f"),
-        ("Share of the limit", "share_of_limit", ".0%"),
-        ("Mean cosine", "mean_cosine", ".4f"),
-        ("Least cosine", "least_cosine", ".4f"),
-    ):
-        speed.add_row(label, *(format(figures[texts][key], form) for texts in ("chunks", "messages")))
-    quality = Table("Set", "Ours", "sentence-transformers", "Difference", title="Dense nDCG@10")
-    for name, ndcg in figures.get("ndcg_at_10", {}).items():
-        quality.add_row(
-            name, f"{ndcg['ours']:.4f}", f"{ndcg['reference']:.4f}", f"{ndcg['ours'] - ndcg['reference']:+.4f}"
+def measure(bench: Bench) -> Figures:
+    return run(bench.sample, bench.retrieval, bench.sizes)
+
+
+def report(figures: Figures) -> str:
+    times, share = figures["chunks"]["times_reference"], figures["chunks"]["share_of_limit"]
+    sets = figures.get("ndcg_at_10", {})
+    judged = verdicts(
+        ("Speed against sentence-transformers' default", f"{times:.2f}×", "2.5×", times >= 2.5),
+        ("Share of the int8 matrix-product limit", f"{share:.0%}", "50%", share >= 0.5),
+        *(
+            (
+                f"Dense nDCG@10, {name}",
+                f"{ndcg['ours']:.4f}",
+                f"at most 0.015 under the reference's {ndcg['reference']:.4f}",
+                ndcg["reference"] - ndcg["ours"] <= 0.015,
+            )
+            for name, ndcg in sets.items()
+        ),
+    )
+    rows = [
+        (label, *(format(figures[texts][key], form) for texts in ("chunks", "messages")))
+        for label, key, form in (
+            ("Texts", "texts", "d"),
+            ("Mean tokens", "mean_tokens", ".0f"),
+            ("Ours, tokens/s", "ours_tokens_per_second", ",.0f"),
+            ("sentence-transformers, tokens/s", "reference_tokens_per_second", ",.0f"),
+            ("int8 matrix-product limit, tokens/s", "int8_limit_tokens_per_second", ",.0f"),
+            ("Times sentence-transformers", "times_reference", ".2f"),
+            ("Share of the limit", "share_of_limit", ".0%"),
+            ("Mean cosine", "mean_cosine", ".4f"),
+            ("Least cosine", "least_cosine", ".4f"),
         )
-    return [speed, quality] if quality.rows else [speed]
+    ]
+    speeds = table([f"{figures['back_end']} on {figures['threads']} threads", "Chunks", "Short messages"], rows)
+    return f"{judged}\n\n{speeds}" + ("" if sets else "\n\nnDCG@10 is not measured: it needs --retrieval.")
 
 
 def main() -> None:
@@ -179,7 +198,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="a folder of Markdown pages")
     parser.add_argument("--retrieval", type=Path, help="a BEIR-layout folder, or a folder of them")
     arguments = parser.parse_args()
-    Console().print(*tables(run(arguments.folder, arguments.retrieval)))
+    print(report(run(arguments.folder, arguments.retrieval)))
 
 
 if __name__ == "__main__":

@@ -19,6 +19,8 @@ from typing import Any
 import numpy as np
 import psutil
 
+from benchmarks.bench import Bench
+from benchmarks.tables import Figures, table, verdicts
 from rag_ingest_dagster.domain.chunks import IngestChunk
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.generations import Generation
@@ -126,6 +128,35 @@ def _milliseconds(action: Callable[[], None]) -> float:
     start = time.perf_counter()
     action()
     return (time.perf_counter() - start) * 1000
+
+
+def measure(bench: Bench) -> Figures:
+    return run(bench.folder, bench.sizes.chunks_searched, bench.sizes.queries)
+
+
+def report(figures: Figures) -> str:
+    sizes = figures["sizes"]
+    judged = verdicts(
+        *(
+            (
+                f"Hybrid p95 at {size['chunks']:,} chunks",
+                f"{size['p95_ms']:.0f} ms",
+                f"{most} ms",
+                size["p95_ms"] <= most,
+            )
+            for size, most in zip(sizes, TARGET_P95_MS.values(), strict=True)
+        )
+    )
+    labels = {
+        "p50_ms": "Median, ms",
+        "tag_filter_p95_ms": "p95 with a tag filter, ms",
+        "first_search_ms": "First search, ms",
+        "one_message_write_ms": "Writing one message, ms",
+        "server_mib": "Milvus Lite, resident MiB",
+    }
+    rows = [(label, *(f"{size[key]:,.0f}" for size in sizes)) for key, label in labels.items()]
+    header = ["Chunks", *(f"{size['chunks']:,}" for size in sizes)]
+    return f"{judged}\n\n{table(header, rows)}"
 
 
 def main() -> None:

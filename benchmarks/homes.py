@@ -1,0 +1,60 @@
+"""A throw-away home, driven through the command line."""
+
+import json
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from benchmarks.timing import Timed, timed
+from rag_ingest_dagster.cli.supervisor import stop_everything
+from rag_ingest_dagster.orchestration.instance import open_instance
+from rag_ingest_dagster.settings import load_settings
+
+RAG_INGEST = [sys.executable, "-P", "-m", "rag_ingest_dagster"]
+
+
+class Home:
+    def __init__(self, folder: Path) -> None:
+        self.settings = load_settings(home=folder)
+        self.variables = {"RAG_HOME": str(folder), "RAG_DAGSTER_PORT": "0", "RAG_API_PORT": "0"}
+
+    def run(self, *arguments: object) -> tuple[Timed, dict[str, Any]]:
+        process = timed([*RAG_INGEST, *arguments, "--json"], self.variables)
+        return process, json.loads(process.output)
+
+    def runs(self, since: float = 0) -> list[dict[str, Any]]:
+        """From Dagster's record, oldest first: each run's start and end, its steps' seconds, and what it embedded."""
+        runs = []
+        with open_instance(self.settings) as instance:
+            for record in instance.get_run_records(ascending=True):
+                if record.start_time and record.end_time and record.start_time >= since:
+                    steps = sorted(instance.get_run_step_stats(record.dagster_run.run_id), key=lambda s: s.start_time)
+                    reports = [
+                        step.materialization_events[-1].asset_materialization.metadata
+                        for step in steps
+                        if step.materialization_events
+                    ]
+                    runs.append(
+                        {
+                            "start": record.start_time,
+                            "end": record.end_time,
+                            "steps": {step.step_key: step.end_time - step.start_time for step in steps},
+                            "embedded": sum(
+                                each["chunks_embedded"].value for each in reports if "chunks_embedded" in each
+                            ),
+                        }
+                    )
+        return runs
+
+
+@contextmanager
+def fresh_home() -> Iterator[Home]:
+    with tempfile.TemporaryDirectory(prefix="rag-bench-") as folder:
+        home = Home(Path(folder))
+        try:
+            yield home
+        finally:
+            stop_everything(home.settings)
