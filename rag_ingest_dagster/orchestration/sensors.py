@@ -4,12 +4,14 @@ import json
 import logging
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 
 import dagster as dg
 
 from rag_ingest_dagster.domain.errors import IngestError
 from rag_ingest_dagster.domain.events import Lane
 from rag_ingest_dagster.logs import log
+from rag_ingest_dagster.orchestration.assets import raw_events
 from rag_ingest_dagster.orchestration.checks import health_fields
 from rag_ingest_dagster.orchestration.dispatch import Dispatcher, is_ours
 from rag_ingest_dagster.orchestration.ingest_job import ingest_job
@@ -59,47 +61,54 @@ def _tick(context: dg.SensorEvaluationContext, name: str, lane: Lane, capture: _
 
 
 _RUNNING = dg.DefaultSensorStatus.RUNNING
-_capturing = {
-    "job": ingest_job,
-    "minimum_interval_seconds": 1,
-    "default_status": _RUNNING,
-    "required_resource_keys": {"services"},
-}
+_sensor = partial(dg.sensor, default_status=_RUNNING, required_resource_keys={"services"})
+_capturing = partial(_sensor, job=ingest_job, minimum_interval_seconds=1)
 
 
-@dg.sensor(**_capturing)  # type: ignore[arg-type]
+@_capturing(description="Captures events from JetStream, publishes outcomes, and asks for runs in the events lane.")
 def nats_sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-    """Captures events from JetStream, publishes outcomes, and asks for runs in the events lane."""
     return _tick(context, "nats", "events", _tail_nats)
 
 
-@dg.sensor(**_capturing)  # type: ignore[arg-type]
+@_capturing(
+    description="Captures new, changed and vanished objects of the media bucket, and asks for runs in the media lane."
+)
 def bucket_sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-    """Captures new, changed and vanished objects of the media bucket, and asks for runs in the media lane."""
     return _tick(context, "bucket", "media", _scan_bucket)
 
 
-@dg.sensor(minimum_interval_seconds=30, default_status=_RUNNING, required_resource_keys={"services"})
+@_sensor(
+    minimum_interval_seconds=30,
+    description="Reports the health checks of raw_events, with no run, and calls RAG_ALERT_WEBHOOK when one fails.",
+)
 def health_sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-    """Reports the health checks of raw_events when one changes, with no run, and calls the webhook when one fails."""
     services: Services = context.resources.services
     if waiting := services.ledger.work.backlog(live_targets(services)).documents:
         services.ledger.activity.add(backlog=waiting)
-    known: dict[str, bool] = json.loads(context.cursor or "{}")
-    changed = [check for check in health_checks(services) if known.get(check.name) != check.passed]
+    known: dict[str, object] = json.loads(context.cursor or "{}")
+    checks = health_checks(services)
+    changed = [check for check in checks if known.get(check.name) != check.passed]
     for check in changed:
         text = f"{check.name} failed: {check.description}"
         if check.passed or alert(services.settings, "check_failed", text, check=check.name):
             known[check.name] = check.passed
-    events = [dg.AssetCheckEvaluation(**health_fields(check)) for check in changed]
-    return dg.SensorResult(asset_events=events, cursor=json.dumps(known))
+    # The UI shows a check as not evaluated, even a failed one, once its asset has been materialized again.
+    latest = context.instance.get_latest_materialization_event(raw_events.key)
+    run_id = latest.run_id if latest else None
+    reported = changed if known.get("run_id") == run_id else checks
+    events = [dg.AssetCheckEvaluation(**health_fields(check)) for check in reported]
+    return dg.SensorResult(asset_events=events, cursor=json.dumps(known | {"run_id": run_id}))
 
 
 def failure_sensor(provide: Callable[[], Services]) -> dg.SensorDefinition:
     # Runs that a command started belong to no code location.
-    @dg.run_failure_sensor(minimum_interval_seconds=30, default_status=_RUNNING, monitor_all_code_locations=True)
+    @dg.run_failure_sensor(
+        minimum_interval_seconds=30,
+        default_status=_RUNNING,
+        monitor_all_code_locations=True,
+        description="Calls RAG_ALERT_WEBHOOK for each run of ours that fails.",
+    )
     def failed_run_sensor(context: dg.RunFailureSensorContext) -> None:
-        """Calls RAG_ALERT_WEBHOOK for each run of ours that fails."""
         run = context.dagster_run
         steps = context.get_step_failure_events()
         if is_ours(run):

@@ -1,0 +1,206 @@
+"""Sends the same events to two homes, kills the parts of one meanwhile, and compares what the two end with."""
+
+import argparse
+import json
+import random
+import shutil
+import sys
+import tempfile
+import time
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import nats.errors
+import psutil
+
+from rag_ingest_dagster.domain.clock import SECOND
+from rag_ingest_dagster.domain.errors import TransientError
+from rag_ingest_dagster.local.servers import running_url
+from rag_ingest_dagster.pipeline.batch import live_targets
+from rag_ingest_dagster.pipeline.health import last_ticks
+from rag_ingest_dagster.pipeline.streams import uncaptured
+from tests.chaos.plugin import PLUGIN
+from tests.chaos.traffic import TEAMS, Traffic
+from tests.support.dev import Dev, is_alive
+
+VICTIMS = ("run", "daemon", "milvus", "nats")
+_LEASE_SECONDS = 5
+_SETTLE_SECONDS = 600
+# While a victim is awaited, events trickle in, since Milvus is started again only by a run that needs it.
+_TRICKLE_SECONDS = 2
+_KEPT_FOR_TRICKLE = 5
+
+
+@dataclass
+class Report:
+    kills: Counter = field(default_factory=Counter)
+    runs: Counter = field(default_factory=Counter)
+    compared: Counter = field(default_factory=Counter)
+    differences: list = field(default_factory=list)
+
+
+class Producer:
+    """Sends in order, and sends again what NATS did not confirm, under an id by which NATS drops a repeat."""
+
+    def __init__(self, dev, events):
+        self._dev = dev
+        self._events = events
+        self.sent = 0
+
+    @property
+    def left(self):
+        return len(self._events) - self.sent
+
+    def send(self, count):
+        end = self.sent + min(count, self.left)
+
+        async def publish(jetstream):
+            for event in self._events[self.sent : end]:
+                await jetstream.publish(event.subject, event.body, headers={"Nats-Msg-Id": str(self.sent)})
+                self.sent += 1
+
+        def done():
+            with suppress(nats.errors.Error, OSError):
+                self._dev.with_jetstream(publish)
+            return self.sent == end
+
+        self._dev.wait_for("NATS to take the events", done)
+
+
+def _at_work(dev, victim):
+    """A process that is still starting has nothing to lose, so it is left to get going."""
+    if victim == "run":
+        return dev.run_processes() if dev.services.ledger.leases.all() else []
+    if not (process := dev.recorded_process(victim)):
+        return []
+    if victim == "daemon":
+        return [process] if last_ticks(dev.services)["nats"].time > (process.create_time() + 2) * SECOND else []
+    return [process] if running_url(dev.settings, victim) else []
+
+
+def _kill(dev, victim, producer, delay):
+    trickled = time.monotonic()
+
+    def killed():
+        nonlocal trickled
+        if time.monotonic() - trickled > _TRICKLE_SECONDS:
+            producer.send(1)
+            trickled = time.monotonic()
+        with suppress(psutil.NoSuchProcess):
+            for process in _at_work(dev, victim)[:1]:
+                time.sleep(delay)
+                if is_alive(process):
+                    dev.processes()
+                    process.kill()
+                    return True
+        return False
+
+    dev.wait_for(f"a live {victim} to kill", killed)
+
+
+def _disturb(dev, producer, kills, seed, report, say):
+    chance = random.Random(seed)
+    victims = [VICTIMS[number % len(VICTIMS)] for number in range(kills)]
+    chance.shuffle(victims)
+    for number, victim in enumerate(victims):
+        to_come = kills - number
+        share = max(1, producer.left // (to_come + 1) - _KEPT_FOR_TRICKLE)
+        producer.send(round(share * chance.uniform(0.7, 1.3)))
+        pause, delay = chance.uniform(0, 4), chance.uniform(0, 0.6)
+        if victim != "run":
+            time.sleep(pause)
+        if victim == "milvus" and chance.random() < 0.5:
+            # Half of Milvus's deaths are aimed at a moment when a run may be writing to it.
+            _wait_briefly(lambda: any(lease.writing for lease in dev.services.ledger.leases.all()))
+            delay = 0
+        _kill(dev, victim, producer, delay)
+        report.kills[victim] += 1
+        say(f"{number + 1:>4}  killed {victim}, after {producer.sent} events")
+
+
+def _wait_briefly(look, seconds=10):
+    deadline = time.monotonic() + seconds
+    while not look() and time.monotonic() < deadline:
+        time.sleep(0.02)
+
+
+def _settled(dev):
+    services = dev.services
+    with suppress(TransientError):
+        if running_url(dev.settings, "nats") and not uncaptured(services):
+            return not services.ledger.work.backlog(live_targets(services)).documents
+    return False
+
+
+def _outcome(dev):
+    """Everything that has to agree, as rows of JSON."""
+    letters = [{name: each[name] for name in ("kind", "event_id", "reason")} for each in dev.json("dead-letters")]
+    found = {"dead letters": letters, "chunks": [], "edges": []}
+    for team in TEAMS:
+        chunks, edges = dev.exports(team)
+        found["chunks"] += chunks
+        found["edges"] += [edge | {"team_id": team} for edge in edges]
+    return {name: Counter(json.dumps(row, sort_keys=True) for row in rows) for name, rows in found.items()}
+
+
+def _live_through(folder, traffic, kills, seed, report, say):
+    with Dev(folder, plugin=PLUGIN, lease_seconds=_LEASE_SECONDS, partition_events=1000) as dev:
+        for key, text in traffic.files.items():
+            dev.put(key, text)
+        producer = Producer(dev.start(), traffic.events)
+        _disturb(dev, producer, kills, seed, report, say)
+        producer.send(producer.left)
+        started = time.monotonic()
+        dev.wait_for("the backlog to clear", lambda: _settled(dev), _SETTLE_SECONDS)
+        say(f"{folder.name}: settled {time.monotonic() - started:.0f} s after the last event")
+        # A killed run must not stay Started for ever.
+        dev.wait_until_idle()
+        if kills:
+            report.runs.update(run["status"] for run in dev.runs())
+        if (audit := dev.command("audit", "--json")).returncode:
+            report.differences.append(f"the audit of the {folder.name} home: {audit.stdout} {audit.stderr}")
+        return _outcome(dev)
+
+
+def run_chaos(folder, events, kills, seed, say=print):
+    traffic, report = Traffic(events, seed), Report()
+    say(f"{events} events of seed {seed}: {_listed(traffic.kinds)}")
+    expected = _live_through(folder / "undisturbed", traffic, 0, seed, report, say)
+    found = _live_through(folder / "disturbed", traffic, kills, seed, report, say)
+    for name, rows in expected.items():
+        report.compared[name] = rows.total()
+        if not rows:
+            report.differences.append(f"there are no {name} to compare")
+        report.differences += [f"missing from the {name}: {row}" for row in rows - found[name]]
+        report.differences += [f"surplus in the {name}: {row}" for row in found[name] - rows]
+    return report
+
+
+def _listed(counts):
+    return ", ".join(f"{count:,} {name}" for name, count in counts.most_common())
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--events", type=int, default=5000)
+    parser.add_argument("--kills", type=int, default=50)
+    parser.add_argument("--seed", type=int, default=1)
+    arguments = parser.parse_args()
+    if arguments.events < 20 * max(arguments.kills, 1):
+        parser.error("--events must be at least 20 for each kill, so that there is work to interrupt")
+    folder, started = Path(tempfile.mkdtemp(prefix="rag-chaos-")), time.monotonic()
+    print(f"Both homes are in {folder}, which is kept if anything goes wrong.")
+    report = run_chaos(folder, arguments.events, arguments.kills, arguments.seed, lambda line: print(line, flush=True))
+    print(f"Kills: {_listed(report.kills)}. Runs: {_listed(report.runs)}. {time.monotonic() - started:.0f} s in all.")
+    if report.differences:
+        print(f"{len(report.differences)} differences:", *report.differences[:20], sep="\n")
+        return 1
+    print(f"Equal to the undisturbed run, and the audit is clean: {_listed(report.compared)}.")
+    shutil.rmtree(folder)
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

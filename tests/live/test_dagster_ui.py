@@ -1,0 +1,129 @@
+"""Dagster's UI in Chromium, and each job launched as the UI launches it, on the sample and with the real model."""
+
+import re
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from rag_ingest_dagster.local.processes import LOOPBACK
+from rag_ingest_dagster.orchestration.names import GENERATION_TAG, LOCATION_NAME, PARTITION_TAG
+from tests.support.dev import Dev
+
+pytestmark = pytest.mark.services
+
+ASSETS = ["raw_events", "normalized_chunks", "chunk_embeddings", "milvus_index", "neo4j_graph"]
+PATIENCE_MILLISECONDS = 90_000
+LAUNCH = """mutation($selector: JobOrPipelineSelector!) {
+    launchRun(executionParams: {selector: $selector}) {__typename ... on LaunchRunSuccess {run {id}}}
+}"""
+COUNTS = """query($id: ID!) {runOrError(runId: $id) {... on Run {
+    assetMaterializations {metadataEntries {label ... on IntMetadataEntry {intValue}}}
+}}}"""
+CHECKS = """{assetNodes {assetChecksOrError {... on AssetChecks {
+    checks {name executionForLatestMaterialization {status}}
+}}}}"""
+
+
+@pytest.fixture(scope="module")
+def dev(tmp_path_factory):
+    with Dev(tmp_path_factory.mktemp("dev")) as dev:
+        dev.start("--sample").wait_until_idle()
+        yield dev
+
+
+@pytest.fixture(scope="module")
+def exports(dev):
+    chunks, edges = dev.exports()
+    assert chunks
+    assert edges
+    return chunks, edges
+
+
+@pytest.fixture
+def page(dev):
+    flags = ["--disable-background-networking", f"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE {LOOPBACK}"]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
+        page = browser.new_page(base_url=dev.url("dagster"), viewport={"width": 1400, "height": 720})
+        page.set_default_timeout(PATIENCE_MILLISECONDS)
+        yield page
+        browser.close()
+
+
+def expect_text(page, text):
+    expect(page.get_by_text(text).filter(visible=True).first).to_be_visible(timeout=PATIENCE_MILLISECONDS)
+
+
+def counted(dev, runs, label):
+    materializations = [each for run in runs for each in dev.graphql(COUNTS, id=run["id"])["assetMaterializations"]]
+    return [
+        entry["intValue"] for each in materializations for entry in each["metadataEntries"] if entry["label"] == label
+    ]
+
+
+def shown_checks(dev):
+    checks = [check for node in dev.graphql(CHECKS) for check in node["assetChecksOrError"]["checks"]]
+    return {check["name"]: shown["status"] for check in checks if (shown := check["executionForLatestMaterialization"])}
+
+
+def run_job(dev, name):
+    selector = {"repositoryLocationName": LOCATION_NAME, "repositoryName": "__repository__", "jobName": name}
+    launched = dev.graphql(LAUNCH, selector=selector)
+    assert launched["__typename"] == "LaunchRunSuccess"
+    return dev.wait_for_run(launched["run"]["id"])
+
+
+def test_a_backfill_of_every_partition_from_the_ui_changes_nothing_and_embeds_nothing(dev, exports, page):
+    partitions = dev.services.ledger.journal.partitions()
+    page.goto("/assets/milvus_index?view=partitions")
+    for text in (*partitions, f"Materialized ({len(partitions)})"):
+        expect_text(page, text)
+    page.goto("/asset-groups")
+    for name in ASSETS:
+        expect_text(page, name)
+
+    page.get_by_role("button", name="Materialize all").click()
+    page.get_by_role("dialog").get_by_role("button", name="All", exact=True).click()
+    page.get_by_role("button", name=re.compile("Launch.*backfill")).click()
+
+    def ended():
+        found = dev.graphql("{partitionBackfillsOrError {... on PartitionBackfills {results {status}}}}")["results"]
+        return [each["status"] for each in found if each["status"] != "REQUESTED"]
+
+    assert dev.wait_for("the backfill", ended, 300) == ["COMPLETED_SUCCESS"]
+    runs = [run for run in dev.runs() if "dagster/backfill" in run["tags"]]
+    assert len(runs) == len(partitions), [run["tags"].get(PARTITION_TAG) for run in runs]
+    assert counted(dev, runs, "chunks_embedded") == [0] * len(partitions)
+    assert sum(counted(dev, runs, "chunks_written")) == len(exports[0])
+    assert dev.exports() == exports
+
+
+def test_the_health_checks_are_shown_again_after_a_run(dev):
+    health = dict.fromkeys(["backlog_age", "consumer_lag", "expired_messages", "dead_letters"], "SUCCEEDED")
+    dev.wait_for("the health checks", lambda: shown_checks(dev).items() >= health.items())
+
+
+def test_the_reindex_job_swaps_and_its_asset_runs_are_in_the_history(dev, exports):
+    old = dev.services.ledger.generations.live().name
+
+    assert run_job(dev, "reindex") == "SUCCESS"
+
+    new = dev.services.ledger.generations.live().name
+    runs = [run for run in dev.runs() if run["tags"].get(GENERATION_TAG) == new]
+    assert new != old
+    assert {run["status"] for run in runs} == {"SUCCESS"}
+    assert set(counted(dev, runs, "chunks_embedded")) == {0}
+    assert dev.exports() == exports
+
+
+@pytest.mark.parametrize("job", ["replay", "repair", "housekeeping"])
+def test_an_upkeep_job_succeeds_and_changes_nothing(dev, exports, job):
+    assert run_job(dev, job) == "SUCCESS"
+    assert dev.exports() == exports
+
+
+def test_the_audit_job_passes_both_indexes(dev):
+    assert run_job(dev, "audit") == "SUCCESS"
+    shown = shown_checks(dev)
+    assert shown["milvus_matches_ledger"] == shown["graph_matches_ledger"] == "SUCCEEDED"
