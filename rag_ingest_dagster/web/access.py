@@ -82,9 +82,13 @@ class Access:
         for version in event.versions:
             self._check_version(version)
 
-    def check_upload(self, key: DocumentKey, visibility: str | None) -> None:
-        if not self.token.admin:
-            self._check_version(_would_be(key, visibility, FOREVER))
+    def check_upload(self, key: DocumentKey, visibility: str | None) -> str | None:
+        """Gives the visibility to upload with. A team's token lists only documents whose visibility is on record."""
+        if self.token.admin:
+            return visibility
+        version = _would_be(key, visibility, FOREVER)
+        self._check_version(version)
+        return self._visibility_after(version)
 
     def _check_announcement(self, upload: Upload, team_id: str, time: int) -> None:
         if self.services.parts.resolve:
@@ -97,15 +101,17 @@ class Access:
 
     def _check_version(self, version: Version) -> None:
         self.require_visibilities([version.visibility])
-        name = version.key.id
-        if self._hidden([name]):
+        if self._hidden([version.key.id]):
             raise Refusal(403, "this token may not write to a document with this id")
         if version.media:
             self._check_object(version, version.media)
         # An attached file takes its message's labels, and a delete leaves nothing to label.
         if version.via == "event" and version.effect != "delete":
-            history = self.services.ledger.versions.histories([name])[name]
-            self.require_visibilities([self._stated(replace(history, versions=[*history.versions, version]))])
+            self.require_visibilities([self._visibility_after(version)])
+
+    def _visibility_after(self, version: Version) -> str | None:
+        history = self.services.ledger.versions.histories([version.key.id])[version.key.id]
+        return self._stated(replace(history, versions=[*history.versions, version]))
 
     def _check_object(self, version: Version, media: MediaRef) -> None:
         """Naming an object reads it, and takes it from the document that a scan made of it."""
@@ -134,7 +140,7 @@ class Access:
             name
             for name, record in records.items()
             if record.key.team_id != self.token.team_id
-            or not self.sees(record.state and record.state.visibility, self._stated(histories[name]))
+            or not self.sees(record.state.visibility if record.state else None, self._stated(histories[name]))
         }
 
     def _stated(self, history: History) -> str | None:

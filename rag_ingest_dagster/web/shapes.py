@@ -185,7 +185,7 @@ class Neighbour(BaseModel):
     label: Label
     id: str
     relation: Relation | Literal["RELATED"] = Field(description="RELATED shares a topic, project or attachment.")
-    kind: Kind | None = Field(None, description="Given where the neighbour is a document.")
+    kind: Kind | None = Field(default=None, description="Given where the neighbour is a document.")
     title: str | None = None
 
 

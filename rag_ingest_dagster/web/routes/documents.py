@@ -48,7 +48,7 @@ def upload_a_file(
     key = DocumentKey(teams.pop(), "media", source_id)
     labels = form.model_dump(include={"visibility", "title", "project_id", "channel_id", "tags"}, exclude_none=True)
     _check_labels(labels | {"content_type": file.content_type}, Limits.of(services.settings))
-    access.check_upload(key, form.visibility)
+    labels["visibility"] = access.check_upload(key, form.visibility)
     uploads.upload(
         services,
         key,

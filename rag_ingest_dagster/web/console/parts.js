@@ -1,0 +1,170 @@
+// Pieces that several pages share.
+
+import { call, documentPath, query } from "./api.js";
+import { h, show, svg } from "./dom.js";
+
+const ICONS = {
+  search: "M11 4a7 7 0 1 0 0 14 7 7 0 0 0 0-14zM21 21l-5-5",
+  doc: "M14 3H7a2 2 0 0 0-2 2v14a2 2 0 0 0 2 2h10a2 2 0 0 0 2-2V8zM14 3v5h5M9 13h6M9 17h4",
+  media: "M20 11l-8 8a5 5 0 0 1-7-7l8-8a3.3 3.3 0 0 1 5 5l-8 8a1.7 1.7 0 0 1-2.5-2.5L15 7",
+  message: "M20 15a2 2 0 0 1-2 2H8l-4 4V6a2 2 0 0 1 2-2h12a2 2 0 0 1 2 2z",
+  upload: "M12 16V4M7 9l5-5 5 5M4 16v2a2 2 0 0 0 2 2h12a2 2 0 0 0 2-2v-2",
+  pulse: "M3 12h4l3-8 4 16 3-8h4",
+  alert: "M12 4l9 16H3zM12 10v4M12 17v.01",
+  layers: "M12 3l9 5-9 5-9-5zM3 12.5l9 5 9-5M3 17l9 5 9-5",
+  code: "M8 7l-5 5 5 5M16 7l5 5-5 5",
+  theme: "M20 14A8 8 0 1 1 10 4a6.5 6.5 0 0 0 10 10z",
+  leave: "M9 20H6a2 2 0 0 1-2-2V6a2 2 0 0 1 2-2h3M16 16l4-4-4-4M20 12H10",
+  check: "M5 13l4 4L19 7",
+};
+const TONES = {
+  good: ["indexed", "live", "ok", "ready", "succeeded"],
+  busy: ["processing", "pending", "building", "queued", "running"],
+  warn: ["skipped", "held", "confidential"],
+  bad: ["failed", "dead-letter", "down"],
+};
+const THEME = "rag-ingest.theme";
+
+export const KINDS = { message: "Message", doc: "Document", media: "File", event: "Event" };
+
+export const icon = (name) =>
+  svg("svg", { class: "icon", viewBox: "0 0 24 24", "aria-hidden": "true" }, svg("path", { d: ICONS[name] }));
+
+export function badge(state, text = state) {
+  const tone = Object.keys(TONES).find((name) => TONES[name].includes(state.toLowerCase()));
+  return h("span", { class: `badge ${tone ?? ""}` }, text);
+}
+
+export const counted = (number, noun) => `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
+
+export const when = (time) =>
+  h("time", { datetime: time, title: time }, new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" }));
+
+export const brand = () =>
+  h("a", { class: "brand", href: "./" }, h("img", { src: "console/icon.svg", alt: "" }), "rag-ingest");
+
+export const heading = (title, about, ...actions) =>
+  h("header", { class: "heading" }, h("div", {}, h("h1", {}, title), h("p", { class: "muted" }, about)), h("div", { class: "row" }, actions));
+
+export const card = (title, ...content) => h("section", { class: "card" }, title && h("h2", {}, title), content);
+
+export const empty = (name, title, advice) =>
+  h("div", { class: "empty" }, icon(name), h("strong", {}, title), advice && h("p", {}, advice));
+
+export const notice = (text, tone = "bad") => h("p", { class: `notice ${tone}`, role: "alert" }, text);
+
+export const field = (label, control) => h("label", { class: "field" }, h("span", {}, label), control);
+
+export function select(attributes, options, chosen) {
+  const pairs = options.map((option) => (Array.isArray(option) ? option : [option, option]));
+  return h("select", attributes, pairs.map(([value, text]) => h("option", { value, selected: value === chosen }, text)));
+}
+
+export const table = (headings, rows) =>
+  h(
+    "table",
+    {},
+    h("thead", {}, h("tr", {}, headings.map((name) => h("th", { scope: "col" }, name)))),
+    h("tbody", {}, rows.map((cells) => h("tr", {}, cells.map((cell, at) => h("td", { "data-name": headings[at] }, cell))))),
+  );
+
+export const facts = (pairs) =>
+  h("dl", { class: "facts" }, pairs.filter(([, value]) => value || value === 0).map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]));
+
+/** Only for the web's own schemes: a document's URL is whatever its producer sent. */
+export const outLink = (url, text, attributes = {}) =>
+  /^https?:\/\//i.test(url ?? "") && h("a", { href: url, target: "_blank", rel: "noopener noreferrer", ...attributes }, text, " ↗");
+
+export const documentHref = ({ source_id, team_id, kind }) => `#/document${query({ team: team_id, kind, id: source_id })}`;
+
+export function toast(text, tone = "") {
+  const node = h("div", { class: `toast ${tone}` }, text);
+  document.querySelector(".toasts")?.append(node);
+  setTimeout(() => node.remove(), 6000);
+}
+
+export function action(label, act, kind = "") {
+  const press = async () => {
+    button.disabled = true;
+    try {
+      await act();
+    } catch (error) {
+      toast(error.message, "bad");
+    } finally {
+      button.disabled = false;
+    }
+  };
+  const button = h("button", { type: "button", class: kind, onclick: press }, label);
+  return button;
+}
+
+export function confirmed(title, text, verb) {
+  return new Promise((resolve) => {
+    const choice = (label, value, kind) => h("button", { class: kind, onclick: () => dialog.close(value) }, label);
+    const dialog = h("dialog", {}, h("h2", {}, title), h("p", { class: "muted" }, text));
+    dialog.append(h("div", { class: "row end" }, choice("Cancel", ""), choice(verb, "yes", "primary")));
+    dialog.addEventListener("close", () => {
+      dialog.remove();
+      resolve(dialog.returnValue === "yes");
+    });
+    document.body.append(dialog);
+    dialog.showModal();
+  });
+}
+
+export const isBusy = ({ status }) => status === "Pending" || status === "Processing";
+
+export function progress(state) {
+  const stage = isBusy(state) && `${state.stage ?? "Waiting"} · ${state.percent}%`;
+  return h(
+    "div",
+    { class: "state" },
+    badge(state.status, state.status === "Indexed" ? "Ready" : state.status),
+    stage && [h("progress", { max: 100, value: state.percent }), h("small", {}, stage)],
+    (state.reason || state.note) && h("small", { class: "reason" }, state.reason ?? state.note),
+  );
+}
+
+export const retryButton = (state, then, kind) =>
+  action("Retry", () => call("POST", documentPath("retry", state)).then(then), kind);
+
+export function deleteButton(state, then, kind = "") {
+  const remove = async () => {
+    if (!(await confirmed("Delete this document?", `“${state.title ?? state.source_id}” will stop answering searches.`, "Delete"))) return;
+    await call("DELETE", documentPath("documents", state));
+    await then();
+  };
+  return action("Delete", remove, `danger ${kind}`);
+}
+
+/** Runs `load` until the page is left, sooner again when it says that something is under way. Gives "do it now". */
+export function poll({ signal, problems }, load) {
+  let timer;
+  let latest = Promise.resolve();
+  const once = async () => {
+    if (signal.aborted) return;
+    let busy = false;
+    try {
+      busy = await load();
+      show(problems);
+    } catch (error) {
+      show(problems, notice(error.message));
+    }
+    clearTimeout(timer);
+    timer = setTimeout(whenSeen, busy ? 700 : 4000);
+  };
+  const now = () => (latest = latest.then(once));
+  const whenSeen = () => (document.hidden ? (timer = setTimeout(whenSeen, 1000)) : now());
+  now();
+  return now;
+}
+
+export function themeButton() {
+  const root = document.documentElement;
+  root.dataset.theme = localStorage.getItem(THEME) ?? "";
+  const toggle = () => {
+    const isDark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+    localStorage.setItem(THEME, (root.dataset.theme = isDark ? "light" : "dark"));
+  };
+  return h("button", { class: "quiet", title: "Light or dark", "aria-label": "Light or dark", onclick: toggle }, icon("theme"));
+}
