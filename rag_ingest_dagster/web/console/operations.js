@@ -29,7 +29,7 @@ export function activityPage(page) {
       figure("Waiting", status.pending),
       figure("Longest wait", duration(status.backlog_seconds)),
       figure("Failed documents", status.documents.Failed),
-      figure("Dead letters", status.dead_letters),
+      figure("Refused events", status.dead_letters),
     ),
   ]);
   const drawParts = drawer(parts, (states) => facts(Object.entries(states).map(([part, state]) => [part.replace("_", " "), badge(state)])));
@@ -42,6 +42,7 @@ export function activityPage(page) {
     const health = await get("health").catch((error) => (error.response?.parts ? error.response : Promise.reject(error)));
     drawParts(health.parts);
     const [status, activity] = await Promise.all([get("status"), get(`activity${query({ hours: span.value })}`)]);
+    if (page.signal.aborted) return;
     drawFigures(status);
     drawPlot({ ...activity, width: chart.clientWidth });
     drawPlaces([status.endpoints, status.bucket, status.generation.model]);

@@ -4,10 +4,11 @@ import { h, svg } from "./dom.js";
 
 const [HEIGHT, LEFT, TOP, BOTTOM] = [240, 46, 10, 26];
 const LINES = 4;
+const LABEL_MINUTES = [10, 30, 60, 180, 360, 720, 1440, 2880, 4320];
 
 function roundStep(most) {
   const power = 10 ** Math.floor(Math.log10(Math.max(1, most / LINES)));
-  return [1, 2, 5, 10].map((factor) => factor * power).find((step) => step * LINES >= most);
+  return [1, 2, 3, 5, 10].map((factor) => factor * power).find((step) => step * LINES >= most);
 }
 
 export function plot({ points, step_minutes, width }) {
@@ -17,13 +18,14 @@ export function plot({ points, step_minutes, width }) {
   const y = (count) => TOP + (HEIGHT - TOP - BOTTOM) * (1 - count / (step * LINES));
   const format = { hour: "numeric", minute: "2-digit", weekday: step_minutes * points.length > 1440 ? "short" : undefined };
   const clock = (point) => new Date(point.time).toLocaleString([], format);
-  const every = Math.ceil(120 / slot);
+  const every = LABEL_MINUTES.find((minutes) => (minutes / step_minutes) * slot >= 90) ?? LABEL_MINUTES.at(-1);
+  const isRound = (point) => (Date.parse(point.time) / 60_000) % every === 0;
 
   const grid = Array.from({ length: LINES + 1 }, (_, at) => [
     svg("line", { x1: LEFT, x2: width, y1: y(at * step), y2: y(at * step) }),
     svg("text", { x: LEFT - 8, y: y(at * step) + 4, "text-anchor": "end" }, (at * step).toLocaleString([], { notation: "compact" })),
   ]);
-  const times = points.map((point, at) => at % every === 0 && x(at) < width - 40 && svg("text", { x: x(at), y: HEIGHT - 6, "text-anchor": "middle" }, clock(point)));
+  const times = points.map((point, at) => isRound(point) && x(at) < width - 40 && svg("text", { x: x(at), y: HEIGHT - 6, "text-anchor": "middle" }, clock(point)));
   const bars = points.map((point, at) =>
     svg(
       "g",

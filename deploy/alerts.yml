@@ -1,0 +1,62 @@
+# Prometheus alert rules for the API's /metrics, scraped as the job `rag-ingest`. See docs/api.md.
+groups:
+  - name: rag-ingest
+    rules:
+      - alert: RagApiDown
+        expr: up{job="rag-ingest"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: The API does not answer, its ledger is away, or the scrape's token was revoked.
+      - alert: RagPartDown
+        expr: rag_part_up{part!~".*_sensor"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.part }} does not answer; `rag-ingest status` gives the cause."
+      - alert: RagSensorStopped
+        expr: time() - rag_sensor_last_tick_timestamp_seconds > 180
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The {{ $labels.sensor }} sensor has stopped ticking; look at Dagster's daemon."
+      - alert: RagConsumerLagging
+        expr: rag_consumer_lag > 10000
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} messages wait in NATS for {{ $labels.consumer }}."
+      - alert: RagMessagesExpired
+        expr: increase(rag_expired_messages_total[1h]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "Messages left {{ $labels.consumer }} before they were captured; send them again."
+      - alert: RagBacklogOld
+        expr: rag_backlog_age_seconds > 900
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A document has waited {{ $value | humanizeDuration }}; `rag-ingest status` gives the reason."
+      - alert: RagNewDeadLetters
+        expr: rag_dead_letters > min_over_time(rag_dead_letters[1h])
+        labels: {severity: warning}
+        annotations:
+          summary: Events could not be understood in the last hour; `rag-ingest dead-letters` lists them.
+      - alert: RagDocumentsFailing
+        expr: rag_documents{status="Failed"} > min_over_time(rag_documents{status="Failed"}[1h])
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Documents failed in the last hour; `rag-ingest dead-letters` lists them.
+      - alert: RagSearchSlow
+        expr: histogram_quantile(0.95, sum by (le) (rate(rag_search_seconds_bucket[10m]))) > 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "One search in twenty takes over {{ $value | humanizeDuration }}."
+      - alert: RagApiFailing
+        expr: sum(rate(rag_http_responses_total{status=~"5.."}[5m])) / sum(rate(rag_http_responses_total[5m])) > 0.05
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: More than one request in twenty fails on the API's side.

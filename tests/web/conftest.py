@@ -1,0 +1,16 @@
+import pytest
+
+from tests.support.home import Home
+from tests.web.client import Api
+
+
+@pytest.fixture
+def api(home):
+    return Api(home)
+
+
+@pytest.fixture(scope="module")
+def shared_api(tmp_path_factory, milvus_uri):
+    home = Home(tmp_path_factory.mktemp("home"), milvus_uri)
+    yield Api(home)
+    home.close()
