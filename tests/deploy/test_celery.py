@@ -1,0 +1,100 @@
+"""A backfill on the celery profile's two workers, each with a home of its own."""
+
+import json
+from contextlib import closing
+
+import httpx
+import pytest
+from dagster import DagsterRunStatus, RunsFilter
+from dagster._core.execution.backfill import BulkActionStatus
+from sqlalchemy import delete
+
+from rag_ingest_dagster.orchestration.assets import ASSETS
+from rag_ingest_dagster.orchestration.names import PARTITIONS_NAME
+from rag_ingest_dagster.pipeline.services import Services
+from rag_ingest_dagster.settings import load_settings
+from rag_ingest_dagster.stores.ledger import schema
+from tests.support.events import TEAM, deleted, doc, edit, message, paragraphs
+from tests.support.servers import HOST
+
+pytestmark = pytest.mark.services
+
+_WORKERS = ("first", "second")
+_BACKFILL = """mutation($params: LaunchBackfillParams!) {
+  launchPartitionBackfill(backfillParams: $params) {... on LaunchBackfillSuccess {backfillId} ... on Error {message}}
+}"""
+_EVENTS = [
+    *(doc(f"d{n}", paragraphs(3, f"doc{n}x"), tags=[f"tag{n % 3}"], user_id=f"u{n % 2}") for n in range(10)),
+    *(message(f"m{n}", f"pear number {n}", channel_id="c1") for n in range(6)),
+    doc("d0", paragraphs(1, "shorter"), at=60),
+    edit("m1", "a quince after all", at=60),
+    deleted("doc", "d7", at=60),
+    deleted("message", "m2", at=60),
+]
+_FILE = "<html><body><h1>The press</h1><p>Rinse it after every batch.</p></body></html>"
+
+
+def test_a_backfill_outlives_a_worker(make_stack, instance_of, tmp_path):
+    settings = {"RAG_PARTITION_EVENTS": "10", "RAG_LEASE_SECONDS": "10"}
+    with make_stack(settings, COMPOSE_PROFILES="celery", RUNS_PER_WORKER="1") as stack:
+        stack.prepare("nats", "minio", "redis")
+        stack.start("code")
+        for worker in _WORKERS:
+            stack.start("worker", worker, f"--hostname=celery@{worker}")
+        events, file = tmp_path / "events.jsonl", tmp_path / "press.html"
+        events.write_text("\n".join(map(json.dumps, _EVENTS)))
+        file.write_text(_FILE)
+        stack.start("webserver")
+
+        # One process does it all. Then both indexes and the vector cache are lost, for the backfill to restore.
+        stack.command("ingest", "--events", events)
+        stack.command("ingest", file, "--team", TEAM)
+
+        def indexes():
+            return stack.command("export", "--team", TEAM), stack.command("export", "--team", TEAM, "--graph")
+
+        expected = indexes()
+        assert len({chunk["source_id"] for chunk in expected[0]}) == 15
+        instance = instance_of(stack)
+        _lose_indexes_and_vectors()
+        assert indexes() == ([], [])
+
+        for worker in _WORKERS:
+            stack.wait(worker, lambda worker=worker: stack.healthy("worker", worker))
+        stack.start("daemon")
+        (tmp_path / "hold").touch()
+        backfill = _launch_backfill(stack, instance.get_dynamic_partitions(PARTITIONS_NAME))
+        stack.wait(
+            "both to embed at once", lambda: all((tmp_path / each / "home/embedding").exists() for each in _WORKERS)
+        )
+        stack.kill("first")
+        (tmp_path / "hold").unlink()
+
+        stack.wait("the backfill", lambda: instance.get_backfill(backfill).status != BulkActionStatus.REQUESTED)
+        assert instance.get_backfill(backfill).status == BulkActionStatus.COMPLETED_SUCCESS
+        runs = instance.get_runs(RunsFilter.for_backfill(backfill))
+        (killed,) = [run for run in runs if run.status != DagsterRunStatus.SUCCESS]
+        assert [run.parent_run_id for run in runs if run.parent_run_id] == [killed.run_id]
+        stack.wait("the last work", lambda: not stack.command("status")["pending"])
+        assert indexes() == expected
+        assert stack.command("audit")["findings"] == []
+        events = [(run, instance.all_logs(run.run_id)) for run in instance.get_runs()]
+        assert not stack.secrets_in(instance.info_str() + repr(events) + stack.logs())
+
+
+def _lose_indexes_and_vectors():
+    with closing(Services(load_settings(_env_file=None))) as services:
+        documents = [key for page in services.graph.documents() for key in page]
+        services.graph.write([], removed=documents)
+        services.vectors.trim(services.ledger.generations.live(), dict.fromkeys(documents, 0))
+        services.ledger.database.change(delete(schema.vectors))
+
+
+def _launch_backfill(stack, partitions):
+    assert len(partitions) == 3
+    stack.wait("the UI", lambda: stack.listens("webserver"))
+    params = {"partitionNames": partitions, "assetSelection": [{"path": asset.key.path} for asset in ASSETS]}
+    url, body = f"http://{HOST}:{stack.ports['3000']}/graphql", {"query": _BACKFILL, "variables": {"params": params}}
+    answer = httpx.post(url, json=body, trust_env=False, timeout=120).json()["data"]["launchPartitionBackfill"]
+    assert "backfillId" in answer, answer
+    return answer["backfillId"]
