@@ -74,8 +74,9 @@ def test_a_killed_run_is_failed_and_its_document_is_taken_up_again(dev):
     process.kill()
     (dev.folder / "hold").unlink()
 
-    assert dev.wait_for_status("orphan")["run_id"] != run_id
+    assert dev.wait_for_status("orphan")["chunks"] == 1
     assert dev.wait_for_run(run_id) == "FAILURE"
+    assert dev.wait_for_run(dev.runs()[0]["id"]) == "SUCCESS"
 
 
 def test_a_failed_run_and_a_failed_check_reach_the_webhook(dev, webhook):

@@ -67,6 +67,8 @@ class Dev:
                 cwd=cwd or self.folder,
                 env=self.environment,
                 start_new_session=True,
+                # As from a terminal, even if the tests are a background job, where `dagster dev` would never end.
+                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
             )
         self._seen.add(self.process)
 
@@ -127,8 +129,12 @@ class Dev:
         return self.wait_for(name, lambda: (record := recorded(self.settings, name)) and record.ready and record.url)
 
     def with_jetstream(self, use):
+        async def unlogged(_):
+            """The caller gets the error as well."""
+
         async def connected():
-            async with await nats.connect(self.url("nats"), allow_reconnect=False) as client:
+            options = {"allow_reconnect": False, "max_reconnect_attempts": 1, "error_cb": unlogged}
+            async with await nats.connect(self.url("nats"), **options) as client:
                 return await use(client.jetstream(timeout=30))
 
         return asyncio.run(connected())
