@@ -41,7 +41,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _UPLOAD_SUBJECT = "upload.complete"
-_FILES_AT_ONCE = 4
 
 
 class MediaIngestion:
@@ -70,7 +69,7 @@ class MediaIngestion:
         )
         self._services = Services(settings or load_settings(), parts)
         self._in_flight: set[asyncio.Future[Any]] = set()
-        self._turns = asyncio.Semaphore(_FILES_AT_ONCE)
+        self._turn = asyncio.Lock()
         self._changing = asyncio.Lock()
         self._connection = AsyncExitStack()
         self._listening: tuple[Client, Subscription] | None = None
@@ -159,7 +158,7 @@ class MediaIngestion:
         return task
 
     async def _in_thread(self, work: Callable[[], T]) -> T:
-        async with self._turns:
+        async with self._turn:
             return await asyncio.to_thread(work)
 
     @cached_property

@@ -155,6 +155,15 @@ class Settings(BaseSettings):
     def _visibility(cls, value: str | None) -> str | None:
         return clean_visibility(value or "") or None
 
+    @field_validator("reindex_cron", "audit_cron", "housekeeping_cron")
+    @classmethod
+    def _cron(cls, value: str) -> str:
+        """Only the shape; Dagster checks the fields when it loads the schedules."""
+        value = value.strip().lower()
+        if value != "off" and not value.startswith("@") and len(value.split()) != 5:
+            raise ValueError("must be a cron expression of five fields, or off")
+        return value
+
     @field_validator("schedule_timezone")
     @classmethod
     def _known_zone(cls, name: str) -> str:

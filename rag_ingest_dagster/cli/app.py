@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from rag_ingest_dagster.cli import feeding, inspecting, maintaining, running, searching, serving
+from rag_ingest_dagster.cli import doctor, feeding, inspecting, maintaining, running, searching, serving
 from rag_ingest_dagster.cli.output import guarded
 
 app = typer.Typer(
@@ -17,7 +17,7 @@ app = typer.Typer(
 )
 
 _PANELS: dict[str, list[Callable[..., Any]]] = {
-    "Run": [running.dev, running.stop, serving.serve, serving.token],
+    "Run": [running.dev, running.stop, serving.serve, serving.token, doctor.doctor],
     "Feed": [feeding.publish, feeding.ingest, feeding.scan],
     "Look": [inspecting.status, inspecting.documents, inspecting.explain, inspecting.dead_letters],
     "Search": [searching.search, searching.export, searching.eval_],

@@ -1,7 +1,7 @@
 """A document as the indexes should hold it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
@@ -47,8 +47,9 @@ class Document:
     """The serving version with its inherited labels. Its text stays in the lake."""
 
     key: DocumentKey
-    digest: str
-    receipt: int
+    # Which event it came from changes nothing in an index.
+    digest: str = field(compare=False)
+    receipt: int = field(compare=False)
     source_type: str
     created_at: int
     visibility: str

@@ -128,7 +128,11 @@ def _attachments(history: History) -> list[Version]:
 
 def _refreshes(stated: Sequence[Version], findings: Iterable[Version]) -> Iterable[Version]:
     """A scan's finding renews or ends the claim that stood when it was made, and says nothing after a delete."""
-    for finding in findings:
+    seen: set[str | None] = set()
+    for finding in _ordered(findings):
+        # The first finding only discovers the upload that the event told of, whenever the scan comes by.
+        discovers = finding.object_id not in seen
+        seen.add(finding.object_id)
         claim = next((version for version in reversed(stated) if version.order < finding.order), None)
         if claim and claim.effect != "delete" and claim.object_id == finding.object_id:
             yield replace(
@@ -141,4 +145,5 @@ def _refreshes(stated: Sequence[Version], findings: Iterable[Version]) -> Iterab
                 arrived_at=finding.arrived_at,
                 position=finding.position,
                 via="scan",
+                dated=claim.occurred_at if discovers else None,
             )

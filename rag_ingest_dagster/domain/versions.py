@@ -37,6 +37,8 @@ class Version:
     """Of the object, as a scan saw it."""
     parent: str | None = None
     """The id of the message that has this file attached."""
+    dated: int | None = None
+    """The time to show for it, where that is not the time that orders it."""
     refusal: str | None = None
     """Why this version may not read the object that it names."""
 

@@ -38,7 +38,7 @@ def definitions_for(settings: Settings, provide: Callable[[], Services]) -> dg.D
     def schedule(
         name: str, job: Any, cron: str, run_config: dict[str, Any] | None = None
     ) -> list[dg.ScheduleDefinition]:
-        if cron.strip().lower() == "off":
+        if cron == "off":
             return []
         definition = dg.ScheduleDefinition(
             name=name,

@@ -64,9 +64,9 @@ def reindex(
         verdict = judge(services, live, new, labelled, team_id)
         scores = {"old_score": verdict.old, "new_score": verdict.new}
         if not verdict.passed and not force:
-            reason = f"held back: {verdict}; `rag-ingest promote --force` takes it all the same"
+            reason = f"held back: {verdict.reason}; `rag-ingest promote --force` takes it all the same"
             return _hold(runner, new, reason, **scores)
-        reason = str(verdict) if verdict.passed else f"forced: {verdict}"
+        reason = verdict.reason if verdict.passed else f"forced: {verdict.reason}"
         if swap:
             steps.swap(services, new, reason)
         else:
@@ -116,7 +116,7 @@ def _fill_and_audit(runner: Runner, generation: Generation) -> str | None:
     return f"held back: its audit found {report.summary()}" if report.total else None
 
 
-def _hold(runner: Runner, generation: Generation, reason: str, **scores: float) -> Change:
+def _hold(runner: Runner, generation: Generation, reason: str, **scores: float | None) -> Change:
     runner.services.ledger.generations.set_state(generation.name, GenerationState.HELD, reason)
     return Change(False, generation.name, reason, True, **scores)
 

@@ -1,5 +1,6 @@
 """Materializes the assets in this process, for the command line, the API and the jobs that drive other runs."""
 
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 _POLL_SECONDS = 0.2
+# Two runs on threads of one process deadlock on the locks of Python's logging. A job may still start runs itself.
+_ONE_RUN_AT_A_TIME = threading.RLock()
 _MAX_RUNS_OF_A_PARTITION = 20
 # A run that fills a generation takes this many documents, or this many partitions.
 _RANGE_DOCUMENTS = 20_000
@@ -54,7 +57,9 @@ class Runner:
     ) -> "ExecuteInProcessResult":
         """Raises what a failed step gave as its cause."""
         config = _QUIET | (run_config or {})
-        result = job.execute_in_process(config, instance=self.instance, raise_on_error=False, **how)
+        tags = how.pop("tags", {}) | {"dagster/max_retries": "0"}
+        with _ONE_RUN_AT_A_TIME:
+            result = job.execute_in_process(config, instance=self.instance, raise_on_error=False, tags=tags, **how)
         if not result.success:
             errors = [event.step_failure_data for event in result.get_step_failure_events()]
             causes = [each.user_failure_data.description for each in errors if each.user_failure_data]

@@ -23,7 +23,7 @@ def _document(
         key=version.key,
         digest=version.digest,
         receipt=version.receipt,
-        created_at=version.occurred_at,
+        created_at=version.occurred_at if version.dated is None else version.dated,
         visibility=labels.visibility,
         channel_id=labels.channel_id,
         project_id=labels.project_id,

@@ -150,7 +150,7 @@ class Folder:
                 ledger.work.mark_each(target, changed, holder)
                 ledger.work.mark_each(target, forced if holder else [], holder, forced=True, in_bulk=True)
             ledger.work.show(lease, Stage.CHUNKING, document_ids=ids)
-            announce(self._services, set(ids) - {*changed, *forced})
+            announce(self._services, set(ids) - {*changed, *forced}, self._batch.run_id)
         self._counts["documents"] += len(ids)
         self._counts.update(f"documents_{str(folded[name].outcome).lower()}" for name in ids)
 

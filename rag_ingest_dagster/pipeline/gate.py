@@ -23,16 +23,10 @@ _RELEVANT = "relevant"
 
 @dataclass(frozen=True)
 class Verdict:
-    old: float
-    new: float
-    queries: int
-    source: str
     passed: bool
-
-    def __str__(self) -> str:
-        if not self.queries:
-            return "there is no text to draw probe queries from"
-        return f"nDCG@10 is {self.old:.3f} live and {self.new:.3f} new, on {self.queries} {self.source} queries"
+    reason: str
+    old: float | None = None
+    new: float | None = None
 
 
 def judge(
@@ -45,12 +39,16 @@ def judge(
         )
         if not before and not after:
             raise SetupError("no query of the gate's set finds its document; load it with `rag-ingest eval --load`")
-        queries, source = len(labelled.queries), "labelled"
+        queries = f"{len(labelled.queries)} labelled"
+    elif old.model == new.model and not services.ledger.passages.differ(old.name, new.name):
+        return Verdict(True, "it has the same chunks and vectors as the one before")
+    elif probes := _probes(services, old):
+        before, after = (_score_probes(services, probes, each) for each in (old, new))
+        queries = f"{len(probes)} probe"
     else:
-        probes = _probes(services, old)
-        before, after = (_score_probes(services, probes, each) if probes else 0.0 for each in (old, new))
-        queries, source = len(probes), "probe"
-    return Verdict(before, after, queries, source, passed=before - after <= services.settings.gate_max_drop)
+        return Verdict(True, "there is no text to draw probe queries from")
+    reason = f"nDCG@10 is {before:.3f} live and {after:.3f} new, on {queries} queries"
+    return Verdict(before - after <= services.settings.gate_max_drop, reason, before, after)
 
 
 def _probes(services: Services, generation: Generation) -> dict[str, Document]:

@@ -74,7 +74,7 @@ def _write_pages(batch: Batch, target: str, lock_name: str, write: Callable[[Seq
             with ledger.write():
                 ledger.work.finish(target, written)
                 ledger.leases.end_write(lease)
-                announce(batch.services, [task.document for task in written])
+                announce(batch.services, [task.document for task in written], batch.run_id)
         pages += 1
     return pages
 

@@ -25,7 +25,7 @@ def status_targets(services: Services) -> list[str]:
     return [FOLD, GRAPH, *([live.name] if live else [])]
 
 
-def announce(services: Services, document_ids: Collection[str]) -> None:
+def announce(services: Services, document_ids: Collection[str], run_id: str | None) -> None:
     """Call it in the transaction that finished their work, so that each outcome is recorded exactly once."""
     ledger, live = services.ledger, services.ledger.generations.live()
     if not document_ids or not live:
@@ -56,5 +56,5 @@ def announce(services: Services, document_ids: Collection[str]) -> None:
         outcomes += [Outcome(subject, {"event_type": subject, **body}, name) for subject in subjects if subject]
     if done:
         ledger.outbox.add(outcomes)
-        ledger.documents.announced(list(done))
+        ledger.documents.announced(list(done), run_id)
         ledger.activity.add(finished=len(done))

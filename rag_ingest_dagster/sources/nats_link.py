@@ -53,7 +53,7 @@ class NatsLink:
                 # Only now: the first attempt should fail quickly, and later ones go on for ever.
                 client.options.update(allow_reconnect=True, max_reconnect_attempts=-1, reconnect_time_wait=1)
             if self.embedded:
-                await _create_streams(client)
+                await create_streams(client)
             yield client
         except (nats.errors.Error, OSError, TimeoutError) as error:
             raise _explained(complaints[-1] if complaints else error) from None
@@ -88,7 +88,7 @@ class NatsLink:
         return options
 
 
-async def _create_streams(client: Client) -> None:
+async def create_streams(client: Client) -> None:
     streams = client.jetstream()
     for config in _EMBEDDED_STREAMS:
         try:

@@ -12,7 +12,7 @@ from rag_ingest_dagster.pipeline.audit import audit
 from rag_ingest_dagster.pipeline.explain import explain
 from rag_ingest_dagster.pipeline.listing import list_dead_letters, retry_dead_letters
 from rag_ingest_dagster.pipeline.scan import scan_bucket
-from tests.support.events import deleted, edit, message, paragraphs, uploaded
+from tests.support.events import MORNING, deleted, edit, message, paragraphs, uploaded
 from tests.support.files import encrypted_pdf, pdf_bytes
 
 
@@ -233,6 +233,9 @@ def test_a_named_object_is_one_document_and_its_claim_outlives_a_delete(home, sc
     home.ingest(uploaded("f", "orchard/docs/a.txt", visibility="team", owner_type="User", owner_id=7))
     home.scan()
     assert (home.texts(), list(home.documents())) == ({"f": ["one"]}, ["f"])
+    assert home.chunks()[0].created_at == MORNING
+    announced = [row.body["source_id"] for row in home.ledger.outbox.oldest(9) if row.subject == "rag.media.ingested"]
+    assert announced.count("f") == 1
     home.put("orchard/docs/a.txt", "two")
     home.scan()
     (chunk,) = home.chunks()

@@ -149,7 +149,7 @@ class MinioServer(Server):
         return httpx.get(f"{self.endpoint}/minio/health/cluster", trust_env=False, timeout=30).is_success
 
     def request(self, method, path, body=""):
-        """A signed S3 call for what obstore cannot do, such as `PUT /bucket?notification=`. Returns the answer."""
+        """A signed S3 call for setting the server up, such as `PUT /bucket?notification=`. Returns the answer."""
         command = [_installed("curl"), "--silent", "--show-error", "--fail-with-body", "--noproxy", "*"]
         command += ["--aws-sigv4", f"aws:amz:{self.region}:s3", "--user", f"{self.access_key}:{self.secret_key}"]
         command += ["--header", "x-amz-content-sha256: UNSIGNED-PAYLOAD", "--request", method]

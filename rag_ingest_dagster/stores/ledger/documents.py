@@ -95,8 +95,8 @@ class Documents:
         ]
         self._db.change(update(documents).where(documents.c.id == bindparam("document")), rows)
 
-    def announced(self, document_ids: Sequence[str]) -> None:
-        self._db.change(update(documents).where(documents.c.id.in_(document_ids)).values(unannounced=None))
+    def announced(self, document_ids: Sequence[str], run_id: str | None) -> None:
+        self._db.change(update(documents).where(with_id(document_ids)).values(unannounced=None, run_id=run_id))
 
     def get(self, document_ids: Iterable[str]) -> dict[str, Record]:
         return {

@@ -79,6 +79,13 @@ class Passages:
             query = query.where(~exists().where(same))
         return self._db.rows(query.order_by(passages.c.document, passages.c.place))
 
+    def differ(self, first: str, second: str) -> bool:
+        one, other = (
+            select(passages.c.document, passages.c.place, passages.c.text_hash).where(passages.c.generation == name)
+            for name in (first, second)
+        )
+        return self.total(first) != self.total(second) or bool(self._db.rows(one.except_(other).limit(1)))
+
     def any(self, generation: str) -> bool:
         return self._db.value(select(exists().where(cuts.c.generation == generation)))
 

@@ -1,0 +1,108 @@
+"""The main job on PostgreSQL, MinIO, Neo4j and NATS together, with Milvus by URL and the real model."""
+
+import asyncio
+import json
+
+import dagster as dg
+import nats
+import neo4j
+import pytest
+
+from rag_ingest_dagster.orchestration.build import definitions_for
+from rag_ingest_dagster.orchestration.operations import rebuild, reindex, repair, rollback
+from rag_ingest_dagster.pipeline.audit import audit
+from rag_ingest_dagster.pipeline.erase import erase
+from rag_ingest_dagster.pipeline.explain import explain
+from rag_ingest_dagster.pipeline.housekeeping import keep_house
+from rag_ingest_dagster.pipeline.status import status
+from rag_ingest_dagster.settings import Settings
+from tests.support.events import deleted, doc, edit, message
+from tests.support.files import docx_bytes
+from tests.support.stack import neo4j_settings, s3_settings
+
+pytestmark = pytest.mark.services
+
+
+def send(url, *events):
+    async def run():
+        client = await nats.connect(url)
+        await client.jetstream().add_stream(name="APP", subjects=["message.>", "doc.>"])
+        for each in events:
+            await client.jetstream().publish(each["event_type"], json.dumps(each).encode())
+        await client.close()
+
+    asyncio.run(run())
+
+
+def through_the_sensors(home):
+    definitions = definitions_for(home.settings, lambda: home.services)
+    for name in ("nats_sensor", "bucket_sensor"):
+        context = dg.build_sensor_context(
+            instance=home.runner.instance, definitions=definitions, resources={"services": home.services}
+        )
+        for request in definitions.resolve_sensor_def(name).evaluate_tick(context).run_requests:
+            home.runner.materialize([request.partition_key], dict(request.tags))
+
+
+def test_from_events_to_search_and_through_every_operation(
+    make_home, tmp_path, postgres_server, minio_server, neo4j_server, nats_url
+):
+    home = make_home(
+        ledger_url=postgres_server.new_database(),
+        lake_url=f"s3://{minio_server.new_bucket()}/lake",
+        bucket_url=f"s3://{minio_server.new_bucket()}",
+        bucket_visibility="public",
+        bucket_scan_seconds=0.01,
+        nats_url=nats_url,
+        nats_streams="APP",
+        embed_model=Settings.model_fields["embed_model"].default,
+        **s3_settings(minio_server),
+        **neo4j_settings(neo4j_server),
+    )
+    driver = neo4j.GraphDatabase.driver(neo4j_server.uri, auth=(neo4j_server.user, neo4j_server.password))
+    driver.execute_query("CREATE (:Doc {team_id: 'orchard', doc_id: 'storage', theirs: true})")
+    send(
+        nats_url,
+        doc("storage", "Keep apples between 0 and 2 °C.", tags=["Apples"], user_id="u1"),
+        message("m", "draft", user_id="u2"),
+        edit("m", "Молоді дерева поливаємо раз на тиждень.", at=1),
+        doc("gone", "to be deleted"),
+        deleted("doc", "gone", at=1),
+        doc("bad", 5),
+    )
+    home.put("orchard/poda.docx", docx_bytes(["Los manzanos se podan en invierno."]))
+    through_the_sensors(home)
+    questions = {
+        "storage": "¿A qué temperatura se guardan las manzanas?",
+        "m": "How often to water young trees?",
+        "poda.docx": "When to prune?",
+    }
+    assert {name: home.search(question, mode="dense")[0] for name, question in questions.items()} == {
+        name: name for name in questions
+    }
+    assert (("Doc", "storage"), "MENTIONS", ("Topic", "apples")) in home.edges()
+    report = status(home.services)
+    assert (report["pending"], report["chunks"], report["dead_letters"], report["notices"]) == (0, 3, 1, [])
+    assert not any(secret in repr(report) for secret in (neo4j_server.password, minio_server.secret_key, "postgresql"))
+    assert explain(home.services, "m")["documents"][0]["verdict"] == "Searchable"
+
+    before = home.chunks(), home.edges()
+    driver.execute_query(
+        "MATCH (n:RagIngest {message_id: 'm', rag_installation: $id}) DETACH DELETE n", id=home.services.installation_id
+    )
+    found, left = repair(home.runner)
+    assert (found.counts["missing"], left.total) == (1, 0)
+    assert reindex(home.runner).swapped and rollback(home.runner).swapped
+    keep_house(home.services)
+    assert (home.chunks(), home.edges()) == before
+
+    assert erase(home.services, "orchard", user_id="u1") == 1
+    after = home.chunks(), home.edges()
+    assert sorted(home.texts()) == ["m", "poda.docx"]
+    home.close()
+    elsewhere = home.reopened(rebuilding=True, home=tmp_path / "elsewhere", ledger_url=postgres_server.new_database())
+    rebuild(elsewhere.runner)
+    assert ((elsewhere.chunks(), elsewhere.edges()), audit(elsewhere.services).total) == (after, 0)
+    assert len(driver.execute_query("MATCH (n:Doc {theirs: true}) WHERE NOT (n)--() DELETE n RETURN 1").records) == 1
+    elsewhere.close()
+    driver.close()

@@ -1,0 +1,160 @@
+"""One contract for the ledger on SQLite and on real PostgreSQL."""
+
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from datetime import date
+
+import numpy as np
+import pytest
+from sqlalchemy import inspect, text, update
+
+from rag_ingest_dagster.domain.errors import SetupError, TransientError
+from rag_ingest_dagster.domain.ids import DocumentKey
+from rag_ingest_dagster.domain.work import Queue
+from rag_ingest_dagster.stores.ledger import Ledger, formats, schema
+from rag_ingest_dagster.stores.ledger.documents import Placement
+
+
+@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.services)])
+def url(request, tmp_path):
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path}/ledger.db"
+    return request.getfixturevalue("postgres_server").new_database()
+
+
+@pytest.fixture
+def ledger(url):
+    ledger = Ledger(url)
+    yield ledger
+    ledger.close()
+
+
+def placed(ledger, count):
+    keys = [DocumentKey("team", "doc", f"'; -- \\ 🍐 {number}") for number in range(count)]
+    ledger.documents.place(Placement(key, "p", Queue.CHAT, 10, 2**50 + number) for number, key in enumerate(keys))
+    return [key.id for key in keys]
+
+
+def test_a_transaction_is_all_or_nothing_across_parts(ledger):
+    with pytest.raises(ZeroDivisionError), ledger.write():
+        ledger.facts.set("name", 1)
+        placed(ledger, 1)
+        raise ZeroDivisionError
+    assert (ledger.facts.get("name"), ledger.documents.ids()) == (None, [])
+
+
+def test_writers_take_turns_even_while_creating_the_ledger(url):
+    def count(_):
+        ledger = Ledger(url)
+        for _ in range(10):
+            with ledger.write():
+                ledger.facts.set("count", ledger.facts.get("count", 0) + 1)
+        total = ledger.facts.get("count")
+        ledger.close()
+        return total
+
+    with ThreadPoolExecutor(4) as pool:
+        assert max(pool.map(count, range(4))) == 40
+
+
+def test_a_snapshot_sees_one_moment(ledger):
+    ledger.facts.set("name", "before")
+    with ledger.snapshot(), ThreadPoolExecutor(1) as pool:
+        ledger.facts.get("name")
+        pool.submit(ledger.facts.set, "name", "after").result()
+        assert ledger.facts.get("name") == "before"
+    assert ledger.facts.get("name") == "after"
+
+
+def test_work_that_was_marked_again_cannot_be_finished_with_the_old_token(ledger):
+    ids = placed(ledger, 5)
+    ledger.work.mark_each("target", ids, "lease")
+    pages = list(ledger.work.pages("lease", "target", max_bytes=20))
+    assert [[task.document for task in page] for page in pages] == [ids[:2], ids[2:4], ids[4:]]
+    ledger.work.mark_each("target", ids[:1])
+    ledger.work.finish("target", [task for page in pages for task in page])
+    assert [(row.document, row.lease) for row in ledger.work.of_documents(ids)] == [(ids[0], None)]
+
+
+def test_a_write_that_never_ended_leaves_its_documents_marked(ledger):
+    ids = placed(ledger, 2)
+    ledger.leases.start("lease", "run", -1)
+    assert ledger.leases.begin_write("lease", "target", ids)
+    ledger.leases.reap()
+    assert (ledger.work.backlog(["target"]).documents, ledger.leases.begin_write("lease", "target", ids)) == (2, False)
+
+
+def test_a_lock_dies_with_its_holder(ledger, url):
+    code = "import sys\nfrom rag_ingest_dagster.stores.ledger import Ledger\nwith Ledger(sys.argv[1]).lock('a'): print(flush=True); input()"
+    with subprocess.Popen([sys.executable, "-c", code, url], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        holder.stdout.readline()
+        with ledger.lock("a", wait=False) as taken, ledger.lock("b", wait=False) as other:
+            assert (taken, other.still_held()) == (None, True)
+        holder.kill()
+    with ledger.lock("a") as lock, ledger.lock("a") as again:
+        assert (again, lock.still_held()) == (lock, True)
+
+
+def test_object_keys_sort_by_bytes_and_vectors_round_trip(ledger):
+    ledger.objects.note("disk", dict.fromkeys(["a", "B", "a-b", "a/b", "é", "raw\udcff"], "etag"))
+    assert sorted(ledger.objects.between("disk", "B", "a/b")) == ["a", "a-b", "a/b"]
+    assert list(ledger.objects.etags("disk", ["raw\udcff"])) == ["raw\udcff"]
+    vector = np.array([0.1, -2e-9], dtype=np.float32)
+    ledger.vector_cache.put("model", {"hash": vector})
+    assert ledger.vector_cache.get("model", ["hash"])["hash"].tolist() == vector.tolist()
+    assert ledger.vector_cache.get("another", ["hash"]) == {}
+
+
+def test_partitions_go_on_past_a_thousand_in_a_day(ledger):
+    for number in (999, 1000):
+        ledger.journal.extend_partition(f"events.2026-03-02.{number}", 5, [7, 3])
+    assert ledger.journal.open_partition("events", date(2026, 3, 2), 5) == ("events.2026-03-02.1001", 5)
+    assert ledger.journal.span(["events.2026-03-02.999"]) == (3, 7)
+
+
+def test_a_newer_format_is_refused(ledger, url):
+    ledger.database.change(update(schema.format_record).values(version_num=str(schema.LEDGER_FORMAT + 1)))
+    with pytest.raises(SetupError, match="upgrade rag-ingest"):
+        Ledger(url)
+
+
+@pytest.mark.parametrize("ending", ["pass", "raise ZeroDivisionError"])
+def test_a_migration_runs_on_opening_and_is_all_or_nothing(ledger, url, tmp_path, monkeypatch, ending):
+    ledger.facts.set("kept", 1)
+    following = schema.LEDGER_FORMAT + 1
+    folder = shutil.copytree(formats.MIGRATIONS, tmp_path / "migrations")
+    (folder / "versions/next.py").write_text(
+        f"from alembic import op\nrevision, down_revision = '{following}', '{following - 1}'\n"
+        f"def upgrade():\n    op.execute('CREATE TABLE rag_next (id INTEGER)')\n    {ending}\n"
+    )
+    monkeypatch.setattr(formats, "MIGRATIONS", folder)
+    monkeypatch.setattr(schema, "LEDGER_FORMAT", following)
+    works = ending == "pass"
+    if works:
+        Ledger(url).close()
+    else:
+        with pytest.raises(ZeroDivisionError):
+            Ledger(url)
+    assert ledger.database.value(text("SELECT version_num FROM rag_format")) == str(following - (not works))
+    assert (inspect(ledger.database.engine).has_table("rag_next"), ledger.facts.get("kept")) == (works, 1)
+
+
+@pytest.mark.services
+def test_a_lock_lost_with_its_connection_is_noticed(postgres_server):
+    ledger = Ledger(postgres_server.new_database())
+    with ledger.lock("vectors") as lock:
+        ledger.database.rows(text("SELECT pg_terminate_backend(pid, 5000) FROM pg_locks WHERE locktype = 'advisory'"))
+        with pytest.raises(TransientError, match="lock was lost"):
+            lock.check()
+    with ledger.lock("vectors", wait=False) as lock:
+        assert lock.still_held()
+    ledger.close()
+
+
+@pytest.mark.services
+def test_a_database_that_refuses_us_shows_no_password(postgres_server):
+    with pytest.raises(TransientError) as refusal:
+        Ledger(f"postgresql://nobody:s3cret@127.0.0.1:{postgres_server.port}/absent")
+    assert "s3cret" not in str(refusal.value)
