@@ -27,6 +27,8 @@ PINS = {
         "langchain-milvus==0.4.0",
         "langchain-text-splitters==1.2.0",
         "pymilvus==3.0.5",
+        # The record manager imports SQLAlchemy's asyncio module, and does not declare what that needs.
+        "greenlet==3.5.6",
     ],
 }
 # The model is on disk by now, and asking the hub about it would be counted against the peer.
@@ -48,7 +50,12 @@ def _installed(peer: str, folder: Path) -> Path:
     if not uv:
         raise SetupError("installing the peers needs uv; run `make install`")
     print(f"Installing {peer} in {folder}", file=sys.stderr)
-    subprocess.run([uv, "venv", "--quiet", "--clear", "--python", sys.executable, folder], check=True)
-    subprocess.run([uv, "pip", "install", "--quiet", "--compile-bytecode", "--python", python, *pins], check=True)
+    if not python.exists():
+        subprocess.run([uv, "venv", "--quiet", "--clear", "--python", sys.executable, folder], check=True)
+    install = [uv, "pip", "install", "--quiet", "--python", python]
+    # Copied as pip would, not linked from uv's cache: it holds NLTK's data, and NLTK reads no hard-linked file.
+    if copied := [pin for pin in pins if pin.startswith("llama-index-core==")]:
+        subprocess.run([*install, "--no-deps", "--reinstall", "--link-mode", "copy", *copied], check=True)
+    subprocess.run([*install, "--compile-bytecode", *pins], check=True)
     stamp.write_text("\n".join(pins))
     return python
