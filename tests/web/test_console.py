@@ -119,7 +119,7 @@ def test_a_pdf_is_uploaded_found_and_deleted(page, served):
 
 
 def test_an_admin_sees_every_page_with_markup_as_text(page, served):
-    sent = doc(f"a/{MARKUP}?#", "🍎🍎 quince jelly", title=MARKUP, tags=[MARKUP], url="javascript:alert(1)")
+    sent = doc(f"a/{MARKUP}?#%41", "🍎🍎 quince jelly", title=MARKUP, tags=[MARKUP], url="javascript:alert(1)")
     headers = {"Authorization": f"Bearer {served.admin}"}
     httpx.post(f"{served.url}/ingest/one", json=sent, headers=headers, trust_env=False, timeout=60).raise_for_status()
     page.goto(f"{served.url}/#/documents?team={TEAM}")

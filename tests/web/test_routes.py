@@ -14,7 +14,7 @@ from rag_ingest_dagster.web.signin import dev_link
 from tests.support.events import TEAM, doc, event, message
 from tests.web.client import Api, at, found, search, upload
 
-AWKWARD = ['a" or team_id != "', "a' || '1'=='1", "a\\", "a/b/../c?d#e%41", "line\nbreak", "end", "end\n", "%", "я🍎"]
+AWKWARD = ['a" or team_id != "', "a' || '1'=='1", "a\\", "a/b/../c?d#e%", "line\nbreak", "end", "end\n", "%", "я🍎"]
 
 
 def test_an_event_is_durable_and_then_searchable(api):
