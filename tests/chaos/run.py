@@ -143,7 +143,10 @@ def _outcome(dev):
         # A file that the scan saw after its event's time is dated by the scan, and each home has its own.
         found["chunks"] += [chunk | {"created_at": None} if chunk["media_id"] else chunk for chunk in chunks]
         found["edges"] += [edge | {"team_id": team} for edge in edges]
-    return {name: Counter(json.dumps(row, sort_keys=True, ensure_ascii=False) for row in rows) for name, rows in found.items()}
+    return {
+        name: Counter(json.dumps(row, sort_keys=True, ensure_ascii=False) for row in rows)
+        for name, rows in found.items()
+    }
 
 
 def _live_through(folder, traffic, kills, seed, report, say):
