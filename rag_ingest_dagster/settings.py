@@ -38,7 +38,13 @@ class Settings(BaseSettings):
     """URLs are secrets too, since they may carry a password."""
 
     model_config = SettingsConfigDict(
-        env_prefix="RAG_", env_file=".env", extra="ignore", env_ignore_empty=True, frozen=True, validate_default=True
+        env_prefix="RAG_",
+        env_file=".env",
+        env_file_encoding="utf-8-sig",
+        extra="ignore",
+        env_ignore_empty=True,
+        frozen=True,
+        validate_default=True,
     )
 
     home: Path = Path(".rag")

@@ -36,29 +36,22 @@ def _materialize(context: dg.AssetExecutionContext, step: Callable[[Batch], Coun
 
     def run() -> dict[str, Any]:
         live_generation(batch.services)
-        before = _preview(batch)
+        preview = _preview(batch)
         counts = step(batch)
         first, last = batch.services.ledger.journal.span(batch.partitions)
         span = {"event_times": f"{to_iso(first)} to {to_iso(last)}"} if first is not None and last is not None else {}
-        return {**counts, **span, **(before or _preview(batch))}
+        return {**counts, **span, "preview": preview}
 
     failures = batch.lease.failures
     failures.pop(step.__name__, None)
     return dg.MaterializeResult(metadata=reported(run, partial(failures.__setitem__, step.__name__)))
 
 
-def _preview(batch: Batch) -> dict[str, Any]:
+def _preview(batch: Batch) -> dg.MetadataValue[Any]:
     """Ids only, even of public documents: Dagster's log is beyond the reach of an erasure."""
-    import pandas as pd
-
-    rows = batch.services.ledger.work.leased(batch.lease.id, _PREVIEW_ROWS)
-    table = pd.DataFrame(rows, columns=["team_id", "kind", "source_id"])
-    records = [dg.TableRecord(record) for record in table.to_dict("records")]
-    return (
-        {"preview": dg.MetadataValue.table(records, dg.TableSchema([dg.TableColumn(name) for name in table]))}
-        if rows
-        else {}
-    )
+    columns = ["team_id", "kind", "source_id"]
+    records = [dg.TableRecord({name: getattr(key, name) for name in columns}) for key in batch.sample(_PREVIEW_ROWS)]
+    return dg.MetadataValue.table(records, dg.TableSchema([dg.TableColumn(name) for name in columns]))
 
 
 @_asset(kinds={"parquet"})

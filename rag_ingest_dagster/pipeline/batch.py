@@ -9,11 +9,12 @@ from dataclasses import dataclass, field
 
 from rag_ingest_dagster.domain.errors import IngestError, TransientError
 from rag_ingest_dagster.domain.generations import Generation
+from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.work import FOLD, GRAPH, HINT, Queue
 from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.pipeline.services import Services
 from rag_ingest_dagster.settings import MIB
-from rag_ingest_dagster.stores.ledger.documents import with_id
+from rag_ingest_dagster.stores.ledger.documents import in_partitions, with_id
 from rag_ingest_dagster.stores.ledger.versions import documents_in_partitions
 
 # Documents and bytes that one live run takes: enough to pay for its start, and few enough to show results soon.
@@ -97,8 +98,16 @@ class Batch:
             work = self.services.ledger.work
             work.take_next(self.lease.id, live_targets(self.services), queue, partition, *_RUN_SIZES[queue])
 
+    def sample(self, size: int) -> list[DocumentKey]:
+        ledger = self.services.ledger
+        if self.rerun:
+            return [
+                record.key for record in next(ledger.documents.pages(in_partitions(self.partitions), size=size), [])
+            ]
+        return [DocumentKey(*row) for row in ledger.work.leased(self.lease.id, size)]
+
     def take_again(self, target: str, *, forced: bool = False) -> None:
         """Each step of a rerun marks its own target, since a user may select any of the assets."""
         if self.rerun:
-            in_partitions = with_id(documents_in_partitions(self.partitions))
-            self.services.ledger.work.mark(target, in_partitions, self.lease.id, forced=forced, in_bulk=True)
+            chosen = with_id(documents_in_partitions(self.partitions))
+            self.services.ledger.work.mark(target, chosen, self.lease.id, forced=forced, in_bulk=True)

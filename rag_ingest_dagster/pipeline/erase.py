@@ -24,7 +24,7 @@ from rag_ingest_dagster.pipeline.batch import RUN
 from rag_ingest_dagster.pipeline.capture import CAPTURE_LOCK, understand
 from rag_ingest_dagster.pipeline.generations import VECTORS_LOCK
 from rag_ingest_dagster.pipeline.index import GRAPH_LOCK
-from rag_ingest_dagster.pipeline.pruning import prune_texts, prune_vectors
+from rag_ingest_dagster.pipeline.pruning import prune_scratch, prune_texts, prune_vectors
 from rag_ingest_dagster.pipeline.reindex import drop_unknown_collections
 from rag_ingest_dagster.pipeline.services import Services
 from rag_ingest_dagster.sources.fields import Limits
@@ -142,6 +142,7 @@ def finish_erasure(services: Services) -> None:
         drop_unknown_collections(services)
         prune_texts(services, drafts=True)
         prune_vectors(services, now())
+        prune_scratch(services, started)
         ledger.database.scrub(schema.metadata.sorted_tables)
         with ledger.lock(CAPTURE_LOCK):
             # Another erasure may have begun since; it has its own turn at this lock.

@@ -12,7 +12,7 @@ from typing import BinaryIO
 
 from rag_ingest_dagster.domain.errors import SkipError, TerminalError
 from rag_ingest_dagster.domain.ids import fingerprint
-from rag_ingest_dagster.domain.media import MediaRef, SkipReason
+from rag_ingest_dagster.domain.media import MediaRef, SkipReason, passed_over
 from rag_ingest_dagster.domain.text import Block, Extraction, Progress, storable
 from rag_ingest_dagster.domain.versions import Version
 from rag_ingest_dagster.logs import log
@@ -21,7 +21,8 @@ from rag_ingest_dagster.settings import MIB
 from rag_ingest_dagster.stores.lake import Lake, extraction_path, reading_path
 from rag_ingest_dagster.stores.objects import MissingObjectError
 
-_UNKNOWN_TYPE = "application/octet-stream"
+# Only the bytes can tell what these are: much that is named .doc is RTF or HTML.
+_VAGUE_TYPES = ("application/octet-stream", "application/msword")
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,13 @@ class Reading:
     """Names the extraction."""
     skipped: str | None = None
     failure: str | None = None
+
+
+def scratch_folder(services: Services) -> Path:
+    """In the home, where an erasure finds the copies that a killed run left behind."""
+    folder = services.settings.home / "scratch"
+    folder.mkdir(exist_ok=True)
+    return folder
 
 
 def load_extraction(lake: Lake, content: str) -> Extraction | None:
@@ -61,7 +69,7 @@ class FileReader:
         assert version.media
         reading, fresh = Reading(), None
         try:
-            with tempfile.TemporaryDirectory(prefix="rag-ingest-") as folder:
+            with tempfile.TemporaryDirectory(dir=scratch_folder(self._services)) as folder:
                 file = Path(folder) / "file"
                 content_type, checksum = self._download(version.media, file, on_size)
                 if kept and text and checksum != kept.checksum:
@@ -102,7 +110,7 @@ class FileReader:
     def _download(self, ref: MediaRef, file: Path, on_size: Callable[[int], None]) -> tuple[str, str]:
         extractor = self._services.extractor
         labelled = extractor.content_type(ref.key, ref.content_type)
-        if labelled != _UNKNOWN_TYPE:
+        if labelled not in _VAGUE_TYPES:
             self._admit(labelled)
         self._gate(ref.size)
         disk = self._services.buckets.disk(ref.disk)
@@ -110,6 +118,9 @@ class FileReader:
             raise MissingObjectError(ref.key)
         self._gate(info.size)
         on_size(info.size)
+        if not passed_over(ref.key):
+            # So that the scan misses it if it goes, even before the scan has ever seen it.
+            self._services.ledger.objects.expect(ref.disk, ref.key)
         if not info.size:
             raise SkipError(SkipReason.EMPTY_TEXT)
         with disk.open(ref.key) as source:

@@ -7,7 +7,7 @@ from rag_ingest_dagster.domain.clock import DAY, now
 from rag_ingest_dagster.domain.events import Lane
 from rag_ingest_dagster.pipeline.capture import CAPTURE_LOCK, SEGMENT_BYTES, partition_with_room
 from rag_ingest_dagster.pipeline.erase import UNFINISHED_ERASURE, finish_erasure
-from rag_ingest_dagster.pipeline.pruning import prune_texts, prune_vectors
+from rag_ingest_dagster.pipeline.pruning import prune_scratch, prune_texts, prune_vectors
 from rag_ingest_dagster.pipeline.rebuild import adopt_segments
 from rag_ingest_dagster.pipeline.reindex import drop_unknown_collections
 from rag_ingest_dagster.pipeline.services import Services
@@ -31,6 +31,7 @@ def keep_house(services: Services) -> Counter[str]:
     counts["collections_dropped"] = drop_unknown_collections(services)
     # As long as the embedded stream would have kept them, had NATS been there to take them.
     counts["outcomes_pruned"] = ledger.outbox.prune(now() - 7 * DAY)
+    prune_scratch(services, now() - 7 * DAY)
     ledger.activity.prune(now() - 30 * DAY)
     if (log_file := settings.log_file) and log_file.exists() and log_file.stat().st_size > _LOG_BYTES:
         log_file.replace(log_file.with_suffix(".1.jsonl"))

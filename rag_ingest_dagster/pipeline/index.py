@@ -1,5 +1,6 @@
 """The last steps: bring Milvus and the graph to match the ledger, for the marked documents."""
 
+import itertools
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -25,7 +26,7 @@ from rag_ingest_dagster.stores.ledger.documents import Record
 from rag_ingest_dagster.stores.ledger.work import Task
 
 GRAPH_LOCK = "graph"
-_ROWS_PER_WRITE = 2000
+_ROWS_PER_WRITE = 1000
 # The lock is given up after each page, so this bounds how long a backfill keeps a live run waiting.
 _PAGE_BYTES = 1024 * 1024
 
@@ -36,7 +37,16 @@ class _VectorsMissingError(Exception):
 
 class _Entry(NamedTuple):
     record: Record
-    passages: list[Passage]
+    passages: dict[int, Passage]
+    """Those of this turn."""
+    chunks: int
+
+
+class _Turn(NamedTuple):
+    """What one hold of the lock achieved. A task in neither list stays marked."""
+
+    finished: Sequence[Task] = ()
+    continuing: Sequence[Task] = ()
 
 
 def index_vectors(batch: Batch) -> Counter[str]:
@@ -60,62 +70,74 @@ def index_graph(batch: Batch) -> Counter[str]:
     return counts
 
 
-def _write_pages(batch: Batch, target: str, lock_name: str, write: Callable[[Sequence[Task]], Sequence[Task]]) -> int:
-    """`write` reads the ledger under the lock, and gives the tasks whose documents the store now matches."""
+def _write_pages(batch: Batch, target: str, lock_name: str, write: Callable[[Sequence[Task], int], _Turn]) -> int:
+    """`write` reads the ledger under the lock. A long document takes several turns, and others get theirs between."""
     ledger, lease, pages = batch.services.ledger, batch.lease.id, 0
     for page in ledger.work.pages(lease, target, max_bytes=_PAGE_BYTES):
-        with ledger.lock(lock_name) as lock:
-            assert lock
-            if not ledger.leases.begin_write(lease, target, [task.document for task in page]):
-                raise TransientError("this run's lease has lapsed, and its work has gone to another")
-            # Tokens first and states after: a change in between then leaves the document marked.
-            written = write(ledger.work.current(lease, target, page))
-            lock.check()
-            with ledger.write():
-                ledger.work.finish(target, written)
-                ledger.leases.end_write(lease)
-                announce(batch.services, [task.document for task in written], batch.run_id)
+        tasks: Sequence[Task] = page
+        for number in itertools.count():
+            with ledger.lock(lock_name) as lock:
+                assert lock
+                if not ledger.leases.begin_write(lease, target, [task.document for task in tasks]):
+                    raise TransientError("this run's lease has lapsed, and its work has gone to another")
+                # Tokens first and states after: a change in between then leaves the document marked.
+                still = ledger.work.unchanged if number else ledger.work.current
+                finished, tasks = write(still(lease, target, tasks), number)
+                lock.check()
+                with ledger.write():
+                    ledger.work.finish(target, finished)
+                    ledger.leases.end_write(lease)
+                    announce(batch.services, [task.document for task in finished], batch.run_id)
+            if not tasks:
+                break
         pages += 1
     return pages
 
 
-def _write_vectors(batch: Batch, generation: Generation, counts: Counter[str], tasks: Sequence[Task]) -> list[Task]:
+def _write_vectors(
+    batch: Batch, generation: Generation, counts: Counter[str], tasks: Sequence[Task], turn: int
+) -> _Turn:
     services, ledger, ids = batch.services, batch.services.ledger, [task.document for task in tasks]
+    places = range(turn * _ROWS_PER_WRITE, (turn + 1) * _ROWS_PER_WRITE)
     # One snapshot, or new text could be written under the labels of the old.
     with ledger.snapshot():
         records, cuts = ledger.documents.get(ids), ledger.passages.cuts(generation.name, ids)
-        passages = ledger.passages.of_documents(generation.name, ids)
-        unembedded = {row.document for row in ledger.passages.to_embed(generation, ids)}
+        passages = ledger.passages.of_documents(generation.name, ids, places)
+        unembedded = set() if turn else {row.document for row in ledger.passages.to_embed(generation, ids)}
     # A document whose passages or vectors are not at hand stays marked, and the sensor asks for it again.
-    entries = [
-        _Entry(record, list(passages.get(name, {}).values()))
+    entries = {
+        name: _Entry(record, passages.get(name, {}), cuts[name].chunks if name in cuts else 0)
         for name, record in records.items()
         if (cuts[name].basis if name in cuts else None) == (record.state and record.state.basis)
         and name not in unembedded
-    ]
+    }
 
     def write(some: Sequence[_Entry]) -> None:
         chunks = (
-            record.state.chunk(place, passage)
-            for record, pieces in some
-            for place, passage in enumerate(pieces)
-            if record.state
+            entry.record.state.chunk(place, passage)
+            for entry in some
+            for place, passage in entry.passages.items()
+            if entry.record.state
         )
         for rows in batched(chunks, _ROWS_PER_WRITE):
             _upsert(batch, generation, rows)
-        # Only after the upsert, so that a document is never without text.
-        services.vectors.trim(generation, {record.key: len(pieces) for record, pieces in some})
-        counts.update(documents=len(some), chunks_written=sum(len(pieces) for _, pieces in some))
+        # Only after the last upsert, so that a document is never without text.
+        if whole := {entry.record.key: entry.chunks for entry in some if entry.chunks <= places.stop}:
+            services.vectors.trim(generation, whole)
+        counts.update(documents=len(whole), chunks_written=sum(len(entry.passages) for entry in some))
 
-    written = {entry.record.key.id for entry in entries}
     try:
-        for (record, _), error in halving(entries, write) if entries else ():
-            written.remove(record.key.id)
-            if record.state:
-                reject(batch, record.state, error, generation)
+        for entry, error in halving(list(entries.values()), write) if entries else ():
+            del entries[entry.record.key.id]
+            if entry.record.state:
+                reject(batch, entry.record.state, error, generation)
     except _VectorsMissingError:
-        return []
-    return [task for task in tasks if task.document in written]
+        return _Turn()
+    written = [task for task in tasks if task.document in entries]
+    continuing = [task for task in written if entries[task.document].chunks > places.stop]
+    for task in continuing:
+        ledger.work.show(batch.lease.id, Stage.WRITING, places.stop / entries[task.document].chunks, [task.document])
+    return _Turn([task for task in written if task not in continuing], continuing)
 
 
 def _upsert(batch: Batch, generation: Generation, chunks: Sequence[IngestChunk]) -> None:
@@ -127,7 +149,7 @@ def _upsert(batch: Batch, generation: Generation, chunks: Sequence[IngestChunk])
     batch.services.vectors.upsert(generation, stored, np.stack([cached[text_hash] for text_hash in hashes]))
 
 
-def _write_graph(batch: Batch, counts: Counter[str], tasks: Sequence[Task]) -> list[Task]:
+def _write_graph(batch: Batch, counts: Counter[str], tasks: Sequence[Task], _turn: int) -> _Turn:
     records = batch.services.ledger.documents.get(task.document for task in tasks)
 
     def write(some: Sequence[Record]) -> None:
@@ -142,4 +164,4 @@ def _write_graph(batch: Batch, counts: Counter[str], tasks: Sequence[Task]) -> l
         refused.add(record.key.id)
         if record.state:
             reject(batch, record.state, error)
-    return [task for task in tasks if task.document not in refused]
+    return _Turn([task for task in tasks if task.document not in refused])

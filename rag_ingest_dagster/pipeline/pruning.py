@@ -1,8 +1,20 @@
 """Removes cache entries that nothing refers to."""
 
+import shutil
+from contextlib import suppress
+
+from rag_ingest_dagster.domain.clock import SECOND
+from rag_ingest_dagster.pipeline.files import scratch_folder
 from rag_ingest_dagster.pipeline.services import Services
 from rag_ingest_dagster.stores.lake import content_of, is_draft
 from rag_ingest_dagster.stores.ledger.documents import serving
+
+
+def prune_scratch(services: Services, written_before: int) -> None:
+    for folder in scratch_folder(services).iterdir():
+        with suppress(FileNotFoundError):
+            if folder.stat().st_mtime * SECOND < written_before:
+                shutil.rmtree(folder)
 
 
 def prune_vectors(services: Services, stored_before: int) -> int:

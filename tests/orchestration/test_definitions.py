@@ -15,13 +15,6 @@ def definitions(home):
     return definitions_for(home.settings, lambda: home.services)
 
 
-def tick(home, definitions, name):
-    context = dg.build_sensor_context(
-        instance=home.runner.instance, definitions=definitions, resources={"services": home.services}
-    )
-    return definitions.resolve_sensor_def(name).evaluate_tick(context)
-
-
 def test_loading_opens_nothing_and_gives_the_lineage_sensors_and_schedules(make_settings):
     settings = make_settings(reindex_cron="0 4 * * 6", schedule_timezone="Europe/Kyiv", audit_cron="off")
     definitions = build_definitions(settings=settings)
@@ -41,15 +34,15 @@ def test_loading_opens_nothing_and_gives_the_lineage_sensors_and_schedules(make_
     assert not settings.home.exists()
 
 
-def test_a_tick_asks_for_a_run_until_the_work_is_done(home, definitions):
-    assert not tick(home, definitions, "bucket_sensor").run_requests
+def test_a_tick_asks_for_a_run_until_the_work_is_done(home):
+    assert not home.tick("bucket_sensor")
     home.put("orchard/a.txt", "found by the scan")
-    (request,) = tick(home, definitions, "bucket_sensor").run_requests
-    (again,) = tick(home, definitions, "bucket_sensor").run_requests
+    (request,) = home.tick("bucket_sensor")
+    (again,) = home.tick("bucket_sensor")
     assert (again.partition_key, again.run_key) == (request.partition_key, None)
     home.runner.materialize([request.partition_key], dict(request.tags))
     assert home.texts() == {"a.txt": ["found by the scan"]}
-    assert not tick(home, definitions, "bucket_sensor").run_requests
+    assert not home.tick("bucket_sensor")
 
 
 def test_a_rerun_of_one_asset_rewrites_its_store_and_records_no_text(home, definitions):

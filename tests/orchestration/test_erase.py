@@ -113,6 +113,8 @@ def test_originals_go_only_if_asked_and_never_anothers(home):
 
 def test_an_erasure_waits_for_running_work(home):
     home.ingest(doc("d", MARKER))
+    (home.settings.home / "scratch/of-a-killed-run").mkdir(parents=True)
+    (home.settings.home / "scratch/of-a-killed-run/file").write_text(MARKER)
     with leased(home.services, RUN):
         erasing = threading.Thread(target=erase, args=(home.services, "orchard"))
         erasing.start()

@@ -93,3 +93,20 @@ def test_a_write_that_lands_after_its_lock_was_lost_is_noticed(home, monkeypatch
     home.settle()
     assert home.texts() == {"d": ["newest"]}
     assert not audit(home.services).total
+
+
+def test_a_long_document_is_written_in_turns_and_gives_way_to_a_newer_version(home, monkeypatch):
+    monkeypatch.setattr("rag_ingest_dagster.pipeline.index._ROWS_PER_WRITE", 2)
+    home.ingest(doc("d", paragraphs(7)))
+    assert home.texts() == {"d": paragraphs(7).split("\n\n")}
+    begin_write, turns = home.ledger.leases.begin_write, []
+
+    def overtaken_before_the_second(*arguments):
+        turns.append(arguments)
+        if len(turns) == 2:
+            home.ingest(doc("d", "short", at=2))
+        return begin_write(*arguments)
+
+    monkeypatch.setattr(home.ledger.leases, "begin_write", overtaken_before_the_second)
+    home.ingest(doc("d", paragraphs(5, "plum"), at=1))
+    assert home.texts() == {"d": ["short"]}

@@ -246,6 +246,14 @@ def test_a_named_object_is_one_document_and_its_claim_outlives_a_delete(home, sc
     assert (home.texts(), home.edges()) == ({}, set())
 
 
+def test_a_named_object_that_goes_before_any_scan_saw_it_is_deleted(home):
+    home.put("orchard/a.txt", "brief")
+    home.ingest(uploaded("f", "orchard/a.txt"), uploaded("never", "orchard/never.txt"))
+    (bucket(home) / "orchard/a.txt").unlink()
+    home.scan()
+    assert {name: status for name, (status, _) in home.statuses().items()} == {"f": "Deleted", "never": "Failed"}
+
+
 def test_no_event_reads_outside_the_bucket_or_from_another_team(home, tmp_path):
     (tmp_path / "outside.txt").write_text("outside")
     home.put("rival/scanned.txt", "theirs")

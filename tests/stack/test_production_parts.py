@@ -3,12 +3,10 @@
 import asyncio
 import json
 
-import dagster as dg
 import nats
 import neo4j
 import pytest
 
-from rag_ingest_dagster.orchestration.build import definitions_for
 from rag_ingest_dagster.orchestration.operations import rebuild, reindex, repair, rollback
 from rag_ingest_dagster.pipeline.audit import audit
 from rag_ingest_dagster.pipeline.erase import erase
@@ -35,13 +33,8 @@ def send(url, *events):
 
 
 def through_the_sensors(home):
-    definitions = definitions_for(home.settings, lambda: home.services)
-    for name in ("nats_sensor", "bucket_sensor"):
-        context = dg.build_sensor_context(
-            instance=home.runner.instance, definitions=definitions, resources={"services": home.services}
-        )
-        for request in definitions.resolve_sensor_def(name).evaluate_tick(context).run_requests:
-            home.runner.materialize([request.partition_key], dict(request.tags))
+    for request in [*home.tick("nats_sensor"), *home.tick("bucket_sensor")]:
+        home.runner.materialize([request.partition_key], dict(request.tags))
 
 
 def test_from_events_to_search_and_through_every_operation(

@@ -87,7 +87,8 @@ def test_a_write_that_never_ended_leaves_its_documents_marked(ledger):
 
 
 def test_a_lock_dies_with_its_holder(ledger, url):
-    code = "import sys\nfrom rag_ingest_dagster.stores.ledger import Ledger\nwith Ledger(sys.argv[1]).lock('a'): print(flush=True); input()"
+    code = "import sys\nfrom rag_ingest_dagster.stores.ledger import Ledger\n"
+    code += "with Ledger(sys.argv[1]).lock('a'): print(flush=True); input()"
     with subprocess.Popen([sys.executable, "-c", code, url], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         holder.stdout.readline()
         with ledger.lock("a", wait=False) as taken, ledger.lock("b", wait=False) as other:

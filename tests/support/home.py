@@ -6,6 +6,7 @@ import uuid
 from collections import Counter
 from functools import cached_property
 
+import dagster as dg
 import pytest
 
 from rag_ingest_dagster.domain.clock import now
@@ -13,6 +14,7 @@ from rag_ingest_dagster.domain.events import RawEvent
 from rag_ingest_dagster.domain.search import SearchFilter
 from rag_ingest_dagster.local.servers import stop_servers
 from rag_ingest_dagster.logs import configure_logs
+from rag_ingest_dagster.orchestration.build import definitions_for
 from rag_ingest_dagster.orchestration.runner import Runner
 from rag_ingest_dagster.pipeline import searching
 from rag_ingest_dagster.pipeline.batch import RUN, Batch, leased, live_targets
@@ -83,6 +85,14 @@ class Home:
     @cached_property
     def runner(self):
         return Runner(self.services)
+
+    def tick(self, sensor):
+        """Evaluates a real sensor once, and gives its run requests."""
+        definitions = definitions_for(self.settings, lambda: self.services)
+        instance, resources = self.runner.instance, {"services": self.services}
+        context = dg.build_sensor_context(instance=instance, definitions=definitions, resources=resources)
+        with dg.partition_loading_context(dynamic_partitions_store=instance):
+            return definitions.resolve_sensor_def(sensor).evaluate_tick(context).run_requests
 
     def capture(self, *events):
         bodies = [each if isinstance(each, bytes) else json.dumps(each).encode() for each in events]

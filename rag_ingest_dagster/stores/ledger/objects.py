@@ -26,6 +26,12 @@ class KnownObjects:
         for batch in batched(key_bytes(key) for key, etag in etags.items() if not etag):
             self._db.change(delete(objects).where(objects.c.disk == disk, objects.c.key.in_(batch)))
 
+    def expect(self, disk: str, key: str) -> None:
+        if not self.etags(disk, [key]):
+            self._db.upsert(
+                objects, [{"disk": disk, "key": key_bytes(key), "etag": "unseen", "missing": False}], update=[]
+            )
+
     def etags(self, disk: str, keys: Iterable[str]) -> dict[str, str]:
         query = select(objects.c.key, objects.c.etag).where(objects.c.disk == disk)
         return {
