@@ -14,7 +14,7 @@ run_monitoring:
   enabled: true
   poll_interval_seconds: 30
   # A run is Starting for as long as it waits for a free worker.
-  start_timeout_seconds: 3600
+  start_timeout_seconds: 900
 
 storage:
   postgres:
