@@ -65,9 +65,10 @@ class Dispatcher:
                 time.time() - record.update_timestamp.timestamp()
                 > _LEASES_TO_START * self._services.settings.lease_seconds
             )
-            # Another's run may wait for a worker as long as it likes; a live one is just asked for again.
+            # A run may wait long for a Celery worker, but there Dagster's own monitoring watches its start.
+            starts_at_once = QUEUE_TAG in run.tags and not self._instance.run_monitoring_enabled
             expected = run.status == dg.DagsterRunStatus.STARTED or (
-                QUEUE_TAG in run.tags and run.status != dg.DagsterRunStatus.QUEUED
+                starts_at_once and run.status != dg.DagsterRunStatus.QUEUED
             )
             lost = is_ours(run) and expected and overdue
             if run.run_id not in alive and (run.run_id in lapsed or lost):

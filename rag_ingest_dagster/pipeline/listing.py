@@ -91,11 +91,8 @@ def problems_among(services: Services, document_ids: Iterable[str]) -> list[dict
 
 
 def count_by_status(services: Services) -> dict[Status, int]:
-    with services.ledger.snapshot():
-        targets = status_targets(services)
-        backlog = services.ledger.work.backlog(targets)
-        counts = dict.fromkeys(Status, 0) | services.ledger.documents.count_by_outcome(targets)
-    return counts | {Status.PENDING: backlog.documents - backlog.begun, Status.PROCESSING: backlog.begun}
+    rows = services.ledger.documents.tally(status_targets(services))
+    return {wanted: sum(count for found, _, count in rows if found == wanted) for wanted in Status}
 
 
 def list_dead_letters(services: Services, limit: int | None = None) -> list[dict[str, Any]]:

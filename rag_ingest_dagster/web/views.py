@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import case, func, select
-
 from rag_ingest_dagster.domain.documents import Status
 from rag_ingest_dagster.domain.fold import timeline
 from rag_ingest_dagster.domain.graph import DOCUMENT_LABELS
@@ -15,8 +13,7 @@ from rag_ingest_dagster.pipeline.listing import describe_documents
 from rag_ingest_dagster.pipeline.outcomes import status_targets
 from rag_ingest_dagster.pipeline.services import Services
 from rag_ingest_dagster.pipeline.status import dagster_url
-from rag_ingest_dagster.stores.ledger.documents import Record, has_work, of_team, with_visibility
-from rag_ingest_dagster.stores.ledger.schema import documents
+from rag_ingest_dagster.stores.ledger.documents import Record, of_team, with_visibility
 from rag_ingest_dagster.web.access import Access
 from rag_ingest_dagster.web.shapes import DocumentState, Explanation, Neighbour, Summary
 
@@ -34,17 +31,8 @@ def state_of(services: Services, key: DocumentKey) -> DocumentState:
 
 
 def summary(access: Access, team_id: str) -> Summary:
-    services = access.services
-    targets = status_targets(services)
-    status = case(
-        (has_work(targets, begun=True), Status.PROCESSING.value),
-        (has_work(targets), Status.PENDING.value),
-        else_=documents.c.outcome,
-    )
     reached = [] if access.visibilities is None else [with_visibility(access.visibilities)]
-    each = select(status.label("status"), documents.c.visibility).where(of_team(team_id), documents.c.listed, *reached)
-    columns = each.subquery().c
-    rows = services.ledger.database.rows(select(*columns, func.count()).group_by(*columns))
+    rows = access.services.ledger.documents.tally(status_targets(access.services), of_team(team_id), *reached)
     return Summary(
         statuses={wanted: sum(count for found, _, count in rows if found == wanted) for wanted in Status},
         visibilities=sorted({visibility for _, visibility, _ in rows if visibility}),

@@ -140,8 +140,7 @@ def _outcome(dev):
     found = {"dead letters": letters, "chunks": [], "edges": []}
     for team in TEAMS:
         chunks, edges = dev.exports(team)
-        # A file that the scan saw after its event's time is dated by the scan, and each home has its own.
-        found["chunks"] += [chunk | {"created_at": None} if chunk["media_id"] else chunk for chunk in chunks]
+        found["chunks"] += chunks
         found["edges"] += [edge | {"team_id": team} for edge in edges]
     return {
         name: Counter(json.dumps(row, sort_keys=True, ensure_ascii=False) for row in rows)

@@ -64,7 +64,7 @@ def test_ingest_reports_its_counts_and_a_replay_does_nothing(shell):
     ("query", "mode", "best"),
     [
         ("¿Cuándo se podan los árboles?", "hybrid", "poda"),
-        ("how often to water", "dense", "polyv"),
+        ("How often should young trees be watered?", "dense", "polyv"),
         ("tractor", "keyword", "m3"),
     ],
 )

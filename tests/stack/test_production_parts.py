@@ -68,7 +68,7 @@ def test_from_events_to_search_and_through_every_operation(
     questions = {
         "storage": "¿A qué temperatura se guardan las manzanas?",
         "m": "How often to water young trees?",
-        "poda.docx": "When to prune?",
+        "poda.docx": "In which season are apple trees pruned?",
     }
     assert {name: home.search(question, mode="dense")[0] for name, question in questions.items()} == {
         name: name for name in questions

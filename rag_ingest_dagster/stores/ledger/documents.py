@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Row, bindparam, exists, func, select, update
+from sqlalchemy import Row, bindparam, case, exists, func, select, update
 
 from rag_ingest_dagster.domain.documents import Document, Status
 from rag_ingest_dagster.domain.ids import DocumentKey
@@ -133,11 +133,15 @@ class Documents:
     def teams(self) -> list[str]:
         return sorted(self._db.values(select(documents.c.team_id).where(documents.c.listed).distinct()))
 
-    def count_by_outcome(self, targets: Sequence[str]) -> dict[Status, int]:
-        """Of the documents that have no work left for these targets."""
-        query = select(documents.c.outcome, func.count()).where(documents.c.listed, ~has_work(targets))
-        rows = self._db.rows(query.group_by(documents.c.outcome))
-        return {Status(outcome): count for outcome, count in rows if outcome}
+    def tally(self, targets: Sequence[str], *conditions: Any) -> Sequence[tuple[str, str | None, int]]:
+        """How many there are of each status and visibility."""
+        status = case(
+            (has_work(targets, begun=True), Status.PROCESSING.value),
+            (has_work(targets), Status.PENDING.value),
+            else_=documents.c.outcome,
+        )
+        each = select(status.label("status"), documents.c.visibility).where(documents.c.listed, *conditions).subquery()
+        return self._db.rows(select(*each.c, func.count()).group_by(*each.c))
 
 
 def has_work(targets: Sequence[str], *, begun: bool = False) -> Any:

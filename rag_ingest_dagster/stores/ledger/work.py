@@ -30,7 +30,6 @@ class Task(NamedTuple):
 @dataclass(frozen=True)
 class Backlog:
     documents: int
-    begun: int
     since: int | None
     reason: str | None
 
@@ -219,9 +218,7 @@ class Work:
         return float(self._db.value(select(func.avg(work.c.percent)).where(work.c.lease.is_not(None))) or 0)
 
     def backlog(self, targets: Sequence[str]) -> Backlog:
-        begun = case((work.c.stage.is_not(None), work.c.document))
-        counts = func.count(work.c.document.distinct()), func.count(begun.distinct())
-        query = select(*counts, func.min(work.c.since), func.max(work.c.reason))
+        query = select(func.count(work.c.document.distinct()), func.min(work.c.since), func.max(work.c.reason))
         return Backlog(*self._db.rows(query.where(work.c.target.in_(targets)))[0])
 
 
