@@ -20,7 +20,7 @@ _NATS_TARGET = "arn:minio:sqs::RAG:nats"
 
 async def create_streams(settings: Settings) -> None:
     async with nats_link.NatsLink(settings, start_embedded=str).connect() as client:
-        await nats_link._create_streams(client)
+        await nats_link.create_streams(client)
 
 
 def create_buckets(settings: Settings) -> None:
