@@ -12,22 +12,24 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from rag_ingest_dagster.domain.documents import Status
 from rag_ingest_dagster.domain.errors import ResolveRequiredError, SetupError, TerminalError
 from rag_ingest_dagster.domain.ids import DEFAULT_TEAM, DocumentKey
-from rag_ingest_dagster.domain.media import Ingested, MediaRef, Skipped
+from rag_ingest_dagster.domain.media import DEFAULT_DISK, Ingested, MediaRef, Skipped, passed_over
 from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.orchestration.instance import open_instance
 from rag_ingest_dagster.orchestration.runner import Runner
 from rag_ingest_dagster.pipeline.batch import leased
 from rag_ingest_dagster.pipeline.capture import Captured, originate
 from rag_ingest_dagster.pipeline.generations import live_generation
+from rag_ingest_dagster.pipeline.hints import finding
 from rag_ingest_dagster.pipeline.listing import describe_documents
 from rag_ingest_dagster.pipeline.parts import Parts, Resolver
 from rag_ingest_dagster.pipeline.services import Services
 from rag_ingest_dagster.pipeline.streams import publish_outcomes
 from rag_ingest_dagster.pipeline.uploads import delete_document
 from rag_ingest_dagster.settings import Settings, load_settings
-from rag_ingest_dagster.sources.event_types import upload_payload
-from rag_ingest_dagster.sources.fields import Fields, Limits
-from rag_ingest_dagster.sources.own_events import media_key, media_named
+from rag_ingest_dagster.sources.envelope import Envelope
+from rag_ingest_dagster.sources.event_types import upload_of
+from rag_ingest_dagster.sources.fields import Limits
+from rag_ingest_dagster.sources.own_events import SEEN, OwnEvent, media_named, upload_resolved
 
 if TYPE_CHECKING:
     from dagster import DagsterInstance
@@ -80,7 +82,7 @@ class MediaIngestion:
 
     async def ingest_media(self, ref: MediaRef, *, visibility: str | None = None) -> Ingested | Skipped:
         """Raises `TerminalError`, with the reason, for a file that ends Failed."""
-        return await self._tracked(self._in_thread(lambda: self._ingest(ref, visibility)))
+        return await self._ingesting(media_named(ref, visibility=visibility))
 
     async def remove_media(self, id: str, tenant_ref: str | None = None) -> None:
         """Without `tenant_ref` it is the default team's file, or else that of the one team that has this id."""
@@ -91,14 +93,13 @@ class MediaIngestion:
         if resolve is None or not isinstance(payload, Mapping):
             return None
         try:
-            upload = upload_payload(Fields(payload, Limits.of(self._services.settings)))
+            upload = upload_of(Envelope(dict(payload), Limits.of(self._services.settings)))
         except TerminalError as error:
             log("upload_ignored", logging.WARNING, reason=str(error))
             return None
-        ref = resolve(upload)
+        ref = resolve(upload.payload)
         ref = await ref if inspect.isawaitable(ref) else ref
-        visibility = upload.get("visibility")
-        return None if ref is None else await self.ingest_media(ref, visibility=visibility)
+        return None if ref is None else await self._ingesting(upload_resolved(upload, ref))
 
     async def subscribe(self) -> None:
         """Handles each `upload.complete` that is published from now until `unsubscribe()`."""
@@ -179,9 +180,21 @@ class MediaIngestion:
             Runner(services, self._instance).finish(lease.id, captured.subjects)
         publish_outcomes(services)
 
-    def _ingest(self, ref: MediaRef, visibility: str | None) -> Ingested | Skipped:
-        self._run(lambda lease: originate(self._services, [media_named(ref, visibility=visibility)], lease))
-        records = self._services.ledger.documents.get([media_key(ref).id]).values()
+    async def _ingesting(self, named: OwnEvent) -> Ingested | Skipped:
+        return await self._tracked(self._in_thread(lambda: self._ingest(named)))
+
+    def _ingest(self, named: OwnEvent) -> Ingested | Skipped:
+        services, disk, key = self._services, named.payload["disk"], named.payload["key"]
+        events = [named]
+        if (
+            services.buckets.scan_visibility
+            and services.buckets.canonical(disk) == DEFAULT_DISK
+            and not passed_over(key)
+        ):
+            # Found here, the object is nothing new to the scan, whose run would read it without this caller's parts.
+            events += [found for found in [finding(services, DEFAULT_DISK, key)] if found.type == SEEN]
+        self._run(lambda lease: originate(services, events, lease))
+        records = services.ledger.documents.get([named.key.id] if named.key else []).values()
         for view in describe_documents(self._services, list(records)):
             if view["status"] == Status.FAILED:
                 raise TerminalError(view["reason"])

@@ -148,3 +148,19 @@ def test_an_own_embedder_needs_a_home_of_its_own(home):
     home.ingest(doc("d", "text"))
     with pytest.raises(SetupError, match="own RAG_HOME"):
         asyncio.run(bridge_for(home, embedder=FakeEmbedder("other", 8)).ingest_media(ref("a")))
+
+
+def test_an_envelopes_labels_hold_and_the_scan_does_not_undo_the_callers_parts(home):
+    home.put("orchard/a.txt", "one | two")
+    upload = {
+        "team_id": "orchard",
+        "visibility": "Team",
+        "payload": {"id": "f", "disk": "default", "key": "orchard/a.txt"},
+    }
+    bridge = bridge_for(home, max_bytes=5, resolve=lambda each: MediaRef(each["id"], each["disk"], each["key"], None))
+    assert asyncio.run(bridge.handle_upload_complete(upload)) == Skipped("too-large")
+    asyncio.run(bridge.close())
+    home.scan()
+    assert [(name, each["status"], each["visibility"]) for name, each in home.documents().items()] == [
+        ("f", "Skipped", "team")
+    ]

@@ -13,6 +13,10 @@ class TransientError(IngestError):
     """A service is away. The step fails and is retried, and no document is blamed."""
 
 
+class UnexpectedError(IngestError):
+    """Stands for a library's own exception, whose message may quote text. Some one input may be its cause."""
+
+
 class SetupError(IngestError):
     """A setting, an argument or the installation is wrong. The message says how to mend it."""
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Literal
+from typing import Any, Literal
 
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.versions import Version
@@ -24,6 +24,8 @@ class RawEvent:
     subject: str | None = None
     receipt: int = 0
     """Its capture time, made unique. Given at capture, and the event's id from then on."""
+    admitted: bool = False
+    """Whether it was within the limits at its capture. Then no lower limit may refuse it later."""
     refusals: str | None = None
     """JSON: why a document may not have the object that it claims. That depends on what was captured before, so it is
     decided once and kept with the event."""
@@ -57,7 +59,8 @@ class Upload:
 
     payload: dict[str, object]
     team_id: str | None
-    visibility: str | None
+    labels: dict[str, Any]
+    """Visibility, author and the like, as the event names them."""
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,8 @@ class History:
     versions: Sequence[Version] = ()
     findings: Sequence[Version] = ()
     """What scans saw of the objects that this document claims."""
+    other_claims: Sequence[Version] = ()
+    """Other documents' claims on those objects."""
     parents: Mapping[str, "History"] = field(default_factory=dict)
     """The messages that have, or had, this file attached."""
     claimed_objects: frozenset[str] = frozenset()
@@ -98,7 +100,8 @@ def _defaults(history: History, bucket_visibility: str | None) -> Labels:
     ]
     suggested = [history.erased_visibility, *(parent.visibility for parent in parents)]
     kinds = {version.key.kind for version in history.versions}
-    if "media" in kinds and not parents:
+    suggested += [claim.visibility for claim in history.other_claims]
+    if "media" in kinds and not any(each.visibility for parent in history.parents.values() for each in parent.versions):
         suggested += [finding.visibility for finding in history.findings] + [bucket_visibility]
     if "message" in kinds and not any(version.effect == "create" for version in history.versions):
         suggested.append(CONFIDENTIAL)

@@ -12,7 +12,7 @@ from rag_ingest_dagster.orchestration.assets import ASSETS
 from rag_ingest_dagster.orchestration.checks import CHECKS
 from rag_ingest_dagster.orchestration.ingest_job import ingest_job
 from rag_ingest_dagster.orchestration.resources import batch_resource, services_resource
-from rag_ingest_dagster.orchestration.sensors import bucket_sensor, failure_sensor, health_sensor, nats_sensor
+from rag_ingest_dagster.orchestration.sensors import build_sensors
 from rag_ingest_dagster.pipeline.parts import Parts
 from rag_ingest_dagster.pipeline.services import Services
 from rag_ingest_dagster.settings import Settings, load_settings
@@ -55,7 +55,7 @@ def definitions_for(settings: Settings, provide: Callable[[], Services]) -> dg.D
         assets=ASSETS,
         asset_checks=CHECKS,
         jobs=[ingest_job, jobs.reindex_job, jobs.replay_job, jobs.audit_job, jobs.repair_job, jobs.housekeeping_job],
-        sensors=[nats_sensor, bucket_sensor, health_sensor, failure_sensor(provide)],
+        sensors=build_sensors(provide),
         schedules=[
             *schedule("reindex_schedule", jobs.reindex_job, settings.reindex_cron, same_model),
             *schedule("audit_schedule", jobs.audit_job, settings.audit_cron),

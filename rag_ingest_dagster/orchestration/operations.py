@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from rag_ingest_dagster.domain.clock import now
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.generations import Generation, GenerationState
 from rag_ingest_dagster.domain.work import FOLD
@@ -13,6 +14,7 @@ from rag_ingest_dagster.pipeline.batch import leased
 from rag_ingest_dagster.pipeline.erase import UNFINISHED_ERASURE, finish_erasure
 from rag_ingest_dagster.pipeline.gate import judge
 from rag_ingest_dagster.pipeline.generations import configured_build, live_generation, prepare_storage
+from rag_ingest_dagster.pipeline.pruning import prune_vectors
 from rag_ingest_dagster.pipeline.rebuild import restore_ledger
 from rag_ingest_dagster.retrieval.evaluation import load_beir
 from rag_ingest_dagster.stores.ledger.documents import with_id
@@ -154,4 +156,7 @@ def rebuild(runner: Runner) -> tuple[int, Audit]:
         steps.drop_unknown_collections(services)
         if services.ledger.facts.get(UNFINISHED_ERASURE):
             finish_erasure(services)
+        # A ledger from a backup may have cached vectors of text that has since been erased.
+        prune_vectors(services, now())
+        services.ledger.scrub()
     return counts["events"], left

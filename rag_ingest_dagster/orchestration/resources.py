@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import dagster as dg
 
-from rag_ingest_dagster.domain.errors import IngestError, TransientError
+from rag_ingest_dagster.domain.errors import IngestError, TransientError, UnexpectedError
 from rag_ingest_dagster.domain.work import GRAPH, Queue
 from rag_ingest_dagster.logs import frames, log
 from rag_ingest_dagster.orchestration import names
@@ -84,7 +84,7 @@ def reported(step: Callable[[], T], on_failure: Callable[[Exception], None] = la
     except IngestError as error:
         cause = error
     except Exception as error:
-        cause = IngestError(f"{type(error).__name__} at {frames(error)[-2]}; the log has the traceback")
+        cause = UnexpectedError(f"{type(error).__name__} at {frames(error)[-2]}; the log has the traceback")
         log("step_failed", logging.ERROR, error=error)
     on_failure(cause)
     # Raised out here, since Dagster would record the original as this one's context.

@@ -70,15 +70,13 @@ class Runner:
             raise IngestError(cause or f"the run {result.run_id} failed; see it in Dagster")
         return result
 
-    def materialize(
-        self, partitions: Sequence[str], tags: dict[str, str], run_config: dict[str, Any] | None = None
-    ) -> None:
+    def materialize(self, partitions: Sequence[str], tags: dict[str, str]) -> None:
         """The partitions must follow each other in Dagster's order. With no tags it is a rerun."""
         sync_partitions(self.instance, self.services)
         if len(partitions) > 1:
             tags = tags | {names.RANGE_START_TAG: partitions[0], names.RANGE_END_TAG: partitions[-1]}
         key = partitions[0] if len(partitions) == 1 else None
-        result = self.execute(self._ingest, run_config, partition_key=key, tags=tags)
+        result = self.execute(self._ingest, partition_key=key, tags=tags)
         # A run for several partitions reports its totals with each of them.
         reports = {event.asset_key: event.materialization for event in result.get_asset_materialization_events()}
         for report in reports.values():
@@ -86,9 +84,9 @@ class Runner:
             self.counts.update({f"{report.asset_key.path[-1]}.{name}": value for name, value in numbers.items()})
 
     @contextmanager
-    def working(self, purpose: str, run_id: str | None = None) -> Iterator[str]:
+    def working(self, purpose: str) -> Iterator[str]:
         """Gives a lease, and on leaving does all the work that was marked under it."""
-        with leased(self.services, purpose, run_id) as lease:
+        with leased(self.services, purpose) as lease:
             yield lease.id
             self.finish(lease.id)
 

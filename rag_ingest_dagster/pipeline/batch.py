@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
-from rag_ingest_dagster.domain.errors import IngestError, TransientError
+from rag_ingest_dagster.domain.errors import IngestError, TransientError, UnexpectedError
 from rag_ingest_dagster.domain.generations import Generation
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.work import FOLD, GRAPH, HINT, Queue
@@ -68,7 +68,8 @@ def leased(services: Services, purpose: str, run_id: str | None = None) -> Itera
         heart.join()
         # With the ledger away the lease lapses instead.
         with suppress(TransientError):
-            leases.release(lease.id, lease.failure)
+            crashed = any(isinstance(failure, UnexpectedError) for failure in lease.failures.values())
+            leases.release(lease.id, lease.failure, crashed=crashed)
 
 
 def live_targets(services: Services) -> list[str]:

@@ -95,7 +95,7 @@ def _segment_sized(raws: Iterable[RawEvent]) -> Iterator[list[RawEvent]]:
 
 def understand(services: Services, raws: Iterable[RawEvent], limits: Limits) -> list[Event]:
     """Parses the events, leaves out what was erased, and settles their claims on objects."""
-    events = [parse_event(raw, limits) for raw in raws]
+    events = [parse_event(raw, Limits() if raw.admitted else limits) for raw in raws]
     if services.ledger.erasures.any():
         markers = services.ledger.erasures.markers({subject for event in events for subject in subjects_of(event)})
         events = [kept for event in events if (kept := surviving(event, markers))]
@@ -105,6 +105,10 @@ def understand(services: Services, raws: Iterable[RawEvent], limits: Limits) -> 
 def partition_with_room(services: Services, lane: Lane, time: int) -> tuple[str, int]:
     bound = services.settings.partition_files if lane == "media" else services.settings.partition_events
     return services.ledger.journal.open_partition(lane, to_datetime(time).date(), bound)
+
+
+def _as_stored(event: Event) -> RawEvent:
+    return replace(event.raw, admitted=event.disposition != Disposition.DEAD_LETTER)
 
 
 def _store(services: Services, raws: Sequence[RawEvent], lease: str | None, captured: Captured) -> None:
@@ -119,7 +123,7 @@ def _store(services: Services, raws: Sequence[RawEvent], lease: str | None, capt
         while waiting:
             partition, room = partition_with_room(services, lane, first)
             fitting, waiting = waiting[:room], waiting[room:]
-            segment = services.lake.write_segment(partition, [event.raw for event in fitting])
+            segment = services.lake.write_segment(partition, [_as_stored(event) for event in fitting])
             with ledger.write():
                 media_partition, _ = partition_with_room(services, "media", first)
                 registered = register(services, segment, fitting, media_partition, lease)

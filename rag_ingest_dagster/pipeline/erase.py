@@ -13,7 +13,7 @@ from rag_ingest_dagster.domain.erasure import (
     team_subject,
     user_subject,
 )
-from rag_ingest_dagster.domain.errors import TerminalError
+from rag_ingest_dagster.domain.errors import IngestError, TerminalError
 from rag_ingest_dagster.domain.fold import resolve
 from rag_ingest_dagster.domain.ids import DocumentKey, Kind
 from rag_ingest_dagster.domain.versions import Version
@@ -29,10 +29,10 @@ from rag_ingest_dagster.pipeline.reindex import drop_unknown_collections
 from rag_ingest_dagster.pipeline.services import Services
 from rag_ingest_dagster.sources.fields import Limits
 from rag_ingest_dagster.stores.lake import erasure_path, is_draft, partition_of
-from rag_ingest_dagster.stores.ledger import schema
 from rag_ingest_dagster.stores.ledger.database import batched
 from rag_ingest_dagster.stores.ledger.documents import as_record, of_team
 
+ERASE_LOCK = "erase"
 UNFINISHED_ERASURE = "unfinished_erasure"
 _KINDS: tuple[Kind, ...] = ("message", "doc", "media")
 
@@ -63,16 +63,17 @@ def erase(
             each.key.id for each in ledger.versions.of_documents(shadows) if each.object_id not in objects
         }
         whole_team = user_id is None and source_id is None
-        markers = _document_markers(services, chosen, whole_team) | _object_markers(services, objects, delete_objects)
+        refusals = _delete_originals(services, objects) if delete_objects else []
+        markers = _document_markers(services, chosen, whole_team) | _object_markers(services, objects)
         for digest in ledger.erasures.ageless_events(team_id, user_id, None if whole_team else list(chosen)):
             markers[event_subject(digest)] = Marker(FOREVER)
         if source_id is None:
             markers[user_subject(team_id, user_id) if user_id else team_subject(team_id)] = Marker(
                 _this_moment(services)
             )
-        ledger.facts.set(UNFINISHED_ERASURE, True)
         services.lake.put(erasure_path(now()), markers)
         with ledger.write():
+            ledger.facts.set(UNFINISHED_ERASURE, True)
             ledger.erasures.add(markers)
             ledger.erasures.begin(ledger.documents.ids_among(chosen), objects)
             for first, *_ in objects.values():
@@ -84,6 +85,8 @@ def erase(
                 ledger.work.mark_each(target, chosen)
     finish_erasure(services)
     log("erased", documents=count)
+    if refusals:
+        raise IngestError(f"{count} documents were erased, but {len(refusals)} originals remain: {refusals[0]}")
     return count
 
 
@@ -115,24 +118,35 @@ def _document_markers(services: Services, chosen: set[str], whole_team: bool) ->
     return markers
 
 
-def _object_markers(services: Services, objects: dict[str, list[Version]], delete: bool) -> dict[str, Marker]:
-    markers = {object_subject(name): Marker(_this_moment(services)) for name in objects}
-    for name, (first, *_) in objects.items():
+def _delete_originals(services: Services, objects: dict[str, list[Version]]) -> list[str]:
+    """Gives the reason for each that could not be deleted."""
+    refusals = []
+    for first, *_ in objects.values():
         assert first.media
         try:
-            disk = services.buckets.disk(first.media.disk)
-            if delete:
-                disk.delete(first.media.key)
-            elif info := disk.head(first.media.key):
-                markers[object_subject(name, info.etag)] = Marker(FOREVER)
-        except TerminalError as error:
-            log("object_not_reached", document=first.key.id, reason=str(error))
+            services.buckets.disk(first.media.disk).delete(first.media.key)
+        except IngestError as error:
+            refusals.append(str(error))
+    return refusals
+
+
+def _object_markers(services: Services, objects: dict[str, list[Version]]) -> dict[str, Marker]:
+    markers = {object_subject(name): Marker(_this_moment(services)) for name in objects}
+    for name, naming in objects.items():
+        media = naming[0].media
+        assert media
+        try:
+            info = services.buckets.disk(media.disk).head(media.key)
+            etags = [info.etag] if info else []
+        except TerminalError:
+            etags = [version.etag for version in naming if version.etag]
+        markers |= {object_subject(name, etag): Marker(FOREVER) for etag in etags}
     return markers
 
 
 def finish_erasure(services: Services) -> None:
     ledger = services.ledger
-    with ledger.lock("erase"):
+    with ledger.lock(ERASE_LOCK):
         started = now()
         _wait_for_runs(services, started)
         for path in list(services.lake.paths("segments")):
@@ -143,7 +157,7 @@ def finish_erasure(services: Services) -> None:
         prune_texts(services, drafts=True)
         prune_vectors(services, now())
         prune_scratch(services, started)
-        ledger.database.scrub(schema.metadata.sorted_tables)
+        ledger.scrub()
         with ledger.lock(CAPTURE_LOCK):
             # Another erasure may have begun since; it has its own turn at this lock.
             if max(services.lake.paths("erasures"), default="") < erasure_path(started):

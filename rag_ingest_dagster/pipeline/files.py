@@ -1,6 +1,7 @@
 """What a version of a file holds. The answer is kept in the lake, because the bucket's bytes can be overwritten."""
 
 import hashlib
+import logging
 import tempfile
 import time
 from collections import Counter
@@ -10,6 +11,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import BinaryIO
 
+from rag_ingest_dagster.domain.documents import Document
 from rag_ingest_dagster.domain.errors import SkipError, TerminalError
 from rag_ingest_dagster.domain.ids import fingerprint
 from rag_ingest_dagster.domain.media import MediaRef, SkipReason, passed_over
@@ -33,6 +35,8 @@ class Reading:
     """Names the extraction."""
     skipped: str | None = None
     failure: str | None = None
+    dated: int | None = None
+    """The time of the version before, where a scan found the very same text in a file that was written again."""
 
 
 def scratch_folder(services: Services) -> Path:
@@ -57,7 +61,13 @@ class FileReader:
         self._max_bytes = services.parts.max_bytes or services.settings.max_file_bytes
 
     def read(
-        self, version: Version, *, again: bool, progress: Progress, on_size: Callable[[int], None]
+        self,
+        version: Version,
+        previous: Document | None,
+        *,
+        again: bool,
+        progress: Progress,
+        on_size: Callable[[int], None],
     ) -> tuple[Reading, Extraction | None]:
         """`on_size` is told the real size before any byte is read."""
         path = reading_path(version.key.id, version.digest)
@@ -77,6 +87,10 @@ class FileReader:
                     return kept, text
                 reader = self._services.extractor.version(content_type, self._services.settings)
                 reading = Reading(checksum, fingerprint(checksum, content_type, reader))
+                if kept:
+                    reading = replace(reading, dated=kept.dated)
+                elif version.via == "scan" and previous and previous.content == reading.content:
+                    reading = replace(reading, dated=previous.created_at)
                 if not text:
                     # Written first, so that pruning never takes the extraction for one that nothing refers to.
                     self._lake.put(path, stored := asdict(reading))
@@ -88,6 +102,10 @@ class FileReader:
         except SkipError as skip:
             reading = Reading(reading.checksum, skipped=str(skip))
         except TerminalError as error:
+            if kept and text:
+                # This may be the only copy of the text, and it is no worse than it was.
+                log("reading_kept", logging.WARNING, document=version.key.id, reason=str(error))
+                return kept, text
             reading = Reading(reading.checksum, failure=str(error))
         if asdict(reading) != stored:
             self._lake.put(path, asdict(reading))

@@ -76,7 +76,7 @@ class Folder:
                 if reason := version.refusal or rejections.get((old.key.id, version.digest)):
                     raise TerminalError(reason)
                 # Only the newest version is read again: an older one's bytes are no longer in the bucket.
-                state, skipped = self._describe(version, labels, again=forced and not failures)
+                state, skipped = self._describe(version, labels, old.state, again=forced and not failures)
             except TerminalError as error:
                 failures.append(str(error))
                 return False
@@ -98,17 +98,23 @@ class Folder:
             new, listed=newest is not None, unannounced=unannounced if newest else None, run_id=self._batch.run_id
         )
 
-    def _describe(self, version: Version, labels: Labels, *, again: bool) -> tuple[Document | None, str | None]:
+    def _describe(
+        self, version: Version, labels: Labels, previous: Document | None, *, again: bool
+    ) -> tuple[Document | None, str | None]:
         """Also says why it has no chunks, if so."""
         if not labels.indexed:
             return None, SkipReason.NOT_INDEXED.value
         settings, skipped = self._services.settings, None
         if version.media:
             progress = partial(self._meter.report, version.key.id)
-            reading, text = self._files.read(version, again=again, progress=progress, on_size=self._check_size)
+            reading, text = self._files.read(
+                version, previous, again=again, progress=progress, on_size=self._check_size
+            )
             if reading.failure:
                 raise TerminalError(reading.failure)
             skipped = reading.skipped
+            if version.dated is None:
+                version = replace(version, dated=reading.dated)
             build = partial(describe_file, version, labels, reading.content, text, settings)
         else:
             event = self._events.event(version.receipt)

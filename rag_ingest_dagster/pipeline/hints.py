@@ -14,7 +14,7 @@ from rag_ingest_dagster.domain.visibility import PUBLIC, clean_visibility, narro
 from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.pipeline.capture import originate
 from rag_ingest_dagster.pipeline.services import Services
-from rag_ingest_dagster.sources.own_events import OwnEvent, hint_followed, media_named, object_gone, object_seen
+from rag_ingest_dagster.sources.own_events import OwnEvent, hint_followed, object_gone, object_seen, upload_resolved
 
 
 def follow(services: Services, hints: Sequence[Event], lease: str) -> None:
@@ -53,18 +53,14 @@ def _look(services: Services, notification: Notification) -> list[OwnEvent]:
 
 
 def _resolve(services: Services, upload: Upload, time: int) -> list[OwnEvent]:
-    visibility = upload.visibility
     if services.parts.resolve:
         ref = _ask_resolver(services, upload)
     else:
         ref, stored = _stock_resolver(services, upload)
-        visibility = narrower(visibility, stored) if visibility and stored else visibility or stored
-    if ref is None:
-        return []
-    if upload.team_id and ref.tenant_ref and str(ref.tenant_ref) != upload.team_id:
-        raise TerminalError("the event and its file name different teams")
-    ref = replace(ref, tenant_ref=ref.tenant_ref or upload.team_id)
-    return [replace(media_named(ref, visibility=visibility), time=time)]
+        if stored:
+            visibility = narrower(upload.labels["visibility"] or PUBLIC, stored)
+            upload = replace(upload, labels=upload.labels | {"visibility": visibility})
+    return [] if ref is None else [replace(upload_resolved(upload, ref), time=time)]
 
 
 def _ask_resolver(services: Services, upload: Upload) -> MediaRef | None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from rag_ingest_dagster.domain.clock import DAY, now
 from rag_ingest_dagster.domain.events import Lane
 from rag_ingest_dagster.pipeline.capture import CAPTURE_LOCK, SEGMENT_BYTES, partition_with_room
-from rag_ingest_dagster.pipeline.erase import UNFINISHED_ERASURE, finish_erasure
+from rag_ingest_dagster.pipeline.erase import ERASE_LOCK, UNFINISHED_ERASURE, finish_erasure
 from rag_ingest_dagster.pipeline.pruning import prune_scratch, prune_texts, prune_vectors
 from rag_ingest_dagster.pipeline.rebuild import adopt_segments
 from rag_ingest_dagster.pipeline.reindex import drop_unknown_collections
@@ -45,7 +45,8 @@ def compact(services: Services) -> int:
     still_open = {partition_with_room(services, lane, now())[0] for lane in lanes}
     for partition in set(ledger.journal.partitions()) - still_open:
         for group in _groups(ledger.journal.segments(partition)):
-            with ledger.lock(CAPTURE_LOCK):
+            # An erasure would miss a merged segment that appeared after it had listed the lake.
+            with ledger.lock(ERASE_LOCK), ledger.lock(CAPTURE_LOCK):
                 if len(group) < 2 or not all(ledger.journal.segment(segment.path) for segment in group):
                     continue
                 raws = {raw.receipt: raw for each in group for raw in lake.read_segment(each.path, each.checksum)[1]}

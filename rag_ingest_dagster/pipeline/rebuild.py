@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Callable
 
 from rag_ingest_dagster.domain.erasure import Marker
+from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.generations import Generation, GenerationState, ModelInfo
 from rag_ingest_dagster.pipeline.capture import CAPTURE_LOCK, partition_with_room, understand
-from rag_ingest_dagster.pipeline.erase import UNFINISHED_ERASURE
-from rag_ingest_dagster.pipeline.generations import LIVE_RECORD, skip_numbers
+from rag_ingest_dagster.pipeline.erase import ERASE_LOCK, UNFINISHED_ERASURE
+from rag_ingest_dagster.pipeline.generations import LIVE_RECORD, VECTORS_LOCK, skip_numbers
 from rag_ingest_dagster.pipeline.register import register
 from rag_ingest_dagster.pipeline.services import REBUILDING, Services
 from rag_ingest_dagster.sources.fields import Limits
@@ -15,19 +16,22 @@ from rag_ingest_dagster.stores.lake import is_draft
 
 
 def restore_ledger(services: Services, lease: str, progress: Callable[[int, int], None]) -> Counter[str]:
-    """Adds what the ledger lacks, so it also brings one from an older backup up to date, and can be run again."""
+    """Starts from nothing, since a ledger from a backup may know erased text, merged segments and an old model."""
     ledger, lake = services.ledger, services.lake
-    for path in lake.paths("erasures"):
-        if not is_draft(path):
-            ledger.erasures.add({subject: Marker(*marker) for subject, marker in lake.get(path).items()})
-    if not ledger.generations.live() and (live := lake.get(LIVE_RECORD)):
-        # If its collection is still there, it goes on answering while it is written again.
-        generation = Generation(live["name"], ModelInfo(**live["model"]), live["chunk_tokens"], GenerationState.LIVE)
+    with ledger.lock(ERASE_LOCK), ledger.lock(CAPTURE_LOCK), ledger.lock(VECTORS_LOCK):
         with ledger.write():
-            ledger.generations.add(generation, 0)
-            skip_numbers(services, [generation.name])
-    counts = adopt_segments(services, lease, progress)
-    ledger.facts.set(REBUILDING, False)
+            ledger.facts.set(REBUILDING, True)
+            ledger.forget_what_the_lake_holds()
+            for path in lake.paths("erasures"):
+                if not is_draft(path):
+                    ledger.erasures.add({subject: Marker(*marker) for subject, marker in lake.get(path).items()})
+            if live := lake.get(LIVE_RECORD):
+                # If its collection is still there, it goes on answering while it is written again.
+                model = ModelInfo(**live["model"])
+                ledger.generations.add(Generation(live["name"], model, live["chunk_tokens"], GenerationState.LIVE), 0)
+                skip_numbers(services, [live["name"]])
+        counts = adopt_segments(services, lease, progress)
+        ledger.facts.set(REBUILDING, False)
     return counts
 
 
@@ -46,7 +50,9 @@ def adopt_segments(
                 lake.delete(path)
                 continue
             segment, raws = lake.read_segment(path)
-            known = ledger.journal.dispositions(raw.receipt for raw in raws)
+            known = ledger.journal.segments_holding(raw.receipt for raw in raws)
+            if not all(lake.has(other.path) for other in set(known.values())):
+                raise SetupError("the ledger is older than the lake; run `rag-ingest rebuild`")
             # Compaction, cut short, leaves a second copy of events.
             if not (unknown := [raw for raw in raws if raw.receipt not in known]):
                 lake.delete(path)

@@ -8,6 +8,7 @@ from rag_ingest_dagster.domain.events import OWN_ORIGIN, Disposition, Event
 from rag_ingest_dagster.domain.versions import Version
 from rag_ingest_dagster.domain.work import FOLD, HINT, queue_for
 from rag_ingest_dagster.pipeline.services import Services
+from rag_ingest_dagster.sources.own_events import sighting
 from rag_ingest_dagster.stores.lake import Segment
 from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.documents import Placement
@@ -32,7 +33,7 @@ def register(
         for version in event.versions
     ]
     ledger.versions.add([(version, partition) for version, partition, _ in placed])
-    _note_objects(ledger, [version for version, _, _ in placed])
+    _note_objects(ledger, events if is_new else [])
     _mark(ledger, placed, lease)
     waiting = [event.raw.receipt for event in events if event.disposition == Disposition.WAITING]
     ledger.work.add_hints(waiting, segment.partition, lease)
@@ -59,11 +60,10 @@ def _with_duplicates(ledger: Ledger, events: Sequence[Event]) -> list[Event]:
     return judged
 
 
-def _note_objects(ledger: Ledger, versions: Sequence[Version]) -> None:
+def _note_objects(ledger: Ledger, events: Sequence[Event]) -> None:
     by_disk: dict[str, dict[str, str | None]] = defaultdict(dict)
-    for version in versions:
-        if version.via == "scan" and version.media:
-            by_disk[version.media.disk][version.media.key] = version.etag
+    for disk, key, etag in filter(None, map(sighting, events)):
+        by_disk[disk][key] = etag
     for disk, etags in by_disk.items():
         ledger.objects.note(disk, etags)
 

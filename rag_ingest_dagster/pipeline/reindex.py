@@ -65,7 +65,7 @@ def swap(services: Services, new: Generation, note: str | None = None) -> None:
             body = {"generation": new.name, "previous": old.name, "model": new.model.name, "occurred_at": to_iso(now())}
             ledger.outbox.add([Outcome("rag.index.swapped", {"event_type": "rag.index.swapped", **body})])
             services.vectors.point_alias(new)
-        record_live(services, new)
+            record_live(services, new)
     log("index_swapped", generation=new.name, previous=old.name)
     _drop_surplus(services, new)
 

@@ -28,10 +28,16 @@ def halving(items: Sequence[T], attempt: Callable[[Sequence[T]], None]) -> Itera
 
 def reject(batch: Batch, document: Document, error: TerminalError, generation: Generation | None = None) -> None:
     """Fails the serving version, so that the next fold falls back on the one before it."""
-    if generation and generation.state != GenerationState.LIVE:
-        # What is wrong with another model or chunk size must not cost the live index a document.
-        raise SetupError(f"{generation.name} cannot take the document {document.key.id}: {error}")
     ledger = batch.services.ledger
+    if generation and generation.state != GenerationState.LIVE:
+        # What is wrong with another model or chunk size must not cost the live index a document, nor hold it up.
+        reason = f"held back: it cannot take the document {document.key.source_id}: {error}"
+        if batch.generation:
+            raise SetupError(f"{generation.name} is {reason}")
+        with ledger.write():
+            if (current := ledger.generations.named(generation.name)) and current.state == GenerationState.READY:
+                ledger.generations.set_state(generation.name, GenerationState.HELD, reason)
+        return
     with ledger.write():
         ledger.versions.reject(document.key.id, document.digest, str(error))
         ledger.work.mark_each(FOLD, [document.key.id], batch.lease.id)

@@ -3,11 +3,13 @@
 import logging
 import time
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
 from rag_ingest_dagster.domain.clock import SECOND, now
+from rag_ingest_dagster.domain.errors import TerminalError
 from rag_ingest_dagster.domain.media import DEFAULT_DISK, passed_over
 from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.pipeline.capture import originate
@@ -109,7 +111,12 @@ def _remove_missing(services: Services, state: dict[str, Any], confirmed: bool, 
     state["held"] = None
     keys = known_objects.missing(DEFAULT_DISK, _PAGE // 5)
     # Each is looked at once more, since it may have been written after the listing passed its place.
-    captured = originate(services, [finding(services, DEFAULT_DISK, key) for key in keys], lease)
+    found = []
+    for key in keys:
+        # One that may not be looked at is not known to be gone.
+        with suppress(TerminalError):
+            found.append(finding(services, DEFAULT_DISK, key))
+    captured = originate(services, found, lease)
     known_objects.flag(DEFAULT_DISK, keys, missing=False)
     scan.counts["vanished"] += captured.counts["version"]
     return len(keys) == missing

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from rag_ingest_dagster.domain.chunks import IngestChunk
+from rag_ingest_dagster.domain.errors import TransientError
 from rag_ingest_dagster.domain.generations import Generation
 from rag_ingest_dagster.domain.search import SearchFilter
 from rag_ingest_dagster.pipeline.services import Services
@@ -24,19 +25,25 @@ def search(
 ) -> list[Match]:
     retrieval.check_request(query, top_k, mode, services.settings)
     generation = generation or services.ledger.generations.live()
-    if not generation or not services.ledger.passages.any(generation.name):
+    if not generation:
         return []
-    return retrieval.search(
-        query,
-        where,
-        generation=generation,
-        embedder=services.embedder(generation.model),
-        vectors=services.vectors,
-        settings=services.settings,
-        top_k=top_k,
-        mode=mode,
-        graph=services.graph if expand else None,
-    )
+    try:
+        return retrieval.search(
+            query,
+            where,
+            generation=generation,
+            embedder=services.embedder(generation.model),
+            vectors=services.vectors,
+            settings=services.settings,
+            top_k=top_k,
+            mode=mode,
+            graph=services.graph if expand else None,
+        )
+    except TransientError:
+        # Before the first write there is no collection, and nothing to find.
+        if services.vectors.exists(generation) or services.ledger.passages.total(generation.name):
+            raise
+        return []
 
 
 def score(

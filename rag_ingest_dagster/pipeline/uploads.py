@@ -11,6 +11,7 @@ from typing import Any, BinaryIO
 from rag_ingest_dagster.domain.errors import SetupError, TerminalError
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.media import DEFAULT_DISK, MediaRef, collection_of, object_id, passed_over, scanned_key
+from rag_ingest_dagster.domain.visibility import PUBLIC, clean_visibility
 from rag_ingest_dagster.pipeline.capture import Captured, originate
 from rag_ingest_dagster.pipeline.hints import finding
 from rag_ingest_dagster.pipeline.scan import SCAN_LOCK
@@ -55,23 +56,22 @@ def copy_files(
     if "/" in team_id or passed_over(f"{team_id}/file") or not team_id.strip():
         raise SetupError("files go in a folder named after their team, so its id must be a plain folder name")
     captured, failures, found = Captured(), {}, []
+    visibility = clean_visibility(visibility or "") or None
     # Keeps the scan from taking the new files for its own before they are captured.
     with services.ledger.lock(SCAN_LOCK):
         for name, file in files.items():
             key = f"{team_id}/{name}"
             try:
-                found += _copy(services, file, key, visibility, captured)
+                found += _copy(services, file, key, visibility, lease, captured)
             except (TerminalError, OSError) as error:
                 failures[file] = getattr(error, "strerror", None) or str(error)
-            if visibility:
-                # Captured at once, or after a crash the scan would give them the bucket's visibility.
-                originate(services, found, lease, captured)
-                found = []
         originate(services, found, lease, captured)
     return captured, failures
 
 
-def _copy(services: Services, file: Path, key: str, visibility: str | None, captured: Captured) -> list[OwnEvent]:
+def _copy(
+    services: Services, file: Path, key: str, visibility: str | None, lease: str, captured: Captured
+) -> list[OwnEvent]:
     bucket, ledger, document = services.buckets.default, services.ledger, scanned_key(key)
     record = ledger.documents.get([document.id]).get(document.id)
     captured.subjects.add(document.id)
@@ -87,22 +87,23 @@ def _copy(services: Services, file: Path, key: str, visibility: str | None, capt
                     captured.counts["duplicate"] += 1
                     return []
             source.seek(0)
+        ref = MediaRef(
+            document.source_id,
+            DEFAULT_DISK,
+            key,
+            None,
+            collection=collection_of(document.source_id),
+            tenant_ref=document.team_id,
+        )
+        # Named and not merely seen, so that the label outlasts the file being written again.
+        named = [media_named(ref, visibility=visibility)] if visibility else []
+        if visibility != PUBLIC:
+            # Before the bytes, or after a crash the scan would give them the bucket's visibility.
+            originate(services, named, lease)
         bucket.put(key, source)
     # S3 gives the same bytes the same etag, and this is a new version even so.
     ledger.objects.note(DEFAULT_DISK, {key: None})
-    seen = finding(services, DEFAULT_DISK, key)
-    if not visibility:
-        return [seen]
-    # Named and not merely seen, so that the label outlasts the file being written again.
-    ref = MediaRef(
-        document.source_id,
-        DEFAULT_DISK,
-        key,
-        None,
-        collection=collection_of(document.source_id),
-        tenant_ref=document.team_id,
-    )
-    return [media_named(ref, visibility=visibility), seen]
+    return [*(named if visibility == PUBLIC else []), finding(services, DEFAULT_DISK, key, visibility)]
 
 
 def _checksum(file: Any) -> bytes:

@@ -11,6 +11,7 @@ from rag_ingest_dagster.domain.errors import TerminalError
 from rag_ingest_dagster.domain.events import Content, Disposition, Event, Notification, Upload
 from rag_ingest_dagster.domain.ids import DocumentKey, Kind
 from rag_ingest_dagster.domain.media import DEFAULT_DISK, MediaRef, collection_of, scanned_key
+from rag_ingest_dagster.domain.text import storable
 from rag_ingest_dagster.domain.versions import Effect, Version
 from rag_ingest_dagster.sources.envelope import Envelope
 from rag_ingest_dagster.sources.fields import Fields
@@ -147,24 +148,23 @@ def _file_uploaded(event: Event, envelope: Envelope) -> Event:
     return stating(event, version_of(event, key, "create", **envelope.labels(), **details))
 
 
-def upload_payload(fields: Fields) -> dict[str, Any]:
-    """Checks an `upload.complete` payload, bare or in an envelope."""
-    payload = fields.section("payload") if "payload" in fields.values else fields
+def upload_of(envelope: Envelope) -> Upload:
+    """Reads an `upload.complete` payload, bare or in an envelope."""
+    payload = envelope.payload if "payload" in envelope.top.values else envelope.top
     if not (key := _storage_key(payload, "key")):
         raise TerminalError("missing key")
-    return {**payload.values, "id": payload.required_id("id"), "disk": payload.required_id("disk"), "key": key}
+    checked = {**payload.values, "id": payload.required_id("id"), "disk": payload.required_id("disk"), "key": key}
+    return Upload(checked, envelope.team_id(), envelope.labels() | {"indexed": payload.flag("indexed")})
 
 
 def _upload_complete(event: Event, envelope: Envelope) -> Event:
-    visibility = envelope.visibility()
-    hint = Upload(upload_payload(envelope.top), envelope.team_id(), visibility)
-    return replace(event, disposition=Disposition.WAITING, hint=hint)
+    return replace(event, disposition=Disposition.WAITING, hint=upload_of(envelope))
 
 
 def _notification(event: Event, envelope: Envelope) -> Event:
     try:
         records = [record["s3"] for record in envelope.top.values["Records"]]
-        objects = tuple((str(s3["bucket"]["name"]), unquote_plus(s3["object"]["key"])) for s3 in records)
+        objects = tuple((str(s3["bucket"]["name"]), storable(unquote_plus(s3["object"]["key"]))) for s3 in records)
     except (KeyError, TypeError, AttributeError):
         raise TerminalError("a bucket notification needs s3.bucket.name and s3.object.key in each record") from None
     return replace(event, disposition=Disposition.WAITING, hint=Notification(objects))

@@ -7,9 +7,10 @@ from typing import Any
 
 from rag_ingest_dagster.domain.chunks import cut_citation
 from rag_ingest_dagster.domain.errors import TerminalError
-from rag_ingest_dagster.domain.events import OWN_ORIGIN, Disposition, Event, RawEvent
+from rag_ingest_dagster.domain.events import OWN_ORIGIN, Disposition, Event, RawEvent, Upload
 from rag_ingest_dagster.domain.ids import DEFAULT_TEAM, DocumentKey
 from rag_ingest_dagster.domain.media import MediaRef, collection_of, object_id, scanned_key
+from rag_ingest_dagster.domain.text import storable
 from rag_ingest_dagster.domain.versions import Effect
 from rag_ingest_dagster.sources.envelope import Envelope
 from rag_ingest_dagster.sources.event_types import Interpreter, stating, version_of
@@ -48,10 +49,28 @@ def media_key(ref: MediaRef) -> DocumentKey:
 
 
 def media_named(ref: MediaRef, **labels: Any) -> OwnEvent:
-    """`labels` are further payload fields: visibility, title, tags, user_id, channel_id, project_id."""
+    """`labels` are further payload fields: visibility, indexed, title, tags, authors, channel_id, project_id."""
     key = media_key(ref)
-    payload = {**labels, **vars(ref), "team_id": key.team_id}
-    return OwnEvent("ingest.media.named", payload, key, object_id(ref.disk, ref.key))
+    # Applications have UUIDs for ids and paths for keys.
+    fields = {name: None if value is None else str(value) for name, value in vars(ref).items()}
+    if storable(key.team_id + key.source_id) != key.team_id + key.source_id:
+        raise TerminalError("the file's id or team holds a NUL or half of a surrogate pair")
+    payload = {**labels, **fields, "team_id": key.team_id}
+    return OwnEvent("ingest.media.named", payload, key, object_id(str(ref.disk), str(ref.key)))
+
+
+def upload_resolved(upload: Upload, ref: MediaRef) -> OwnEvent:
+    if upload.team_id and ref.tenant_ref and str(ref.tenant_ref) != upload.team_id:
+        raise TerminalError("the event and its file name different teams")
+    return media_named(replace(ref, tenant_ref=ref.tenant_ref or upload.team_id), **upload.labels)
+
+
+def sighting(event: Event) -> tuple[str, str, str | None] | None:
+    """The disk, key and etag that a finding tells of, even one that is a dead letter for its name."""
+    if event.raw.origin != OWN_ORIGIN or event.event_type not in (SEEN, GONE):
+        return None
+    payload = json.loads(event.raw.body)["payload"]
+    return payload["disk"], payload["key"], payload.get("etag")
 
 
 def document_deleted(key: DocumentKey) -> OwnEvent:

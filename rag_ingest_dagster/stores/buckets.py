@@ -15,7 +15,7 @@ class Buckets:
         urls = {DEFAULT_DISK: settings.bucket_url or str(settings.home / "bucket")}
         urls |= {name: url for name, url in settings.disks.items() if name != DEFAULT_DISK or not settings.bucket_url}
         self._locations = {name: location_of(url) for name, url in urls.items()}
-        self._open = cache(lambda name: open_objects(self._locations[name], settings))
+        self._open = cache(lambda name: open_objects(self._locations[name], settings, skip_unreadable=True))
         self.scan_visibility = settings.bucket_visibility or (PUBLIC if self._embedded else None)
         """What scanned objects get. Without one there is no scan."""
         for name, location in self._locations.items():

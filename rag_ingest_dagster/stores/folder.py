@@ -1,6 +1,7 @@
 """A local folder as an object store."""
 
 import errno
+import logging
 import os
 import shutil
 import stat
@@ -12,6 +13,7 @@ from typing import BinaryIO
 
 from rag_ingest_dagster.domain.errors import TerminalError, TransientError
 from rag_ingest_dagster.domain.media import stays_inside
+from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.stores.objects import MissingObjectError, ObjectInfo, key_bytes
 
 _NO_SUCH_FILE = (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG, errno.ELOOP)
@@ -20,7 +22,9 @@ _NO_SUCH_FILE = (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG, errno.ELOOP)
 class FolderObjects:
     """A link that leads out of the folder is no object: it would put any file of the machine into the index."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, *, skip_unreadable: bool = False) -> None:
+        self._skip_unreadable = skip_unreadable
+        self._unreadable: set[str] = set()
         self._root = root.resolve()
         self.location = str(self._root)
 
@@ -55,13 +59,26 @@ class FolderObjects:
             entry, place = entries[key], key_bytes(key)
             if key.endswith("/"):
                 if not entry.name.startswith(".") and (place > after or after.startswith(place)):
-                    yield from self._walk(key, after)
+                    yield from self._walk_subfolder(key, after)
             elif place > after and (info := self.head(key) if entry.is_symlink() else _info(key, entry)):
                 yield info
 
+    def _walk_subfolder(self, prefix: str, after: bytes) -> Iterator[ObjectInfo]:
+        try:
+            yield from self._walk(prefix, after)
+        except (PermissionError, TerminalError):
+            if not self._skip_unreadable:
+                raise
+            if prefix not in self._unreadable:
+                self._unreadable.add(prefix)
+                log("folder_unreadable", logging.WARNING, folder=prefix)
+
     def head(self, key: str) -> ObjectInfo | None:
         with self._reaching():
-            return _info(key, path) if (path := self._path(key)) else None
+            try:
+                return _info(key, path) if (path := self._path(key)) else None
+            except PermissionError:
+                raise TerminalError("the file's folder may not be entered; change its permissions") from None
 
     def open(self, key: str) -> BinaryIO:
         with self._reaching():

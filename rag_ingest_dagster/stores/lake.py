@@ -103,6 +103,7 @@ class Lake:
                 "arrived_at": pa.int64(),
                 "subject": pa.string(),
                 "receipt": pa.int64(),
+                "admitted": pa.bool_(),
                 "refusals": pa.string(),
             }
         )

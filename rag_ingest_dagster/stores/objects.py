@@ -66,7 +66,8 @@ def location_of(url: str) -> str:
     return str(Path(unquote(parts.path) if parts.scheme else url).expanduser().resolve())
 
 
-def open_objects(location: str, settings: Settings) -> ObjectStore:
+def open_objects(location: str, settings: Settings, *, skip_unreadable: bool = False) -> ObjectStore:
+    """`skip_unreadable` lets a listing pass over a subfolder that it may not enter, such as `lost+found`."""
     if location.startswith("s3://"):
         from rag_ingest_dagster.stores.s3 import S3Objects
 
@@ -74,4 +75,4 @@ def open_objects(location: str, settings: Settings) -> ObjectStore:
         return S3Objects(bucket, prefix, settings)
     from rag_ingest_dagster.stores.folder import FolderObjects
 
-    return FolderObjects(Path(location))
+    return FolderObjects(Path(location), skip_unreadable=skip_unreadable)

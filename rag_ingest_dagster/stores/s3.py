@@ -3,7 +3,7 @@
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
-from email.header import decode_header, make_header
+from email import policy
 from typing import Any, BinaryIO
 
 import boto3
@@ -71,7 +71,7 @@ class S3Objects:
                 # A missing bucket or a bad password gives the same answer, and must not be blamed on one object.
                 self._client.list_objects_v2(Bucket=self._bucket, Prefix=self._prefix, MaxKeys=1)
                 if _code(error) in _UNREADABLE:
-                    raise TerminalError(f"the object may not be read ({_code(error)})") from None
+                    raise TerminalError(f"access to the object is refused ({_code(error)})") from None
                 return None
 
     def list(self, prefix: str = "", after: str = "") -> Iterator[ObjectInfo]:
@@ -85,8 +85,10 @@ class S3Objects:
     def head(self, key: str) -> ObjectInfo | None:
         if not (answer := self._about(self._client.head_object, key)):
             return None
-        # S3 sends metadata that is not ASCII as RFC 2047 words.
-        metadata = {name.lower(): str(make_header(decode_header(text))) for name, text in answer["Metadata"].items()}
+        # S3 sends metadata that is not ASCII as RFC 2047 words, as mail does.
+        metadata = {
+            name.lower(): str(policy.default.header_factory("x", text)) for name, text in answer["Metadata"].items()
+        }
         return ObjectInfo(key, answer["ContentLength"], answer["ETag"].strip('"'), answer.get("ContentType"), metadata)
 
     def open(self, key: str) -> BinaryIO:

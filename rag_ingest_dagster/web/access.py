@@ -97,7 +97,9 @@ class Access:
             self.team(str(upload.payload.get(name) or team_id))
         source_id, disk, key = (str(upload.payload[name]) for name in ("id", "disk", "key"))
         media = MediaRef(source_id, self.services.buckets.canonical(disk), key, None)
-        self._check_version(_would_be(DocumentKey(team_id, "media", source_id), upload.visibility, time, media))
+        self._check_version(
+            _would_be(DocumentKey(team_id, "media", source_id), upload.labels["visibility"], time, media)
+        )
 
     def _check_version(self, version: Version) -> None:
         self.require_visibilities([version.visibility])

@@ -7,7 +7,7 @@ import threading
 import pyarrow.parquet as pq
 import pytest
 
-from rag_ingest_dagster.domain.errors import SetupError, TransientError
+from rag_ingest_dagster.domain.errors import IngestError, SetupError, TerminalError, TransientError
 from rag_ingest_dagster.domain.ids import sha256
 from rag_ingest_dagster.orchestration.operations import rebuild, reindex, rollback
 from rag_ingest_dagster.pipeline.audit import audit
@@ -192,3 +192,35 @@ def test_housekeeping_compacts_adopts_and_prunes_without_changing_the_index(make
     assert len(list(home.services.lake.paths("segments"))) == 3
     assert home.run(rerun=True)["chunks_embedded"] == 1
     assert (home.texts(), home.texts("late")) == ({"d": ["version 3"]}, {"1": ["a"]})
+
+
+def test_a_rebuild_takes_only_vectors_from_an_older_ledger(make_home, tmp_path):
+    home = make_home(partition_events=2)
+    for each in (doc("erased", MARKER), doc("kept", "old"), doc("kept", "new", at=1, tags=["a", "b"])):
+        home.ingest(each)
+    ledger = home.settings.home / "ledger"
+    home.services.close()
+    shutil.copytree(ledger, tmp_path / "backup")
+    keep_house(home.services)
+    erase(home.services, "orchard", source_id="erased")
+    home.close()
+    shutil.rmtree(ledger)
+    shutil.copytree(tmp_path / "backup", ledger)
+    with pytest.raises(SetupError, match="older than the lake"):
+        keep_house(home.services)
+    home = home.reopened(rebuilding=True, max_tags=1)
+    assert rebuild(home.runner)[0] == 2
+    assert (home.texts(), home.embedder.embedded, files_holding(home, MARKER)) == ({"kept": ["new"]}, [], [])
+
+
+def test_an_original_that_cannot_be_deleted_is_reported_and_stays_out(home, monkeypatch):
+    def read_only(_):
+        raise TerminalError("access is refused")
+
+    home.put("orchard/a.txt", MARKER)
+    home.scan()
+    monkeypatch.setattr(home.services.buckets.default, "delete", read_only)
+    with pytest.raises(IngestError, match="1 originals remain"):
+        erase(home.services, "orchard", delete_objects=True)
+    home.scan()
+    assert (home.texts(), files_holding(home, MARKER)) == ({}, [])

@@ -7,7 +7,7 @@ import pytest
 from pymilvus import MilvusClient
 
 from rag_ingest_dagster.domain.clock import to_micros
-from rag_ingest_dagster.domain.errors import IngestError, SetupError, TransientError
+from rag_ingest_dagster.domain.errors import IngestError, SetupError, TerminalError, TransientError
 from rag_ingest_dagster.orchestration.operations import promote, reindex, replay, rollback
 from rag_ingest_dagster.pipeline.audit import audit
 from rag_ingest_dagster.pipeline.reindex import sole_reindex
@@ -193,3 +193,14 @@ def test_a_replay_rewrites_one_teams_span_of_time(home):
     start = to_micros(MORNING)
     assert replay(home.runner, "orchard", start + 30 * 10**6, start + 90 * 10**6) == 1
     assert (home.texts(), home.texts("other")) == ({"within": ["b"]}, {})
+
+
+def test_a_ready_generation_that_refuses_a_document_is_held_and_the_live_one_goes_on(home, monkeypatch):
+    def refusing(_):
+        raise TerminalError("refused")
+
+    home.ingest(*corpus(2))
+    reindex(home.runner, model="fake-96", swap=False)
+    monkeypatch.setattr(home.services.fakes["fake-96"], "embed_documents", refusing)
+    home.ingest(doc("new", "text"), deleted("doc", "d0", at=1))
+    assert (sorted(home.texts()), states(home)[1]) == (["d1", "new"], ("fake-96", "held"))

@@ -1,7 +1,10 @@
 """Files: found by the scan, named by events, and kept apart between teams."""
 
+import errno
 import os
 import shutil
+import uuid
+from pathlib import Path
 
 import pytest
 
@@ -46,10 +49,12 @@ def test_a_scan_follows_uploads_overwrites_and_deletes(home):
 def test_a_touched_copied_or_renamed_file_costs_no_extraction(home):
     home.put("orchard/a.txt", "the same words")
     assert home.scan().counts["files_extracted"] == 1
-    first = bucket(home) / "orchard/a.txt"
+    first, before = bucket(home) / "orchard/a.txt", home.chunks()
     os.utime(first, (1, 1))
     shutil.copy(first, first.with_name("b.txt"))
     touched = home.scan().counts
+    home.run(rerun=True)
+    assert (home.chunks()[:1], touched["chunks_written"]) == (before, 1)
     first.rename(first.with_name("c.txt"))
     counts = touched + home.scan().counts
     assert (counts["changed"], counts["files_extracted"], counts["chunks_embedded"]) == (3, 0, 0)
@@ -334,3 +339,71 @@ def test_a_users_resolver_may_be_async_decline_or_fail(make_home):
     assert [letter["reason"] for letter in list_dead_letters(home.services)] == [
         "the resolver raised KeyError; see the log, then retry"
     ]
+
+
+def test_upload_complete_keeps_its_events_labels(home):
+    home.put("orchard/a.txt", "words")
+    hidden = complete("hidden", "orchard/a.txt")
+    hidden["payload"]["indexed"] = False
+    home.ingest(complete("f", "orchard/a.txt") | {"user_id": "u7", "channel_id": "c", "visibility": "Team"}, hidden)
+    assert [(each.source_id, each.user_id, each.channel_id, each.visibility) for each in home.chunks()] == [
+        ("f", "u7", "c", "team")
+    ]
+
+
+def test_a_hint_with_broken_text_or_a_resolvers_own_types_stalls_nothing(make_home):
+    def resolve(payload):
+        return MediaRef(uuid.UUID(int=1), "default", Path(payload["key"]), None, tenant_ref=payload["team"])
+
+    home = make_home({"resolve": resolve})
+    home.put("blob", "words")
+    notification = {"Records": [{"s3": {"bucket": {"name": "bucket"}, "object": {"key": "t/\ud83d.txt"}}}]}
+    uploads = [
+        {"event_type": "upload.complete", "id": 1, "disk": "d", "key": "blob", "team": team}
+        for team in ("\ud83d", "orchard")
+    ]
+    home.ingest(notification, *uploads)
+    assert (home.texts(), len(list_dead_letters(home.services))) == ({str(uuid.UUID(int=1)): ["words"]}, 1)
+
+
+def test_an_unlabelled_attachment_never_widens_a_file(make_home):
+    home = make_home(bucket_visibility="internal")
+    for name in ("secret", "plain"):
+        home.put(f"orchard/{name}.txt", name)
+    home.ingest(uploaded("f1", "orchard/secret.txt", visibility="confidential"), uploaded("f2", "orchard/plain.txt"))
+    attachments = [{"storage_key": "orchard/secret.txt"}, {"id": "f2", "storage_key": "orchard/plain.txt"}]
+    home.ingest(message("m", "", attachments=attachments))
+    assert {each.source_id: each.visibility for each in home.chunks()} == {
+        "f1": "confidential",
+        "secret.txt": "confidential",
+        "f2": "internal",
+    }
+
+
+def test_a_name_over_the_limit_is_one_dead_letter_however_many_scans(make_home):
+    home = make_home(max_id_bytes=20)
+    home.put(f"orchard/{'ї' * 20}.txt", "words")
+    for _ in range(3):
+        home.scan()
+    assert ["RAG_MAX_ID_BYTES" in letter["reason"] for letter in list_dead_letters(home.services)] == [True]
+
+
+def test_a_folder_that_may_not_be_entered_stops_no_scan_and_deletes_nothing(home, monkeypatch):
+    home.put("orchard/locked/a.txt", "kept")
+    home.scan()
+    home.put("orchard/new.txt", "found")
+
+    def refusing(original):
+        def call(path, *arguments, **options):
+            if "locked" in str(path):
+                raise PermissionError(errno.EACCES, "Permission denied")
+            return original(path, *arguments, **options)
+
+        return call
+
+    # Permissions would not hold if the tests run as root.
+    monkeypatch.setattr(os, "scandir", refusing(os.scandir))
+    monkeypatch.setattr(Path, "stat", refusing(Path.stat))
+    home.scan()
+    home.run(rerun=True)
+    assert home.texts() == {"locked/a.txt": ["kept"], "new.txt": ["found"]}

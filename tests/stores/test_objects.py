@@ -69,7 +69,10 @@ def test_a_store_that_is_not_there_never_looks_empty(place):
 
 def test_a_segment_keeps_every_byte_and_shows_damage(store):
     lake = Lake(store)
-    events = [RawEvent(b"\xff\x00", "file", 1, 10, None, 100), RawEvent(b"", "nats:A:1", 2**40, 11, "a.b", 101, "{}")]
+    events = [
+        RawEvent(b"\xff\x00", "file", 1, 10, None, 100),
+        RawEvent(b"", "nats:A:1", 2**40, 11, "a.b", 101, True, "{}"),
+    ]
     segment = lake.write_segment("events.2026-03-02.000", events)
     assert lake.read_segment(segment.path, segment.checksum) == (segment, events)
     assert list(lake.paths("segments")) == [segment.path]

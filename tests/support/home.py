@@ -89,8 +89,8 @@ class Home:
     def tick(self, sensor):
         """Evaluates a real sensor once, and gives its run requests."""
         definitions = definitions_for(self.settings, lambda: self.services)
-        instance, resources = self.runner.instance, {"services": self.services}
-        context = dg.build_sensor_context(instance=instance, definitions=definitions, resources=resources)
+        instance = self.runner.instance
+        context = dg.build_sensor_context(instance=instance, definitions=definitions)
         with dg.partition_loading_context(dynamic_partitions_store=instance):
             return definitions.resolve_sensor_def(sensor).evaluate_tick(context).run_requests
 

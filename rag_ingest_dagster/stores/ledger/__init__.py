@@ -1,5 +1,6 @@
 """The ledger: what each document should now be, and what is still to do about it."""
 
+from rag_ingest_dagster.stores.ledger import schema
 from rag_ingest_dagster.stores.ledger.database import Database
 from rag_ingest_dagster.stores.ledger.documents import Documents
 from rag_ingest_dagster.stores.ledger.erasures import Erasures
@@ -37,6 +38,15 @@ class Ledger:
         self.objects = KnownObjects(database)
         self.outbox = Outbox(database)
         self.activity = Activity(database)
+
+    def forget_what_the_lake_holds(self) -> None:
+        kept = {schema.format_record, schema.facts, schema.vectors, schema.tokens, schema.leases, schema.activity}
+        with self.write():
+            for table in set(schema.metadata.sorted_tables) - kept:
+                self.database.change(table.delete())
+
+    def scrub(self) -> None:
+        self.database.scrub(schema.metadata.sorted_tables)
 
     def close(self) -> None:
         self.database.engine.dispose()

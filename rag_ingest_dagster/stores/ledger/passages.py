@@ -86,9 +86,6 @@ class Passages:
         )
         return self.total(first) != self.total(second) or bool(self._db.rows(one.except_(other).limit(1)))
 
-    def any(self, generation: str) -> bool:
-        return self._db.value(select(exists().where(cuts.c.generation == generation)))
-
     def total(self, generation: str) -> int:
         return int(self._db.value(select(func.sum(cuts.c.chunks)).where(cuts.c.generation == generation)) or 0)
 

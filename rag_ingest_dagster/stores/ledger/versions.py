@@ -99,6 +99,9 @@ def _history(stated: list[Version], on_object: dict[str | None, list[Version]], 
     return History(
         versions=stated,
         findings=[version for name in claimed for version in on_object[name] if version.via == "scan"],
+        other_claims=[
+            each for name in claimed for each in on_object[name] if each.claims and each.key != stated[0].key
+        ],
         parents={version.parent: parents[version.parent] for version in stated if version.parent},
         claimed_objects=frozenset(name for name in scanned if any(version.claims for version in on_object[name])),
     )

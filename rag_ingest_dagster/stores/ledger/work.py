@@ -203,7 +203,7 @@ class Work:
         chosen = [] if partitions is None else [work.c.partition.in_(partitions)]
         return bool(self._db.rows(select(work.c.document).where(*self._free(targets), *chosen).limit(1)))
 
-    def leased(self, lease: str, limit: int) -> Sequence[Row[Any]]:
+    def leased(self, lease: str, limit: int) -> Sequence[Any]:
         """Some of the lease's documents, by their keys."""
         query = select(documents.c.team_id, documents.c.kind, documents.c.source_id)
         return self._db.rows(query.where(with_id(select(work.c.document).where(work.c.lease == lease).limit(limit))))
