@@ -143,7 +143,13 @@ def _print_result(result: dict[str, Any]) -> None:
     )
     if problems := result["problems"][:_LISTED_PROBLEMS]:
         names = [each["source_id"] or (f"line {each['line']}" if each["line"] else each["id"]) for each in problems]
-        print_table(None, [(name, each["status"], each["reason"]) for name, each in zip(names, problems, strict=True)])
+        print_table(
+            None,
+            [
+                (name, each["status"], each["reason"], each.get("note"))
+                for name, each in zip(names, problems, strict=True)
+            ],
+        )
     if len(problems) < result["dead_letters"] + result["skipped"] + result["failed"]:
         say("`rag-ingest dead-letters` and `rag-ingest documents` list the rest.")
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from rag_ingest_dagster.cli.output import AsJson, counted, exit_unless, print_json, print_table, say
+from rag_ingest_dagster.cli.output import AsJson, counted, exit_unless, print_json, print_table, say, warn
 from rag_ingest_dagster.cli.session import AnyTeam, Team, opened, running
 from rag_ingest_dagster.domain.documents import Status
 from rag_ingest_dagster.domain.errors import SetupError
@@ -55,7 +55,7 @@ def documents(
             [
                 [
                     *(view[name] for name in ("source_id", "kind", "status", "stage", "percent", "chunks")),
-                    view["reason"] or view["note"],
+                    "; ".join(filter(None, [view["reason"], view["note"]])),
                 ]
                 for view in views
             ],
@@ -82,7 +82,7 @@ def explain(
         if report["erased"]:
             say("It was erased.")
         elif not (report["documents"] or report["events"]):
-            say("No event or file with this id has been captured. `rag-ingest status` shows whether any are waiting.")
+            say("Nothing with this id is on record. It may still wait (see `status`), or be erased (--team tells).")
     exit_unless(report["documents"] or report["events"] or report["erased"])
 
 
@@ -134,10 +134,12 @@ def dead_letters(
                 {"id": str(show), "body": body.decode(errors="backslashreplace")}
             ) if as_json else sys.stdout.buffer.write(body + b"\n")
             return
+        letters = list_dead_letters(services)
         if retry:
             with running(services) as runner, runner.working("retry") as lease:
                 retry_dead_letters(services, lease)
-        letters = list_dead_letters(services)
+            retried, letters = len(letters), list_dead_letters(services)
+            warn(f"Retried {retried:,}; {len(letters):,} still fail.")
     if as_json:
         print_json(letters)
     elif letters:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rag_ingest_dagster.cli.output import AsJson, counted, exit_unless, plain, print_json, print_table, say
+from rag_ingest_dagster.cli.output import AsJson, counted, exit_unless, plain, print_json, print_table, say, warn
 from rag_ingest_dagster.cli.session import AnyTeam, Team, opened, running
 from rag_ingest_dagster.domain.errors import SetupError
 
@@ -68,9 +68,12 @@ def reindex(
     if bool(gate) != bool(team):
         raise SetupError("--gate and --team go together: a reindex covers all teams, and the labelled set is about one")
     with opened() as services, running(services) as runner:
+        waiting = services.ledger.generations.candidate()
         change = operations.reindex(
             runner, model=model, chunk_tokens=chunk_tokens, gate=gate, team_id=team, force=force, swap=not no_swap
         )
+    if waiting and waiting.name != change.generation:
+        warn(f"Dropped {waiting.name} ({waiting.model.name}), which was {waiting.state}.")
     _report(change, as_json)
 
 
@@ -116,7 +119,13 @@ def erase(
     with opened() as services, running(services) as runner:
         runner.on_progress("Erasing, once running work has ended", 0, 0)
         count = erasing.erase(services, team, user_id=user, source_id=source_id, delete_objects=delete_objects)
-    print_json({"documents": count}) if as_json else say(f"Erased {counted(count, 'document')}.")
+    if as_json:
+        print_json({"documents": count})
+    elif count:
+        originals = "" if delete_objects else " Files' originals stay in the bucket."
+        say(f"Erased {counted(count, 'document')}.{originals}")
+    else:
+        say("No document matched; check the ids. Older events with these ids will be refused.")
 
 
 def rebuild(as_json: AsJson = False) -> None:

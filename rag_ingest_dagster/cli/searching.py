@@ -29,7 +29,7 @@ ModeOption = Annotated[Mode, typer.Option(case_sensitive=False, help="By meaning
 
 def print_matches(matches: list[dict]) -> None:
     for rank, match in enumerate(matches, start=1):
-        places = [match["title"], match["section"], match["page"] and f"page {match['page']}"]
+        places = [match["title"], *(match["section"] or "").split(" > "), match["page"] and f"page {match['page']}"]
         place = " > ".join(dict.fromkeys(str(each) for each in places if each))
         say(f"{rank}. {match['source_ref']} ({match['source_type']}, {match['score']:.3f})  {place}".rstrip())
         say(f"   {' '.join(match['snippet'].split()) or '(no text is stored for a confidential chunk)'}")

@@ -34,6 +34,7 @@ class Reading:
     content: str | None = None
     """Names the extraction."""
     skipped: str | None = None
+    """A `SkipReason`, and after a colon whatever more is known."""
     failure: str | None = None
     dated: int | None = None
     """The time of the version before, where a scan found the very same text in a file that was written again."""
@@ -100,7 +101,7 @@ class FileReader:
                 return kept, text
             reading = Reading(failure="the object is not in its bucket; upload it, then retry")
         except SkipError as skip:
-            reading = Reading(reading.checksum, skipped=str(skip))
+            reading = Reading(reading.checksum, skipped=": ".join([str(skip), *getattr(skip, "__notes__", [])]))
         except TerminalError as error:
             if kept and text:
                 # This may be the only copy of the text, and it is no worse than it was.
@@ -118,12 +119,14 @@ class FileReader:
             allowed = services.settings.content_types or ["*"]
         patterns = [each if "*" in each else services.extractor.content_type("", each) for each in allowed]
         listed = any(fnmatchcase(content_type, pattern.strip().lower()) for pattern in patterns)
-        if not (listed and services.extractor.supports(content_type)):
-            raise SkipError(SkipReason.UNSUPPORTED_TYPE)
+        if not listed:
+            raise _skip(SkipReason.UNSUPPORTED_TYPE, f"{content_type} is not allowed (RAG_CONTENT_TYPES)")
+        if not services.extractor.supports(content_type):
+            raise _skip(SkipReason.UNSUPPORTED_TYPE, f"no reader for {content_type}")
 
     def _gate(self, size: int | None) -> None:
         if (size or 0) > self._max_bytes:
-            raise SkipError(SkipReason.TOO_LARGE)
+            raise _skip(SkipReason.TOO_LARGE, f"over {self._max_bytes:,} bytes (RAG_MAX_FILE_BYTES)")
 
     def _download(self, ref: MediaRef, file: Path, on_size: Callable[[int], None]) -> tuple[str, str]:
         extractor = self._services.extractor
@@ -178,6 +181,12 @@ class FileReader:
             seconds = round(time.monotonic() - started, 3)
             log("text_extracted", document=version.key.id, content_type=content_type, pages=text.pages, seconds=seconds)
         return (reading if text.blocks else replace(reading, skipped=SkipReason.EMPTY_TEXT.value)), text
+
+
+def _skip(reason: SkipReason, detail: str) -> SkipError:
+    skip = SkipError(reason)
+    skip.add_note(detail)
+    return skip
 
 
 def _storable(text: Extraction) -> Extraction:

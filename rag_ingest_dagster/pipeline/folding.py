@@ -84,15 +84,16 @@ class Folder:
 
         bucket_visibility = self._services.settings.bucket_visibility
         resolution = resolve(history, usable, bucket_visibility)
-        outcome, reason = Status.INDEXED, None
+        outcome, reason, detail = Status.INDEXED, None, ""
         if resolution.deleted:
             outcome = Status.DELETED
         elif failures:
             outcome, reason = Status.FAILED, failures[0]
         elif skipped:
-            outcome, reason = Status.SKIPPED, skipped
+            outcome, (reason, _, detail) = Status.SKIPPED, skipped.partition(": ")
         newest = resolution.newest
         new = replace(old, state=state, outcome=outcome, reason=reason, visibility=resolution.labels.visibility)
+        new = replace(new, detail=detail or None)
         unannounced = newest.event_type if newest and new != old else old.unannounced
         return replace(
             new, listed=newest is not None, unannounced=unannounced if newest else None, run_id=self._batch.run_id

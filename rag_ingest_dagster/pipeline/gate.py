@@ -47,7 +47,7 @@ def judge(
         queries = f"{len(probes)} probe"
     else:
         return Verdict(True, "there is no text to draw probe queries from")
-    reason = f"nDCG@10 is {before:.3f} live and {after:.3f} new, on {queries} queries"
+    reason = f"dense nDCG@10 is {before:.3f} live and {after:.3f} new, on {queries} queries"
     return Verdict(before - after <= services.settings.gate_max_drop, reason, before, after)
 
 

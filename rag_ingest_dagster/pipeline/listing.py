@@ -40,7 +40,7 @@ def describe_documents(services: Services, records: Sequence[Record]) -> list[di
                 "percent": percent,
                 "reason": reason,
                 "chunks": cut.chunks if cut else 0,
-                "note": cut.note if cut else None,
+                "note": cut.note if cut else record.detail,
                 "team_id": record.key.team_id,
                 "kind": record.key.kind,
                 "visibility": record.visibility,
@@ -85,7 +85,7 @@ def problems_among(services: Services, document_ids: Iterable[str]) -> list[dict
     unindexed = with_outcome(Status.SKIPPED) | with_outcome(Status.FAILED)
     documents = services.ledger.documents
     return [
-        {"source_id": record.key.source_id, "status": record.outcome, "reason": record.reason}
+        {"source_id": record.key.source_id, "status": record.outcome, "reason": record.reason, "note": record.detail}
         for record in documents.get(documents.ids_among(document_ids, unindexed)).values()
     ]
 

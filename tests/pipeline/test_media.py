@@ -148,6 +148,7 @@ def test_each_bad_file_is_listed_with_its_reason_among_good_ones(make_home):
         "big.json": ("Skipped", "unsupported-type"),
         "noise": ("Skipped", "unsupported-type"),
     }
+    assert home.documents()["big.txt"]["note"] == "over 20,000 bytes (RAG_MAX_FILE_BYTES)"
     assert [chunk.page for chunk in home.chunks()] == [1, 2]
     subjects = [row.subject for row in home.ledger.outbox.oldest(20)]
     assert [subjects.count(f"rag.media.{end}") for end in ("ingested", "failed", "skipped")] == [1, 2, 5]

@@ -40,6 +40,8 @@ class Record:
     run_id: str | None = None
     partition: str = ""
     position: int = 0
+    detail: str | None = None
+    """Says more about a skip, whose reason is one fixed word."""
 
 
 def as_record(row: Row[Any]) -> Record:
@@ -54,6 +56,7 @@ def as_record(row: Row[Any]) -> Record:
         row.run_id,
         row.partition,
         row.position,
+        row.detail,
     )
 
 
@@ -86,6 +89,7 @@ class Documents:
                 "state": record.state.to_json() if record.state else None,
                 "outcome": record.outcome,
                 "reason": record.reason,
+                "detail": record.detail,
                 "visibility": record.visibility,
                 "listed": record.listed,
                 "unannounced": record.unannounced,

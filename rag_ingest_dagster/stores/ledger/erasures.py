@@ -57,7 +57,7 @@ class Erasures:
                 self._db.upsert(erasing, [{"document": document_id} for document_id in batch], update=[])
                 for table in (versions, schema.rejections, schema.cuts, schema.passages, schema.outbox, schema.work):
                     self._db.change(delete(table).where(table.c.document.in_(batch)))
-                blank = dict.fromkeys(["state", "outcome", "reason", "unannounced"])
+                blank = dict.fromkeys(["state", "outcome", "reason", "detail", "unannounced"])
                 self._db.change(update(documents).where(documents.c.id.in_(batch)).values(**blank, listed=False))
             for batch in batched(object_ids):
                 self._db.change(delete(versions).where(versions.c.object.in_(batch), ~versions.c.claims))

@@ -121,6 +121,7 @@ documents = Table(
     Column("state", _Json),
     Column("outcome", Text, index=True),
     Column("reason", Text),
+    Column("detail", Text),
     # The type of the event whose outcome is yet to be announced.
     Column("unannounced", Text),
     Column("run_id", Text),
