@@ -32,9 +32,7 @@ def _ticks(home: Home, services: Services, name: str, done: Callable[[], bool]) 
     with open_instance(home.settings) as instance:
 
         def tick(sensor: str) -> None:
-            with dg.build_sensor_context(
-                instance, instance_ref=instance.get_ref(), definitions=definitions, resources={"services": services}
-            ) as context:
+            with dg.build_sensor_context(instance, instance_ref=instance.get_ref(), definitions=definitions) as context:
                 started = time.perf_counter()
                 definitions.resolve_sensor_def(sensor).evaluate_tick(context)
                 seconds.setdefault(sensor, []).append(time.perf_counter() - started)

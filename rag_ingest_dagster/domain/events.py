@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.versions import Version
 
 Lane = Literal["events", "media"]
+LANES: tuple[Lane, ...] = get_args(Lane)
 
 OWN_ORIGIN = "own"
 """The origin of what we originate ourselves. No event from elsewhere can be of our own types."""

@@ -4,9 +4,10 @@ import hashlib
 import json
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Literal, get_args
 
 Kind = Literal["message", "doc", "media"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
 
 DEFAULT_TEAM = "default"
 

@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 from rag_ingest_dagster.domain.chunks import IngestChunk
 from rag_ingest_dagster.domain.generations import Generation
-from rag_ingest_dagster.domain.ids import DocumentKey, sha256
+from rag_ingest_dagster.domain.ids import KINDS, DocumentKey, sha256
 from rag_ingest_dagster.domain.work import GRAPH
 from rag_ingest_dagster.pipeline.generations import VECTORS_LOCK
 from rag_ingest_dagster.pipeline.index import GRAPH_LOCK
@@ -161,7 +161,7 @@ def _differences(chunk: IngestChunk, vector: Any, row: StoredChunk) -> list[str]
 
 
 def _unexpected(services: Services, generation: Generation, chunks: Sequence[IngestChunk]) -> list[IngestChunk]:
-    keys = {chunk.chunk_id: chunk.key for chunk in chunks if chunk.kind in ("message", "doc", "media")}
+    keys = {chunk.chunk_id: chunk.key for chunk in chunks if chunk.kind in KINDS}
     with services.ledger.snapshot():
         settled = set(_settled(services, generation.name, {key.id for key in keys.values()}))
         cuts = services.ledger.passages.cuts(generation.name, settled)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from rag_ingest_dagster.domain.clock import now, to_datetime
 from rag_ingest_dagster.domain.erasure import subjects_of, surviving
-from rag_ingest_dagster.domain.events import Disposition, Event, Lane, RawEvent
+from rag_ingest_dagster.domain.events import LANES, Disposition, Event, Lane, RawEvent
 from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.pipeline.claims import with_refusals
 from rag_ingest_dagster.pipeline.register import register
@@ -117,8 +117,7 @@ def _store(services: Services, raws: Sequence[RawEvent], lease: str | None, capt
     numbered = (replace(raw, receipt=first + offset) for offset, raw in enumerate(raws))
     events = understand(services, numbered, Limits.of(services.settings))
     captured.counts["erased"] += len(raws) - len(events)
-    lanes: tuple[Lane, ...] = ("events", "media")
-    for lane in lanes:
+    for lane in LANES:
         waiting = [event for event in events if event.lane == lane]
         while waiting:
             partition, room = partition_with_room(services, lane, first)

@@ -15,7 +15,7 @@ from rag_ingest_dagster.domain.erasure import (
 )
 from rag_ingest_dagster.domain.errors import IngestError, TerminalError
 from rag_ingest_dagster.domain.fold import resolve
-from rag_ingest_dagster.domain.ids import DocumentKey, Kind
+from rag_ingest_dagster.domain.ids import KINDS, DocumentKey
 from rag_ingest_dagster.domain.versions import Version
 from rag_ingest_dagster.domain.visibility import PUBLIC, narrower
 from rag_ingest_dagster.domain.work import FOLD, GRAPH, HINT
@@ -34,7 +34,6 @@ from rag_ingest_dagster.stores.ledger.documents import as_record, of_team
 
 ERASE_LOCK = "erase"
 UNFINISHED_ERASURE = "unfinished_erasure"
-_KINDS: tuple[Kind, ...] = ("message", "doc", "media")
 
 
 def erase(
@@ -49,7 +48,7 @@ def erase(
     ledger = services.ledger
     with ledger.lock(CAPTURE_LOCK):
         if source_id is not None:
-            chosen = {DocumentKey(team_id, kind, source_id).id for kind in _KINDS}
+            chosen = {DocumentKey(team_id, kind, source_id).id for kind in KINDS}
         else:
             chosen = set(
                 ledger.erasures.authored_by(team_id, user_id) if user_id else ledger.documents.ids(of_team(team_id))

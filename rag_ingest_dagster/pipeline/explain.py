@@ -11,7 +11,7 @@ from rag_ingest_dagster.domain.erasure import document_subject
 from rag_ingest_dagster.domain.errors import TransientError
 from rag_ingest_dagster.domain.events import Disposition
 from rag_ingest_dagster.domain.fold import timeline
-from rag_ingest_dagster.domain.ids import DocumentKey, Kind
+from rag_ingest_dagster.domain.ids import KINDS, DocumentKey
 from rag_ingest_dagster.domain.media import object_id
 from rag_ingest_dagster.domain.visibility import PUBLIC
 from rag_ingest_dagster.pipeline.audit import compare_chunks, compare_subgraphs
@@ -20,7 +20,6 @@ from rag_ingest_dagster.pipeline.services import Services
 from rag_ingest_dagster.stores.lake import partition_of
 from rag_ingest_dagster.stores.ledger.documents import Record
 
-_KINDS: tuple[Kind, ...] = ("message", "doc", "media")
 _FATES = {Status.INDEXED: "indexed", Status.SKIPPED: "skipped", Status.DELETED: "removed", Status.FAILED: "failed"}
 
 
@@ -38,7 +37,7 @@ def explain(services: Services, name: str, team_id: str | None = None) -> dict[s
     ]
     # An event that never became a version may still have named the document that is asked about.
     teams = [team_id] if team_id else ledger.journal.teams_with_dead_letters()
-    possible = [DocumentKey(team, kind, name).id for team in teams for kind in _KINDS]
+    possible = [DocumentKey(team, kind, name).id for team in teams for kind in KINDS]
     events += [row for document in possible for row in ledger.journal.of_document(document)]
     shown = {record.key.id for record in records}
     loose = {row.receipt: _event(row) for row in events if row.document not in shown}

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from rag_ingest_dagster.domain.clock import DAY, now
-from rag_ingest_dagster.domain.events import Lane
+from rag_ingest_dagster.domain.events import LANES
 from rag_ingest_dagster.pipeline.capture import CAPTURE_LOCK, SEGMENT_BYTES, partition_with_room
 from rag_ingest_dagster.pipeline.erase import ERASE_LOCK, UNFINISHED_ERASURE, finish_erasure
 from rag_ingest_dagster.pipeline.pruning import prune_scratch, prune_texts, prune_vectors
@@ -41,8 +41,7 @@ def keep_house(services: Services) -> Counter[str]:
 def compact(services: Services) -> int:
     """Merges the small segments of closed partitions, and gives the number merged."""
     ledger, lake, merged = services.ledger, services.lake, 0
-    lanes: tuple[Lane, ...] = ("events", "media")
-    still_open = {partition_with_room(services, lane, now())[0] for lane in lanes}
+    still_open = {partition_with_room(services, lane, now())[0] for lane in LANES}
     for partition in set(ledger.journal.partitions()) - still_open:
         for group in _groups(ledger.journal.segments(partition)):
             # An erasure would miss a merged segment that appeared after it had listed the lake.

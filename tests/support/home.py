@@ -79,6 +79,10 @@ class Home:
         return self.services.ledger
 
     @property
+    def bucket(self):
+        return self.settings.home / "bucket"
+
+    @property
     def embedder(self):
         return self.services.embedder(live_generation(self.services).model)
 
