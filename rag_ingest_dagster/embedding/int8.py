@@ -30,11 +30,6 @@ class Int8Embedder(PreparedEmbedder):
         self._session = Lazy(lambda: _open_graph(folder))
         self._workers = Lazy(lambda: ThreadPoolExecutor(threads, "embed"), per_process=True)
 
-    def warm(self) -> None:
-        """Loads tokenizer and graph and starts no thread, so that a process can do it once and then fork."""
-        self.tokenizer.load()
-        self._session()
-
     def _fill(self, vectors: Vectors, texts: Sequence[str], prompt: str, *, query: bool) -> None:
         session = self._session()
 

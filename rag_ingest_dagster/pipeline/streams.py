@@ -20,7 +20,7 @@ from rag_ingest_dagster.pipeline.health import CONSUMER_FACTS
 from rag_ingest_dagster.pipeline.services import Services
 from rag_ingest_dagster.sources.nats_reader import Consumer, open_consumers
 
-_POLL_SECONDS = 0.25
+_POLL_SECONDS = 0.5
 _OUTCOMES_PER_FLUSH = 1000
 
 

@@ -13,8 +13,6 @@ from rag_ingest_dagster.domain.text import Block, Passage, Tokenizer
 from rag_ingest_dagster.text.markdown import heading_name
 from rag_ingest_dagster.text.pieces import MAX_CHUNK_BYTES, NO_HEADER, Gap, Piece, Splitter
 
-CHUNKER_VERSION = 1
-
 _SMALL_SHARE = 0.3
 """A run of pieces under this share of the limit joins a neighbour. Larger chunks cost more to embed after an edit."""
 _WINDOW = 4096

@@ -110,19 +110,17 @@ def test_a_warm_cache_loads_only_what_is_used(default_embedder):
     assert output == ["384", "[2]", "False", "False", "set()"]
 
 
-def test_warming_starts_no_thread_and_forked_children_can_embed(default_embedder):
+def test_forked_children_can_embed(default_embedder):
     output = run_python(
         "def in_child():\n"
         "    if not (child := os.fork()):\n"
         "        os._exit(len(embedder.embed_documents(['one', 'two', 'three'])))\n"
         "    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])\n"
-        "before = psutil.Process().num_threads()\n"
-        "embedder.warm()\n"
-        "print(psutil.Process().num_threads() - before, in_child())\n"
+        "print(in_child())\n"
         "embedder.embed_documents(['the parent', 'has workers now'])\n"
         "print(in_child())"
     )
-    assert output == ["0", "3", "3"]
+    assert output == ["3", "3"]
 
 
 def test_the_short_cuts_give_the_tokens_of_the_whole_tokenizer(default_embedder):

@@ -45,7 +45,7 @@ run_coordinator:
   config:
     # One live run for each of the five queues, and room for backfills and upkeep beside them.
     max_concurrent_runs: 9
-    dequeue_interval_seconds: 1
+    dequeue_interval_seconds: 2
     tag_concurrency_limits:
       - key: dagster/backfill
         limit: 2

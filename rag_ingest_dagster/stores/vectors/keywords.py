@@ -14,6 +14,7 @@ from rag_ingest_dagster.domain.chunks import IngestChunk
 
 STEM_LETTERS = 5
 MAX_KEYWORD_BYTES = 65_535
+_CACHED_LETTERS = 40
 
 # Thai, Lao, Myanmar, Khmer, kana and Han put no spaces between words, and Hangul joins its particles on.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30fa\u30fc-\u30ff\u3400-\u9fff\uac00-\ud7af"
@@ -53,8 +54,17 @@ def stems(text: str) -> Iterator[tuple[str, int, int]]:
 
 
 def with_stems(text: str) -> str:
-    added = [stem for stem, start, end in stems(text) if _is_new(stem, text, start, end)]
-    return " ".join([text, *added])
+    return " ".join([text, *filter(None, map(_added_stems, text.split()))])
+
+
+def _added_stems(token: str) -> str:
+    # Words repeat, and long runs without a space would only fill the cache.
+    return (_new_stems if len(token) <= _CACHED_LETTERS else _new_stems.__wrapped__)(token)
+
+
+@lru_cache(maxsize=131_072)
+def _new_stems(token: str) -> str:
+    return " ".join(stem for stem, start, end in stems(token) if _is_new(stem, token, start, end))
 
 
 def _is_new(stem: str, text: str, start: int, end: int) -> bool:

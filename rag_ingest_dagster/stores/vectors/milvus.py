@@ -1,6 +1,8 @@
 """The vector index on Milvus, be it a server or Lite."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -24,6 +26,7 @@ T = TypeVar("T")
 _PAGE_ROWS = 500
 # A server takes 64 MiB in a request. Lite answers nobody while it writes, so the rows are bounded too.
 _WRITE_BYTES = 16 * 1024 * 1024
+_WRITE_ROWS = 250
 _MAX_HITS = 16_384
 
 _NO_COLLECTION = 100
@@ -84,17 +87,11 @@ class MilvusStore:
             )
         # A server refuses one key twice in a batch.
         last = {chunk.chunk_id: position for position, chunk in enumerate(chunks)}
-        batch: list[Row] = []
-        batch_bytes = 0
-        for position in last.values():
-            row, size = to_row(chunks[position], vectors[position])
-            batch.append(row)
-            batch_bytes += size
-            if batch_bytes >= _WRITE_BYTES or len(batch) == _PAGE_ROWS:
-                self._write(generation, batch)
-                batch, batch_bytes = [], 0
-        if batch:
-            self._write(generation, batch)
+        rows = (to_row(chunks[position], vectors[position]) for position in last.values())
+        # Two requests at a time, so that one is packed while the store works on the other.
+        with ThreadPoolExecutor(2) as senders:
+            for _ in senders.map(partial(self._write, generation), _requests(rows)):
+                pass
 
     def trim(self, generation: Generation, keep: Mapping[DocumentKey, int]) -> None:
         for page in _pages(list(keep.items())):
@@ -306,6 +303,19 @@ class MilvusStore:
             ),
         )
         return [Hit(to_chunk({**hit["entity"], "chunk_id": hit["chunk_id"]}), hit["distance"]) for hit in hits]
+
+
+def _requests(sized_rows: Iterable[tuple[Row, int]]) -> Iterator[list[Row]]:
+    batch: list[Row] = []
+    batch_bytes = 0
+    for row, size in sized_rows:
+        batch.append(row)
+        batch_bytes += size
+        if batch_bytes >= _WRITE_BYTES or len(batch) == _WRITE_ROWS:
+            yield batch
+            batch, batch_bytes = [], 0
+    if batch:
+        yield batch
 
 
 def _pages(values: Sequence[T]) -> Iterator[Sequence[T]]:
