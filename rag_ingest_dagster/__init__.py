@@ -13,6 +13,7 @@ if TYPE_CHECKING:
         IngestError,
         ResolveRequiredError,
         SetupError,
+        SkipError,
         TerminalError,
         TransientError,
     )
@@ -34,6 +35,7 @@ __all__ = [
     "MediaRef",
     "ResolveRequiredError",
     "SetupError",
+    "SkipError",
     "Skipped",
     "TerminalError",
     "TransientError",
@@ -47,7 +49,14 @@ __all__ = [
 _HOMES = {
     "bridge": ["MediaIngestion"],
     "domain.chunks": ["IngestChunk"],
-    "domain.errors": ["IngestError", "ResolveRequiredError", "SetupError", "TerminalError", "TransientError"],
+    "domain.errors": [
+        "IngestError",
+        "ResolveRequiredError",
+        "SetupError",
+        "SkipError",
+        "TerminalError",
+        "TransientError",
+    ],
     "domain.media": ["Ingested", "MediaRef", "Skipped"],
     "domain.text": ["Block", "Extraction"],
     "normalizers": ["normalize_doc_upsert", "normalize_message_created"],

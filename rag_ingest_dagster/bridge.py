@@ -86,7 +86,7 @@ class MediaIngestion:
 
     async def remove_media(self, id: str, tenant_ref: str | None = None) -> None:
         """Without `tenant_ref` it is the default team's file, or else that of the one team that has this id."""
-        await self._tracked(self._in_thread(lambda: self._remove(str(id), tenant_ref)))
+        await self._to_the_end(lambda: self._remove(str(id), tenant_ref))
 
     async def handle_upload_complete(self, payload: Any) -> Ingested | Skipped | None:
         resolve = self._services.parts.resolve
@@ -158,9 +158,14 @@ class MediaIngestion:
         task.add_done_callback(self._in_flight.discard)
         return task
 
-    async def _in_thread(self, work: Callable[[], T]) -> T:
-        async with self._turn:
-            return await asyncio.to_thread(work)
+    async def _to_the_end(self, work: Callable[[], T]) -> T:
+        """A thread cannot be cancelled, so the work keeps its turn, and `settle()` waits, after its caller gives up."""
+
+        async def in_turn() -> T:
+            async with self._turn:
+                return await asyncio.to_thread(work)
+
+        return await asyncio.shield(self._tracked(in_turn()))
 
     @cached_property
     def _instance(self) -> "DagsterInstance":
@@ -181,7 +186,7 @@ class MediaIngestion:
         publish_outcomes(services)
 
     async def _ingesting(self, named: OwnEvent) -> Ingested | Skipped:
-        return await self._tracked(self._in_thread(lambda: self._ingest(named)))
+        return await self._to_the_end(lambda: self._ingest(named))
 
     def _ingest(self, named: OwnEvent) -> Ingested | Skipped:
         services, disk, key = self._services, named.payload["disk"], named.payload["key"]

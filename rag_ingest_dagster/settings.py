@@ -1,6 +1,7 @@
 """Every setting. Read once, at an entry point, from `RAG_*` variables and `.env`; docs/settings.md explains each."""
 
 import os
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
@@ -194,4 +195,5 @@ def load_settings(**overrides: Any) -> Settings:
         problems = [f"RAG_{str(problem['loc'][0]).upper()}: {problem['msg']}" for problem in error.errors()]
         raise SetupError("; ".join(problems)) from None
     except SettingsError as error:
-        raise SetupError(f"{error}; it must be JSON") from None
+        named = re.sub(r'.*field "(\w+)".*', lambda found: f"RAG_{found[1].upper()}", str(error))
+        raise SetupError(f"{named}: the value must be JSON") from None

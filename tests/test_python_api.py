@@ -4,6 +4,7 @@ import asyncio
 import json
 import subprocess
 import sys
+import threading
 
 import nats
 import pytest
@@ -53,6 +54,29 @@ def test_the_normalizers_give_the_pipelines_chunks_and_touch_no_store(make_home,
     assert asyncio.run(normalize_message_created(message("m", " "))) == []
     with pytest.raises(TerminalError, match="missing team_id"):
         asyncio.run(normalize_doc_upsert(doc("d", "text", team=None)))
+
+
+def test_settle_waits_for_a_call_that_was_cancelled(home):
+    home.put("uploads/a", "words")
+    entered, released = threading.Event(), threading.Event()
+
+    def chunk(text):
+        entered.set()
+        released.wait(60)
+        return [text]
+
+    async def use():
+        bridge = bridge_for(home, chunk=chunk)
+        call = asyncio.create_task(bridge.ingest_media(ref("a")))
+        await asyncio.to_thread(entered.wait, 60)
+        call.cancel()
+        await asyncio.wait([call])
+        released.set()
+        await bridge.settle()
+        assert home.statuses() == {"a": ("Indexed", None)}
+        await bridge.close()
+
+    asyncio.run(use())
 
 
 def test_ingest_skip_fail_and_remove(home):

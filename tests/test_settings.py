@@ -21,8 +21,9 @@ def test_a_dotenv_file_as_windows_saves_it(tmp_path, monkeypatch):
     assert (settings.nats_streams, settings.log_level, settings.nats_url) == (["A", "B"], "debug", None)
 
 
-def test_a_bad_value_is_named_and_not_shown(monkeypatch):
-    monkeypatch.setenv("RAG_API_PORT", "s3cret")
-    with pytest.raises(SetupError, match="RAG_API_PORT") as refusal:
+@pytest.mark.parametrize("name", ["RAG_API_PORT", "RAG_DISKS"])
+def test_a_bad_value_is_named_and_not_shown(monkeypatch, name):
+    monkeypatch.setenv(name, "s3cret")
+    with pytest.raises(SetupError, match=name) as refusal:
         load_settings(_env_file=None)
     assert "s3cret" not in str(refusal.value)

@@ -68,7 +68,7 @@ def ingest(
     print_json(result | ({"error": str(stopped)} if stopped else {})) if as_json else _print_result(result)
     if stopped:
         warn(f"rag-ingest: {stopped}. What was captured is kept; the next `ingest` or `dev` indexes it.")
-    exit_unless(not (stopped or result["dead_letters"] or result["failed"]))
+    exit_unless(not (stopped or captured.dead_letters or result["dead_letters"] or result["failed"]))
 
 
 def finish(runner: "Runner", lease: str, captured: "Captured") -> IngestError | None:

@@ -48,6 +48,8 @@ class Content:
 
     text: str
     source_type: str
+    kind_tag: str | None
+    """Its chunks have this beside `tags`, but it is no topic."""
     title: str | None = None
     url: str | None = None
     tags: tuple[str, ...] = ()
@@ -90,6 +92,7 @@ class Event:
     """Its own document's, then one for each file attached by storage key."""
     content: Content | None = field(default=None, repr=False)
     hint: Upload | Notification | None = None
+    repeats_dead_letter: bool = False
     follows: str | None = None
     """The digest of the hint that this event of ours answers."""
     verdict: Disposition | None = None

@@ -1,5 +1,6 @@
 """What a document should now be, given every statement about it. Pure, and blind to the order of its input."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
@@ -24,7 +25,7 @@ class History:
     findings: Sequence[Version] = ()
     """What scans saw of the objects that this document claims."""
     other_claims: Sequence[Version] = ()
-    """Other documents' claims on those objects."""
+    """Other documents' claims on those objects, and the versions of the messages that attached them."""
     parents: Mapping[str, "History"] = field(default_factory=dict)
     """The messages that have, or had, this file attached."""
     claimed_objects: frozenset[str] = frozenset()
@@ -49,13 +50,18 @@ def resolve(history: History, usable: Callable[[Version, Labels], bool], bucket_
     versions = timeline(history)
     newest = versions[-1] if versions else None
     defaults = _defaults(history, bucket_visibility)
+    bound = _bound_by_later_claims(history)
+
+    def within_bound(labels: Labels) -> Labels:
+        return labels if bound == PUBLIC else replace(labels, visibility=narrower(labels.visibility, bound))
+
     for place in reversed(range(len(versions))):
         if versions[place].effect == "delete":
             break
-        labels = reduce(_narrowed, versions[place + 1 :], _inherited(versions[: place + 1], defaults))
+        labels = within_bound(reduce(_narrowed, versions[place + 1 :], _inherited(versions[: place + 1], defaults)))
         if usable(versions[place], labels):
             return Resolution(newest, versions[place], labels)
-    return Resolution(newest, None, _inherited(versions, defaults))
+    return Resolution(newest, None, within_bound(_inherited(versions, defaults)))
 
 
 def timeline(history: History) -> list[Version]:
@@ -110,6 +116,18 @@ def _defaults(history: History, bucket_visibility: str | None) -> Labels:
         visibility=reduce(narrower, filter(None, suggested), PUBLIC),
         indexed=all(parent.indexed for parent in parents),
     )
+
+
+def _bound_by_later_claims(history: History) -> str:
+    """Documents on one object share its bytes, so a label does not hold against a narrower one that came after it."""
+    named = [version.order for version in history.versions if version.via == "event" and version.visibility]
+    if not named or not history.other_claims:
+        return PUBLIC
+    claimants: dict[str, list[Version]] = defaultdict(list)
+    for claim in _ordered(history.other_claims):
+        claimants[claim.parent or claim.key.id].append(claim)
+    later = (_inherited(claims, Labels()) for claims in claimants.values() if claims[-1].order > max(named))
+    return reduce(narrower, (labels.visibility for labels in later), PUBLIC)
 
 
 def _attachments(history: History) -> list[Version]:

@@ -28,7 +28,7 @@ class Captured:
     """The ids of the documents and hints that the events are about, those of duplicates included."""
     hints: list[int] = field(default_factory=list)
     dead_letters: list[Event] = field(default_factory=list)
-    """The first few."""
+    """The first few, those that came before included."""
 
     def add(self, events: Iterable[Event]) -> None:
         for event in events:
@@ -37,7 +37,7 @@ class Captured:
             if event.hint:
                 self.hints.append(event.raw.receipt)
                 self.subjects.add(str(event.raw.receipt))
-            bad = event.disposition == Disposition.DEAD_LETTER
+            bad = event.disposition == Disposition.DEAD_LETTER or event.repeats_dead_letter
             if bad and len(self.dead_letters) < 20:
                 self.dead_letters.append(replace(event, raw=replace(event.raw, body=b"")))
 

@@ -49,8 +49,7 @@ def describe_text(version: Version, labels: Labels, content: Content, settings: 
         url=content.url,
         attachments=content.attachments,
     )
-    kind_tag = "chat" if version.key.kind == "message" else content.source_type
-    return replace(document, tags=tuple(dict.fromkeys([*content.tags, kind_tag])))
+    return replace(document, tags=tuple(dict.fromkeys(filter(None, [*content.tags, content.kind_tag]))))
 
 
 def describe_file(

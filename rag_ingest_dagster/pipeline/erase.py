@@ -27,6 +27,7 @@ from rag_ingest_dagster.pipeline.index import GRAPH_LOCK
 from rag_ingest_dagster.pipeline.pruning import prune_scratch, prune_texts, prune_vectors
 from rag_ingest_dagster.pipeline.reindex import drop_unknown_collections
 from rag_ingest_dagster.pipeline.services import Services
+from rag_ingest_dagster.pipeline.uploads import is_upload
 from rag_ingest_dagster.sources.fields import Limits
 from rag_ingest_dagster.stores.lake import erasure_path, is_draft, partition_of
 from rag_ingest_dagster.stores.ledger.database import batched
@@ -62,7 +63,7 @@ def erase(
             each.key.id for each in ledger.versions.of_documents(shadows) if each.object_id not in objects
         }
         whole_team = user_id is None and source_id is None
-        refusals = _delete_originals(services, objects) if delete_objects else []
+        refusals = _delete_objects(services, objects, originals_too=delete_objects)
         markers = _document_markers(services, chosen, whole_team) | _object_markers(services, objects)
         for digest in ledger.erasures.ageless_events(team_id, user_id, None if whole_team else list(chosen)):
             markers[event_subject(digest)] = Marker(FOREVER)
@@ -117,13 +118,14 @@ def _document_markers(services: Services, chosen: set[str], whole_team: bool) ->
     return markers
 
 
-def _delete_originals(services: Services, objects: dict[str, list[Version]]) -> list[str]:
+def _delete_objects(services: Services, objects: dict[str, list[Version]], *, originals_too: bool) -> list[str]:
     """Gives the reason for each that could not be deleted."""
     refusals = []
     for first, *_ in objects.values():
         assert first.media
         try:
-            services.buckets.disk(first.media.disk).delete(first.media.key)
+            if originals_too or is_upload(first.media):
+                services.buckets.disk(first.media.disk).delete(first.media.key)
         except IngestError as error:
             refusals.append(str(error))
     return refusals

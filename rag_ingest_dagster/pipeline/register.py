@@ -53,7 +53,8 @@ def _with_duplicates(ledger: Ledger, events: Sequence[Event]) -> list[Event]:
         earlier = seen[event.digest]
         # An event that was refused before, and is acceptable now, has not been had yet.
         if earlier - {Disposition.DEAD_LETTER} or (earlier and event.disposition == Disposition.DEAD_LETTER):
-            judged.append(replace(event, disposition=Disposition.DUPLICATE))
+            refused = earlier == {Disposition.DEAD_LETTER}
+            judged.append(replace(event, disposition=Disposition.DUPLICATE, repeats_dead_letter=refused))
         else:
             earlier.add(event.disposition)
             judged.append(event)
@@ -87,7 +88,9 @@ def _mark(ledger: Ledger, placed: Sequence[tuple[Version, str, Event]], lease: s
         placements |= {claim.key.id: replace(placement, key=claim.key, listed=True) for claim in renewed}
     ledger.documents.place(placements.values())
     messages = [name for name, placement in placements.items() if placement.key.kind == "message"]
-    related = {version.key.id for version in (*on_objects, *ledger.versions.attached_to(messages))}
+    attached = ledger.versions.attached_to(messages)
+    sharing = ledger.versions.of_objects({version.object_id for version in attached if version.object_id})
+    related = {version.key.id for version in (*on_objects, *attached, *sharing)}
     ledger.work.mark_each(FOLD, related.union(placements), lease)
 
 

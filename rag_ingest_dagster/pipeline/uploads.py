@@ -24,6 +24,11 @@ from rag_ingest_dagster.stores.objects import MissingObjectError
 _UPLOADS = ".uploads"
 
 
+def is_upload(media: MediaRef) -> bool:
+    """Such an object is our copy of what was sent, and not an original of the user's."""
+    return media.disk == DEFAULT_DISK and media.key.startswith(f"{_UPLOADS}/")
+
+
 def files_under(paths: Sequence[Path]) -> dict[str, Path]:
     """By the name that each gets in the team's folder."""
     named: dict[str, Path] = {}

@@ -53,10 +53,12 @@ class Envelope:
         """The narrowest of those named, so that a label in an unusual place still holds."""
         payload = self.payload.values
         named = [payload.get("visibility")]
-        named += [value for value in (self.top.values.get("visibility"),) if isinstance(value, str)]
+        places = (self.top.values, self.top.values.get("meta"))
+        named += [
+            each["visibility"] for each in places if isinstance(each, dict) and isinstance(each.get("visibility"), str)
+        ]
         # In the first envelope `mode` is an unknown field, but `confidential` can mean nothing else.
-        second_envelope = "type" in self.top.values or "meta" in self.top.values
-        if second_envelope or clean_visibility(str(payload.get("mode"))) == CONFIDENTIAL:
+        if self._is_second() or clean_visibility(str(payload.get("mode"))) == CONFIDENTIAL:
             named.append(payload.get("mode"))
         labels = []
         for value in named:
@@ -64,6 +66,11 @@ class Envelope:
                 raise wrong_type("visibility", value, "a string")
             labels.append(self.top.as_id("visibility", clean_visibility(value or "")))
         return reduce(narrower, given) if (given := [label for label in labels if label]) else None
+
+    def _is_second(self) -> bool:
+        """One that mixes the two counts as the second, where `mode` can only narrow access."""
+        top = self.top.values
+        return "type" in top or ("meta" in top and str(top.get("event_type", "chat.")).startswith("chat."))
 
     def labels(self) -> dict[str, Any]:
         return {

@@ -112,6 +112,7 @@ def _message(effect: Effect, event: Event, envelope: Envelope) -> Event:
     content = Content(
         text=payload.text("text") or payload.text("text_plain") or payload.text("text_summary") or "",
         source_type="message",
+        kind_tag="chat",
         tags=payload.tags(),
         attachments=tuple(dict.fromkeys(names)),
     )
@@ -123,6 +124,7 @@ def _doc(event: Event, envelope: Envelope) -> Event:
     content = Content(
         text=payload.text("text") or payload.text("text_plain") or payload.text("text_summary") or "",
         source_type=payload.id("doc_type") or "doc",
+        kind_tag=payload.id("doc_type"),
         title=cut_citation(payload.text("title")),
         url=cut_citation(payload.text("url")),
         tags=payload.tags(),

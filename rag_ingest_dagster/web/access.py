@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import get_args
 
-from rag_ingest_dagster.domain.clock import FOREVER
+from rag_ingest_dagster.domain.clock import FOREVER, SECOND, now
 from rag_ingest_dagster.domain.documents import Status
 from rag_ingest_dagster.domain.events import Event, Notification, Upload
 from rag_ingest_dagster.domain.fold import History, resolve
@@ -16,6 +16,8 @@ from rag_ingest_dagster.pipeline.services import Services
 from rag_ingest_dagster.stores.ledger.documents import Record
 from rag_ingest_dagster.stores.ledger.tokens import Token
 from rag_ingest_dagster.web.errors import Refusal
+
+_CLOCK_SKEW_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,13 @@ class Access:
         if event.team_id is None:
             raise Refusal(403, "team_id: an event that names no team needs an admin token", "team_id")
         team_id = self.team(event.team_id)
+        # It would outrank what the team's producers say until then, their deletes and labels included.
+        if event.occurred_at > now() + _CLOCK_SKEW_SECONDS * SECOND:
+            raise Refusal(
+                403,
+                f"occurred_at: a team's token may date an event at most {_CLOCK_SKEW_SECONDS} s ahead",
+                "occurred_at",
+            )
         if isinstance(event.hint, Upload):
             self._check_announcement(event.hint, team_id, event.occurred_at)
         for version in event.versions:

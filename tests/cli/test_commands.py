@@ -125,6 +125,8 @@ def test_a_dead_letter_exits_1_and_users_text_is_printed_as_text(shell):
     name = "[red]\x1b[2J"
     result = shell.run("ingest", "--events", shell.events(b"{broken", b"", doc(name, "text", team="odd")))
     assert (result.exit_code, "line 1" in result.stdout) == (1, True)
+    again = shell.json("ingest", "--events", shell.folder / "events.jsonl", exit_code=1)
+    assert (again["duplicates"], again["dead_letters"], again["problems"][0]["line"]) == (2, 0, 1)
     (letter,) = shell.json("dead-letters", "--retry", exit_code=1)
     assert shell.run("dead-letters", "--show", letter["id"]).stdout == "{broken\n"
     assert "[red]\\x1b[2J" in shell.run("documents", "--team", "odd").stdout

@@ -1,6 +1,7 @@
 """After an erasure the text is nowhere, and stays away."""
 
 import gzip
+import io
 import shutil
 import threading
 
@@ -8,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from rag_ingest_dagster.domain.errors import IngestError, SetupError, TerminalError, TransientError
-from rag_ingest_dagster.domain.ids import sha256
+from rag_ingest_dagster.domain.ids import DocumentKey, sha256
 from rag_ingest_dagster.orchestration.operations import rebuild, reindex, rollback
 from rag_ingest_dagster.pipeline.audit import audit
 from rag_ingest_dagster.pipeline.batch import RUN, leased
@@ -17,6 +18,7 @@ from rag_ingest_dagster.pipeline.erase import erase
 from rag_ingest_dagster.pipeline.housekeeping import keep_house
 from rag_ingest_dagster.pipeline.listing import list_dead_letters
 from rag_ingest_dagster.pipeline.status import status
+from rag_ingest_dagster.pipeline.uploads import upload
 from rag_ingest_dagster.sources.event_files import read_event_file
 from tests.support.events import deleted, doc, edit, event, message, uploaded
 
@@ -100,6 +102,14 @@ def test_erasing_a_moderator_keeps_what_they_deleted_deleted(home):
     home = lose_all_but_the_lake(home)
     rebuild(home.runner)
     assert home.statuses() == {"m": ("Deleted", None)}
+
+
+def test_our_copy_of_an_upload_goes_unasked(home):
+    upload(home.services, DocumentKey("orchard", "media", "u"), io.BytesIO(b"sent"), filename="u.txt")
+    home.settle()
+    assert home.texts() == {"u": ["sent"]}
+    erase(home.services, "orchard", source_id="u")
+    assert list(home.bucket.rglob("*.txt")) == []
 
 
 def test_originals_go_only_if_asked_and_never_anothers(home):

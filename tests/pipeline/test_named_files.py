@@ -147,6 +147,28 @@ def test_a_hint_with_broken_text_or_a_resolvers_own_types_stalls_nothing(make_ho
     assert (home.texts(), len(list_dead_letters(home.services))) == ({str(uuid.UUID(int=1)): ["words"]}, 1)
 
 
+@pytest.mark.parametrize("attached", [False, True])
+def test_a_later_claim_narrows_every_document_of_the_object(home, attached):
+    def labels():
+        return {each.source_id: each.visibility for each in home.chunks()}
+
+    def other(at, visibility):
+        if not attached:
+            return uploaded("other", "orchard/a.txt", at=at, visibility=visibility)
+        listed = {"attachments": [{"id": "other", "storage_key": "orchard/a.txt"}]} if at == 0 else {}
+        return message("m", "", at=at, visibility=visibility, **listed)
+
+    home.put("orchard/a.txt", "words")
+    home.ingest(other(0, "public"), uploaded("copy", "orchard/a.txt", at=1, visibility="public"))
+    assert labels() == {"other": "public", "copy": "public"}
+    home.ingest(other(2, "confidential"))
+    home.put("orchard/a.txt", "secret words")
+    home.scan()
+    assert labels() == {"other": "confidential", "copy": "confidential"}
+    home.ingest(uploaded("copy", "orchard/a.txt", at=3, visibility="public"))
+    assert labels() == {"other": "confidential", "copy": "public"}
+
+
 def test_an_unlabelled_attachment_never_widens_a_file(make_home):
     home = make_home(bucket_visibility="internal")
     for name in ("secret", "plain"):

@@ -40,6 +40,20 @@ def test_the_second_envelope_gives_the_same_fields_as_the_first():
     assert (to_iso(version.occurred_at), found.content.text) == ("2026-03-02T09:25:00+00:00", "hello")
 
 
+@pytest.mark.parametrize(
+    ("mode", "meta", "visibility"),
+    [
+        ("markdown", {}, None),
+        (420, {}, None),
+        ("Confidential", {}, "confidential"),
+        (None, {"visibility": "team"}, "team"),
+    ],
+)
+def test_meta_does_not_make_the_first_envelope_the_second(mode, meta, visibility):
+    (version,) = parsed(doc("d", "text", mode=mode) | {"meta": meta}).versions
+    assert version.visibility == visibility
+
+
 def test_a_summary_stands_in_for_text_and_an_agent_is_no_user():
     body = SECOND_ENVELOPE | {
         "actor": {"id": "a1", "kind": "agent"},

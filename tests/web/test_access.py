@@ -1,6 +1,7 @@
 """No token learns of, or changes, what is not its own. Whatever must stay hidden has `secret` in it."""
 
 import re
+import time
 
 import pytest
 
@@ -191,6 +192,12 @@ def test_a_forbidden_event_is_refused_before_it_is_stored(api, name):
     response = api.public.post("/ingest/one", json=FORBIDDEN[name])
     assert (response.status_code, api.captured) == (403, before)
     assert "secret" not in response.text
+
+
+def test_a_teams_token_cannot_outrank_what_producers_are_yet_to_say(api):
+    ahead = doc("new", "text", visibility="public") | {"occurred_at": time.time() + 3600}
+    response = api.public.post("/ingest/one", json=ahead)
+    assert (response.status_code, "occurred_at" in response.text) == (403, True)
 
 
 def test_what_a_token_may_write(make_home):

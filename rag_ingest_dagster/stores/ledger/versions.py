@@ -53,16 +53,22 @@ class Versions:
             return {}
         own: dict[str, list[Version]] = {document_id: [] for document_id in document_ids}
         on_object: dict[str | None, list[Version]] = defaultdict(list)
+        messages: dict[str | None, list[Version]] = defaultdict(list)
         with self._db.snapshot():
             found = self.of_documents(document_ids)
             for version in self.of_objects({version.object_id for version in found if version.object_id}):
                 on_object[version.object_id].append(version)
             parents = self.histories(list({version.parent for version in found if version.parent}))
             erased = self._erasures.visibilities(document_ids)
+            shared = [naming for naming in on_object.values() if len({each.key for each in naming if each.claims}) > 1]
+            for version in self.of_documents({each.parent for naming in shared for each in naming if each.parent}):
+                messages[version.key.id].append(version)
         for version in found:
             own[version.key.id].append(version)
         return {
-            document_id: replace(_history(stated, on_object, parents), erased_visibility=erased.get(document_id))
+            document_id: replace(
+                _history(stated, on_object, parents, messages), erased_visibility=erased.get(document_id)
+            )
             for document_id, stated in own.items()
         }
 
@@ -93,15 +99,19 @@ def _columns(version: Version) -> dict[str, Any]:
     }
 
 
-def _history(stated: list[Version], on_object: dict[str | None, list[Version]], parents: dict[str, History]) -> History:
+def _history(
+    stated: list[Version],
+    on_object: dict[str | None, list[Version]],
+    parents: dict[str, History],
+    messages: dict[str | None, list[Version]],
+) -> History:
     claimed = {version.object_id for version in stated if version.claims}
     scanned = {version.object_id for version in stated if version.via == "scan" and version.object_id}
+    others = [each for name in claimed for each in on_object[name] if each.claims and each.key != stated[0].key]
     return History(
         versions=stated,
         findings=[version for name in claimed for version in on_object[name] if version.via == "scan"],
-        other_claims=[
-            each for name in claimed for each in on_object[name] if each.claims and each.key != stated[0].key
-        ],
+        other_claims=others + [version for name in {each.parent for each in others} for version in messages[name]],
         parents={version.parent: parents[version.parent] for version in stated if version.parent},
         claimed_objects=frozenset(name for name in scanned if any(version.claims for version in on_object[name])),
     )
