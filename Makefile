@@ -15,9 +15,9 @@ dev: install ## Run the whole pipeline on a sample, until Ctrl-C
 	@exec $(BIN)/rag-ingest dev --sample
 
 test: install ## Run the tests that need only the embedded stack
-	$(BIN)/pytest -m "not services" $(ARGS)
+	$(BIN)/pytest -m "not services" -n auto --maxprocesses 4 --dist loadfile $(ARGS)
 
-test-services: install test-servers ## Run the tests that need Neo4j, PostgreSQL, MinIO, Redis or Chromium
+test-services: install test-servers ## Run the slow tests, and those that need Neo4j, PostgreSQL, MinIO, Redis or Chromium
 	$(BIN)/pytest -m services $(ARGS)
 
 test-all: test test-services ## Run every test

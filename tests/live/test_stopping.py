@@ -8,6 +8,8 @@ import pytest
 from tests.chaos.plugin import PLUGIN
 from tests.support.events import message
 
+pytestmark = pytest.mark.services
+
 
 def start_with_a_held_run(dev):
     (dev.folder / "hold").touch()
@@ -35,7 +37,6 @@ def test_stop_ends_dev(make_dev):
     assert dev.document("m1")["status"] == "Pending"
 
 
-@pytest.mark.services
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "killed"])
 def test_the_next_dev_finishes_an_interrupted_run_without_waiting_for_its_lease(make_dev, number):
     dev = start_with_a_held_run(make_dev(plugin=PLUGIN, lease_seconds=3600))
