@@ -11,14 +11,14 @@ from typing import Any, Literal, NamedTuple
 
 from rag_ingest_dagster.domain.chunks import IngestChunk
 from rag_ingest_dagster.domain.generations import Generation
-from rag_ingest_dagster.domain.ids import KINDS, DocumentKey, sha256
+from rag_ingest_dagster.domain.ids import DocumentKey, sha256
 from rag_ingest_dagster.domain.work import GRAPH
 from rag_ingest_dagster.pipeline.generations import VECTORS_LOCK
 from rag_ingest_dagster.pipeline.index import GRAPH_LOCK
 from rag_ingest_dagster.pipeline.services import Services
 from rag_ingest_dagster.stores.ledger.database import batched
 from rag_ingest_dagster.stores.ledger.documents import in_partitions, serving
-from rag_ingest_dagster.stores.vectors.protocol import StoredChunk
+from rag_ingest_dagster.stores.vectors.protocol import RowName, StoredChunk
 
 Fault = Literal["missing", "stale", "orphaned"]
 FAULTS: tuple[Fault, ...] = ("missing", "stale", "orphaned")
@@ -106,10 +106,8 @@ def audit_vectors(
             if repair_lease:
                 ledger.work.mark_each(generation.name, _documents_in(findings), repair_lease, in_bulk=True)
     whole = partitions is None and services.vectors.exists(generation)
-    for page in services.vectors.scan(generation) if whole else ():
-        if strangers := _unexpected(
-            services, generation, [row.chunk for row in page if row.chunk.chunk_id not in altered]
-        ):
+    for page in services.vectors.names(generation) if whole else ():
+        if strangers := _unexpected(services, generation, [row for row in page if row.chunk_id not in altered]):
             with ledger.lock(VECTORS_LOCK):
                 present = services.vectors.present(generation, [chunk.chunk_id for chunk in strangers])
                 orphans = _unexpected(services, generation, [chunk for chunk in strangers if chunk.chunk_id in present])
@@ -160,18 +158,18 @@ def _differences(chunk: IngestChunk, vector: Any, row: StoredChunk) -> list[str]
     return names or ([] if row.intact else ["a derived column"])
 
 
-def _unexpected(services: Services, generation: Generation, chunks: Sequence[IngestChunk]) -> list[IngestChunk]:
-    keys = {chunk.chunk_id: chunk.key for chunk in chunks if chunk.kind in KINDS}
+def _unexpected(services: Services, generation: Generation, rows: Sequence[RowName]) -> list[RowName]:
     with services.ledger.snapshot():
-        settled = set(_settled(services, generation.name, {key.id for key in keys.values()}))
+        settled = set(_settled(services, generation.name, {row.key.id for row in rows}))
         cuts = services.ledger.passages.cuts(generation.name, settled)
 
-    def expected(chunk: IngestChunk) -> bool:
-        if not (key := keys.get(chunk.chunk_id)) or chunk.chunk_id != key.chunk_id(chunk.chunk_index):
+    def expected(row: RowName) -> bool:
+        key = row.key
+        if row.chunk_id != key.chunk_id(row.chunk_index):
             return False
-        return key.id not in settled or (key.id in cuts and 0 <= chunk.chunk_index < cuts[key.id].chunks)
+        return key.id not in settled or (key.id in cuts and 0 <= row.chunk_index < cuts[key.id].chunks)
 
-    return [chunk for chunk in chunks if not expected(chunk)]
+    return [row for row in rows if not expected(row)]
 
 
 def audit_graph(

@@ -18,15 +18,26 @@ from rag_ingest_dagster.domain.search import SearchFilter
 from rag_ingest_dagster.stores.vectors import filters, schema
 from rag_ingest_dagster.stores.vectors.connection import CALL_SECONDS, LOAD_SECONDS, Connection, Session
 from rag_ingest_dagster.stores.vectors.keywords import with_stems
-from rag_ingest_dagster.stores.vectors.protocol import Hit, StoredChunk
-from rag_ingest_dagster.stores.vectors.rows import CHUNK_COLUMNS, DERIVED_COLUMNS, Row, to_chunk, to_row, to_stored
+from rag_ingest_dagster.stores.vectors.protocol import Hit, RowName, StoredChunk
+from rag_ingest_dagster.stores.vectors.rows import (
+    CHUNK_COLUMNS,
+    DERIVED_COLUMNS,
+    NAME_COLUMNS,
+    Row,
+    to_chunk,
+    to_name,
+    to_row,
+    to_stored,
+)
 
 T = TypeVar("T")
 
 _PAGE_ROWS = 500
 # A server takes 64 MiB in a request. Lite answers nobody while it writes, so the rows are bounded too.
 _WRITE_BYTES = 16 * 1024 * 1024
-_WRITE_ROWS = 250
+_WHOLE_ROWS = 250
+# One is packed or unpacked here while the store works on the other.
+_REQUESTS_AT_ONCE = 2
 _MAX_HITS = 16_384
 
 _NO_COLLECTION = 100
@@ -88,8 +99,7 @@ class MilvusStore:
         # A server refuses one key twice in a batch.
         last = {chunk.chunk_id: position for position, chunk in enumerate(chunks)}
         rows = (to_row(chunks[position], vectors[position]) for position in last.values())
-        # Two requests at a time, so that one is packed while the store works on the other.
-        with ThreadPoolExecutor(2) as senders:
+        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as senders:
             for _ in senders.map(partial(self._write, generation), _requests(rows)):
                 pass
 
@@ -117,9 +127,18 @@ class MilvusStore:
         for page in self._iterate(generation, condition, columns):
             yield [to_stored(row) for row in page]
 
+    def names(self, generation: Generation) -> Iterator[list[RowName]]:
+        for page in self._iterate(generation, None, NAME_COLUMNS):
+            yield [to_name(row) for row in page]
+
     def fetch(self, generation: Generation, chunk_ids: Sequence[str]) -> list[StoredChunk]:
-        columns = [*CHUNK_COLUMNS, *DERIVED_COLUMNS, "embedding"]
-        return [to_stored(row) for row in self._get(generation, chunk_ids, columns)]
+        def read(page: Sequence[str]) -> list[StoredChunk]:
+            columns = [*CHUNK_COLUMNS, *DERIVED_COLUMNS, "embedding"]
+            return [to_stored(row) for row in self._get(generation, page, columns)]
+
+        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as readers:
+            pages = readers.map(read, _pages(list(dict.fromkeys(chunk_ids)), _WHOLE_ROWS))
+            return [row for page in pages for row in page]
 
     def present(self, generation: Generation, chunk_ids: Sequence[str]) -> set[str]:
         return {row["chunk_id"] for row in self._get(generation, chunk_ids, ["chunk_id"])}
@@ -311,15 +330,15 @@ def _requests(sized_rows: Iterable[tuple[Row, int]]) -> Iterator[list[Row]]:
     for row, size in sized_rows:
         batch.append(row)
         batch_bytes += size
-        if batch_bytes >= _WRITE_BYTES or len(batch) == _WRITE_ROWS:
+        if batch_bytes >= _WRITE_BYTES or len(batch) == _WHOLE_ROWS:
             yield batch
             batch, batch_bytes = [], 0
     if batch:
         yield batch
 
 
-def _pages(values: Sequence[T]) -> Iterator[Sequence[T]]:
-    return (values[start : start + _PAGE_ROWS] for start in range(0, len(values), _PAGE_ROWS))
+def _pages(values: Sequence[T], size: int = _PAGE_ROWS) -> Iterator[Sequence[T]]:
+    return (values[start : start + size] for start in range(0, len(values), size))
 
 
 def _describe(session: Session, name: str) -> dict[str, str] | None:

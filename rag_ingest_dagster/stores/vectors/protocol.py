@@ -22,6 +22,15 @@ class StoredChunk:
 
 
 @dataclass(frozen=True)
+class RowName:
+    """Whose chunk a row claims to be."""
+
+    chunk_id: str
+    key: DocumentKey
+    chunk_index: int
+
+
+@dataclass(frozen=True)
 class Hit:
     chunk: IngestChunk
     score: float
@@ -55,6 +64,10 @@ class VectorStore(Protocol):
         self, generation: Generation, team_id: str | None = None, *, with_vectors: bool = False
     ) -> Iterator[list[StoredChunk]]:
         """Every row, in pages, whoever wrote it and whatever it holds."""
+        ...
+
+    def names(self, generation: Generation) -> Iterator[list[RowName]]:
+        """Of the same rows as `scan`, without the cost of their text."""
         ...
 
     def fetch(self, generation: Generation, chunk_ids: Sequence[str]) -> list[StoredChunk]:

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from rag_ingest_dagster.domain.chunks import MAX_CITATION_BYTES, IngestChunk
 from rag_ingest_dagster.domain.errors import TerminalError
-from rag_ingest_dagster.domain.ids import Kind, sha256
+from rag_ingest_dagster.domain.ids import DocumentKey, Kind, sha256
 from rag_ingest_dagster.stores.vectors.keywords import MAX_KEYWORD_BYTES, keywords_of
-from rag_ingest_dagster.stores.vectors.protocol import StoredChunk
+from rag_ingest_dagster.stores.vectors.protocol import RowName, StoredChunk
 
 Row = dict[str, Any]
 
@@ -40,6 +40,7 @@ OPTIONAL_STRINGS = {
     **dict.fromkeys(("media_id", "owner_type", "owner_id", "collection", "tenant_ref", "artifact"), _ID_BYTES),
 }
 CHUNK_COLUMNS = [column.name for column in fields(IngestChunk)]
+NAME_COLUMNS = ["chunk_id", "team_id", "kind", "source_id", "chunk_index"]
 DERIVED_COLUMNS = ["document_id", "keywords", "tag_keys"]
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -86,11 +87,19 @@ def _size(name: str, value: str | None, limit: int) -> int:
     return size
 
 
+def _kind(row: Mapping[str, Any]) -> Kind:
+    return row["kind"] if row["kind"] in get_args(Kind) else "doc"
+
+
+def to_name(row: Mapping[str, Any]) -> RowName:
+    return RowName(row["chunk_id"], DocumentKey(row["team_id"], _kind(row), row["source_id"]), row["chunk_index"])
+
+
 def to_chunk(row: Mapping[str, Any]) -> IngestChunk:
     """Reads any row that fits the schema: the audit has to name those that others wrote."""
     values: Row = {name: row.get(name) for name in CHUNK_COLUMNS}
     readable: Row = {
-        "kind": row["kind"] if row["kind"] in get_args(Kind) else "doc",
+        "kind": _kind(row),
         "created_at": _EPOCH + min(max(row["created_at"], _EARLIEST), _LATEST) * _MICROSECOND,
         "tags": list(row["tags"] or ()),
     }

@@ -98,6 +98,16 @@ def test_the_largest_and_the_barest_chunk_round_trip(index):
         assert [hit.chunk for hit in index.store.search_keyword(index.generation, "pear", where, 5)] == [chunk]
 
 
+def test_names_and_fetch_give_each_row_once_over_several_requests(index):
+    chunks = [make_chunk("d", "pear", number) for number in range(501)]
+    index.write(*chunks)
+    ids = [chunk.chunk_id for chunk in chunks]
+
+    names = [(row.chunk_id, row.key, row.chunk_index) for page in index.store.names(index.generation) for row in page]
+    assert names == sorted((chunk.chunk_id, chunk.key, chunk.chunk_index) for chunk in chunks)
+    assert sorted(row.chunk.chunk_id for row in index.store.fetch(index.generation, ids + ids)) == sorted(ids)
+
+
 def test_an_upsert_replaces_the_whole_row_and_the_last_of_a_batch_wins(index):
     index.write(make_chunk("d", "plum", title="Old", page=3, tags=["old"]))
     index.write(make_chunk("d", "quince"), make_chunk("d", "pear"))
