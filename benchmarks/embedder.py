@@ -4,6 +4,7 @@ python -m benchmarks.embedder FOLDER [--retrieval DIR]
 """
 
 import argparse
+import copy
 import csv
 import json
 import random
@@ -24,6 +25,7 @@ from rag_ingest_dagster.embedding.hardware import usable_cores
 from rag_ingest_dagster.embedding.int8 import open_session
 from rag_ingest_dagster.embedding.loading import load_embedder
 from rag_ingest_dagster.embedding.protocol import Embedder, Vectors
+from rag_ingest_dagster.embedding.pytorch import cpu_has_bfloat16
 from rag_ingest_dagster.settings import load_settings
 from rag_ingest_dagster.text.chunking import chunk_blocks
 from rag_ingest_dagster.text.markdown import parse_markdown
@@ -49,6 +51,8 @@ def run(folder: Path, retrieval: Path | None = None, sizes: Sizes = FULL) -> dic
     figures["chunks"] = _race(chunks, ours, reference, threads, sizes.rounds)
     figures["messages"] = _race(messages, ours, reference, threads, sizes.rounds)
     if retrieval:
+        if not cpu_has_bfloat16():
+            reference.float()
         sets = sorted(corpus.parent for corpus in retrieval.rglob("corpus.jsonl"))
         figures["ndcg_at_10"] = {beir.name: _quality(beir, ours, reference, sizes == QUICK) for beir in sets}
     return figures
@@ -67,8 +71,14 @@ def _chunks(folder: Path, embedder: Embedder, count: int) -> list[str]:
 
 def _race(texts: list[str], ours: Embedder, reference: Any, threads: int, rounds: int) -> dict[str, float]:
     tokens = sum(map(len, reference.tokenizer(texts)["input_ids"]))
-    embedders = {"ours": ours.embed_documents, "reference": reference.encode_document}
-    speeds: dict[str, list[float]] = {"ours": [], "reference": [], "int8_limit": []}
+    # On a CPU that emulates the checkpoint's number format, float32 is the harder rival.
+    float32 = copy.deepcopy(reference).float()
+    embedders = {
+        "ours": ours.embed_documents,
+        "reference": reference.encode_document,
+        "float32": float32.encode_document,
+    }
+    speeds: dict[str, list[float]] = {name: [] for name in (*embedders, "int8_limit")}
     vectors = {name: embed(texts[:8]) for name, embed in embedders.items()}
     for round_number in range(rounds):
         for name in sorted(embedders, reverse=bool(round_number % 2)):
@@ -182,6 +192,7 @@ def report(figures: Figures) -> str:
             ("Mean tokens", "mean_tokens", ".0f"),
             ("Ours, tokens/s", "ours_tokens_per_second", ",.0f"),
             ("sentence-transformers, tokens/s", "reference_tokens_per_second", ",.0f"),
+            ("The same in float32, tokens/s", "float32_tokens_per_second", ",.0f"),
             ("int8 matrix-product limit, tokens/s", "int8_limit_tokens_per_second", ",.0f"),
             ("Times sentence-transformers", "times_reference", ".2f"),
             ("Share of the limit", "share_of_limit", ".0%"),

@@ -13,6 +13,7 @@ from benchmarks.peers import environments
 from benchmarks.tables import Figures, listed, table, verdicts
 from benchmarks.timing import timed
 from rag_ingest_dagster.embedding.loading import load_embedder
+from rag_ingest_dagster.embedding.pytorch import cpu_has_bfloat16
 from rag_ingest_dagster.settings import load_settings
 
 OURS = "rag-ingest"
@@ -34,10 +35,15 @@ def ingest_ours(bench: Bench) -> Figures:
     return figures
 
 
+def _peers_dtype() -> str:
+    """Beating a peer that emulates its checkpoint's number format would say nothing."""
+    return "auto" if cpu_has_bfloat16() else "float32"
+
+
 def _ingest_peer(bench: Bench, peer: str) -> Figures:
     settings, command = load_settings(), environments.command(peer, _PROGRAMS[peer])
     with tempfile.TemporaryDirectory(dir=bench.scratch) as state:
-        arguments = [bench.sample, state, settings.embed_model, settings.chunk_tokens]
+        arguments = [bench.sample, state, settings.embed_model, settings.chunk_tokens, _peers_dtype()]
         process = timed([*command, *arguments], environments.OFFLINE)
         result = json.loads(Path(state, "result.json").read_text())
     tokens = sum(load_embedder(settings).tokenizer.count(result["texts"]))
@@ -52,7 +58,13 @@ def measure(bench: Bench) -> Figures:
         for name in names[number:] + names[:number]:
             rounds[name].append(contenders[name]())
     size = sum(page.stat().st_size for page in bench.pages)
-    return {"pages": len(bench.pages), "bytes": size, "versions": environments.PINS, "rounds": rounds}
+    return {
+        "pages": len(bench.pages),
+        "bytes": size,
+        "versions": environments.PINS,
+        "dtype": _peers_dtype(),
+        "rounds": rounds,
+    }
 
 
 def report(figures: Figures) -> str:
@@ -80,6 +92,7 @@ def report(figures: Figures) -> str:
                 ("Input", f"{size / 1e6:.2f} MB in {figures['pages']} pages", "at least 2 MB", size >= 2e6),
             ),
             table(header, rows),
+            f"The peers load the model with `dtype={figures['dtype']}`.",
             "Only rag-ingest also writes BM25, a graph and a lake. Its Milvus is another process, outside its peak.",
         ]
     )

@@ -1,4 +1,4 @@
-"""LangChain's indexing API with a record manager, so that it can update. Arguments: FOLDER STATE MODEL CHUNK_TOKENS."""
+"""LangChain's indexing API with a record manager, so that it can update."""
 
 import json
 import sys
@@ -12,8 +12,10 @@ from langchain_milvus import Milvus
 from langchain_text_splitters import RecursiveCharacterTextSplitter
 
 
-def main(folder: str, state: str, model: str, chunk_tokens: str) -> None:
-    embedding = HuggingFaceEmbeddings(model_name=model, encode_kwargs={"normalize_embeddings": True})
+def main(folder: str, state: str, model: str, chunk_tokens: str, dtype: str) -> None:
+    embedding = HuggingFaceEmbeddings(
+        model_name=model, model_kwargs={"model_kwargs": {"dtype": dtype}}, encode_kwargs={"normalize_embeddings": True}
+    )
     files = sorted(Path(folder).rglob("*.md"))
     documents = [Document(file.read_text("utf-8"), metadata={"source": str(file)}) for file in files]
     # The model's tokenizer, which is loaded already, so that a chunk's size means the same for all.

@@ -1,4 +1,4 @@
-"""LlamaIndex's IngestionPipeline with a docstore, so that it can update. Arguments: FOLDER STATE MODEL CHUNK_TOKENS."""
+"""LlamaIndex's IngestionPipeline with a docstore, so that it can update."""
 
 import json
 import sys
@@ -13,9 +13,9 @@ from llama_index.embeddings.huggingface import HuggingFaceEmbedding
 from llama_index.vector_stores.milvus import MilvusVectorStore
 
 
-def main(folder: str, state: str, model: str, chunk_tokens: str) -> None:
+def main(folder: str, state: str, model: str, chunk_tokens: str, dtype: str) -> None:
     # Its own cache folder would hold a second copy of the model.
-    embedding = HuggingFaceEmbedding(model_name=model, cache_folder=HF_HUB_CACHE)
+    embedding = HuggingFaceEmbedding(model_name=model, cache_folder=HF_HUB_CACHE, model_kwargs={"dtype": dtype})
     documents = SimpleDirectoryReader(folder, recursive=True, filename_as_id=True).load_data()
     for document in documents:
         # By default a file's path is embedded with each of its chunks, which the others do not pay for.

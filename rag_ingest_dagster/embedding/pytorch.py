@@ -28,11 +28,23 @@ def _load(folder: Path, device: str) -> Any:
     return SentenceTransformer(str(folder / REFERENCE), device=device, local_files_only=True).eval()
 
 
+def cpu_has_bfloat16() -> bool:
+    """Where it has not, torch emulates that format, several times slower than float32."""
+    import torch
+
+    return any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16", "bf16")))
+
+
+def _load_as_suits(folder: Path, device: str) -> Any:
+    model = _load(folder, device)
+    return model.float() if device == "cpu" and not cpu_has_bfloat16() else model
+
+
 class ReferenceEmbedder(PreparedEmbedder):
     def __init__(self, name: str, folder: Path, manifest: Manifest, threads: int, device: str) -> None:
         super().__init__(name, folder, manifest)
         self._threads = threads
-        self._model = Lazy(lambda: _load(folder, device))
+        self._model = Lazy(lambda: _load_as_suits(folder, device))
         # Its tokenizer is reconfigured by every call.
         self._turn = Lazy(Lock, per_process=True)
 

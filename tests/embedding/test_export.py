@@ -92,6 +92,16 @@ def test_a_prompt_left_out_of_the_pooling_runs_on_sentence_transformers(load, ma
     assert embedder.embed_queries(["a " * 100]).shape == (1, 64)
 
 
+@pytest.mark.parametrize(("native", "precision"), [(True, "torch.bfloat16"), (False, "torch.float32")])
+def test_a_cpu_never_emulates_bfloat16(load, make_model, monkeypatch, tmp_path, native, precision):
+    monkeypatch.setattr("torch.cpu.get_capabilities", lambda: {"avx2": True, "avx512_bf16": native})
+    _, model = make_model()
+    model.bfloat16().save(str(tmp_path / "halved"), create_model_card=False)
+    embedder = load(tmp_path / "halved", "sentence-transformers")
+    assert_agrees(embedder, model.float(), least=0.99)
+    assert str(embedder._model().dtype) == precision
+
+
 def test_identity_follows_weights_pooling_and_prompts_alone(load, make_model):
     folder, _ = make_model()
     copy, _ = make_model()
