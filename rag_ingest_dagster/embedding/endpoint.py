@@ -31,6 +31,8 @@ TOKENS_PER_REQUEST = 32_768
 ATTEMPTS = 6
 FIRST_PAUSE_SECONDS = 0.5
 LONGEST_PAUSE_SECONDS = 120
+# One absurd Retry-After must not silence a long-lived process for good.
+_LONGEST_HOLD_SECONDS = 3600
 _TIMEOUT = httpx.Timeout(120, connect=10)
 _REFUSALS = (400, 413, 422)
 _PROBE = ["dimension"]
@@ -64,6 +66,11 @@ class EndpointEmbedder:
     @property
     def tokenizer(self) -> Tokenizer:
         return self._tokenizer()
+
+    def forget_dimension(self) -> None:
+        """The next use asks the endpoint again."""
+        self._known_dimension.unlink(missing_ok=True)
+        self._info = Lazy(self._describe)
 
     def _load_tokenizer(self) -> Tokenizer:
         if not (name := self._settings.embed_tokenizer):
@@ -146,8 +153,8 @@ class EndpointEmbedder:
                 if response.status_code not in (408, 409, 429) and response.status_code < 500:
                     return self._rows(response, len(texts))
                 cause = f"HTTP {response.status_code}"
-                pause = max(pause, _retry_after(response))
-            if attempt == ATTEMPTS or pause > LONGEST_PAUSE_SECONDS:
+                pause = max(pause, min(_retry_after(response), _LONGEST_HOLD_SECONDS))
+            if attempt == ATTEMPTS:
                 break
             log("embed.retrying", model=self._name, cause=cause, attempt=attempt, seconds=round(pause, 1))
             # A rate limit is the account's, so every worker holds back.
@@ -157,6 +164,10 @@ class EndpointEmbedder:
     def _post(self, body: dict[str, Any]) -> httpx.Response:
         with self._slots():
             while (remaining := self._resume_at - time.monotonic()) > 0:
+                if remaining > LONGEST_PAUSE_SECONDS:
+                    raise TransientError(
+                        f"the embeddings endpoint at RAG_EMBED_URL asks for no requests for {remaining:.0f} s"
+                    )
                 time.sleep(remaining)
             return self._client().post(self._url, json=body, headers=self._headers)
 
@@ -180,7 +191,7 @@ def _embeddings_url(base: str | None) -> httpx.URL:
         url = httpx.URL((base or "").strip())
         if url.scheme in ("http", "https") and url.host:
             return url.copy_with(path=url.path.rstrip("/").removesuffix("/embeddings") + "/embeddings")
-    raise SetupError("set RAG_EMBED_URL to the endpoint's base address, such as http://localhost:8000/v1")
+    raise SetupError("set RAG_EMBED_URL to the endpoint's base address, such as http://localhost:8080/v1")
 
 
 def _authorization(key: str | None) -> dict[str, str]:

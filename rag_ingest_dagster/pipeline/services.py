@@ -148,6 +148,9 @@ class Services:
         if model.identity.startswith("custom:") and self.wanted_model != model.name:
             raise SetupError(f"this index was built with your own embedder {model.name!r}; supply it by RAG_PLUGIN")
         embedder = self.embedder_named(model.name)
+        if embedder.info.identity != model.identity and hasattr(embedder, "forget_dimension"):
+            # An endpoint may have been put right since its dimension was noted.
+            embedder.forget_dimension()
         if embedder.info.identity != model.identity:
             raise SetupError(f"the model {model.name} has changed since the index was built; run `rag-ingest reindex`")
         return embedder

@@ -1,7 +1,9 @@
 import json
 import socket
 import time
+from contextlib import closing
 from email.utils import formatdate
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Barrier, Thread
 from types import SimpleNamespace
@@ -13,6 +15,7 @@ import tokenizers
 from rag_ingest_dagster.domain.errors import SetupError, TerminalError, TransientError
 from rag_ingest_dagster.embedding import endpoint
 from rag_ingest_dagster.embedding.loading import load_embedder
+from rag_ingest_dagster.pipeline.services import Services
 
 
 def answer(texts, dimension=2):
@@ -121,11 +124,26 @@ def test_retry_after_is_honoured(embedder, server, pauses, dated):
     assert 60 < sum(pauses) <= 90
 
 
-def test_a_very_long_retry_after_is_left_to_the_retry_of_the_step(embedder, server, pauses):
-    server.script = [(429, {"Retry-After": "3600"}, {})]
-    with pytest.raises(TransientError, match="429"):
-        embedder.embed_documents(["abc"])
+@pytest.mark.parametrize("seconds", ["3600", "inf"])
+def test_a_very_long_retry_after_fails_the_step_and_holds_back_its_retries(embedder, server, pauses, seconds):
+    server.script = [(429, {"Retry-After": seconds}, {})]
+    for _ in range(2):
+        with pytest.raises(TransientError, match="no requests for 3600 s"):
+            embedder.embed_documents(["abc"])
     assert (len(server.requests), pauses) == (1, [])
+    pauses.append(3600)
+    assert lengths(embedder.embed_documents(["abc"])) == [3]
+
+
+def test_an_endpoint_that_is_put_right_serves_its_index_again(embedder, server):
+    model = embedder.info
+    with closing(Services(embedder._settings)) as services:
+        server.reply = partial(answer, dimension=3)
+        embedder.forget_dimension()
+        with pytest.raises(SetupError, match="has changed"):
+            services.embedder(model)
+        server.reply = answer
+        assert lengths(services.embedder(model).embed_queries(["abc"])) == [3]
 
 
 def test_an_outage_backs_off_and_is_transient(embedder, server, pauses):
