@@ -2,12 +2,22 @@
 
 import os
 import re
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, SecretStr, ValidationError, field_validator
-from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict, SettingsError
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
+from pydantic_settings import BaseSettings, DotEnvSettingsSource, NoDecode, SettingsConfigDict, SettingsError
 
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.visibility import clean_visibility
@@ -157,6 +167,18 @@ class Settings(BaseSettings):
     def _any_case(cls, value: str) -> str:
         return value.strip().lower()
 
+    @field_validator("nats_url", "ledger_url", "milvus_uri", "neo4j_uri", "embed_url", "profile_url")
+    @classmethod
+    def _plain_password(cls, url: SecretStr | None, info: ValidationInfo) -> SecretStr | None:
+        """Clients would take a part of such a password for the host, look it up, and show it in their errors."""
+        for each in re.split(r",\s*(?=\w+://)", revealed(url) or ""):
+            user, colon, password = each.split("://", 1)[-1].rpartition("@")[0].partition(":")
+            if colon and not user.startswith("/") and ("@" in user or re.search("[@/?#,]", password)):
+                if info.field_name == "nats_url":
+                    raise ValueError("put a password with @ / ? # or a comma in RAG_NATS_PASSWORD")
+                raise ValueError("percent-encode any @ / ? # or comma in its user and password, as in %40 for @")
+        return url
+
     @field_validator("bucket_visibility")
     @classmethod
     def _visibility(cls, value: str | None) -> str | None:
@@ -183,6 +205,14 @@ class Settings(BaseSettings):
 
 def revealed(secret: SecretStr | None) -> str | None:
     return secret.get_secret_value() if secret else None
+
+
+def misspelt_settings() -> dict[str, str]:
+    """Each unknown variable that is close to a setting, with that setting. Others may be a plugin's own."""
+    known = [f"RAG_{name.upper()}" for name in Settings.model_fields]
+    given = {name.upper() for name in (*os.environ, *DotEnvSettingsSource(Settings).env_vars)}
+    unknown = sorted(name for name in given.difference(known) if name.startswith("RAG_"))
+    return {name: near[0] for name in unknown if (near := get_close_matches(name, known, 1, cutoff=0.85))}
 
 
 def load_settings(**overrides: Any) -> Settings:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from rag_ingest_dagster.cli.output import warn
 from rag_ingest_dagster.domain.errors import IngestError
 
 if TYPE_CHECKING:
@@ -30,9 +31,11 @@ AnyTeam = Annotated[str | None, typer.Option("--team", help="The team's id.", ca
 def opened(*, rebuilding: bool = False) -> Iterator["Services"]:
     from rag_ingest_dagster.logs import configure_logs
     from rag_ingest_dagster.pipeline.services import Services
-    from rag_ingest_dagster.settings import load_settings
+    from rag_ingest_dagster.settings import load_settings, misspelt_settings
 
     settings = load_settings()
+    for name, meant in misspelt_settings().items():
+        warn(f"rag-ingest: {name} is not a setting and has no effect; did you mean {meant}?")
     with closing(Services(settings, rebuilding=rebuilding)) as services:
         configure_logs(settings.log_level, settings.log_file)
         yield services
