@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from rag_ingest_dagster.cli import doctor, feeding, inspecting, maintaining, running, searching, serving
-from rag_ingest_dagster.cli.output import guarded
+from rag_ingest_dagster.cli.output import guarded, say
 
 app = typer.Typer(
     name="rag-ingest",
@@ -36,9 +36,21 @@ for _panel, _commands in _PANELS.items():
         app.command(_command.__name__.strip("_").replace("_", "-"), rich_help_panel=_panel)(guarded(_command))
 
 
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        say(f"rag-ingest {version('rag-ingest')}")
+        raise typer.Exit
+
+
 @app.callback()
 def _before_any(
-    context: typer.Context, as_json: Annotated[bool, typer.Option("--json", help="Print one JSON value.")] = False
+    context: typer.Context,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON value.")] = False,
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
 ) -> None:
     """Keeps a Milvus index and a Neo4j graph true to chat messages, documents and uploaded files.
 

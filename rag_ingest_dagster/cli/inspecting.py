@@ -17,11 +17,17 @@ def status(as_json: AsJson = False) -> None:
 
     with opened() as services:
         report = reports.status(services)
-        graph = [] if services.settings.neo4j_uri else ["neo4j"]
+        settings = services.settings
     if as_json:
         return print_json(report)
     documents = ", ".join(f"{count:,} {name}" for name, count in report["documents"].items() if count)
-    rows = [(name, url or "not running") for name, url in report["endpoints"].items() if name not in graph]
+    external = {"nats": settings.nats_url, "milvus": settings.milvus_uri, "neo4j": settings.neo4j_uri}
+    absent = {name: f"{reports.without_secrets(url)} cannot be used" for name, url in external.items() if url}
+    rows = [
+        (name, url or absent.get(name, "not running"))
+        for name, url in report["endpoints"].items()
+        if name != "neo4j" or settings.neo4j_uri
+    ]
     rows += [("bucket", report["bucket"]), ("documents", documents or "none")]
     rows += [(name.replace("_", " "), f"{report[name]:,}") for name in ("pending", "chunks", "dead_letters", "expired")]
     print_table(None, rows)

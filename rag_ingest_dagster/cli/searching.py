@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from rag_ingest_dagster.cli.feeding import finish
-from rag_ingest_dagster.cli.output import AsJson, print_json, print_table, say
+from rag_ingest_dagster.cli.output import AsJson, print_json, print_table, say, warn
 from rag_ingest_dagster.cli.session import Team, opened, running
 from rag_ingest_dagster.domain.clock import now
 from rag_ingest_dagster.domain.errors import SetupError, TerminalError
@@ -53,12 +53,15 @@ def search(
 ) -> None:
     """Search a team's chunks."""
     from rag_ingest_dagster.pipeline import searching
+    from rag_ingest_dagster.pipeline.listing import list_documents
 
     where = SearchFilter(
         team, tuple(visibility or [PUBLIC]), project, channel, tuple(doc_type or ()), tuple(tag or ()), collection
     )
     with opened() as services:
         found = searching.search(services, query, where, top_k=top_k, mode=mode.value, expand=expand)
+        if not found and not list_documents(services, team, limit=1):
+            warn(f"The team {team!r} has no documents.")
     matches = [match.to_json() for match in found]
     print_json({"matches": matches}) if as_json else print_matches(matches)
 

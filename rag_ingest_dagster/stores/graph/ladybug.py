@@ -126,7 +126,7 @@ class _Transaction(Transaction):
             check_format(version)
             if installation_id != self._installation_id:
                 raise SetupError(
-                    f"The graph at {path} belongs to another installation. Use that one's lake, or another RAG_HOME."
+                    f"the graph at {path} belongs to another installation; use that one's lake, or another RAG_HOME"
                 )
 
     def _create_tables(self) -> None:

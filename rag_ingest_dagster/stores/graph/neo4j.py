@@ -59,8 +59,8 @@ class Neo4jGraph(TransactionalGraph):
             )
         except (exceptions.ConfigurationError, ValueError):
             raise SetupError(
-                "RAG_NEO4J_URI must look like bolt://host:7687 or neo4j+s://host. "
-                "The user and password go in RAG_NEO4J_USER and RAG_NEO4J_PASSWORD."
+                "RAG_NEO4J_URI must look like bolt://host:7687 or neo4j+s://host; "
+                "correct it, and put the user and password in RAG_NEO4J_USER and RAG_NEO4J_PASSWORD"
             ) from None
 
     def close(self) -> None:
@@ -120,7 +120,7 @@ class Neo4jGraph(TransactionalGraph):
             raise _explained(error) from None
         except (exceptions.DriverError, OSError) as error:
             raise TransientError(
-                f"Neo4j cannot be reached ({type(error).__name__}). Check that it is running at RAG_NEO4J_URI."
+                f"Neo4j cannot be reached ({type(error).__name__}); check that it is running at RAG_NEO4J_URI"
             ) from None
 
 
@@ -134,11 +134,11 @@ def _check_uri(uri: str) -> None:
 def _explained(error: exceptions.Neo4jError) -> IngestError:
     code = error.code or ""
     if code.endswith("Security.Forbidden"):
-        return SetupError("Neo4j does not let RAG_NEO4J_USER do this. It must be able to write and to add constraints.")
+        return SetupError("Neo4j does not let RAG_NEO4J_USER do this; allow it to write and to add constraints")
     if ".Security." in code and not error.is_retryable():
-        return SetupError(f"Neo4j refused the login ({code}). Check RAG_NEO4J_USER and RAG_NEO4J_PASSWORD.")
+        return SetupError(f"Neo4j refused the login ({code}); check RAG_NEO4J_USER and RAG_NEO4J_PASSWORD")
     if code.endswith("DatabaseNotFound"):
-        return SetupError("Neo4j has no such database. Check RAG_NEO4J_DATABASE.")
+        return SetupError("Neo4j has no such database; check RAG_NEO4J_DATABASE")
     if code.endswith("ConstraintCreationFailed"):
-        return SetupError("Neo4j cannot make `rag_key` unique: two RagIngest nodes share one. Delete the copy.")
-    return TransientError(f"Neo4j could not finish the request ({code}). Its own log has the details.")
+        return SetupError("Neo4j cannot make `rag_key` unique: two RagIngest nodes share one; delete the copy")
+    return TransientError(f"Neo4j could not finish the request ({code}); its own log has the details")
