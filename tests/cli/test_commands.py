@@ -2,8 +2,10 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -189,3 +191,21 @@ def test_publish_leaves_events_waiting_and_stop_ends_the_servers(shell):
     assert shell.json("stop") == {"stopped": ["milvus", "nats"]}
     assert set(shell.json("status")["endpoints"].values()) == {None}
     assert len(shell.json("export", "--team", "orchard")) == 7
+
+
+def test_the_version_is_the_installed_one(shell):
+    assert shell.run("--version").stdout.split() == ["rag-ingest", version("rag-ingest")]
+
+
+def test_a_search_says_when_the_team_has_no_documents(shell):
+    assert "has no documents" in shell.run("search", "invoice", "--team", "nobody").stderr
+    unmatched = shell.run("search", "invoice", "--team", "orchard", "--tag", "no-such-tag")
+    assert (unmatched.exit_code, "has no documents" in unmatched.stderr) == (0, False)
+
+
+def test_status_names_an_external_service_that_is_away(shell):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        uri = f"bolt://127.0.0.1:{closed.getsockname()[1]}"
+        result = shell.run("status", RAG_NEO4J_URI=uri)
+    assert (result.exit_code, f"{uri} cannot be used" in result.stdout) == (0, True)
