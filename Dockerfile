@@ -15,7 +15,7 @@ RUN uv pip install --no-deps .
 
 FROM ${PYTHON_IMAGE}
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends libmagic1 tesseract-ocr tesseract-ocr-spa tesseract-ocr-ukr \
+    && apt-get install -y --no-install-recommends tesseract-ocr tesseract-ocr-spa tesseract-ocr-ukr \
     && rm -rf /var/lib/apt/lists/*
 # A new volume takes its owner from the folder that it covers.
 RUN useradd --uid 10001 --create-home rag \
