@@ -15,7 +15,7 @@ from rag_ingest_dagster.domain.errors import SetupError, TransientError
 from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.settings import TELEMETRY_OFF
 
-RECIPE = 3
+RECIPE = 4
 """Raise it with any change to what a folder holds."""
 
 FAILURE = "failure.json"

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from rag_ingest_dagster.embedding.lazy import Lazy
-from rag_ingest_dagster.embedding.manifest import GRAPH, SATURATION_TEST, Manifest
+from rag_ingest_dagster.embedding.manifest import GRAPH, Manifest
 from rag_ingest_dagster.embedding.prepared import PreparedEmbedder
 from rag_ingest_dagster.embedding.protocol import Vectors
 
@@ -27,7 +27,7 @@ class Int8Embedder(PreparedEmbedder):
     def __init__(self, name: str, folder: Path, manifest: Manifest, threads: int) -> None:
         super().__init__(name, folder, manifest)
         self._threads = threads
-        self._session = Lazy(lambda: _open_graph(folder))
+        self._session = Lazy(lambda: open_session(str(folder / GRAPH)))
         self._workers = Lazy(lambda: ThreadPoolExecutor(threads, "embed"), per_process=True)
 
     def _fill(self, vectors: Vectors, texts: Sequence[str], prompt: str, *, query: bool) -> None:
@@ -57,15 +57,7 @@ class Int8Embedder(PreparedEmbedder):
             worker.result()
 
 
-def _open_graph(folder: Path) -> "InferenceSession":
-    # x86 CPUs without VNNI add products of bytes in 16 bits, which saturate. Unsigned weights avoid that, but take
-    # a slower kernel on every x86 CPU, so this one is tried first. A cache may be shared by unlike machines.
-    left = np.full((8, 64), 255, dtype=np.uint8)
-    (product,) = open_session(str(folder / SATURATION_TEST)).run(None, {"left": left})
-    return open_session(str(folder / GRAPH), unsigned_weights=bool((product != 255 * 127 * 64).any()))
-
-
-def open_session(graph: str | bytes, *, unsigned_weights: bool = False) -> "InferenceSession":
+def open_session(graph: str | bytes) -> "InferenceSession":
     """A session without threads of its own: it computes on whichever threads call it."""
     import onnxruntime
 
@@ -74,7 +66,6 @@ def open_session(graph: str | bytes, *, unsigned_weights: bool = False) -> "Infe
     # A memory plan is kept for each shape of input, and nearly every text has its own.
     options.enable_mem_pattern = False
     options.log_severity_level = 3
-    options.add_session_config_entry("session.x64quantprecision", str(int(unsigned_weights)))
     # The fused kernel is not vectorized, and takes several times as long as the two that it replaces.
     unwanted = ["SkipLayerNormFusion"]
     return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"], disabled_optimizers=unwanted)

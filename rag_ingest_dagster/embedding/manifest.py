@@ -9,7 +9,6 @@ from rag_ingest_dagster.domain.generations import ModelInfo
 MANIFEST = "manifest.json"
 GRAPH = "model.onnx"
 WEIGHTS = "model.weights"
-SATURATION_TEST = "saturation.onnx"
 REFERENCE = "reference"
 
 

@@ -4,13 +4,13 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import onnx
 import pytest
 import tokenizers
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rag_ingest_dagster.domain.errors import TerminalError
-from rag_ingest_dagster.embedding.int8 import open_session
 from rag_ingest_dagster.embedding.loading import load_embedder
 from rag_ingest_dagster.embedding.manifest import GRAPH
 from rag_ingest_dagster.embedding.model_tokenizer import ModelTokenizer
@@ -39,6 +39,14 @@ def run_python(code):
     return child.stdout.split()
 
 
+def largest_pair_of_weights(file):
+    """Read from the graph, because a CPU with VNNI would not show that they saturate elsewhere."""
+    constants = onnx.load(file).graph.initializer
+    matrices = [each for each in constants if each.data_type == onnx.TensorProto.INT8 and len(each.dims) == 2]
+    weights = (onnx.numpy_helper.to_array(each).astype(int) for each in matrices)
+    return max(np.abs(each[0::2] + each[1::2]).max() for each in weights)
+
+
 @pytest.mark.parametrize(
     ("model", "dimension", "max_tokens", "least"),
     [
@@ -61,6 +69,7 @@ def test_int8_agrees_with_sentence_transformers(make_settings, model, dimension,
     assert (embedder.info.dimension, embedder.info.max_tokens, vectors.dtype) == (dimension, max_tokens, np.float32)
     assert np.allclose(np.linalg.norm(vectors, axis=1), 1, atol=1e-5)
     assert (vectors * expected).sum(axis=1).min() > least
+    assert 255 * largest_pair_of_weights(embedder._folder / GRAPH) < 2**15
 
 
 def test_a_question_finds_its_answer_in_another_language(default_embedder):
@@ -88,13 +97,6 @@ def test_a_long_document_is_refused_and_a_long_query_is_cut(default_embedder):
     with pytest.raises(TerminalError, match=r"511 tokens.*RAG_CHUNK_TOKENS"):
         default_embedder.embed_documents(["short", fitting + "two"])
     assert np.allclose(default_embedder.embed_queries([fitting + "two three"]), whole, atol=1e-6)
-
-
-def test_the_weights_for_cpus_without_vnni_give_the_same_vector(default_embedder):
-    session = open_session(str(default_embedder._folder / GRAPH), unsigned_weights=True)
-    ids = default_embedder.tokenizer.inputs(TEXTS[:1], "", 512, cut=False)
-    (vector,) = session.run(None, {"ids": np.array(ids)})[0]
-    assert vector @ default_embedder.embed_documents(TEXTS[:1])[0] / np.linalg.norm(vector) > 0.999
 
 
 def test_one_embedder_serves_every_home(default_embedder, make_settings):

@@ -8,6 +8,7 @@ from onnx import ModelProto, TensorProto
 
 from rag_ingest_dagster.embedding.export.graph import Array, Graph, integers, save_graph
 from rag_ingest_dagster.embedding.export.probes import CALIBRATION
+from rag_ingest_dagster.embedding.export.quantizing import quantize_columns
 
 
 def supports(model: Any) -> bool:
@@ -129,6 +130,5 @@ class _Encoder:
         return self._graph.op("LayerNormalization", total, gain, shift, epsilon=self._config.layer_norm_eps)
 
     def _linear(self, hidden: str, weight: Array, bias: Array) -> str:
-        scale = np.maximum(np.abs(weight).max(axis=1), 1e-12) / 127
-        quantized = np.rint(weight.T / scale).astype(np.int8)
+        quantized, scale = quantize_columns(weight.T)
         return self._graph.fused("DynamicQuantizeMatMul", hidden, quantized, scale, "", bias)

@@ -8,7 +8,7 @@ import onnx
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
-from rag_ingest_dagster.embedding.manifest import GRAPH, SATURATION_TEST, WEIGHTS
+from rag_ingest_dagster.embedding.manifest import GRAPH, WEIGHTS
 
 Array = NDArray[Any]
 _FUSED = "com.microsoft"
@@ -72,7 +72,6 @@ def product_graph(weights: Array) -> bytes:
 
 def save_graph(model: onnx.ModelProto, folder: Path) -> None:
     """ONNX Runtime maps a separate weights file into memory, so only the rows of the tokens in use are ever read."""
-    (folder / SATURATION_TEST).write_bytes(product_graph(np.full((64, 64), 127, dtype=np.int8)))
     onnx.save(model, folder / GRAPH, save_as_external_data=True, location=WEIGHTS, size_threshold=16_384)
     # onnx makes it private, which would lock out the user of an image whose cache was filled by another.
     if (folder / WEIGHTS).exists():

@@ -7,7 +7,7 @@ from typing import Any
 from rag_ingest_dagster.embedding.export import source
 from rag_ingest_dagster.embedding.export.probes import PROBES
 from rag_ingest_dagster.embedding.int8 import Int8Embedder
-from rag_ingest_dagster.embedding.manifest import GRAPH, REFERENCE, SATURATION_TEST, WEIGHTS, Manifest
+from rag_ingest_dagster.embedding.manifest import GRAPH, REFERENCE, WEIGHTS, Manifest
 
 LEAST_MEAN_COSINE = 0.98
 LEAST_COSINE = 0.96
@@ -22,7 +22,7 @@ def prepare(name: str, form: str, folder: Path) -> None:
     if form == "int8":
         manifest = _with_graph(model, manifest, folder)
     if manifest.agreement is None:
-        for file in (GRAPH, WEIGHTS, SATURATION_TEST):
+        for file in (GRAPH, WEIGHTS):
             (folder / file).unlink(missing_ok=True)
         model.save(str(folder / REFERENCE), create_model_card=False)
     manifest.write(folder)

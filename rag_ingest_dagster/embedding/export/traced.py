@@ -49,6 +49,8 @@ def write_graph(model: Any, folder: Path) -> None:
             op_types_to_quantize=["MatMul"],
             nodes_to_exclude=_products_with_outliers(original, samples),
             per_channel=True,
+            # Seven bits, or sums would saturate on an x86 CPU without VNNI.
+            reduce_range=True,
             weight_type=QuantType.QInt8,
             use_external_data_format=True,
         )
