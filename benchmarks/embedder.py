@@ -17,10 +17,11 @@ from typing import Any
 
 import ir_measures
 import numpy as np
+from onnx import TensorProto, helper, numpy_helper
 
 from benchmarks.bench import FULL, QUICK, Bench, Sizes
 from benchmarks.tables import Figures, table, verdicts
-from rag_ingest_dagster.embedding.export.graph import product_graph
+from rag_ingest_dagster.embedding.export.graph import Array
 from rag_ingest_dagster.embedding.hardware import usable_cores
 from rag_ingest_dagster.embedding.int8 import open_session
 from rag_ingest_dagster.embedding.loading import load_embedder
@@ -97,6 +98,18 @@ def _race(texts: list[str], ours: Embedder, reference: Any, threads: int, rounds
         "mean_cosine": float(cosines.mean()),
         "least_cosine": float(cosines.min()),
     }
+
+
+def product_graph(weights: Array) -> bytes:
+    """`left`, unsigned bytes, times these signed ones, as `product`."""
+    graph = helper.make_graph(
+        [helper.make_node("MatMulInteger", ["left", "weights"], ["product"])],
+        "product",
+        [helper.make_tensor_value_info("left", TensorProto.UINT8, ["rows", len(weights)])],
+        [helper.make_tensor_value_info("product", TensorProto.INT32, None)],
+        [numpy_helper.from_array(weights, "weights")],
+    )
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=9).SerializeToString()
 
 
 def _int8_limit(reference: Any, threads: int, rows: int = 192, repeats: int = 100) -> float:

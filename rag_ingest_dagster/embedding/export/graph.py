@@ -58,18 +58,6 @@ def integers(*values: int) -> Array:
     return np.array(values, dtype=np.int64)
 
 
-def product_graph(weights: Array) -> bytes:
-    """`left`, unsigned bytes, times these signed ones, as `product`."""
-    graph = helper.make_graph(
-        [helper.make_node("MatMulInteger", ["left", "weights"], ["product"])],
-        "product",
-        [helper.make_tensor_value_info("left", TensorProto.UINT8, ["rows", len(weights)])],
-        [helper.make_tensor_value_info("product", TensorProto.INT32, None)],
-        [numpy_helper.from_array(weights, "weights")],
-    )
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=9).SerializeToString()
-
-
 def save_graph(model: onnx.ModelProto, folder: Path) -> None:
     """ONNX Runtime maps a separate weights file into memory, so only the rows of the tokens in use are ever read."""
     onnx.save(model, folder / GRAPH, save_as_external_data=True, location=WEIGHTS, size_threshold=16_384)
