@@ -3,12 +3,14 @@ ARG PYTHON_IMAGE=python:3.11.14-slim-bookworm
 
 FROM ${PYTHON_IMAGE} AS build
 # uv takes torch from PyTorch's own index for this back end, which spares 3 GB of CUDA libraries.
+# `default` takes it from the same index as all else.
 ARG TORCH_BACKEND=cpu
-ENV UV_TORCH_BACKEND=${TORCH_BACKEND} UV_COMPILE_BYTECODE=1 UV_NO_CACHE=1 VIRTUAL_ENV=/opt/venv
+ENV UV_COMPILE_BYTECODE=1 UV_NO_CACHE=1 VIRTUAL_ENV=/opt/venv
 RUN pip install --no-cache-dir 'uv>=0.8,<1' && python -m venv --without-pip /opt/venv
 WORKDIR /source
 COPY pyproject.toml constraints.txt ./
-RUN uv pip install --constraint constraints.txt --requirement pyproject.toml --extra celery
+RUN if [ "$TORCH_BACKEND" != default ]; then export UV_TORCH_BACKEND="$TORCH_BACKEND"; fi \
+    && uv pip install --constraint constraints.txt --requirement pyproject.toml --extra celery
 COPY README.md ./
 COPY rag_ingest_dagster rag_ingest_dagster
 RUN uv pip install --no-deps .

@@ -67,6 +67,7 @@ services:
     environment:
       MINIO_ROOT_USER: rag
       MINIO_ROOT_PASSWORD: ${MINIO_PASSWORD:?run make up}
+      MC_HOST_local: http://127.0.0.1:9000
       MINIO_UPDATE: "off"
       MINIO_BROWSER: "off"
       MINIO_NOTIFY_NATS_ENABLE_RAG: "on"
@@ -80,7 +81,8 @@ services:
       nats: {condition: service_healthy}
     healthcheck:
       <<: *check
-      test: [CMD, curl, -fsS, "http://127.0.0.1:9000/minio/health/cluster"]
+      # MinIO's images have not always had curl. Milvus's makers check this one with mc.
+      test: [CMD, mc, ready, local]
 
   etcd:
     <<: *service

@@ -1,4 +1,4 @@
-# Prometheus alert rules for the API's /metrics, scraped as the job `rag-ingest`. See docs/api.md.
+# Prometheus alert rules for the API's /metrics, scraped as the job `rag-ingest`. See docs/monitoring.md.
 groups:
   - name: rag-ingest
     rules:
@@ -9,17 +9,59 @@ groups:
         annotations:
           summary: The API does not answer, its ledger is away, or the scrape's token was revoked.
       - alert: RagPartDown
-        expr: rag_part_up{part!~".*_sensor"} == 0
+        expr: rag_part_up{part!~".*_sensor|disk"} == 0
         for: 2m
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.part }} does not answer; `rag-ingest status` gives the cause."
       - alert: RagSensorStopped
-        expr: time() - rag_sensor_last_tick_timestamp_seconds > 180
+        expr: time() - rag_sensor_last_tick_timestamp_seconds > 180 unless rag_sensor_off == 1
         for: 1m
         labels: {severity: critical}
         annotations:
           summary: "The {{ $labels.sensor }} sensor has stopped ticking; look at Dagster's daemon."
+      - alert: RagSensorOff
+        expr: rag_sensor_off == 1
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: "The {{ $labels.sensor }} sensor is off, so its source is not read; switch it on in the Dagster UI."
+      - alert: RagDiskFull
+        expr: rag_check_state{check="disk", state="failed"} == 1
+        labels: {severity: critical}
+        annotations:
+          summary: A local disk is full, so events are refused or wait; make room.
+      - alert: RagDiskFilling
+        expr: >
+          rag_check_state{check="disk", state="warning"} == 1
+          or on (job, instance) (predict_linear(rag_disk_free_bytes[1h], 4 * 3600) < 0 and rag_disk_free_bytes > 0)
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A local disk is nearly full, or will be within four hours; make room.
+      - alert: RagIndexDamaged
+        expr: sum without (fault) (rag_index_faults) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} faults in {{ $labels.store }}; run `rag-ingest audit --repair`."
+      - alert: RagHealthUnknown
+        expr: rag_check_state{state="unknown", check!~".*_sensor"} == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Nothing recent is known of {{ $labels.check }}; `rag-ingest status --json` gives the reason."
+      - alert: RagReindexStopped
+        expr: rag_check_state{check="reindex", state="warning"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A reindex has stopped or is held back; `rag-ingest status` says how to resume or discard it.
+      - alert: RagMessagesWaiting
+        expr: rag_consumer_wait_seconds > 900
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A message has waited in NATS for {{ $value | humanizeDuration }}; see that nats_sensor is on."
       - alert: RagConsumerLagging
         expr: rag_consumer_lag > 10000
         for: 10m

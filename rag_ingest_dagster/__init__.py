@@ -21,6 +21,9 @@ if TYPE_CHECKING:
     from rag_ingest_dagster.domain.text import Block, Extraction
     from rag_ingest_dagster.normalizers import normalize_doc_upsert, normalize_message_created
     from rag_ingest_dagster.orchestration.build import build_definitions
+    from rag_ingest_dagster.orchestration.resources import capture_partitions
+    from rag_ingest_dagster.querying import search
+    from rag_ingest_dagster.retrieval.matches import Match, Matches
     from rag_ingest_dagster.settings import load_settings
     from rag_ingest_dagster.text.extraction.registry import Extractor, default_extractor
 
@@ -31,6 +34,8 @@ __all__ = [
     "IngestChunk",
     "IngestError",
     "Ingested",
+    "Match",
+    "Matches",
     "MediaIngestion",
     "MediaRef",
     "ResolveRequiredError",
@@ -40,10 +45,12 @@ __all__ = [
     "TerminalError",
     "TransientError",
     "build_definitions",
+    "capture_partitions",
     "default_extractor",
     "load_settings",
     "normalize_doc_upsert",
     "normalize_message_created",
+    "search",
 ]
 
 _HOMES = {
@@ -61,6 +68,9 @@ _HOMES = {
     "domain.text": ["Block", "Extraction"],
     "normalizers": ["normalize_doc_upsert", "normalize_message_created"],
     "orchestration.build": ["build_definitions"],
+    "orchestration.resources": ["capture_partitions"],
+    "querying": ["search"],
+    "retrieval.matches": ["Match", "Matches"],
     "settings": ["load_settings"],
     "text.extraction.registry": ["Extractor", "default_extractor"],
 }

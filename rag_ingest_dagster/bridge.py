@@ -16,15 +16,15 @@ from rag_ingest_dagster.domain.media import DEFAULT_DISK, Ingested, MediaRef, Sk
 from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.orchestration.instance import open_instance
 from rag_ingest_dagster.orchestration.runner import Runner
-from rag_ingest_dagster.pipeline.batch import leased
-from rag_ingest_dagster.pipeline.capture import Captured, originate
-from rag_ingest_dagster.pipeline.generations import live_generation
-from rag_ingest_dagster.pipeline.hints import finding
-from rag_ingest_dagster.pipeline.listing import describe_documents
+from rag_ingest_dagster.pipeline.capture.hints import finding
+from rag_ingest_dagster.pipeline.capture.segments import Captured, originate
+from rag_ingest_dagster.pipeline.capture.streams import publish_outcomes
+from rag_ingest_dagster.pipeline.capture.uploads import delete_document
 from rag_ingest_dagster.pipeline.parts import Parts, Resolver
+from rag_ingest_dagster.pipeline.reports.listing import describe_documents
 from rag_ingest_dagster.pipeline.services import Services
-from rag_ingest_dagster.pipeline.streams import publish_outcomes
-from rag_ingest_dagster.pipeline.uploads import delete_document
+from rag_ingest_dagster.pipeline.storage import live_generation
+from rag_ingest_dagster.pipeline.work.leases import leased
 from rag_ingest_dagster.settings import Settings, load_settings
 from rag_ingest_dagster.sources.envelope import Envelope
 from rag_ingest_dagster.sources.event_types import upload_of
@@ -59,6 +59,7 @@ class MediaIngestion:
         store: "VectorStore | None" = None,
         resolve: Resolver | None = None,
         settings: Settings | None = None,
+        entities: Callable[[str], Sequence[str]] | None = None,
     ) -> None:
         parts = Parts(
             content_types=content_types,
@@ -68,6 +69,7 @@ class MediaIngestion:
             embedder=embedder,
             store=store,
             resolve=resolve,
+            entities=entities,
         )
         self._services = Services(settings or load_settings(), parts)
         self._in_flight: set[asyncio.Future[Any]] = set()
@@ -98,8 +100,8 @@ class MediaIngestion:
             log("upload_ignored", logging.WARNING, reason=str(error))
             return None
         ref = resolve(upload.payload)
-        ref = await ref if inspect.isawaitable(ref) else ref
-        return None if ref is None else await self._ingesting(upload_resolved(upload, ref))
+        named = upload_resolved(upload, await ref if inspect.isawaitable(ref) else ref)
+        return await self._ingesting(named) if named else None
 
     async def subscribe(self) -> None:
         """Handles each `upload.complete` that is published from now until `unsubscribe()`."""
@@ -198,12 +200,17 @@ class MediaIngestion:
         ):
             # Found here, the object is nothing new to the scan, whose run would read it without this caller's parts.
             events += [found for found in [finding(services, DEFAULT_DISK, key)] if found.type == SEEN]
+
+        def views() -> list[dict[str, Any]]:
+            records = services.ledger.documents.get([named.key.id] if named.key else [])
+            return describe_documents(services, list(records.values()))
+
+        answered = any(view["chunks"] for view in views())
         self._run(lambda lease: originate(services, events, lease))
-        records = services.ledger.documents.get([named.key.id] if named.key else []).values()
-        for view in describe_documents(self._services, list(records)):
+        for view in views():
             if view["status"] == Status.FAILED:
                 raise TerminalError(view["reason"])
-            return Skipped(view["reason"]) if view["status"] == Status.SKIPPED else Ingested(view["chunks"])
+            return Skipped(view["reason"], answered) if view["status"] == Status.SKIPPED else Ingested(view["chunks"])
         return Ingested(0)
 
     def _remove(self, media_id: str, tenant_ref: str | None) -> None:

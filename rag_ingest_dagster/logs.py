@@ -12,7 +12,10 @@ _LOGGER = logging.getLogger("rag_ingest")
 
 
 def log(event: str, level: int = logging.INFO, *, error: BaseException | None = None, **fields: Any) -> None:
-    _LOGGER.log(level, event, exc_info=error, extra={"fields": fields})
+    if _LOGGER.isEnabledFor(level):
+        # Not `_LOGGER.log`, which walks the stack for a caller that no line shows.
+        caught = (type(error), error, error.__traceback__) if error else None
+        _LOGGER.handle(_LOGGER.makeRecord(_LOGGER.name, level, "", 0, event, (), caught, extra={"fields": fields}))
 
 
 class _JsonLines(logging.Formatter):

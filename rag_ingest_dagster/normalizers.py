@@ -14,12 +14,13 @@ from rag_ingest_dagster.domain.generations import text_tokens
 from rag_ingest_dagster.domain.ids import Kind
 from rag_ingest_dagster.embedding.custom import as_embedder
 from rag_ingest_dagster.embedding.loading import load_embedder
-from rag_ingest_dagster.pipeline.describe import describe_text
 from rag_ingest_dagster.pipeline.parts import load_plugin
+from rag_ingest_dagster.pipeline.steps.normalize.cut import cut_text
+from rag_ingest_dagster.pipeline.steps.normalize.describe import describe_text
 from rag_ingest_dagster.settings import load_settings
 from rag_ingest_dagster.sources.fields import Limits
 from rag_ingest_dagster.sources.parsing import parse_event
-from rag_ingest_dagster.text.chunking import chunk_blocks
+from rag_ingest_dagster.text.embedded import without_base64
 from rag_ingest_dagster.text.markdown import parse_markdown
 
 EventLike = Mapping[str, Any] | str | bytes
@@ -41,13 +42,15 @@ def _normalize(given: EventLike, kind: Kind, subject: str) -> list[IngestChunk]:
         given = json.dumps(dict(given), default=str)
     body = given.encode(errors="surrogatepass") if isinstance(given, str) else given
     event = parse_event(RawEvent(body, "call", 0, now(), subject), Limits.of(settings))
-    if event.reason or not event.content or event.versions[0].key.kind != kind:
-        raise TerminalError(event.reason or f"a {event.event_type} event has no {kind} text")
-    version, blocks = event.versions[0], parse_markdown(event.content.text).blocks
+    if not event.content or event.versions[0].key.kind != kind:
+        refusal = None if event.versions else event.reason
+        raise TerminalError(refusal or f"a {event.event_type} event has no {kind} text")
+    version, blocks = event.versions[0], parse_markdown(without_base64(event.content.text)).blocks
     labels = resolve(History([version]), lambda *_: True, None).labels
     if not blocks or not labels.indexed:
         return []
-    own = load_plugin(settings.plugin).embedder
-    embedder = load_embedder(settings) if own is None else as_embedder(own)
-    passages = chunk_blocks(blocks, embedder.tokenizer, text_tokens(embedder.info, settings.chunk_tokens))
+    parts = load_plugin(settings.plugin)
+    embedder = load_embedder(settings) if parts.embedder is None else as_embedder(parts.embedder)
+    size = parts.chunk if isinstance(parts.chunk, int) else settings.chunk_tokens
+    passages = cut_text(blocks, parts, embedder.tokenizer, text_tokens(embedder.info, size))
     return describe_text(version, labels, event.content, settings).chunks(passages)

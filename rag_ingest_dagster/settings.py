@@ -68,6 +68,7 @@ class Settings(BaseSettings):
     nats_streams: Names = []
     nats_subjects: Names = []
     nats_durable: str = Field("rag-ingest-worker", pattern=r"^[\w-]+$")
+    nats_domain: str | None = Field(None, pattern=r"^[^\s.*>]+$")
     nats_start: str = "beginning"
     nats_user: str | None = None
     nats_password: SecretStr | None = None
@@ -87,6 +88,8 @@ class Settings(BaseSettings):
     s3_access_key: SecretStr | None = None
     s3_secret_key: SecretStr | None = None
 
+    unknown_channels: Literal["open", "private"] | None = None
+
     ledger_url: SecretStr | None = None
 
     milvus_uri: SecretStr | None = None
@@ -104,12 +107,20 @@ class Settings(BaseSettings):
     embed_threads: PositiveInt | None = None
     embed_url: SecretStr | None = None
     embed_api_key: SecretStr | None = None
+    embed_key_header: str | None = Field(None, pattern=r"^[A-Za-z0-9_-]+$")
+    embed_batch_size: PositiveInt | None = None
     embed_tokenizer: str | None = None
     embed_concurrency: PositiveInt = 4
     chunk_tokens: int = Field(256, ge=16, le=8192)
 
+    rerank_model: str = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"
+    rerank_url: SecretStr | None = None
+    rerank_api_key: SecretStr | None = None
+    rerank_non_public: bool = False
+
     content_types: Names = []
     ocr_languages: Names = ["eng", "ukr", "spa"]
+    ocr_pictures: bool = False
     profile_collections: Names = ["books"]
     profile_url: SecretStr | None = None
     profile_model: str | None = None
@@ -120,6 +131,7 @@ class Settings(BaseSettings):
 
     search_dense_weight: float = Field(0.6, ge=0, le=1)
     search_chunks_per_document: PositiveInt = 3
+    rerank_candidates: int = Field(30, ge=1, le=1000)
 
     max_event_bytes: PositiveInt = 8 * MIB
     max_event_depth: int = Field(64, ge=4, le=500)
@@ -127,6 +139,7 @@ class Settings(BaseSettings):
     max_tags: int = Field(256, ge=1, le=1024)
     max_file_bytes: PositiveInt = 100 * MIB
     max_unpacked_bytes: PositiveInt = 1024 * MIB
+    max_archive_files: PositiveInt = 5000
     max_pages: PositiveInt = 5000
     max_extract_memory_bytes: PositiveInt = 2048 * MIB
     max_extract_stall_seconds: PositiveFloat = 600
@@ -136,19 +149,25 @@ class Settings(BaseSettings):
     partition_events: PositiveInt = 20_000
     partition_files: PositiveInt = 1000
     lease_seconds: PositiveFloat = 30
+    live: bool = True
 
     reindex_cron: str = "0 3 * * 0"
     audit_cron: str = "0 2 * * *"
     housekeeping_cron: str = "0 1 * * *"
     schedule_timezone: str = "UTC"
     gate_max_drop: float = Field(0.02, ge=0, le=1)
+    history_days: float = Field(14, ge=0)
     cache_days: float = Field(30, ge=0)
     alert_webhook: SecretStr | None = None
     alert_backlog_seconds: PositiveFloat = 900
     alert_consumer_lag: PositiveInt = 10_000
+    alert_disk_bytes: PositiveInt = 1024 * MIB
+    proof_seconds: float = Field(60, ge=1)
+    proof_chunks: int = Field(200, ge=20, le=2000)
 
     api_host: str = "127.0.0.1"
     api_port: Port | None = None
+    mcp_origins: Names = []
     dagster_port: Port | None = None
     dagster_url: str | None = None
     dagster_home: Path | None = None
@@ -167,7 +186,7 @@ class Settings(BaseSettings):
     def _any_case(cls, value: str) -> str:
         return value.strip().lower()
 
-    @field_validator("nats_url", "ledger_url", "milvus_uri", "neo4j_uri", "embed_url", "profile_url")
+    @field_validator("nats_url", "ledger_url", "milvus_uri", "neo4j_uri", "embed_url", "rerank_url", "profile_url")
     @classmethod
     def _plain_password(cls, url: SecretStr | None, info: ValidationInfo) -> SecretStr | None:
         """Clients would take a part of such a password for the host, look it up, and show it in their errors."""

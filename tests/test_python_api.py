@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 import threading
+from types import SimpleNamespace
 
 import nats
 import pytest
@@ -188,3 +189,24 @@ def test_an_envelopes_labels_hold_and_the_scan_does_not_undo_the_callers_parts(h
     assert [(name, each["status"], each["visibility"]) for name, each in home.documents().items()] == [
         ("f", "Skipped", "team")
     ]
+
+
+@pytest.mark.parametrize(("chunk", "texts"), [(lambda text: text.split(";"), 2), (16, 3), (None, 1)])
+def test_the_normalizers_cut_as_a_plugin_says(monkeypatch, chunk, texts):
+    plugin = SimpleNamespace(parts=lambda: {"embedder": FakeEmbedder(), "chunk": chunk})
+    monkeypatch.setitem(sys.modules, "cutting_plugin", plugin)
+    monkeypatch.setenv("RAG_PLUGIN", "cutting_plugin:parts")
+    sentence = "Twelve words stand in this sentence about apples and about pears."
+    assert len(asyncio.run(normalize_doc_upsert(doc("d", f"{sentence}\n\n{sentence};\n\n{sentence}")))) == texts
+
+
+def test_a_skip_says_whether_it_removed_the_indexed_version(home):
+    async def ingest(*sizes):
+        ingestion = bridge_for(home, max_bytes=100)
+        results = [await ingestion.ingest_media(ref("a", size=size)) for size in sizes]
+        await ingestion.close()
+        return results
+
+    home.put("uploads/a", "words")
+    _, first, second = asyncio.run(ingest(5, 500, 501))
+    assert (first, first.removed, second.removed, home.texts()) == (Skipped("too-large"), True, False, {})

@@ -5,8 +5,12 @@ from typing import Annotated, Any
 
 import typer
 
-from rag_ingest_dagster.cli import doctor, feeding, inspecting, maintaining, running, searching, serving
+from rag_ingest_dagster.cli import doctor, erasing, feeding, inspecting, maintaining, running, searching, serving
+from rag_ingest_dagster.cli.dead_letters import dead_letters
+from rag_ingest_dagster.cli.importing import commands as import_commands
+from rag_ingest_dagster.cli.mapping import app as mapping_commands
 from rag_ingest_dagster.cli.output import guarded, say
+from rag_ingest_dagster.cli.rereading import read_skipped
 
 app = typer.Typer(
     name="rag-ingest",
@@ -17,16 +21,19 @@ app = typer.Typer(
 )
 
 _PANELS: dict[str, list[Callable[..., Any]]] = {
-    "Run": [running.dev, running.stop, serving.serve, serving.token, doctor.doctor],
-    "Feed": [feeding.publish, feeding.ingest, feeding.scan],
-    "Look": [inspecting.status, inspecting.documents, inspecting.explain, inspecting.dead_letters],
+    "Run": [running.dev, running.stop, serving.serve, serving.mcp, serving.token, doctor.doctor],
+    "Feed": [feeding.publish, feeding.ingest, feeding.sync, feeding.scan],
+    "Look": [inspecting.status, inspecting.documents, inspecting.explain, dead_letters, serving.access_log],
     "Search": [searching.search, searching.export, searching.eval_],
     "Maintain": [
         maintaining.audit,
+        read_skipped,
         maintaining.reindex,
         maintaining.promote,
         maintaining.rollback,
-        maintaining.erase,
+        maintaining.discard,
+        erasing.erase,
+        erasing.retention,
         maintaining.rebuild,
         maintaining.housekeeping,
     ],
@@ -34,6 +41,8 @@ _PANELS: dict[str, list[Callable[..., Any]]] = {
 for _panel, _commands in _PANELS.items():
     for _command in _commands:
         app.command(_command.__name__.strip("_").replace("_", "-"), rich_help_panel=_panel)(guarded(_command))
+app.add_typer(import_commands, name="import", rich_help_panel="Feed")
+app.add_typer(mapping_commands, name="mapping", rich_help_panel="Feed")
 
 
 def _show_version(asked: bool) -> None:

@@ -9,22 +9,24 @@ from pathlib import Path
 
 from rag_ingest_dagster.cli.output import print_json, say, warn
 from rag_ingest_dagster.cli.searching import print_matches
-from rag_ingest_dagster.cli.supervisor import Supervisor, stop_children
-from rag_ingest_dagster.domain.errors import IngestError, SetupError
+from rag_ingest_dagster.domain.errors import IngestError, SetupError, TransientError
 from rag_ingest_dagster.domain.search import SearchFilter
 from rag_ingest_dagster.local.processes import record_process
-from rag_ingest_dagster.local.servers import ensure_milvus, stop_servers
-from rag_ingest_dagster.orchestration.instance import dagster_home, open_instance
-from rag_ingest_dagster.pipeline.generations import live_generation
-from rag_ingest_dagster.pipeline.health import forget_ticks, last_ticks
-from rag_ingest_dagster.pipeline.listing import has_pending
+from rag_ingest_dagster.local.servers import stop_servers
+from rag_ingest_dagster.local.supervisor import Supervisor, stop_children
+from rag_ingest_dagster.locks import file_lock
+from rag_ingest_dagster.orchestration.instance import dagster_home, open_instance, stopped_sensors
+from rag_ingest_dagster.orchestration.names import CAPTURING_SENSORS
+from rag_ingest_dagster.pipeline.capture.streams import uncaptured
+from rag_ingest_dagster.pipeline.reports.listing import has_pending
+from rag_ingest_dagster.pipeline.reports.status import status
 from rag_ingest_dagster.pipeline.searching import search
 from rag_ingest_dagster.pipeline.services import Services
-from rag_ingest_dagster.pipeline.status import status
-from rag_ingest_dagster.pipeline.streams import uncaptured
+from rag_ingest_dagster.pipeline.storage import live_generation, prepare_storage
+from rag_ingest_dagster.pipeline.work.live_lease import serving_runs
+from rag_ingest_dagster.pipeline.work.ticks import forget_ticks, last_ticks
 from rag_ingest_dagster.sources.event_files import read_event_file
 from rag_ingest_dagster.sources.nats_publisher import publish
-from rag_ingest_dagster.stores.ledger.locks import file_lock
 
 _SAMPLE = Path(__file__).parent.parent / "sample"
 _SAMPLE_TEAM = "orchard"
@@ -32,6 +34,7 @@ _SAMPLE_FILE = "cider-press.md"
 _SAMPLE_QUESTION = "How cold should the apples be kept?"
 _EXTERNAL = ("nats_url", "bucket_url", "lake_url", "ledger_url", "milvus_uri", "neo4j_uri")
 _PATIENCE_SECONDS = 300
+_LIVE_PATIENCE_SECONDS = 20
 
 
 def develop(services: Services, *, sample: bool, as_json: bool) -> None:
@@ -39,7 +42,7 @@ def develop(services: Services, *, sample: bool, as_json: bool) -> None:
     external = [f"RAG_{name.upper()}" for name in _EXTERNAL if getattr(settings, name)]
     if sample and (external or "default" in settings.disks):
         raise SetupError(f"--sample writes to no external service; unset {', '.join(external or ['RAG_DISKS'])}")
-    with file_lock(settings.home / "dev.lock", wait=False) as lock:
+    with file_lock(settings.home / "dev.lock", seconds=0) as lock:
         if not lock:
             raise SetupError("`dev` is already running in this home; `rag-ingest status` gives its addresses")
         # Set by hand, since a shell starts its background jobs with SIGINT ignored.
@@ -78,10 +81,10 @@ def _settle_lost_runs(services: Services) -> None:
     """With the code server gone, its runs are known to be dead, and nobody need wait for their leases to lapse."""
     from rag_ingest_dagster.orchestration.dispatch import cancel_launched_runs
 
-    forget_ticks(services)
+    forget_ticks(services.ledger.facts)
     if not services.settings.dagster_home:
         with open_instance(services.settings) as instance:
-            cancel_launched_runs(instance, services)
+            cancel_launched_runs(instance, services.ledger)
 
 
 def _wait(supervisor: Supervisor, what: str, done: Callable[[], bool]) -> None:
@@ -103,16 +106,35 @@ def _start(services: Services, supervisor: Supervisor) -> None:
     supervisor.start("code")
     if first_time:
         warn(f"Preparing {services.wanted_model}; on a machine's first use of it, that takes a minute or two.")
-    live_generation(services)
+    live = live_generation(services)
     _wait(supervisor, "Dagster's code server", lambda: supervisor.listens("code"))
     supervisor.start("daemon", "dagster", "api")
-    if not services.settings.milvus_uri and services.parts.store is None:
-        ensure_milvus(services.settings)
+    with suppress(TransientError):
+        # Starts the embedded Milvus, and gives readers the alias before the first event.
+        prepare_storage(services, live)
     with suppress(IngestError):
         # Starts the embedded NATS and creates its streams. Whatever is wrong, the sensor reports.
         uncaptured(services)
     _wait(supervisor, "the UI and the API", lambda: supervisor.listens("dagster") and supervisor.listens("api"))
-    _wait(supervisor, "the sensors", lambda: len(last_ticks(services)) == 2)
+    _wait_for_sensors(services, supervisor)
+
+
+def _wait_for_sensors(services: Services, supervisor: Supervisor) -> None:
+    ledger, settings = services.ledger, services.settings
+    with open_instance(settings) as instance:
+        stopped = stopped_sensors(instance, services.ledger)
+    for sensor in sorted(stopped):
+        warn(f"Note: {sensor} is off; switch it on under Automation in the Dagster UI.")
+    running = len(CAPTURING_SENSORS) - len(stopped)
+    _wait(supervisor, "the sensors", lambda: len(last_ticks(ledger.facts)) >= running)
+    if running and settings.live:
+        # The sensors work without it, so one that does not start is no reason to give up.
+        deadline = time.monotonic() + _LIVE_PATIENCE_SECONDS
+        _wait(
+            supervisor,
+            "the live run",
+            lambda: bool(serving_runs(ledger, settings.lease_seconds)) or time.monotonic() > deadline,
+        )
 
 
 def _introduce(services: Services, supervisor: Supervisor, as_json: bool) -> None:

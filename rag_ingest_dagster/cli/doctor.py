@@ -1,16 +1,29 @@
 """`rag-ingest doctor`."""
 
+from typing import Annotated
+
+import typer
+
 from rag_ingest_dagster.cli.output import AsJson, exit_unless, print_json, print_table
 from rag_ingest_dagster.cli.session import opened
 
 
-def doctor(as_json: AsJson = False) -> None:
+def doctor(
+    as_json: AsJson = False,
+    round_trip: Annotated[
+        bool,
+        typer.Option("--round-trip", help="Also write, search, swap and delete in a scratch space on each service."),
+    ] = False,
+) -> None:
     """Try each part, the model and the system programs, and say how to mend what is wrong."""
     from rag_ingest_dagster.orchestration.instance import open_instance
-    from rag_ingest_dagster.pipeline.diagnosis import diagnose
+    from rag_ingest_dagster.pipeline.maintenance.round_trip import trips
+    from rag_ingest_dagster.pipeline.reports.diagnosis import diagnose
 
     with opened() as services:
-        findings = diagnose(services, lambda: open_instance(services.settings).dispose())
+        findings = diagnose(
+            services, lambda: open_instance(services.settings).dispose(), trips() if round_trip else None
+        )
     passed = all(finding.state != "failed" for finding in findings)
     if as_json:
         print_json({"passed": passed, "checks": [finding._asdict() for finding in findings]})

@@ -3,20 +3,22 @@
 import threading
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rag_ingest_dagster.cli.output import AsJson, counted, exit_unless, print_json, print_table, say, warn
-from rag_ingest_dagster.cli.session import AnyTeam, opened, running
+from rag_ingest_dagster.cli.output import AsJson, counted, exit_unless, print_json, say, warn
+from rag_ingest_dagster.cli.results import LISTED_PROBLEMS, conclude, files_result, print_problems, some
+from rag_ingest_dagster.cli.session import AnyTeam, Team, opened, running
 from rag_ingest_dagster.domain.errors import IngestError, SetupError
 
 if TYPE_CHECKING:
     from rag_ingest_dagster.orchestration.runner import Runner
-    from rag_ingest_dagster.pipeline.capture import Captured
+    from rag_ingest_dagster.pipeline.capture.segments import Captured
     from rag_ingest_dagster.pipeline.services import Services
 
-_LISTED_PROBLEMS = 50
+Visibility = Annotated[str | None, typer.Option(help="For the files. By default the bucket's.")]
+ConfirmDeletes = Annotated[bool, typer.Option("--confirm-deletes", help="Even if most files are gone.")]
 
 
 def publish(
@@ -30,7 +32,7 @@ def publish(
         raise SetupError(f"{file} does not exist")
     with opened() as services:
         published = nats_publisher.publish(services.nats, read_event_file(file))
-    for line, reason in published.refused[:_LISTED_PROBLEMS]:
+    for line, reason in published.refused[:LISTED_PROBLEMS]:
         warn(f"line {line} was not published: {reason}")
     if as_json:
         print_json({"published": published.count, "refused": len(published.refused)})
@@ -43,48 +45,97 @@ def ingest(
     paths: Annotated[list[Path] | None, typer.Argument(help="Files or folders to copy into the bucket.")] = None,
     events: Annotated[Path | None, typer.Option(help="Events, one JSON object a line.")] = None,
     team: AnyTeam = None,
-    visibility: Annotated[str | None, typer.Option(help="For the files. By default the bucket's.")] = None,
+    visibility: Visibility = None,
+    prefix: Annotated[str | None, typer.Option(help="A folder name to put before each file's source id.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Capture events or files, run the assets, and wait until they are searchable."""
-    from rag_ingest_dagster.pipeline.batch import leased
-    from rag_ingest_dagster.pipeline.capture import Captured, capture
-    from rag_ingest_dagster.pipeline.uploads import copy_files, files_under
-    from rag_ingest_dagster.sources.event_files import read_event_file
+    from rag_ingest_dagster.pipeline.capture.files import capture_file
+    from rag_ingest_dagster.pipeline.capture.uploads import Copied, copy_files, files_under
+    from rag_ingest_dagster.pipeline.work.leases import leased
 
     if not paths and not events:
         raise SetupError("give files or folders with --team, or --events FILE.jsonl")
-    if bool(paths) != bool(team) or (visibility and not paths):
-        raise SetupError("files need --team; --team and --visibility do not apply to events, which name their own")
-    files = files_under(paths or [])
+    if paths and not team:
+        raise SetupError("files need --team; give a file of events as --events FILE.jsonl")
+    if not paths and (team or visibility or prefix):
+        raise SetupError("--team, --visibility and --prefix do not apply to events, which name their own")
+    files = files_under(paths or [], prefix)
     with opened() as services, running(services) as runner, leased(services, "ingest") as lease:
-        captured, uncopied = copy_files(services, files, team, visibility, lease.id) if team else (Captured(), {})
+        copied = copy_files(services, files, team, visibility, lease.id) if team else Copied()
         if events:
-            capture(services, read_event_file(events), lease.id, captured)
-        stopped = finish(runner, lease.id, captured)
+            capture_file(services, events, lease.id, copied.captured)
+        stopped = finish(runner, lease.id, copied.captured)
         lease.failures.update({"ingest": stopped} if stopped else {})
-        problems = [{"source_id": str(file), "status": "Failed", "reason": reason} for file, reason in uncopied.items()]
-        result = _result(runner, captured, problems)
-    print_json(result | ({"error": str(stopped)} if stopped else {})) if as_json else _print_result(result)
-    if stopped:
-        warn(f"rag-ingest: {stopped}. What was captured is kept; the next `ingest` or `dev` indexes it.")
-    exit_unless(not (stopped or captured.dead_letters or result["dead_letters"] or result["failed"]))
+        result = files_result(runner, copied)
+    if copied.replaced:
+        warn(
+            f"Replaced {counted(len(copied.replaced), 'document')} of the same name: {some(copied.replaced)}. "
+            "To keep two folders apart, give each its own --prefix."
+        )
+    conclude(result, stopped, as_json=as_json)
 
 
-def finish(runner: "Runner", lease: str, captured: "Captured") -> IngestError | None:
+def sync(
+    folder: Annotated[Path, typer.Argument(help="The folder, such as a repository's docs.")],
+    team: Team,
+    prefix: Annotated[str | None, typer.Option(help="Begins each source id. By default the folder's name.")] = None,
+    visibility: Visibility = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what would change.")] = False,
+    confirm_deletes: ConfirmDeletes = False,
+    as_json: AsJson = False,
+) -> None:
+    """Make the documents under a prefix equal to a folder, deletes included. It honours .gitignore."""
+    from rag_ingest_dagster.pipeline.capture import syncing
+    from rag_ingest_dagster.pipeline.work.leases import leased
+
+    with opened() as services:
+        plan = syncing.plan_sync(services, folder, team, prefix)
+        if plan.links:
+            warn(f"Passed over {counted(len(plan.links), 'link')} to what is not synced: {some(plan.links)}.")
+        refusal = None if confirm_deletes else plan.refusal
+        if refusal and not dry_run:
+            raise IngestError(refusal)
+        with running(services) as runner, leased(services, "sync") as lease:
+            copied = syncing.carry_out(services, plan, visibility, None if dry_run else lease.id)
+            stopped = None if dry_run else finish(runner, lease.id, copied.captured)
+            lease.failures.update({"sync": stopped} if stopped else {})
+            result = files_result(runner, copied)
+    changes = {"add": copied.added, "replace": copied.replaced, "remove": sorted(plan.surplus)}
+    result |= {"added": len(copied.added), "removed": len(plan.surplus)}
+    if dry_run:
+        result |= {f"would_{verb}": names for verb, names in changes.items()} | {"notice": refusal}
+        if refusal:
+            warn(f"Without --dry-run this would be refused: {refusal}.")
+    if not as_json:
+        for verb, names in changes.items():
+            for name in names if dry_run else ():
+                say(f"Would {verb} {name}")
+        added, replaced, removed = map(len, changes.values())
+        counts = f"{added:,} new, {replaced:,} changed, {removed:,} gone, {result['duplicates']:,} unchanged"
+        say(f"{plan.prefix}: {counts}.{' Nothing was changed.' if dry_run else ''}")
+    if dry_run and not as_json:
+        print_problems(result)
+        exit_unless(not result["failed"])
+    else:
+        conclude(result, stopped, as_json=as_json)
+
+
+def finish(runner: "Runner", lease: str, captured: "Captured", *, quietly: bool = False) -> IngestError | None:
     """With no sensor to do it, older work that is still waiting is done as well."""
-    from rag_ingest_dagster.pipeline.batch import live_targets
-    from rag_ingest_dagster.pipeline.generations import live_generation, reindex_notice
-    from rag_ingest_dagster.pipeline.health import sensors_running
+    from rag_ingest_dagster.pipeline.generations.build import reindex_notice
+    from rag_ingest_dagster.pipeline.storage import live_generation
+    from rag_ingest_dagster.pipeline.work.batch import live_targets
+    from rag_ingest_dagster.pipeline.work.ticks import sensors_running
 
     services = runner.services
-    if services.ledger.work.partitions(live_targets(services)):
+    if services.ledger.work.partitions(live_targets(services.ledger)):
         _start_milvus_early(services)
         live_generation(services)
-    if notice := reindex_notice(services):
+    if not quietly and (notice := reindex_notice(services)):
         warn(f"Note: {notice}.")
     try:
-        runner.finish(lease, captured.subjects, everything=not sensors_running(services))
+        runner.finish(lease, captured.subjects, everything=not sensors_running(services.ledger.facts))
     except IngestError as error:
         return error
     return None
@@ -102,64 +153,12 @@ def _start_milvus_early(services: "Services") -> None:
         threading.Thread(target=start, daemon=True).start()
 
 
-def _result(runner: "Runner", captured: "Captured", problems: list[dict[str, Any]]) -> dict[str, Any]:
-    from rag_ingest_dagster.pipeline.listing import problems_among
-
-    journal = runner.services.ledger.journal
-    problems += problems_among(runner.services, captured.subjects | journal.documents_of(captured.hints))
-    hints = journal.dead_among(captured.hints)
-    letters: list[tuple[int | None, int, str | None]]
-    letters = [(event.raw.position, event.raw.receipt, event.reason) for event in captured.dead_letters]
-    letters += [(None, row.receipt, row.reason) for row in hints]
-    return {
-        "events": captured.counts.total(),
-        "duplicates": captured.counts["duplicate"],
-        "dead_letters": captured.counts["dead-letter"] + len(hints),
-        "chunks_written": runner.counts["milvus_index.chunks_written"],
-        "chunks_embedded": runner.counts["chunk_embeddings.chunks_embedded"],
-        "tokens_embedded": runner.counts["chunk_embeddings.tokens_embedded"],
-        "files_extracted": runner.counts["normalized_chunks.files_extracted"],
-        "ignored": captured.counts["ignored"],
-        "erased": captured.counts["erased"],
-        "skipped": sum(problem["status"] == "Skipped" for problem in problems),
-        "failed": sum(problem["status"] == "Failed" for problem in problems),
-        "problems": [
-            *(
-                {"source_id": None, "line": line, "id": str(receipt), "status": "Dead letter", "reason": reason}
-                for line, receipt, reason in letters
-            ),
-            *sorted(problems, key=lambda problem: (problem["status"], problem["source_id"]))[:1000],
-        ],
-    }
-
-
-def _print_result(result: dict[str, Any]) -> None:
-    notes = [counted(result["duplicates"], "duplicate"), counted(result["dead_letters"], "dead letter")]
-    notes += [f"{result[name]:,} {name}" for name in ("ignored", "erased", "skipped", "failed") if result[name]]
-    say(f"{counted(result['events'], 'event')}: {', '.join(notes)}.")
-    say(
-        f"Wrote {counted(result['chunks_written'], 'chunk')}; embedded {result['chunks_embedded']:,} "
-        f"({counted(result['tokens_embedded'], 'token')})."
-    )
-    if problems := result["problems"][:_LISTED_PROBLEMS]:
-        names = [each["source_id"] or (f"line {each['line']}" if each["line"] else each["id"]) for each in problems]
-        print_table(
-            None,
-            [
-                (name, each["status"], each["reason"], each.get("note"))
-                for name, each in zip(names, problems, strict=True)
-            ],
-        )
-    if len(problems) < result["dead_letters"] + result["skipped"] + result["failed"]:
-        say("`rag-ingest dead-letters` and `rag-ingest documents` list the rest.")
-
-
 def scan(
-    confirm_deletes: Annotated[bool, typer.Option("--confirm-deletes", help="Even if most files are gone.")] = False,
+    confirm_deletes: ConfirmDeletes = False,
     as_json: AsJson = False,
 ) -> None:
     """Scan the whole bucket now, and index what has changed."""
-    from rag_ingest_dagster.pipeline.scan import scan_bucket
+    from rag_ingest_dagster.pipeline.capture.scan import scan_bucket
 
     with opened() as services, running(services) as runner, runner.working("scan") as lease:
         found = scan_bucket(services, float("inf"), confirmed=confirm_deletes, lease=lease)

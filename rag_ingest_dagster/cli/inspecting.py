@@ -1,21 +1,37 @@
 """Commands that show where things stand."""
 
-import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated, Any
 
 import typer
 
-from rag_ingest_dagster.cli.output import AsJson, counted, exit_unless, print_json, print_table, say, warn
-from rag_ingest_dagster.cli.session import AnyTeam, Team, opened, running
+from rag_ingest_dagster.cli.output import AsJson, counted, exit_unless, print_json, print_table, say
+from rag_ingest_dagster.cli.session import AnyTeam, Team, opened
 from rag_ingest_dagster.domain.documents import Status
-from rag_ingest_dagster.domain.errors import SetupError
+from rag_ingest_dagster.domain.errors import TransientError
+from rag_ingest_dagster.domain.health import State
+
+
+@contextmanager
+def _blaming_a_full_disk() -> Iterator[None]:
+    """SQLite cannot even open the ledger then, and its own message does not say why."""
+    from rag_ingest_dagster.pipeline.reports.disk import disk_finding
+    from rag_ingest_dagster.settings import load_settings
+
+    try:
+        yield
+    except (TransientError, OSError):
+        if (disk := disk_finding(load_settings())).state == State.FAILED:
+            raise TransientError(disk.sentence) from None
+        raise
 
 
 def status(as_json: AsJson = False) -> None:
     """Show health and backlog."""
-    from rag_ingest_dagster.pipeline import status as reports
+    from rag_ingest_dagster.pipeline.reports import status as reports
 
-    with opened() as services:
+    with _blaming_a_full_disk(), opened() as services:
         report = reports.status(services)
         settings = services.settings
     if as_json:
@@ -33,12 +49,27 @@ def status(as_json: AsJson = False) -> None:
     print_table(None, rows)
     if report["generations"]:
         say()
-        columns = ["name", "state", "model", "chunk_tokens", "chunks", "behind"]
+        columns = ["name", "condition", "model", "chunk_tokens", "chunks", "behind"]
         headings = ["Generation", "State", "Model", "Chunk size", "Chunks", "Behind"]
         print_table(headings, [[each[name] for name in columns] for each in report["generations"]])
-    for notice in report["notices"]:
-        say(f"Note: {notice}.")
+    say()
+    _print_health(report)
     return None
+
+
+def _print_health(report: dict[str, Any]) -> None:
+    """Checks that are well take one line together. A remedy is given once, in the notes."""
+    names = {state: [each["name"] for each in report["health"] if each["state"] == state] for state in State}
+    rows = [(state.value, ", ".join(names[state])) for state in State if names[state]]
+    for store in ("milvus", "graph"):
+        if (proof := report["proof"][store])["sampled_at"]:
+            reach = "{verified:,} of {documents:,} documents, at {sampled_at:.19}Z".format(**proof)
+            rows.append((f"{store} {'compared' if proof['faults'] else 'verified'}", reach))
+    print_table(None, rows)
+    troubles = [each for each in report["health"] if each["state"] in (State.WARNING, State.FAILED)]
+    sentences = ["; ".join(filter(None, [each["summary"], each["remedy"]])) for each in troubles]
+    for notice in dict.fromkeys([*sentences, *report["notices"]]):
+        say(f"Note: {notice}.")
 
 
 def documents(
@@ -47,7 +78,7 @@ def documents(
     as_json: AsJson = False,
 ) -> None:
     """List a team's documents with their status, newest first."""
-    from rag_ingest_dagster.pipeline.listing import list_documents
+    from rag_ingest_dagster.pipeline.reports.listing import list_documents
 
     with opened() as services:
         views = list_documents(services, team, status=only)
@@ -74,7 +105,7 @@ def explain(
     as_json: AsJson = False,
 ) -> None:
     """Say why something is or is not searchable."""
-    from rag_ingest_dagster.pipeline import explain as reports
+    from rag_ingest_dagster.pipeline.reports import explain as reports
 
     with opened() as services:
         report = reports.explain(services, name, team)
@@ -120,39 +151,3 @@ def _print_events(events: list[dict[str, Any]]) -> None:
         ["Receipt", "Event id", "Type", "Time", "Outcome", "Reason"],
         [[each[name] for name in columns] for each in events],
     )
-
-
-def dead_letters(
-    retry: Annotated[bool, typer.Option("--retry", help="Try them again first, with today's code and limits.")] = False,
-    show: Annotated[int | None, typer.Option(metavar="ID", help="Write this event's bytes, as they arrived.")] = None,
-    as_json: AsJson = False,
-) -> None:
-    """List events that could not be understood, and Failed documents."""
-    from rag_ingest_dagster.pipeline.listing import list_dead_letters, retry_dead_letters
-    from rag_ingest_dagster.pipeline.raw import EventReader
-
-    with opened() as services:
-        if show is not None:
-            if not (0 < show < 2**62 and services.ledger.journal.dead_among([show])):
-                raise SetupError(f"there is no dead letter {show}")
-            body = EventReader(services).event(show).raw.body
-            print_json(
-                {"id": str(show), "body": body.decode(errors="backslashreplace")}
-            ) if as_json else sys.stdout.buffer.write(body + b"\n")
-            return
-        letters = list_dead_letters(services)
-        if retry:
-            with running(services) as runner, runner.working("retry") as lease:
-                retry_dead_letters(services, lease)
-            retried, letters = len(letters), list_dead_letters(services)
-            warn(f"Retried {retried:,}; {len(letters):,} still fail.")
-    if as_json:
-        print_json(letters)
-    elif letters:
-        columns = ["id", "kind", "team_id", "event_id", "reason"]
-        print_table(
-            ["Id", "Kind", "Team", "Event id", "Reason"], [[each[name] for name in columns] for each in letters]
-        )
-    else:
-        say("No dead letters.")
-    exit_unless(not (retry and letters))

@@ -1,14 +1,13 @@
 """Commands that check, rebuild and clean the indexes."""
 
-import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rag_ingest_dagster.cli.output import AsJson, counted, exit_unless, plain, print_json, print_table, say, warn
-from rag_ingest_dagster.cli.session import AnyTeam, Team, opened, running
+from rag_ingest_dagster.cli.output import AsJson, counted, exit_unless, print_json, print_table, say, warn
+from rag_ingest_dagster.cli.session import AnyTeam, opened, running
 from rag_ingest_dagster.domain.errors import SetupError
 
 if TYPE_CHECKING:
@@ -22,7 +21,7 @@ def audit(
 ) -> None:
     """Compare Milvus and the graph with the ledger, by content."""
     from rag_ingest_dagster.orchestration import operations
-    from rag_ingest_dagster.pipeline import audit as auditing
+    from rag_ingest_dagster.pipeline.maintenance import audit as auditing
 
     with opened() as services, running(services) as runner:
         runner.on_progress("Auditing", 0, 0)
@@ -98,34 +97,19 @@ def rollback(
     _report(change, as_json)
 
 
-def erase(
-    team: Team,
-    user: Annotated[str | None, typer.Option(help="Only the documents that this user wrote or edited.")] = None,
-    source_id: Annotated[str | None, typer.Option(help="Only this document.")] = None,
-    delete_objects: Annotated[bool, typer.Option("--delete-objects", help="The originals in the bucket too.")] = False,
-    yes: Annotated[bool, typer.Option("--yes", help="Do not ask. It cannot be undone.")] = False,
+def discard(
+    generation: Annotated[str | None, typer.Argument(help="By default the one that a reindex left.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Remove a team, a user or a document from every index, the lake and the caches, for good."""
-    from rag_ingest_dagster.pipeline import erase as erasing
+    """Drop a generation that is unfinished, held back, ready or retired."""
+    from rag_ingest_dagster.orchestration import operations
 
-    if user is not None and source_id is not None:
-        raise SetupError("give --user or --source-id, not both")
-    if not (user if user is not None else source_id if source_id is not None else team).strip():
-        raise SetupError("--user and --source-id must not be empty")
-    what = f"the user {user}" if user else f"the document {source_id}" if source_id else "everything"
-    if not yes and not (sys.stdin.isatty() and typer.confirm(plain(f"Erase {what} of team {team}?"), err=True)):
-        raise SetupError("nothing was erased; confirm with --yes")
     with opened() as services, running(services) as runner:
-        runner.on_progress("Erasing, once running work has ended", 0, 0)
-        count = erasing.erase(services, team, user_id=user, source_id=source_id, delete_objects=delete_objects)
+        dropped = operations.discard(runner, generation)
     if as_json:
-        print_json({"documents": count})
-    elif count:
-        originals = "" if delete_objects else " Files' originals stay in the bucket."
-        say(f"Erased {counted(count, 'document')}.{originals}")
+        print_json({"discarded": dropped})
     else:
-        say("No document matched; check the ids. Older events with these ids will be refused.")
+        say(f"Dropped {dropped}." if dropped else "The last reindex is given up; it had built nothing.")
 
 
 def rebuild(as_json: AsJson = False) -> None:
@@ -143,9 +127,9 @@ def rebuild(as_json: AsJson = False) -> None:
 
 
 def housekeeping(as_json: AsJson = False) -> None:
-    """Compact closed partitions and prune the caches, as the daily schedule does."""
-    from rag_ingest_dagster.pipeline.housekeeping import keep_house
+    """Apply the retention rules, compact partitions, and prune the caches and old runs, as the daily schedule does."""
+    from rag_ingest_dagster.orchestration import operations
 
-    with opened() as services:
-        counts = keep_house(services)
+    with opened() as services, running(services) as runner:
+        counts = operations.housekeeping(runner)
     print_json(counts) if as_json else print_table(None, [(name.replace("_", " "), n) for name, n in counts.items()])

@@ -21,7 +21,7 @@ def dev(
 
 def stop(as_json: AsJson = False) -> None:
     """Stop this home's servers, and `dev` if it is running."""
-    from rag_ingest_dagster.cli.supervisor import stop_everything
+    from rag_ingest_dagster.local.supervisor import stop_everything
     from rag_ingest_dagster.settings import load_settings
 
     stopped = stop_everything(load_settings())

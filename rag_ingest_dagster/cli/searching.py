@@ -1,21 +1,18 @@
 """Commands that read the indexes."""
 
 import json
-from dataclasses import asdict
+from contextlib import suppress
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from rag_ingest_dagster.cli.feeding import finish
 from rag_ingest_dagster.cli.output import AsJson, print_json, print_table, say, warn
 from rag_ingest_dagster.cli.session import Team, opened, running
-from rag_ingest_dagster.domain.clock import now
 from rag_ingest_dagster.domain.errors import SetupError, TerminalError
-from rag_ingest_dagster.domain.events import RawEvent
-from rag_ingest_dagster.domain.search import SearchFilter
-from rag_ingest_dagster.domain.visibility import PUBLIC
 
 
 class Mode(StrEnum):
@@ -27,43 +24,140 @@ class Mode(StrEnum):
 ModeOption = Annotated[Mode, typer.Option(case_sensitive=False, help="By meaning, by words, or by both.")]
 
 
-def print_matches(matches: list[dict]) -> None:
-    for rank, match in enumerate(matches, start=1):
-        places = [match["title"], *(match["section"] or "").split(" > "), match["page"] and f"page {match['page']}"]
-        place = " > ".join(dict.fromkeys(str(each) for each in places if each))
-        say(f"{rank}. {match['source_ref']} ({match['source_type']}, {match['score']:.3f})  {place}".rstrip())
-        say(f"   {' '.join(match['snippet'].split()) or '(no text is stored for a confidential chunk)'}")
+Rerank = Annotated[bool, typer.Option("--rerank", help="Have a cross-encoder order the best candidates.")]
+MinRelevance = Annotated[float | None, typer.Option(help="Leave out less relevant matches, 0 to 1. It reranks.")]
+RecencyDays = Annotated[float | None, typer.Option(help="Favour newer matches, with this half-life.")]
+Expand = Annotated[bool, typer.Option("--expand", help="Also follow names, links and replies from the best hits.")]
+Visibilities = Annotated[list[str] | None, typer.Option(help="Each one that may match. By default public.")]
+ExcludeSystem = Annotated[bool, typer.Option("--exclude-system", help="Leave out messages from the system.")]
+Repeated = list[str] | None
+
+
+def _only(what: str, *names: str) -> Any:
+    return typer.Option(*names, help=f"Only {what}.", rich_help_panel="Filters, each of which may be repeated")
+
+
+def _words(match: dict) -> str:
+    return " ".join(match["snippet"].split()) or "(no text is stored for a confidential chunk)"
+
+
+def _place(match: dict) -> str:
+    if match["kind"] == "message":
+        time = (match["sent_at"] or match["created_at"])[:16].replace("T", " ")
+        channel = match["channel_id"] and f"#{match['channel_name'] or match['channel_id']}"
+        return ", ".join(filter(None, [match["author_name"] or match["user_id"], channel, time]))
+    places = [match["title"], *(match["section"] or "").split(" > "), match["page"] and f"page {match['page']}"]
+    return " > ".join(dict.fromkeys(str(each) for each in places if each))
+
+
+def print_matches(matches: list[dict], offset: int = 0) -> None:
+    for rank, match in enumerate(matches, start=offset + 1):
+        relevance = "" if match["relevance"] is None else f", relevance {match['relevance']:.2f}"
+        figures = f"{match['source_type']}, {match['score']:.3f}{relevance}"
+        say(f"{rank}. {match['source_ref']} ({figures})  {_place(match)}".rstrip())
+        if match["path"]:
+            say(
+                "   from "
+                + ", then ".join("{source_id} by the {way} {through}".format(**step) for step in match["path"])
+            )
+        for each in (*match["before"], match, *match["after"]):
+            author = f"{each['author_name']}: " if each["author_name"] and each["kind"] == "message" else ""
+            say(f"   {_words(each)}" if each is match else f"   | {author}{_words(each)}")
     if not matches:
         say("No matches.")
+
+
+def _metadata(pairs: list[str]) -> dict[str, list[object]]:
+    """A shell has no types, so `row=4` matches the number and the string."""
+    wanted: dict[str, list[object]] = {}
+    for pair in pairs:
+        key, equals, value = pair.partition("=")
+        if not equals:
+            raise SetupError("--metadata must be written KEY=VALUE")
+        wanted.setdefault(key, []).append(value)
+        with suppress(ValueError, RecursionError):
+            if isinstance(typed := json.loads(value), int | float):
+                wanted[key].append(typed)
+    return wanted
 
 
 def search(
     query: str,
     team: Team,
     top_k: Annotated[int, typer.Option(help="How many chunks at most.")] = 10,
+    offset: Annotated[int, typer.Option(help="How many matches to pass over.")] = 0,
     mode: ModeOption = Mode.HYBRID,
-    visibility: Annotated[list[str] | None, typer.Option(help="Each one that may match. By default public.")] = None,
-    tag: Annotated[list[str] | None, typer.Option(help="Only chunks with one of these tags.")] = None,
-    doc_type: Annotated[list[str] | None, typer.Option(help="Only these source types.")] = None,
-    channel: Annotated[str | None, typer.Option(help="Only this channel.")] = None,
-    project: Annotated[str | None, typer.Option(help="Only this project.")] = None,
-    collection: Annotated[str | None, typer.Option(help="Only files of this collection.")] = None,
-    expand: Annotated[bool, typer.Option("--expand", help="Add documents related in the graph.")] = False,
+    context: Annotated[int, typer.Option(help="Show this many neighbours on each side of a match.")] = 0,
+    rerank: Rerank = False,
+    min_relevance: MinRelevance = None,
+    recency_days: RecencyDays = None,
+    expand: Expand = False,
+    visibility: Visibilities = None,
+    as_user: Annotated[str | None, typer.Option(help="Answer with what this user may read.")] = None,
+    since: Annotated[str | None, typer.Option(help="The earliest event time, in ISO 8601.")] = None,
+    until: Annotated[str | None, typer.Option(help="The latest event time, in ISO 8601.")] = None,
+    exclude_system: ExcludeSystem = False,
+    tag: Annotated[Repeated, _only("chunks with one of these tags")] = None,
+    all_tags: Annotated[Repeated, _only("chunks with every one of these tags")] = None,
+    doc_type: Annotated[Repeated, _only("these source types")] = None,
+    kind: Annotated[Repeated, _only("message, doc or media")] = None,
+    channel: Annotated[Repeated, _only("this channel", "--channel", "--channel-id")] = None,
+    project: Annotated[Repeated, _only("this project", "--project", "--project-id")] = None,
+    thread: Annotated[Repeated, _only("this thread", "--thread", "--thread-id")] = None,
+    user: Annotated[Repeated, _only("what this user wrote", "--user", "--user-id")] = None,
+    source_id: Annotated[Repeated, _only("this document")] = None,
+    metadata: Annotated[Repeated, _only("where the metadata has KEY=VALUE")] = None,
+    collection: Annotated[Repeated, _only("files of this collection")] = None,
+    owner_type: Annotated[Repeated, _only("files with an owner of this type")] = None,
+    owner_id: Annotated[Repeated, _only("files of this owner")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Search a team's chunks."""
     from rag_ingest_dagster.pipeline import searching
-    from rag_ingest_dagster.pipeline.listing import list_documents
+    from rag_ingest_dagster.pipeline.reports.listing import list_documents
+    from rag_ingest_dagster.retrieval.requests import read_filters
 
-    where = SearchFilter(
-        team, tuple(visibility or [PUBLIC]), project, channel, tuple(doc_type or ()), tuple(tag or ()), collection
-    )
+    filters = {
+        "visibility": visibility,
+        "since": since,
+        "until": until,
+        "exclude_system": exclude_system,
+        "tags": tag,
+        "all_tags": all_tags,
+        "doc_type": doc_type,
+        "kind": kind,
+        "channel_id": channel,
+        "project_id": project,
+        "thread_id": thread,
+        "user_id": user,
+        "source_id": source_id,
+        "metadata": _metadata(metadata or []),
+        "collection": collection,
+        "owner_type": owner_type,
+        "owner_id": owner_id,
+    }
+    where = read_filters(team, {name: value for name, value in filters.items() if value not in (None, [])})
     with opened() as services:
-        found = searching.search(services, query, where, top_k=top_k, mode=mode.value, expand=expand)
+        found = searching.search(
+            services,
+            query,
+            where,
+            top_k=top_k,
+            offset=offset,
+            mode=mode.value,
+            context=context,
+            rerank=rerank,
+            min_relevance=min_relevance,
+            recency_days=recency_days,
+            expand=expand,
+            as_user=as_user,
+        )
         if not found and not list_documents(services, team, limit=1):
             warn(f"The team {team!r} has no documents.")
-    matches = [match.to_json() for match in found]
-    print_json({"matches": matches}) if as_json else print_matches(matches)
+    for warning in found.warnings:
+        warn(warning)
+    page = found.to_json()
+    print_json(page) if as_json else print_matches(page["matches"], offset)
 
 
 def export(
@@ -95,34 +189,54 @@ def export(
 
 
 def eval_(
-    folder: Annotated[Path, typer.Argument(help="corpus.jsonl, queries.jsonl and qrels/test.tsv.")],
+    folder: Annotated[Path, typer.Argument(help="corpus.jsonl or events.jsonl, queries.jsonl and qrels/test.tsv.")],
     team: Team,
+    load: Annotated[bool, typer.Option("--load", help="Ingest the set's documents as this team's first.")] = False,
+    k: Annotated[int | None, typer.Option("--k", "-k", "--top-k", min=1, help="Also give recall at this rank.")] = None,
+    split: Annotated[str, typer.Option(help="Which file in qrels/ holds the labels.")] = "test",
     mode: ModeOption = Mode.HYBRID,
-    load: Annotated[bool, typer.Option("--load", help="Ingest the corpus as this team's docs first.")] = False,
+    rerank: Rerank = False,
+    min_relevance: MinRelevance = None,
+    recency_days: RecencyDays = None,
+    expand: Expand = False,
+    visibility: Visibilities = None,
+    exclude_system: ExcludeSystem = False,
     as_json: AsJson = False,
 ) -> None:
     """Score search on a labelled set in BEIR's layout."""
-    from rag_ingest_dagster.pipeline.batch import leased
-    from rag_ingest_dagster.pipeline.capture import capture
+    from rag_ingest_dagster.pipeline.capture.segments import capture
     from rag_ingest_dagster.pipeline.searching import score
-    from rag_ingest_dagster.retrieval.evaluation import load_beir
+    from rag_ingest_dagster.pipeline.work.leases import leased
+    from rag_ingest_dagster.retrieval.evaluation import CUTOFF, load_beir
+    from rag_ingest_dagster.retrieval.requests import read_filters
 
-    labelled = load_beir(folder)
+    labelled = load_beir(folder, split)
+    where = read_filters(team, {"visibility": visibility, "exclude_system": exclude_system})
     with opened() as services:
+        if k and k > services.settings.max_top_k:
+            raise SetupError(f"--k must be at most {services.settings.max_top_k} (RAG_MAX_TOP_K)")
         if load:
-            payloads = ({"doc_id": name, "title": title, "text": text} for name, title, text in labelled.corpus())
-            bodies = (json.dumps({"event_type": "doc.upsert", "team_id": team, "payload": each}) for each in payloads)
             with running(services) as runner, leased(services, "eval") as lease:
-                raws = (RawEvent(body.encode(), "file", line, now()) for line, body in enumerate(bodies, start=1))
-                captured = capture(services, raws, lease.id)
+                captured = capture(services, labelled.as_events(team), lease.id)
                 if stopped := finish(runner, lease.id, captured):
                     raise stopped
             for letter in captured.dead_letters[:1]:
                 raise TerminalError(f"document {letter.raw.position} of the corpus was refused: {letter.reason}")
         if not services.ledger.documents.has_team(team):
             raise SetupError(f"the team {team} has no documents; --load ingests the set's corpus")
-        scores = score(services, labelled, SearchFilter(team), mode.value)
+        options: dict[str, Any] = {
+            "rerank": rerank,
+            "min_relevance": min_relevance,
+            "recency_days": recency_days,
+            "expand": expand,
+        }
+        scores = score(services, labelled, where, mode.value, k=k or CUTOFF, **options)
+    at_k = scores.at_k if k or labelled.unanswerable else None
     if as_json:
-        print_json(asdict(scores))
-    else:
-        say(f"nDCG@10 {scores.ndcg_at_10:.3f}, recall@10 {scores.recall_at_10:.3f}, on {scores.queries:,} queries")
+        print_json(replace(scores, at_k=at_k).to_json())
+        return
+    say(f"nDCG@10 {scores.ndcg_at_10:.3f}, recall@10 {scores.recall_at_10:.3f}, on {scores.queries:,} queries")
+    if at_k:
+        say(f"recall@{at_k.k} {at_k.recall_at_k:.3f}; {at_k.answered_at_k:.1%} have an answer in the first {at_k.k}")
+    if at_k and at_k.unanswerable:
+        say(f"{at_k.unanswerable_without_match:.1%} of the {at_k.unanswerable:,} queries with no answer get no match")

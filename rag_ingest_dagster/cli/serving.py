@@ -1,17 +1,12 @@
-"""Commands for the HTTP API."""
+"""Commands for the HTTP API and for agents."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 import typer
 
 from rag_ingest_dagster.cli.output import AsJson, print_json, print_table, say, warn
-from rag_ingest_dagster.cli.session import AnyTeam, opened
-from rag_ingest_dagster.domain.clock import to_iso
+from rag_ingest_dagster.cli.session import AnyTeam, Team, opened, operator
 from rag_ingest_dagster.domain.errors import SetupError
-from rag_ingest_dagster.domain.visibility import PUBLIC, clean_visibility
-
-if TYPE_CHECKING:
-    from rag_ingest_dagster.stores.ledger.tokens import Token
 
 
 def serve(as_json: AsJson = False) -> None:
@@ -30,10 +25,28 @@ def serve(as_json: AsJson = False) -> None:
         run_server(services, announce)
 
 
+def mcp(
+    team: Team,
+    as_user: Annotated[str | None, typer.Option(help="Answer with what this user may read.")] = None,
+    visibility: Annotated[list[str] | None, typer.Option(help="Each one that it reaches. By default public.")] = None,
+) -> None:
+    """Serve an agent the tools `search` and `read_document`, by MCP on standard input and output."""
+    from rag_ingest_dagster.web.agents.stdio import local_token, serve_stdio, standard_output_taken
+
+    reach = local_token(team, visibility or (), as_user)
+    with standard_output_taken() as wire, opened() as services:
+        if not services.ledger.documents.has_team(team):
+            warn(f"rag-ingest: the team has no documents in {services.settings.home}; check --team and RAG_HOME")
+        serve_stdio(services, reach, wire)
+
+
 def token(
     team: AnyTeam = None,
     visibility: Annotated[list[str] | None, typer.Option(help="Each one that it reaches. By default public.")] = None,
     admin: Annotated[bool, typer.Option("--admin", help="For every team and visibility.")] = False,
+    read_only: Annotated[bool, typer.Option("--read-only", help="It can search and read, and change nothing.")] = False,
+    user: Annotated[str | None, typer.Option(help="It reads what this user may, and is read-only.")] = None,
+    expires_days: Annotated[float | None, typer.Option(help="It stops working after so many days.")] = None,
     listing: Annotated[bool, typer.Option("--list", help="List the tokens issued so far.")] = False,
     revoke: Annotated[str | None, typer.Option(metavar="ID", help="Revoke the token with this id.")] = None,
     as_json: AsJson = False,
@@ -43,54 +56,63 @@ def token(
 
     if [team is not None, admin, listing, revoke is not None].count(True) != 1:
         raise SetupError("give one of --team, --admin, --list and --revoke")
-    if visibility and not team:
-        raise SetupError("--visibility needs --team; an admin token reaches every visibility")
-    visibilities = list(dict.fromkeys(map(clean_visibility, visibility or [PUBLIC])))
-    if not all(each and each.isprintable() for each in visibilities):
-        raise SetupError("--visibility must be a label, such as public or internal")
+    if (visibility or user is not None) and not team:
+        raise SetupError("--visibility and --user need --team; an admin token reaches everything")
+    if (read_only or expires_days is not None) and not (team or admin):
+        raise SetupError("--read-only and --expires-days are for a new token")
     with opened() as services:
         tokens = Tokens(services.ledger.database)
         if listing:
-            _print_tokens(tokens.all(), as_json)
+            _print_tokens([each.to_json() for each in tokens.all()], as_json)
         elif revoke is not None:
             # Whoever has found a leaked token has the token, and not its id.
-            token_id = found.id if (found := tokens.find(revoke)) else revoke
-            if not tokens.revoke(token_id):
+            token_id = tokens.id_of(revoke) or revoke
+            if not tokens.revoke(token_id, operator()):
                 raise SetupError("no token has that id; `rag-ingest token --list` shows them")
             print_json({"revoked": token_id}) if as_json else say(f"Revoked {token_id}.")
         else:
-            issued, secret = tokens.issue(team, visibilities if team else ())
+            issued, secret = tokens.issue(
+                team, visibility or (), read_only=read_only, user_id=user, expires_days=expires_days, actor=operator()
+            )
             print_json({"token": secret, "id": issued.id}) if as_json else say(secret)
 
 
-def _print_tokens(tokens: list["Token"], as_json: bool) -> None:
+def _print_tokens(tokens: list[dict[str, Any]], as_json: bool) -> None:
     if as_json:
-        print_json(
-            [
-                {
-                    "id": each.id,
-                    "admin": each.admin,
-                    "team_id": each.team_id,
-                    "visibilities": each.visibilities,
-                    "created_at": to_iso(each.created_at),
-                    "revoked_at": each.revoked_at and to_iso(each.revoked_at),
-                }
-                for each in tokens
-            ]
-        )
+        print_json(tokens)
     elif tokens:
         print_table(
-            ["Id", "Team", "Visibilities", "Issued", "Revoked"],
+            ["Id", "Team", "Visibilities", "May", "Issued", "Expires", "Revoked"],
             [
                 (
-                    each.id,
-                    each.team_id or "(admin)",
-                    ", ".join(each.visibilities) or "(all)",
-                    to_iso(each.created_at)[:19],
-                    each.revoked_at and to_iso(each.revoked_at)[:19],
+                    each["id"],
+                    each["team_id"] or "(admin)",
+                    ", ".join(each["visibilities"]) or "(all)",
+                    f"read as {each['user_id']}" if each["user_id"] else "read" if each["read_only"] else "read, write",
+                    *((each[name] or "")[:19] for name in ("created_at", "expires_at", "revoked_at")),
                 )
                 for each in tokens
             ],
         )
     else:
         say("No token has been issued.")
+
+
+def access_log(
+    limit: Annotated[int, typer.Option(min=1, max=2**31 - 1, help="How many entries at most.")] = 200,
+    as_json: AsJson = False,
+) -> None:
+    """Show who changed access, erased, or looked after the index. Newest first."""
+    with opened() as services:
+        entries = services.ledger.access_log.newest(limit)
+    if as_json:
+        print_json(entries)
+    elif entries:
+        details = (" ".join(f"{name}={value}" for name, value in each["details"].items()) for each in entries)
+        rows = [
+            (each["time"][:19], each["actor"], each["action"], said)
+            for each, said in zip(entries, details, strict=True)
+        ]
+        print_table(["Time", "Who", "Did", "Details"], rows)
+    else:
+        say("The access log is empty.")

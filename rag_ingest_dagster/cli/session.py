@@ -1,16 +1,21 @@
 """What a command opens, and closes again."""
 
+import getpass
+import os
+import sqlite3
 import sys
 import threading
 from collections import deque
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from dataclasses import astuple
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from rag_ingest_dagster.cli.output import warn
-from rag_ingest_dagster.domain.errors import IngestError
+from rag_ingest_dagster.domain.errors import IngestError, TransientError
+from rag_ingest_dagster.domain.health import State
 
 if TYPE_CHECKING:
     from rag_ingest_dagster.orchestration.runner import Runner
@@ -27,9 +32,21 @@ Team = Annotated[str, typer.Option("--team", help="The team's id.", callback=_no
 AnyTeam = Annotated[str | None, typer.Option("--team", help="The team's id.", callback=_not_blank)]
 
 
+def operator() -> str:
+    """Who runs this command, for the access log."""
+    try:
+        return f"cli:{getpass.getuser()}"
+    except (KeyError, OSError):
+        # A container's user may have no name.
+        return f"cli:{os.getuid()}"
+
+
 @contextmanager
 def opened(*, rebuilding: bool = False) -> Iterator["Services"]:
+    from sqlalchemy.exc import DBAPIError
+
     from rag_ingest_dagster.logs import configure_logs
+    from rag_ingest_dagster.pipeline.reports.disk import disk_finding
     from rag_ingest_dagster.pipeline.services import Services
     from rag_ingest_dagster.settings import load_settings, misspelt_settings
 
@@ -38,18 +55,26 @@ def opened(*, rebuilding: bool = False) -> Iterator["Services"]:
         warn(f"rag-ingest: {name} is not a setting and has no effect; did you mean {meant}?")
     with closing(Services(settings, rebuilding=rebuilding)) as services:
         configure_logs(settings.log_level, settings.log_file)
-        yield services
+        try:
+            yield services
+        except (OSError, sqlite3.Error, DBAPIError) as error:
+            # Dagster's storage and other libraries each fail in a way of their own when there is no room.
+            if (disk := disk_finding(settings)).state != State.FAILED:
+                raise
+            raise TransientError(f"{disk.summary}; make room, and run this again") from error
 
 
 @contextmanager
 def running(services: "Services") -> Iterator["Runner"]:
     """A runner that shows its progress, and whose outcomes go out at the end if NATS is there."""
     from rag_ingest_dagster.orchestration.runner import Runner
+    from rag_ingest_dagster.pipeline.work.tracking import Origin
 
     with closing(Runner(services)) as runner, _progress(runner):
+        runner.origin = Origin(operator())
         yield runner
     if services.ledger.outbox.oldest(1):
-        from rag_ingest_dagster.pipeline.streams import publish_outcomes
+        from rag_ingest_dagster.pipeline.capture.streams import publish_outcomes
 
         publish_outcomes(services)
 
@@ -62,6 +87,10 @@ def _progress(runner: "Runner") -> Iterator[None]:
     from rich.console import Console
     from rich.progress import Progress, SpinnerColumn, TimeElapsedColumn
 
+    from rag_ingest_dagster.pipeline.generations.progress import progress_of
+    from rag_ingest_dagster.pipeline.work.loop import FILLING
+    from rag_ingest_dagster.pipeline.work.tracking import operations
+
     columns = SpinnerColumn(), *Progress.get_default_columns()[:3], TimeElapsedColumn()
     ended, latest = threading.Event(), deque([("Starting", 0, 0)], maxlen=1)
     runner.on_progress = lambda stage, done, total: latest.append((stage, done, total))
@@ -72,7 +101,11 @@ def _progress(runner: "Runner") -> Iterator[None]:
             while not ended.wait(0.5):
                 stage, done, total = latest[0]
                 with suppress(IngestError):
-                    within = runner.services.ledger.work.mean_percent() / 100
+                    ledger = runner.services.ledger
+                    for operation in operations(ledger) if stage == FILLING else ():
+                        if operation.active and operation.stage == FILLING:
+                            done, total, _ = astuple(progress_of(ledger, operation))
+                    within = ledger.work.mean_percent() / 100
                     bar.update(task, description=stage, total=total or None, completed=done + within)
 
         follower = threading.Thread(target=follow, daemon=True)

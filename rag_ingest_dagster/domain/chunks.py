@@ -4,10 +4,13 @@ from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
 from typing import Any
 
+from rag_ingest_dagster.domain.generations import RECIPE, Recipe
 from rag_ingest_dagster.domain.ids import DocumentKey, Kind
+from rag_ingest_dagster.domain.labels import Metadata, Provenance
 from rag_ingest_dagster.domain.visibility import CONFIDENTIAL, PUBLIC
 
 MAX_CITATION_BYTES = 2048
+SINCE_FORMAT_2 = ("author_name", "author_kind", "thread_id", "reply_to", "sent_at", "metadata", "file_name")
 
 
 def cut_citation(value: str | None) -> str | None:
@@ -16,7 +19,7 @@ def cut_citation(value: str | None) -> str | None:
 
 
 @dataclass(frozen=True, kw_only=True)
-class IngestChunk:
+class IngestChunk(Provenance):
     chunk_id: str
     kind: Kind
     team_id: str
@@ -26,11 +29,10 @@ class IngestChunk:
     source_ref: str
     text: str
     created_at: datetime
+    sent_at: datetime | None = None
+    """The time of the document's first version."""
+    metadata: Metadata = field(default_factory=dict)
     visibility: str = PUBLIC
-    channel_id: str | None = None
-    project_id: str | None = None
-    agent_id: str | None = None
-    user_id: str | None = None
     title: str | None = None
     url: str | None = None
     section: str | None = None
@@ -42,17 +44,25 @@ class IngestChunk:
     collection: str | None = None
     tenant_ref: str | None = None
     artifact: str | None = None
+    file_name: str | None = None
 
     @property
     def key(self) -> DocumentKey:
         return DocumentKey(self.team_id, self.kind, self.source_id)
 
-    def as_stored(self) -> "IngestChunk":
-        """What an index may hold of this chunk: of a confidential one, only ids."""
-        if self.visibility != CONFIDENTIAL:
-            return self
-        return replace(self, text="", title=None, url=None, section=None, tags=[])
+    def as_stored(self, recipe: Recipe = RECIPE) -> "IngestChunk":
+        """What an index of that recipe may hold of this chunk: of a confidential one, only ids."""
+        absent: dict[str, Any] = {}
+        if not recipe.knows_conversations:
+            absent |= dict.fromkeys(SINCE_FORMAT_2) | {"metadata": {}}
+        if self.visibility == CONFIDENTIAL:
+            absent |= dict.fromkeys(["title", "url", "section", "author_name", "file_name"])
+            absent |= {"text": "", "tags": [], "metadata": {}}
+        return replace(self, **absent) if absent else self
 
     def to_json(self) -> dict[str, Any]:
         values = {column.name: getattr(self, column.name) for column in fields(self)}
-        return values | {"created_at": self.created_at.isoformat()}
+        return values | {
+            "created_at": self.created_at.isoformat(),
+            "sent_at": self.sent_at and self.sent_at.isoformat(),
+        }

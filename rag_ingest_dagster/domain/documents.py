@@ -1,5 +1,6 @@
 """A document as the indexes should hold it."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -7,12 +8,17 @@ from typing import Any
 
 from rag_ingest_dagster.domain.chunks import IngestChunk, cut_citation
 from rag_ingest_dagster.domain.clock import to_datetime
-from rag_ingest_dagster.domain.graph import DOCUMENT_LABELS, Edge, Label, Node, Subgraph
+from rag_ingest_dagster.domain.generations import Generation
+from rag_ingest_dagster.domain.graph import DOCUMENT_LABELS, Edge, Label, Node, Spoke, Subgraph
 from rag_ingest_dagster.domain.ids import DocumentKey, fingerprint
+from rag_ingest_dagster.domain.labels import Labels
 from rag_ingest_dagster.domain.media import MediaRef
+from rag_ingest_dagster.domain.names import name_key
 from rag_ingest_dagster.domain.text import Passage
 from rag_ingest_dagster.domain.versions import record_from_json, record_to_json
 from rag_ingest_dagster.domain.visibility import CONFIDENTIAL
+
+_FILE_NAME = re.compile(r"\w\.[^\W\d]\w{0,4}$")
 
 
 class Status(StrEnum):
@@ -43,38 +49,59 @@ _PERCENTS = dict(zip(Stage, [(1, 4), (4, 40), (40, 44), (44, 50), (50, 92), (92,
 
 
 @dataclass(frozen=True, kw_only=True)
-class Document:
+class Document(Labels):
     """The serving version with its inherited labels. Its text stays in the lake."""
 
     key: DocumentKey
     # Which event it came from changes nothing in an index.
     digest: str = field(compare=False)
     receipt: int = field(compare=False)
+    text_at: tuple[int, int] | None = field(default=None, compare=False)
+    """Of a mapped document: the receipt of the event that has its text, and the edition of mappings that reads it."""
+    title_only: bool | None = field(default=None, compare=False)
+    """Its title stands for the text that it lacks."""
     source_type: str
     created_at: int
-    visibility: str
     content: str | None = None
     """Names the text, or is None where there is none to index."""
-    channel_id: str | None = None
-    project_id: str | None = None
-    user_id: str | None = None
-    agent_id: str | None = None
     title: str | None = None
     url: str | None = None
     tags: tuple[str, ...] = ()
     topics: tuple[str, ...] = ()
+    names: tuple[str, ...] = ()
+    """As its text spells them, the most telling first."""
+    subjects: tuple[str, ...] = ()
+    """The names that it is about, the main one first."""
+    links: tuple[str, ...] = ()
+    address: str | None = None
+    """Its URL, as links are spelt."""
     attachments: tuple[str, ...] = ()
     media: MediaRef | None = None
     profiles: tuple[str, ...] = ()
     """The recipes of its generated profiles."""
 
     @property
-    def basis(self) -> str | None:
-        """Names all that its passages depend on, apart from the generation."""
-        return self.content and fingerprint(self.content, self.profiles)
+    def sent_at(self) -> int:
+        return self.created_at if self.first_at is None else min(self.first_at, self.created_at)
+
+    @property
+    def header(self) -> str | None:
+        """The same at every visibility, so that a narrower label needs no new vector."""
+        if self.key.kind == "message":
+            return self.author_name and f"{self.author_name}:"
+        # A file's name is found by keywords. Left out here, a renamed or copied file keeps its vectors.
+        if not self.title or (self.media and (self.title == self.media.name or _FILE_NAME.search(self.title))):
+            return None
+        return " ".join(self.title.split())
+
+    def basis_in(self, generation: Generation) -> str | None:
+        """Names all of the document that its passages in that generation depend on."""
+        header = [self.header] if generation.recipe.headers and self.header else []
+        return self.content and fingerprint(self.content, self.profiles, *header)
 
     def chunk(self, index: int, passage: Passage) -> IngestChunk:
-        key, media = self.key, self.media
+        key, media, provenance = self.key, self.media, self.provenance
+        provenance["metadata"] = self.metadata or {}
         return IngestChunk(
             chunk_id=key.chunk_id(index),
             kind=key.kind,
@@ -86,10 +113,8 @@ class Document:
             text=passage.text,
             created_at=to_datetime(self.created_at),
             visibility=self.visibility,
-            channel_id=self.channel_id,
-            project_id=self.project_id,
-            agent_id=self.agent_id,
-            user_id=self.user_id,
+            sent_at=to_datetime(self.sent_at),
+            **provenance,
             title=self.title,
             url=self.url,
             section=cut_citation(passage.section),
@@ -101,6 +126,7 @@ class Document:
             collection=media.collection if media else None,
             tenant_ref=key.team_id if media else None,
             artifact=passage.artifact,
+            file_name=cut_citation(media.name) if media else None,
         )
 
     def chunks(self, passages: Sequence[Passage]) -> list[IngestChunk]:
@@ -108,7 +134,7 @@ class Document:
 
     def subgraph(self) -> Subgraph:
         node = Node(DOCUMENT_LABELS[self.key.kind], self.key.source_id)
-        # Topics are words of the text, so they are as confidential as it is.
+        # Topics, names and links are words of the text, so they are as confidential as it is.
         readable = self.visibility != CONFIDENTIAL
         places: list[tuple[Label, str | None]] = [
             ("MicroDAO", self.key.team_id),
@@ -119,10 +145,21 @@ class Document:
         edges = [
             *(Edge(node, "BELONGS_TO", Node(label, name)) for label, name in places if name),
             *(Edge(Node(label, name), "AUTHORED", node) for label, name in authors if name),
-            *(Edge(node, "MENTIONS", Node("Topic", topic)) for topic in self.topics if readable),
+            *(Edge(node, *spoke) for spoke in (self._spokes_from_text() if readable else ())),
             *(Edge(Node("File", name), "ATTACHED_TO", node) for name in self.attachments),
         ]
+        if self.reply_to and (answered := Node("Message", self.reply_to)) != node:
+            edges.append(Edge(node, "REPLIES_TO", answered))
         return Subgraph(self.key, self.visibility, self.title if readable else None, frozenset(edges))
+
+    def _spokes_from_text(self) -> list[Spoke]:
+        return [
+            *(Spoke("MENTIONS", Node("Topic", topic)) for topic in self.topics),
+            *(Spoke("REFERS_TO", Node("Entity", name_key(name))) for name in self.names),
+            *(Spoke("ABOUT", Node("Entity", name_key(name))) for name in self.subjects),
+            *(Spoke("LINKS_TO", Node("Link", target)) for target in self.links),
+            *([Spoke("LOCATED_AT", Node("Link", self.address))] if self.address else []),
+        ]
 
     def to_json(self) -> dict[str, Any]:
         return record_to_json(self)

@@ -13,12 +13,20 @@ class TransientError(IngestError):
     """A service is away. The step fails and is retried, and no document is blamed."""
 
 
+class SuspectInputError(TransientError):
+    """A service answered with an error that does not say whether the service or one of the inputs is at fault."""
+
+
 class UnexpectedError(IngestError):
     """Stands for a library's own exception, whose message may quote text. Some one input may be its cause."""
 
 
 class SetupError(IngestError):
     """A setting, an argument or the installation is wrong. The message says how to mend it."""
+
+
+class DoubtError(IngestError):
+    """For `doctor`: the part works, but something about it wants attention."""
 
 
 class ResolveRequiredError(SetupError):

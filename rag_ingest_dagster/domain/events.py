@@ -1,10 +1,13 @@
 """Events: as they arrived, and as they are understood."""
 
+import uuid
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Literal, get_args
 
-from rag_ingest_dagster.domain.ids import DocumentKey
+from rag_ingest_dagster.domain.channels import ChannelChange, ChannelEffect
+from rag_ingest_dagster.domain.clock import now
+from rag_ingest_dagster.domain.ids import DocumentKey, sha256
 from rag_ingest_dagster.domain.versions import Version
 
 Lane = Literal["events", "media"]
@@ -12,6 +15,15 @@ LANES: tuple[Lane, ...] = get_args(Lane)
 
 OWN_ORIGIN = "own"
 """The origin of what we originate ourselves. No event from elsewhere can be of our own types."""
+
+_CHANNEL_EFFECTS: dict[str, ChannelEffect] = {
+    "channel.created": "create",
+    "channel.updated": "update",
+    "channel.deleted": "delete",
+    "channel.member.added": "join",
+    "channel.member.removed": "leave",
+}
+CHANNEL_EFFECTS = {prefix + name: effect for name, effect in _CHANNEL_EFFECTS.items() for prefix in ("", "chat.")}
 
 
 @dataclass(frozen=True)
@@ -30,6 +42,25 @@ class RawEvent:
     refusals: str | None = None
     """JSON: why a document may not have the object that it claims. That depends on what was captured before, so it is
     decided once and kept with the event."""
+    place: str | None = None
+    """Names its place in its source. Only that tells a second event with no id and no time from a repeat of the first.
+    None for our own events, and for those captured in format 1."""
+    digest: str | None = None
+    """Given once an erased user has been taken out of the body, so that it stays the event that it was."""
+
+
+def sent_once(body: bytes, origin: str, position: int = 0) -> RawEvent:
+    """An event from a source that never delivers one again, such as a request."""
+    return RawEvent(body, origin, position, now(), place=uuid.uuid4().hex)
+
+
+def placed_digest(content_digest: str, place: str) -> str:
+    return f"{content_digest}-{sha256(place)[:16]}"
+
+
+def content_digest(digest: str) -> str:
+    """Equal for two events that say the same, wherever each stood."""
+    return digest.partition("-")[0]
 
 
 class Disposition(StrEnum):
@@ -77,7 +108,7 @@ class Notification:
 class Event:
     raw: RawEvent
     digest: str
-    """Equal for two events that were sent the same."""
+    """Equal for two events of which one is a repeat of the other."""
     disposition: Disposition
     occurred_at: int
     timed: bool = False
@@ -86,11 +117,18 @@ class Event:
     event_id: str | None = None
     team_id: str | None = None
     user_id: str | None = None
+    people: tuple[str, ...] = ()
+    """Every user that it names: its author, whoever acted, and the members that it is about."""
+    channel_id: str | None = None
     key: DocumentKey | None = None
     reason: str | None = None
     versions: tuple[Version, ...] = ()
     """Its own document's, then one for each file attached by storage key."""
     content: Content | None = field(default=None, repr=False)
+    change: ChannelChange | None = None
+    """What it says of a channel."""
+    inherited: ChannelChange | None = None
+    """That its channel was private when it was erased."""
     hint: Upload | Notification | None = None
     repeats_dead_letter: bool = False
     follows: str | None = None

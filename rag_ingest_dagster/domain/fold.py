@@ -2,19 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import reduce
+from typing import Any
 
+from rag_ingest_dagster.domain.channels import OPEN, Channel
+from rag_ingest_dagster.domain.labels import AUTHOR, AUTHOR_IDS, Labels
+from rag_ingest_dagster.domain.partial import layers, with_layers
+from rag_ingest_dagster.domain.records import changed
 from rag_ingest_dagster.domain.versions import Version
-from rag_ingest_dagster.domain.visibility import CONFIDENTIAL, PUBLIC, narrower
+from rag_ingest_dagster.domain.visibility import CHANNEL_MEMBERS, CONFIDENTIAL, PUBLIC, narrower
 
-
-@dataclass(frozen=True)
-class Labels:
-    visibility: str = PUBLIC
-    indexed: bool = True
-    channel_id: str | None = None
-    project_id: str | None = None
+# Each comes from the newest version that names it.
+_INHERITED = ("visibility", "indexed", "channel_id", "project_id", "thread_id", "reply_to", "metadata")
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,17 @@ class History:
     """Which of the objects that scans gave to this document are claimed."""
     erased_visibility: str | None = None
     """Its visibility when it was erased, which a later event that names none must not widen."""
+    naming: Sequence["History"] = ()
+    """The messages that have, or had, this file attached by its id alone."""
+    channels: Mapping[str, Channel] = field(default_factory=dict)
+    """Those of the channels named in any of these that are private or were ever deleted."""
+    at_most: str = PUBLIC
+    """While its events are being read again under a new mapping, the one that narrows it may be among those to come."""
+    beyond_reach: Sequence[Version] = ()
+    """Those that are left out of `versions`, since their token did not reach the document."""
+
+    def channel(self, channel_id: str | None) -> Channel:
+        return self.channels.get(channel_id or "", OPEN)
 
 
 @dataclass(frozen=True)
@@ -39,10 +50,11 @@ class Resolution:
     newest: Version | None
     serving: Version | None
     labels: Labels
+    channel_deleted: bool = False
 
     @property
     def deleted(self) -> bool:
-        return self.newest is None or self.newest.effect == "delete"
+        return self.newest is None or self.newest.effect == "delete" or self.channel_deleted
 
 
 def resolve(history: History, usable: Callable[[Version, Labels], bool], bucket_visibility: str | None) -> Resolution:
@@ -50,18 +62,58 @@ def resolve(history: History, usable: Callable[[Version, Labels], bool], bucket_
     versions = timeline(history)
     newest = versions[-1] if versions else None
     defaults = _defaults(history, bucket_visibility)
-    bound = _bound_by_later_claims(history)
+    bound = narrower(_bound_by_later_claims(history), history.at_most)
 
     def within_bound(labels: Labels) -> Labels:
-        return labels if bound == PUBLIC else replace(labels, visibility=narrower(labels.visibility, bound))
+        labels = labels if bound == PUBLIC else changed(labels, visibility=narrower(labels.visibility, bound))
+        if (history.erased_visibility, labels.visibility, labels.channel_id) == (CHANNEL_MEMBERS, PUBLIC, None):
+            # The version that named its private channel was erased, and `public` never meant more than that channel.
+            return changed(labels, visibility=CHANNEL_MEMBERS)
+        return _in_its_channel(labels, latest.channel_id, history) if history.channels else labels
 
+    latest = _inherited(versions, defaults) if history.channels else defaults
+    if newest and not history.channel(latest.channel_id).holds(newest.order):
+        return Resolution(newest, None, within_bound(latest), channel_deleted=True)
     for place in reversed(range(len(versions))):
         if versions[place].effect == "delete":
             break
         labels = within_bound(reduce(_narrowed, versions[place + 1 :], _inherited(versions[: place + 1], defaults)))
+        if not history.channel(labels.channel_id).holds(versions[place].order):
+            break
+        upserts = [version for version in versions[: place + 1] if version.effect != "delete"]
+        first_at = upserts[0].shown_at if len(upserts) > 1 else None
+        labels = changed(labels, first_at=first_at, **_author(upserts))
+        if versions[place].mapping is not None:
+            labels = with_layers(labels, layers(versions, versions[place]))
         if usable(versions[place], labels):
             return Resolution(newest, versions[place], labels)
     return Resolution(newest, None, within_bound(_inherited(versions, defaults)))
+
+
+def _in_its_channel(labels: Labels, latest_channel_id: str | None, history: History) -> Labels:
+    if history.channel(latest_channel_id).private and not history.channel(labels.channel_id).private:
+        # A newer version that moves it to a private channel does so even if it fails.
+        labels = changed(labels, channel_id=latest_channel_id)
+    visibility = history.channel(labels.channel_id).stores(labels.visibility)
+    if visibility == PUBLIC and not any(version.channel_id for version in history.versions):
+        # It has the bytes of a private channel's file, and no channel of its own to say who else may read them.
+        places = [*_channels_of_messages(history), *(claim.channel_id for claim in history.other_claims)]
+        visibility = CHANNEL_MEMBERS if any(history.channel(each).private for each in places) else PUBLIC
+    return changed(labels, visibility=visibility)
+
+
+def _channels_of_messages(history: History) -> list[str | None]:
+    """Of those that attached this file, the earliest first."""
+    timelines = filter(None, map(timeline, (*history.parents.values(), *history.naming)))
+    return [_inherited(each, Labels()).channel_id for each in sorted(timelines, key=lambda each: each[0].order)]
+
+
+def _channel_of_file(history: History, otherwise: str | None) -> str | None:
+    """Of its messages' channels, a private one before an open one. It is deleted only with the last of them."""
+    places = _channels_of_messages(history) if history.parents or history.naming else []
+    if not any(history.channel(each).restricts for each in places):
+        return otherwise or next(filter(None, places), None)
+    return min(places, key=lambda each: (history.channel(each).deleted, not history.channel(each).private))
 
 
 def timeline(history: History) -> list[Version]:
@@ -85,12 +137,29 @@ def _ordered(versions: Iterable[Version]) -> list[Version]:
 def _inherited(versions: Iterable[Version], labels: Labels) -> Labels:
     values = dict(vars(labels))
     for version in versions:
-        values |= {name: named for name in values if (named := getattr(version, name)) is not None}
+        values |= {name: named for name in _INHERITED if (named := getattr(version, name)) is not None}
     return Labels(**values)
 
 
+def _author(upserts: Sequence[Version]) -> dict[str, Any]:
+    """A document is by whoever wrote its serving version, but an edit does not change who wrote a message."""
+    if upserts[-1].key.kind != "message":
+        name = next((each.author_name for each in reversed(upserts) if each.author_name), None)
+        return {label: getattr(upserts[-1], label) for label in AUTHOR} | {"author_name": name}
+    creations = [each for each in reversed(upserts) if each.effect == "create"]
+    author: dict[str, Any] = {}
+    for version in (*creations, *(each for each in upserts if each.effect != "create")):
+        named = {label: value for label in AUTHOR if (value := getattr(version, label))}
+        if not author:
+            author = named
+        # A name that was left out, only the same author may add.
+        elif any(label in named and named[label] == author.get(label) for label in AUTHOR_IDS):
+            author["author_name"] = author.get("author_name") or version.author_name
+    return author
+
+
 def _narrowed(labels: Labels, failed: Version) -> Labels:
-    return replace(
+    return changed(
         labels,
         visibility=narrower(labels.visibility, failed.visibility or PUBLIC),
         indexed=labels.indexed and failed.indexed is not False,
@@ -111,8 +180,11 @@ def _defaults(history: History, bucket_visibility: str | None) -> Labels:
         suggested += [finding.visibility for finding in history.findings] + [bucket_visibility]
     if "message" in kinds and not any(version.effect == "create" for version in history.versions):
         suggested.append(CONFIDENTIAL)
-    return replace(
-        parents[0] if parents else Labels(),
+    where = parents[0] if parents else Labels()
+    return Labels(
+        channel_id=_channel_of_file(history, where.channel_id),
+        project_id=where.project_id,
+        thread_id=where.thread_id,
         visibility=reduce(narrower, filter(None, suggested), PUBLIC),
         indexed=all(parent.indexed for parent in parents),
     )
@@ -137,14 +209,15 @@ def _attachments(history: History) -> list[Version]:
     for name, parent in history.parents.items():
         versions = timeline(parent)
         listing = next((version for version in reversed(versions) if version.lists_attachments), None)
-        if listing and versions[-1].effect != "delete":
+        alive = versions and history.channel(_inherited(versions, Labels()).channel_id).holds(versions[-1].order)
+        if listing and alive and versions[-1].effect != "delete":
             current |= {(name, version.object_id) for version in attached if version.digest == listing.digest}
     # Only its first mention is a version, so that editing the message does not undo `file.deleted`.
     first: dict[tuple[str | None, str | None], Version] = {}
     for version in attached:
         if (version.parent, version.object_id) in current:
             first.setdefault((version.parent, version.object_id), version)
-    return list(first.values()) or [replace(version, effect="delete") for version in attached[-1:]]
+    return list(first.values()) or [changed(version, effect="delete") for version in attached[-1:]]
 
 
 def _refreshes(stated: Sequence[Version], findings: Iterable[Version]) -> Iterable[Version]:
@@ -156,7 +229,7 @@ def _refreshes(stated: Sequence[Version], findings: Iterable[Version]) -> Iterab
         seen.add(finding.object_id)
         claim = next((version for version in reversed(stated) if version.order < finding.order), None)
         if claim and claim.effect != "delete" and claim.object_id == finding.object_id:
-            yield replace(
+            yield changed(
                 claim,
                 digest=finding.digest,
                 receipt=finding.receipt,

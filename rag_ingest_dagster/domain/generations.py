@@ -1,7 +1,8 @@
-"""A generation is one Milvus collection, built with one model and one chunk size."""
+"""A generation is one Milvus collection, built with one model, one chunk size and one recipe."""
 
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Any
 
 
 class GenerationState(StrEnum):
@@ -24,6 +25,37 @@ class ModelInfo:
 
 
 @dataclass(frozen=True)
+class Recipe:
+    """How a generation is made, beside its model and chunk size. It keeps this for life."""
+
+    headers: bool = True
+    """Whether a message's author, or a document's title, is embedded with its first passages."""
+    index_format: int = 2
+    """Which columns and keywords its rows have."""
+    chunker: str | None = None
+    """The version of the code that made its first cuts. Each cut also records its own."""
+
+    @property
+    def knows_conversations(self) -> bool:
+        """Whether its rows have authors' names, threads, replies, metadata, and keywords for exact things."""
+        return self.index_format >= 2
+
+    @property
+    def drops_base64(self) -> bool:
+        """Whether a picture or file that is written into an event's text is left out of its passages."""
+        return self.index_format >= 2
+
+    @classmethod
+    def from_json(cls, values: dict[str, Any] | None) -> "Recipe":
+        return cls(**values) if values else FIRST_RECIPE
+
+
+FIRST_RECIPE = Recipe(headers=False, index_format=1)
+"""Of a generation that recorded none."""
+RECIPE = Recipe()
+
+
+@dataclass(frozen=True)
 class Generation:
     name: str
     """Also its collection's name."""
@@ -31,10 +63,16 @@ class Generation:
     chunk_tokens: int
     state: GenerationState = GenerationState.BUILDING
     note: str | None = None
+    recipe: Recipe = RECIPE
 
     @property
     def text_tokens(self) -> int:
         return text_tokens(self.model, self.chunk_tokens)
+
+    @property
+    def chunk_tokens_in_force(self) -> int:
+        """Less than was asked for, where the model reads less."""
+        return self.text_tokens + 2
 
 
 def text_tokens(model: ModelInfo, chunk_tokens: int) -> int:

@@ -5,8 +5,10 @@ from typing import Literal, NamedTuple
 
 from rag_ingest_dagster.domain.ids import DocumentKey, Kind
 
-Label = Literal["MicroDAO", "Channel", "Project", "User", "Agent", "Message", "Doc", "File", "Topic"]
-Relation = Literal["BELONGS_TO", "MENTIONS", "AUTHORED", "ATTACHED_TO"]
+Label = Literal["MicroDAO", "Channel", "Project", "User", "Agent", "Message", "Doc", "File", "Topic", "Entity", "Link"]
+Relation = Literal[
+    "BELONGS_TO", "MENTIONS", "AUTHORED", "ATTACHED_TO", "REFERS_TO", "ABOUT", "REPLIES_TO", "LINKS_TO", "LOCATED_AT"
+]
 
 DOCUMENT_LABELS: dict[Kind, Label] = {"message": "Message", "doc": "Doc", "media": "File"}
 
@@ -24,11 +26,18 @@ class Edge(NamedTuple):
     target: Node
 
 
+class Spoke(NamedTuple):
+    """An edge without the document that owns it."""
+
+    relation: Relation
+    node: Node
+
+
 @dataclass(frozen=True)
 class Subgraph:
     """A document's node and the edges that it owns, each of which has that node at one end.
 
-    Those are BELONGS_TO and MENTIONS going out, and AUTHORED and ATTACHED_TO coming in. An attached File need not be a
+    AUTHORED and ATTACHED_TO come in, and the others go out. An attached File or an answered Message need not be a
     document itself; its node then has no visibility.
     """
 
@@ -36,6 +45,12 @@ class Subgraph:
     visibility: str
     title: str | None
     edges: frozenset[Edge]
+    channel_name: str | None = None
+    """Every document of a channel writes that node's name."""
+
+    @property
+    def channel_id(self) -> str | None:
+        return next((edge.target.id for edge in self.edges if edge.target.label == "Channel"), None)
 
     @property
     def node(self) -> Node:

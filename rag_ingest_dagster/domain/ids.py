@@ -11,6 +11,7 @@ KINDS: tuple[Kind, ...] = get_args(Kind)
 
 DEFAULT_TEAM = "default"
 
+_CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=str)
 _PREFIXES: dict[Kind, str] = {"message": "msg", "doc": "doc", "media": "media"}
 
 
@@ -20,7 +21,7 @@ def sha256(text: str) -> str:
 
 def fingerprint(*parts: object) -> str:
     """Hashes JSON values, so that no two different lists of parts collide."""
-    return sha256(json.dumps(parts, sort_keys=True, separators=(",", ":"), default=str))
+    return sha256(_CANONICAL.encode(parts))
 
 
 def _escaped(part: str) -> str:

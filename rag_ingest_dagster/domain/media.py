@@ -1,7 +1,8 @@
 """A file in a bucket, and what can become of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
+from pathlib import PurePosixPath
 
 from rag_ingest_dagster.domain.ids import DEFAULT_TEAM, DocumentKey, fingerprint
 
@@ -25,6 +26,10 @@ class MediaRef:
     tenant_ref: str | None = None
     size: int | None = None
 
+    @property
+    def name(self) -> str:
+        return PurePosixPath(str(self.key).encode(errors="backslashreplace").decode()).name
+
 
 class SkipReason(StrEnum):
     UNSUPPORTED_TYPE = "unsupported-type"
@@ -41,6 +46,8 @@ class Ingested:
 @dataclass(frozen=True)
 class Skipped:
     reason: str
+    removed: bool = field(default=False, compare=False)
+    """Whether an earlier version was indexed. A skipped version replaces it, so that one no longer answers."""
 
 
 def object_id(disk: str, key: str) -> str:

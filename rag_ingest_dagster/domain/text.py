@@ -23,6 +23,7 @@ class Block:
     text: str
     kind: Literal["heading", "paragraph", "code", "table"] = "paragraph"
     level: int = 0
+    """Of a heading. One below 0 opens a part, such as a file in an archive, that shares no passage with another."""
     page: int | None = None
 
 
@@ -31,17 +32,25 @@ class Extraction:
     blocks: tuple[Block, ...]
     title: str | None = None
     pages: int | None = None
+    links: tuple[str, ...] = ()
+    """The targets of links whose markup the blocks have lost."""
 
 
 @dataclass(frozen=True)
 class Passage:
-    """A chunk's text and its place in the document. `text` is exactly what is embedded."""
+    """A chunk's text and its place in the document."""
 
     text: str
     tokens: int
+    """Of all that is embedded."""
     section: str | None = None
     page: int | None = None
     artifact: str | None = None
+    header: str | None = None
+
+    @property
+    def embedded(self) -> str:
+        return f"{self.header}\n{self.text}" if self.header else self.text
 
 
 class Tokenizer(Protocol):

@@ -1,17 +1,30 @@
 """One statement about a document, without its text."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict
 
 from rag_ingest_dagster.domain.ids import DocumentKey
+from rag_ingest_dagster.domain.labels import Provenance
 from rag_ingest_dagster.domain.media import MediaRef, object_id
+from rag_ingest_dagster.domain.visibility import PUBLIC
 
 Effect = Literal["create", "update", "delete"]
 Via = Literal["event", "scan", "attachment"]
 
 
+class Sender(TypedDict):
+    """A team's token, as it was when it posted an event that is of no built-in type."""
+
+    team_id: str
+    visibilities: list[str]
+    closed_channels: list[str]
+    """The event's channel, if that was private and the token did not reach it."""
+    checked_by: str | None
+    """The fingerprint of the rule that the event was checked with, if it had one."""
+
+
 @dataclass(frozen=True, kw_only=True)
-class Version:
+class Version(Provenance):
     """A label is None where the event does not name it."""
 
     key: DocumentKey
@@ -25,11 +38,9 @@ class Version:
     via: Via = "event"
     visibility: str | None = None
     indexed: bool | None = None
-    channel_id: str | None = None
-    project_id: str | None = None
-    user_id: str | None = None
-    agent_id: str | None = None
     lists_attachments: bool = False
+    named_files: tuple[str, ...] = ()
+    """The ids of the files that it attaches with no storage key. They follow its channel, but not its labels."""
     media: MediaRef | None = None
     title: str | None = None
     tags: tuple[str, ...] = ()
@@ -41,10 +52,29 @@ class Version:
     """The time to show for it, where that is not the time that orders it."""
     refusal: str | None = None
     """Why this version may not read the object that it names."""
+    untimed: bool | None = None
+    """Its time is only that of its arrival, which a whole file shares, so its place alone breaks a tie."""
+    mapping: int | None = None
+    """The edition of the mappings that made it of a user's own event."""
+    partial: bool | None = None
+    says: tuple[str, ...] = ()
+    """Which of the title, text, tags and URL a partial version has."""
+    sender: Sender | None = None
+    """Set where the API checked the event by another rule than made this version, or by none."""
 
     @property
     def order(self) -> tuple[int, bool, int, int, int]:
-        return self.occurred_at, self.effect == "delete", self.arrived_at, self.position, self.receipt
+        wins_ties = self.effect == "delete" and not self.untimed
+        return self.occurred_at, wins_ties, self.arrived_at, self.position, self.receipt
+
+    @property
+    def may_restrict(self) -> bool:
+        """A claim may, since documents on one object bound each other's labels."""
+        return self.effect == "delete" or self.indexed is False or self.visibility not in (None, PUBLIC) or self.claims
+
+    @property
+    def shown_at(self) -> int:
+        return self.occurred_at if self.dated is None else self.dated
 
     @property
     def object_id(self) -> str | None:

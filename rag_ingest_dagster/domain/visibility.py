@@ -1,7 +1,9 @@
-"""Visibility is any label; two of them have a meaning of their own."""
+"""Visibility is any label; three of them have a meaning of their own."""
 
 PUBLIC = "public"
 CONFIDENTIAL = "confidential"
+CHANNEL_MEMBERS = "channel-members"
+"""Stands in for `public` in a private channel."""
 
 
 def clean_visibility(value: str) -> str:

@@ -7,21 +7,31 @@ from rag_ingest_dagster.domain.events import Lane
 
 # Work has a target: one of these, or a generation's name.
 HINT = "hint"
+WITHDRAW = "withdraw"
 FOLD = "fold"
 GRAPH = "graph"
 
 _LONG_TEXT_BYTES = 16 * 1024
 LARGE_FILE_BYTES = 512 * 1024
 
+BACK_OFF_SECONDS = [0, 2, 5, 10, 20, 30]
+"""The pause after each failure in a row. Work is often left once for a good reason, and then goes on at once."""
+
+
+def back_off(failures: int) -> int:
+    return BACK_OFF_SECONDS[min(failures, len(BACK_OFF_SECONDS)) - 1] if failures else 0
+
 
 class Queue(StrEnum):
-    """Each has one live run at a time, so that slow work never stands in front of quick work."""
+    """Each is worked by itself, so that slow work never stands in front of quick work. The most urgent comes first."""
 
+    REMOVALS = "removals"
     CHAT = "chat"
     DOCS = "docs"
-    HISTORY = "history"
     FILES = "files"
+    RECOVERY = "recovery"
     LARGE_FILES = "large-files"
+    HISTORY = "history"
 
     @property
     def lane(self) -> Lane:

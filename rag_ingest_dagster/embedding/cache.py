@@ -8,18 +8,22 @@ import shutil
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
 from rag_ingest_dagster.domain.errors import SetupError, TransientError
+from rag_ingest_dagster.embedding.manifest import Manifest
+from rag_ingest_dagster.locks import file_lock
 from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.settings import TELEMETRY_OFF
 
-RECIPE = 4
+RECIPE = 5
 """Raise it with any change to what a folder holds."""
+_FIRST_RELEASE_RECIPE = 4
 
 FAILURE = "failure.json"
-Form = Literal["int8", "original", "tokenizer"]
+Form = Literal["int8", "original", "tokenizer", "reranker"]
 
 
 def prepared_folder(cache_dir: Path, model: str, form: Form) -> Path:
@@ -28,16 +32,30 @@ def prepared_folder(cache_dir: Path, model: str, form: Form) -> Path:
     label = re.sub(r"[^A-Za-z0-9.]+", "-", Path(source).name)[:80]
     folder = cache_dir / "models" / f"{label}-{fingerprint}-{form}-r{RECIPE}"
     if not folder.is_dir():
-        from filelock import FileLock
-
         try:
-            folder.parent.mkdir(parents=True, exist_ok=True)
-            with FileLock(f"{folder}.lock"):
+            with file_lock(Path(f"{folder}.lock")):
                 if not folder.is_dir():
-                    _prepare(source, form, folder)
+                    _prepare_or_inherit(source, form, folder)
         except OSError as error:
             raise SetupError(f"cannot write to {cache_dir} ({error.strerror}); check RAG_CACHE_DIR") from error
     return folder
+
+
+def _prepare_or_inherit(source: str, form: Form, folder: Path) -> None:
+    """An index may rest on what the first release prepared, so an upgrade needs no hub and takes no other weights."""
+    earlier = folder.with_name(f"{folder.name.removesuffix(str(RECIPE))}{_FIRST_RELEASE_RECIPE}")
+    # A link whose target was deleted.
+    folder.unlink(missing_ok=True)
+    if not earlier.is_dir():
+        _prepare(source, form, folder)
+        return
+    # Only the graphs have changed since.
+    if form == "int8":
+        with suppress(TransientError, SetupError):
+            _prepare(source, form, folder, Manifest.read(earlier).identity)
+            return
+        log("model.keeps_earlier_graph", model=source, note=f"delete {folder} to try for the faster one again")
+    folder.symlink_to(earlier.name)
 
 
 def _locate(model: str) -> tuple[str, str]:
@@ -52,7 +70,7 @@ def _locate(model: str) -> tuple[str, str]:
     return model, hashlib.sha256(json.dumps([model, files]).encode()).hexdigest()[:12]
 
 
-def _prepare(source: str, form: Form, folder: Path) -> None:
+def _prepare(source: str, form: Form, folder: Path, identity: str | None = None) -> None:
     from tempfile import TemporaryDirectory
 
     log("model.preparing", model=source, form=form, note="done once; it may download the model and take a minute")
@@ -78,6 +96,8 @@ def _prepare(source: str, form: Form, folder: Path) -> None:
         if child.returncode:
             cause = child.stderr.decode(errors="replace").strip().rpartition("\n")[2]
             raise SetupError(f"cannot prepare the model {source}: {cause}")
+        if identity and Manifest.read(draft).identity != identity:
+            raise SetupError(f"the weights of {source} have changed")
         for file in draft.rglob("*"):
             _flush(file)
         draft.rename(folder)

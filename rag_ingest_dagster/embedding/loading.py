@@ -1,7 +1,7 @@
 """Chooses the back end for a model."""
 
 import logging
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from rag_ingest_dagster.domain.errors import SetupError
@@ -9,9 +9,10 @@ from rag_ingest_dagster.embedding.cache import prepared_folder
 from rag_ingest_dagster.embedding.hardware import has_cuda, usable_cores
 from rag_ingest_dagster.embedding.int8 import Int8Embedder
 from rag_ingest_dagster.embedding.lazy import Lazy
-from rag_ingest_dagster.embedding.manifest import Manifest
-from rag_ingest_dagster.embedding.protocol import Embedder
+from rag_ingest_dagster.embedding.manifest import Manifest, RerankerManifest
+from rag_ingest_dagster.embedding.protocol import Embedder, Reranker
 from rag_ingest_dagster.embedding.pytorch import DeviceEmbedder, ReferenceEmbedder
+from rag_ingest_dagster.embedding.reranking import CrossEncoder, Int8Reranker, LocalReranker, ReferenceReranker
 from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.settings import Settings
 
@@ -32,6 +33,8 @@ def load_embedder(settings: Settings, model: str | None = None) -> Embedder:
         settings.embed_threads,
         settings.embed_url,
         settings.embed_api_key,
+        settings.embed_key_header,
+        settings.embed_batch_size,
         settings.embed_tokenizer,
         settings.embed_concurrency,
     )
@@ -64,3 +67,25 @@ def _on_gpu(name: str, folder: Path, threads: int) -> Embedder:
     if manifest.padding_id is None:
         return ReferenceEmbedder(name, folder, manifest, threads, "cuda")
     return DeviceEmbedder(name, folder, manifest, "cuda")
+
+
+def load_reranker(settings: Settings) -> Reranker:
+    """Every caller in a process shares one local model."""
+    if settings.rerank_url:
+        from rag_ingest_dagster.embedding.rerank_endpoint import EndpointReranker
+
+        return EndpointReranker(settings)
+    return _local_reranker(settings.rerank_model, settings.cache_dir, settings.embed_threads or usable_cores())
+
+
+@cache
+def _local_reranker(name: str, cache_dir: Path, threads: int) -> Reranker:
+    def load() -> CrossEncoder:
+        folder = prepared_folder(cache_dir, name, "reranker")
+        manifest = RerankerManifest.read(folder)
+        if manifest.no_graph_reason:
+            log("model.runs_on_sentence_transformers", logging.WARNING, model=name, reason=manifest.no_graph_reason)
+            return ReferenceReranker(folder, threads)
+        return Int8Reranker(folder, manifest, threads)
+
+    return LocalReranker(load)

@@ -78,7 +78,7 @@ class ModelTokenizer:
         self._weight = 0
 
     def count(self, texts: Sequence[str]) -> list[int]:
-        return [len(ids) for ids in self._ids(texts)]
+        return [len(ids) for ids in self.ids(texts)]
 
     def offsets(self, text: str) -> list[tuple[int, int]]:
         return self.load().encode(text, add_special_tokens=False).offsets
@@ -88,13 +88,14 @@ class ModelTokenizer:
         traits = self._traits()
         room = limit - len(traits.opening) - len(traits.closing)
         rows = []
-        for ids in self._ids([prompt + text for text in texts]):
+        for ids in self.ids([prompt + text for text in texts]):
             if len(ids) > room and not cut:
                 raise too_long(len(ids), room)
             rows.append(traits.opening + ids[:room] + traits.closing)
         return rows
 
-    def _ids(self, texts: Sequence[str]) -> Iterator[list[int]]:
+    def ids(self, texts: Sequence[str]) -> Iterator[list[int]]:
+        """Without special tokens."""
         encode = self._word_by_word if self._traits().by_word else self._whole
         for start in range(0, len(texts), _TEXTS_AT_ONCE):
             yield from encode(texts[start : start + _TEXTS_AT_ONCE])

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,21 +10,23 @@ import numpy as np
 from rag_ingest_dagster.embedding.manifest import Manifest
 from rag_ingest_dagster.embedding.model_tokenizer import ModelTokenizer
 from rag_ingest_dagster.embedding.protocol import Vectors
+from rag_ingest_dagster.embedding.sharing import SharedQueries
 from rag_ingest_dagster.embedding.vectors import unit_vectors
 
 
 class PreparedEmbedder(ABC):
-    def __init__(self, name: str, folder: Path, manifest: Manifest) -> None:
+    def __init__(self, name: str, folder: Path, manifest: Manifest, lanes: int = 1) -> None:
         self.info = manifest.info(name)
         self.tokenizer = ModelTokenizer(folder)
         self._folder = folder
         self._manifest = manifest
+        self._queries = SharedQueries(partial(self._checked, prompt=manifest.query_prompt, query=True), lanes)
 
     def embed_documents(self, texts: Sequence[str]) -> Vectors:
         return self._checked(texts, self._manifest.document_prompt, query=False)
 
     def embed_queries(self, texts: Sequence[str]) -> Vectors:
-        return self._checked(texts, self._manifest.query_prompt, query=True)
+        return self._queries(texts)
 
     def _checked(self, texts: Sequence[str], prompt: str, *, query: bool) -> Vectors:
         vectors = np.empty((len(texts), self.info.dimension), dtype=np.float32)

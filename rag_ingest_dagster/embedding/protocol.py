@@ -32,3 +32,16 @@ class Embedder(Protocol):
     def embed_queries(self, texts: Sequence[str]) -> Vectors:
         """One row per query, in order. A query over the model's limit is cut to it."""
         ...
+
+
+class Reranker(Protocol):
+    """Safe to call from several threads. A model is loaded by the first call that needs it."""
+
+    @property
+    def takes_non_public(self) -> bool:
+        """If false, the caller must pass public texts only."""
+        ...
+
+    def relevance(self, query: str, texts: Sequence[str]) -> list[float]:
+        """From 0 to 1 for each text, in order, and comparable between queries. A pair that is too long is cut."""
+        ...

@@ -1,5 +1,6 @@
 """The back ends that run the model's original weights: sentence-transformers as it is, and batches for a GPU."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -15,6 +16,7 @@ from rag_ingest_dagster.embedding.manifest import REFERENCE, Manifest
 from rag_ingest_dagster.embedding.prepared import PreparedEmbedder
 from rag_ingest_dagster.embedding.protocol import Vectors
 from rag_ingest_dagster.embedding.tokens import refuse_long
+from rag_ingest_dagster.logs import log
 
 Batch = tuple[list[int], NDArray[np.int64], NDArray[np.int64]]
 """The rows that it fills, their padded ids, and their attention mask."""
@@ -93,11 +95,23 @@ class DeviceEmbedder(PreparedEmbedder):
                 if start + self._window < len(texts):
                     upcoming = ahead.submit(tokenize, start + self._window)
                 try:
-                    # One copy back for a whole window, since each makes us wait for the device.
-                    outputs = torch.cat([self._forward(ids, mask) for _, ids, mask in batches]).float().cpu()
+                    outputs = self._finite_outputs(batches)
                 except torch.OutOfMemoryError as error:
                     raise TransientError("the GPU is out of memory; free it or set RAG_EMBED_BACKEND=onnx") from error
                 vectors[[row for rows, _, _ in batches for row in rows]] = outputs.numpy()
+
+    def _finite_outputs(self, batches: list[Batch]) -> Any:
+        """An overflow of float16 is no fault of the text, so the model then goes on in float32."""
+        import torch
+
+        # One copy back for a whole window, since each makes us wait for the device.
+        outputs = torch.cat([self._forward(ids, mask) for _, ids, mask in batches]).float().cpu()
+        if outputs.isfinite().all() or next(self._model().parameters()).dtype != torch.float16:
+            return outputs
+        log("model.overflows_float16", logging.WARNING, model=self.info.name, note="it runs in float32 from now on")
+        # Loaded again, since the cast may have turned weights into infinities.
+        self._model = Lazy(lambda: _load(self._folder, self._device).float())
+        return self._finite_outputs(batches)
 
     def _forward(self, ids: NDArray[np.int64], mask: NDArray[np.int64]) -> Any:
         import torch

@@ -1,5 +1,7 @@
 """Tokenizes a few words without loading a large Unigram vocabulary, whose trie takes most of a second to build.
 
+Every `rag-ingest search` is a new process, and would pay that second and 300 MB for its one query.
+
 A word can only be made of its own substrings. Those are looked up in a sorted, memory-mapped table, and a tokenizer
 with just the pieces found gives the same tokens as the whole one.
 """

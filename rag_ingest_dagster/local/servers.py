@@ -1,22 +1,23 @@
 """The embedded Milvus and NATS servers. Each starts on first use and outlives the process that started it."""
 
+import logging
 import os
 import shutil
 import subprocess
 import sys
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Literal
 from urllib.parse import urlsplit
 
 import psutil
-from filelock import FileLock
 
 from rag_ingest_dagster.domain.errors import SetupError, TransientError
 from rag_ingest_dagster.local.processes import (
     LOOPBACK,
+    ProcessRecord,
     free_port,
     last_url,
     record_process,
@@ -24,6 +25,7 @@ from rag_ingest_dagster.local.processes import (
     stop_process,
     wait_for_release,
 )
+from rag_ingest_dagster.locks import file_lock
 from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.settings import MIB, Settings
 
@@ -43,6 +45,17 @@ def ensure_milvus(settings: Settings) -> str:
 
 def ensure_nats(settings: Settings) -> str:
     return running_url(settings, "nats") or _start(settings, "nats", _nats_command)
+
+
+def restart_nats(settings: Settings, hung: ProcessRecord) -> None:
+    """Unless another process has done so meanwhile."""
+    with _lock(settings, "nats"):
+        if recorded(settings, "nats") != hung:
+            return
+        # One that hangs does not end when it is asked to.
+        stop_process(settings, "nats", grace_seconds=2)
+    log("server_restarted", logging.WARNING, server="nats")
+    ensure_nats(settings)
 
 
 def running_url(settings: Settings, name: ServerName) -> str | None:
@@ -82,10 +95,8 @@ def _nats_command(settings: Settings, port: int) -> list[str]:
     return [str(Path(program).absolute()), *files, "--addr", LOOPBACK, "--port", str(port)]
 
 
-def _lock(settings: Settings, name: ServerName) -> FileLock:
-    folder = settings.home / "run"
-    folder.mkdir(parents=True, exist_ok=True)
-    return FileLock(folder / f"{name}.lock")
+def _lock(settings: Settings, name: ServerName) -> AbstractContextManager[object]:
+    return file_lock(settings.home / "run" / f"{name}.lock")
 
 
 def _start(settings: Settings, name: ServerName, command: Callable[[Settings, int], list[str]]) -> str:

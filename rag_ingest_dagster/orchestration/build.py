@@ -1,26 +1,33 @@
 """Puts the definitions together."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, get_args
 
 import dagster as dg
 
 from rag_ingest_dagster.logs import configure_logs
-from rag_ingest_dagster.orchestration import jobs
-from rag_ingest_dagster.orchestration.assets import ASSETS
-from rag_ingest_dagster.orchestration.checks import CHECKS
-from rag_ingest_dagster.orchestration.ingest_job import ingest_job
-from rag_ingest_dagster.orchestration.resources import batch_resource, services_resource
+from rag_ingest_dagster.orchestration.jobs import build_and_swap
+from rag_ingest_dagster.orchestration.live_run import live_job
+from rag_ingest_dagster.orchestration.names import Names
+from rag_ingest_dagster.orchestration.runnable import runnable
 from rag_ingest_dagster.orchestration.sensors import build_sensors
 from rag_ingest_dagster.pipeline.parts import Parts
 from rag_ingest_dagster.pipeline.services import Services
 from rag_ingest_dagster.settings import Settings, load_settings
+from rag_ingest_dagster.stores.ledger.access_log import OperationName
 
 
-def build_definitions(*, settings: Settings | None = None, **parts: Any) -> dg.Definitions:
-    """Takes `content_types`, `max_bytes`, `chunk`, `extractor`, `embedder`, `store` and `resolve`.
+def build_definitions(
+    *,
+    settings: Settings | None = None,
+    key_prefix: str | Sequence[str] | None = None,
+    name_prefix: str | None = None,
+    **parts: Any,
+) -> dg.Definitions:
+    """Takes `content_types`, `max_bytes`, `chunk`, `extractor`, `embedder`, `store`, `resolve` and `entities`.
 
+    `key_prefix` stands before the assets' keys, and `name_prefix` before the names of jobs, sensors and schedules.
     Loading the result opens nothing: each process opens the services when its first tick or run needs them.
     """
     chosen, replaced = settings or load_settings(), Parts(**parts)
@@ -31,18 +38,29 @@ def build_definitions(*, settings: Settings | None = None, **parts: Any) -> dg.D
         configure_logs(chosen.log_level, chosen.log_file)
         return services
 
-    return definitions_for(chosen, provide)
+    return definitions_for(chosen, provide, Names.given(key_prefix, name_prefix))
 
 
-def definitions_for(settings: Settings, provide: Callable[[], Services]) -> dg.Definitions:
-    def schedule(
-        name: str, job: Any, cron: str, run_config: dict[str, Any] | None = None
-    ) -> list[dg.ScheduleDefinition]:
+def definitions_for(
+    settings: Settings, open_services: Callable[[], Services], names: Names | None = None
+) -> dg.Definitions:
+    names = names or Names()
+
+    @cache
+    def provide() -> Services:
+        services = open_services()
+        names.announce(services.ledger)
+        return services
+
+    base, live = runnable(provide, names), live_job(names)
+    jobs = {job.name: job for job in base.jobs or ()}
+
+    def schedule(job: str, cron: str, run_config: dict[str, Any] | None = None) -> list[dg.ScheduleDefinition]:
         if cron == "off":
             return []
         definition = dg.ScheduleDefinition(
-            name=name,
-            job=job,
+            name=names.of(f"{job}_schedule"),
+            job=jobs[names.of(job)],
             cron_schedule=cron,
             execution_timezone=settings.schedule_timezone,
             run_config=run_config,
@@ -50,18 +68,16 @@ def definitions_for(settings: Settings, provide: Callable[[], Services]) -> dg.D
         )
         return [definition]
 
-    same_model = {"ops": {jobs.build_and_swap.name: {"config": {"keep_build": True}}}}
-    return dg.Definitions(
-        assets=ASSETS,
-        asset_checks=CHECKS,
-        jobs=[ingest_job, jobs.reindex_job, jobs.replay_job, jobs.audit_job, jobs.repair_job, jobs.housekeeping_job],
-        sensors=build_sensors(provide),
+    same_model = {"ops": {build_and_swap.name: {"config": {"keep_build": True}}}}
+    automation = dg.Definitions(
+        jobs=[live],
+        sensors=build_sensors(
+            provide, names, [live, *(jobs[names.of(job)] for job in ("ingest", *get_args(OperationName)))]
+        ),
         schedules=[
-            *schedule("reindex_schedule", jobs.reindex_job, settings.reindex_cron, same_model),
-            *schedule("audit_schedule", jobs.audit_job, settings.audit_cron),
-            *schedule("housekeeping_schedule", jobs.housekeeping_job, settings.housekeeping_cron),
+            *schedule("reindex", settings.reindex_cron, same_model),
+            *schedule("audit", settings.audit_cron),
+            *schedule("housekeeping", settings.housekeeping_cron),
         ],
-        resources={"services": services_resource(provide), "batch": batch_resource},
-        # A run's steps share its lease and its loaded model.
-        executor=dg.in_process_executor,
     )
+    return dg.Definitions.merge(base, automation)

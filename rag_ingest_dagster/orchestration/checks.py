@@ -1,82 +1,89 @@
 """Asset checks: an audit of each index, and the health of capture."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import dagster as dg
 
-from rag_ingest_dagster.orchestration.assets import milvus_index, neo4j_graph, raw_events
+from rag_ingest_dagster.domain.health import Finding, State
+from rag_ingest_dagster.orchestration.names import OPERATION_TAG, Names
 from rag_ingest_dagster.orchestration.resources import reported
-from rag_ingest_dagster.pipeline.audit import FAULTS, Audit, audit_graph, audit_vectors
-from rag_ingest_dagster.pipeline.batch import Batch
-from rag_ingest_dagster.pipeline.health import Check, alert, health_checks
+from rag_ingest_dagster.orchestration.shown_checks import check_fields
+from rag_ingest_dagster.pipeline.generations.progress import audit_progress
+from rag_ingest_dagster.pipeline.maintenance.audit import FAULTS, Audit, audit_graph, audit_vectors
+from rag_ingest_dagster.pipeline.reports.health import health
+from rag_ingest_dagster.pipeline.services import Services
+from rag_ingest_dagster.pipeline.watch import note_told, note_unread, tell_webhook
+from rag_ingest_dagster.pipeline.work.batch import Batch
 
 _HEALTH = {
     "backlog_age": "No document has waited longer than RAG_ALERT_BACKLOG_SECONDS.",
-    "consumer_lag": "No more than RAG_ALERT_CONSUMER_LAG messages wait in NATS.",
+    "consumer_lag": "The messages that wait in NATS are being read, and are neither too many nor too old.",
     "expired_messages": "In the last day, no message left NATS before it was captured.",
     "dead_letters": "In the last day, no event became a dead letter.",
 }
 
 
-def _result(batch: Batch, name: str, look: Callable[[Audit], object]) -> dg.AssetCheckResult:
-    report = Audit()
+def _result(
+    batch: Batch, names: Names, name: str, report: Audit, look: Callable[[Audit], object]
+) -> dg.AssetCheckResult:
+    """The verdict is the record's, so a clean look at some partitions does not hide damage in others."""
+    services = batch.services
     reported(lambda: look(report))
-    if report.total:
-        text = f"{name} failed: {report.summary()}; run `rag-ingest audit --repair`"
-        alert(batch.services.settings, "check_failed", text, check=name, run_id=batch.run_id)
-    metadata: dict[str, Any] = {fault: report.counts[fault] for fault in FAULTS}
+    (finding,) = reported(lambda: health(services, only=[name]))
+    if not finding.alarming:
+        finding = Finding(name, State.FAILED if report.total else State.OK, report.summary(), value=report.total)
+    if report.total and tell_webhook(services, finding, run_id=batch.run_id):
+        reported(lambda: note_told(services, {name: finding.state}))
+    fields = check_fields(finding, names)
+    fields["metadata"] |= {fault: report.counts[fault] for fault in FAULTS}
     # A stray part is described by its properties, which may be words of a text.
-    metadata["findings"] = dg.MetadataValue.json([each.to_json() for each in report.findings[:20] if each.key])
-    return dg.AssetCheckResult(passed=not report.total, description=report.summary(), metadata=metadata)
+    named = [each.to_json() for each in report.findings[:20] if each.key]
+    fields["metadata"]["findings"] = dg.MetadataValue.json(named)
+    return dg.AssetCheckResult(**fields)
 
 
-@dg.asset_check(asset=milvus_index, required_resource_keys={"batch"})
-def milvus_matches_ledger(context: dg.AssetCheckExecutionContext) -> dg.AssetCheckResult:
-    """No chunk is missing, stale or orphaned. In a run for some partitions, it looks at their documents only."""
-    batch: Batch = context.resources.batch
-    return _result(
-        batch,
-        "milvus_matches_ledger",
-        lambda report: [
-            audit_vectors(batch.services, generation, report, partitions=batch.partitions or None)
-            for generation in batch.generations()
+def _audit_vectors(batch: Batch, report: Audit) -> None:
+    for generation in batch.generations():
+        audit_vectors(batch.services, generation, report, partitions=batch.partitions or None)
+
+
+def _audit_graph(batch: Batch, report: Audit) -> None:
+    audit_graph(batch.services, report, None, batch.partitions or None)
+
+
+def build_checks(names: Names) -> list[dg.AssetChecksDefinition]:
+    def audit_check(name: str, asset: str, what: str, look: Callable[[Batch, Audit], None]) -> dg.AssetChecksDefinition:
+        @dg.asset_check(
+            name=name,
+            asset=names.key(asset),
+            description=f"No {what} is missing, stale or orphaned. "
+            "In a run for some partitions, it looks at their documents only.",
+            required_resource_keys={names.batch_resource},
+        )
+        def check(context: dg.AssetCheckExecutionContext) -> dg.AssetCheckResult:
+            batch = getattr(context.resources, names.batch_resource)
+            report = Audit(on_page=audit_progress(batch.services.ledger, context.run.tags.get(OPERATION_TAG)))
+            return _result(batch, names, name, report, lambda report: look(batch, report))
+
+        return check
+
+    @dg.multi_asset_check(
+        name=names.of("capture_health"),
+        specs=[
+            dg.AssetCheckSpec(name, asset=names.key("raw_events"), description=text) for name, text in _HEALTH.items()
         ],
+        can_subset=True,
     )
+    def capture_health(
+        context: dg.AssetCheckExecutionContext, rag_services: dg.ResourceParam[Services]
+    ) -> Iterator[dg.AssetCheckResult]:
+        selected = {key.name for key in context.selected_asset_check_keys}
+        reported(lambda: note_unread(rag_services))
+        for finding in reported(lambda: health(rag_services, only=selected)):
+            yield dg.AssetCheckResult(**check_fields(finding, names))
 
-
-@dg.asset_check(asset=neo4j_graph, required_resource_keys={"batch"})
-def graph_matches_ledger(context: dg.AssetCheckExecutionContext) -> dg.AssetCheckResult:
-    """No node or edge is missing, stale or orphaned. In a run for some partitions, it looks at their documents only."""
-    batch: Batch = context.resources.batch
-    return _result(
-        batch,
-        "graph_matches_ledger",
-        lambda report: audit_graph(batch.services, report, None, batch.partitions or None),
-    )
-
-
-def health_fields(check: Check) -> dict[str, Any]:
-    return {
-        "asset_key": raw_events.key,
-        "check_name": check.name,
-        "passed": check.passed,
-        "description": check.description,
-        "severity": dg.AssetCheckSeverity.WARN,
-        "metadata": {"value": check.value},
-    }
-
-
-@dg.multi_asset_check(
-    specs=[dg.AssetCheckSpec(name, asset=raw_events, description=text) for name, text in _HEALTH.items()],
-    required_resource_keys={"services"},
-    can_subset=True,
-)
-def capture_health(context: dg.AssetCheckExecutionContext) -> Iterator[dg.AssetCheckResult]:
-    selected = {key.name for key in context.selected_asset_check_keys}
-    for check in reported(lambda: health_checks(context.resources.services)):
-        if check.name in selected:
-            yield dg.AssetCheckResult(**health_fields(check))
-
-
-CHECKS = [milvus_matches_ledger, graph_matches_ledger, capture_health]
+    return [
+        audit_check("milvus_matches_ledger", "milvus_index", "chunk", _audit_vectors),
+        audit_check("graph_matches_ledger", "neo4j_graph", "node or edge", _audit_graph),
+        capture_health,
+    ]

@@ -10,6 +10,8 @@ from typing import Any
 from dagster._cli.api import grpc_command
 from dagster._grpc.server import DagsterApiServer
 
+from rag_ingest_dagster.orchestration.kept_engines import keep_engines
+
 _PRELOADED = [
     "__main__",
     "rag_ingest_dagster.orchestration.build",
@@ -44,6 +46,9 @@ def fork_runs() -> None:
     DagsterApiServer.__init__ = initialize_forking  # type: ignore[method-assign,assignment]
 
 
+# The second is this module's name in the process of a run.
+if __name__ in ("__main__", "__mp_main__"):
+    keep_engines()
 if __name__ == "__main__":
     fork_runs()
     grpc_command()

@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rag_ingest_dagster.domain.errors import SetupError
-from rag_ingest_dagster.orchestration.names import PARTITIONS_NAME
-from rag_ingest_dagster.pipeline.services import Services
+from rag_ingest_dagster.locks import LockName, file_lock
+from rag_ingest_dagster.orchestration.names import CAPTURING_SENSORS, PARTITIONS_NAME, Names
+from rag_ingest_dagster.pipeline.work.ticks import note_switched_off
 from rag_ingest_dagster.settings import Settings
-from rag_ingest_dagster.stores.ledger.locks import file_lock
+from rag_ingest_dagster.stores.ledger import Ledger
 
 if TYPE_CHECKING:
     from dagster import DagsterInstance
@@ -36,17 +37,32 @@ def open_instance(settings: Settings) -> "DagsterInstance":
 
     folder = dagster_home(settings)
     # Dagster creates its tables on first use, and two processes that do so at once get in each other's way.
-    with file_lock(settings.home / "dagster.lock", wait=True):
+    with file_lock(settings.home / "dagster.lock"):
         instance = DagsterInstance.from_config(str(folder))
         instance.get_dynamic_partitions(PARTITIONS_NAME)
     return instance
 
 
-def sync_partitions(instance: "DagsterInstance", services: Services) -> list[str]:
+def sync_partitions(instance: "DagsterInstance", ledger: Ledger) -> list[str]:
     """The ledger is what knows the partitions, so a wiped instance gets them all back. Gives Dagster's order."""
-    known = list(instance.get_dynamic_partitions(PARTITIONS_NAME))
-    if set(services.ledger.journal.partitions()) <= set(known):
+    name = Names.in_force(ledger).partitions
+    known = list(instance.get_dynamic_partitions(name))
+    if set(ledger.journal.partitions()) <= set(known):
         return known
-    with services.ledger.lock("partitions"):
-        instance.add_dynamic_partitions(PARTITIONS_NAME, services.ledger.journal.partitions())
-    return list(instance.get_dynamic_partitions(PARTITIONS_NAME))
+    with ledger.lock(LockName.PARTITIONS):
+        instance.add_dynamic_partitions(name, ledger.journal.partitions())
+    return list(instance.get_dynamic_partitions(name))
+
+
+def stopped_sensors(instance: "DagsterInstance", ledger: Ledger) -> set[str]:
+    """Of the two that capture, those that a user has switched off, by their names without a prefix.
+
+    The answer goes into the record of health, for those that cannot ask Dagster.
+    """
+    names = Names.in_force(ledger)
+    ours = {names.of(name): name for name in CAPTURING_SENSORS}
+    states = [(ours[each.name], each.is_running) for each in instance.all_instigator_state() if each.name in ours]
+    # A code location that was renamed leaves states behind.
+    stopped = {name for name, _ in states} - {name for name, running in states if running}
+    note_switched_off(ledger.facts, stopped)
+    return stopped

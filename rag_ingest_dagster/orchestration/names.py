@@ -1,17 +1,71 @@
 """The names by which sensors, runs and commands recognise each other. Importing this does not import Dagster."""
 
-PARTITIONS_NAME = "capture"
-LOCATION_NAME = "rag_ingest"
-DEFINITIONS_MODULE = "rag_ingest_dagster.definitions"
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
 
+from rag_ingest_dagster.domain.errors import SetupError
+from rag_ingest_dagster.stores.ledger import Ledger
+
+PARTITIONS_NAME = "capture"
+CAPTURING_SENSORS = ("nats_sensor", "bucket_sensor")
+
+# A run's mode is its config. These tags only label it, for the UI and for finding it again.
 QUEUE_TAG = "rag/queue"
-"""A sensor's run, which takes the next share of that queue's work."""
-LEASE_TAG = "rag/lease"
-"""A command's run, which takes over that lease's work."""
 GENERATION_TAG = "rag/generation"
-"""A run that fills that generation."""
 PRODUCT_TAG = "rag/job"
+OPERATION_TAG = "rag/operation"
+
+INTERRUPTED = "The run was told to stop."
 
 RANGE_START_TAG = "dagster/asset_partition_range_start"
 RANGE_END_TAG = "dagster/asset_partition_range_end"
 PARTITION_TAG = "dagster/partition"
+
+_FACT = "dagster_prefixes"
+
+
+@dataclass(frozen=True)
+class Names:
+    """What our definitions are called in Dagster, where they may stand among another project's."""
+
+    key_prefix: tuple[str, ...] = ()
+    name_prefix: str = ""
+
+    @classmethod
+    def given(cls, key_prefix: str | Sequence[str] | None, name_prefix: str | None) -> "Names":
+        keys = tuple(key_prefix.split("/") if isinstance(key_prefix, str) else key_prefix) if key_prefix else ()
+        for part in (*keys, *([name_prefix] if name_prefix else [])):
+            if not isinstance(part, str) or not re.fullmatch(r"\w+", part, re.ASCII):
+                raise SetupError(f"a prefix may hold only Latin letters, digits and underscores, unlike {part!r}")
+        return cls(keys, name_prefix or "")
+
+    @classmethod
+    def in_force(cls, ledger: Ledger) -> "Names":
+        """Those of the definitions that last ran, so that a command reports to the same assets as they do."""
+        keys, name_prefix = ledger.facts.get(_FACT, [[], ""])
+        return cls(tuple(keys), name_prefix)
+
+    def announce(self, ledger: Ledger) -> None:
+        if self != self.in_force(ledger):
+            ledger.facts.put(_FACT, [list(self.key_prefix), self.name_prefix])
+
+    def key(self, asset: str) -> list[str]:
+        return [*self.key_prefix, asset]
+
+    def of(self, name: str) -> str:
+        """Of a job, sensor or schedule."""
+        return self.name_prefix + name
+
+    @property
+    def partitions(self) -> str:
+        return self.of(PARTITIONS_NAME)
+
+    @property
+    def prefixed(self) -> bool:
+        return bool(self.key_prefix or self.name_prefix)
+
+    @property
+    def batch_resource(self) -> str:
+        """Definitions and run configs written before there were prefixes know it as `batch`."""
+        return "rag_batch" if self.prefixed else "batch"

@@ -1,23 +1,35 @@
 """Operations made of pipeline steps and asset runs. The jobs and the command line both call these."""
 
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from rag_ingest_dagster.domain.clock import now
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.generations import Generation, GenerationState
 from rag_ingest_dagster.domain.work import FOLD
 from rag_ingest_dagster.orchestration.runner import Runner
-from rag_ingest_dagster.pipeline import reindex as steps
-from rag_ingest_dagster.pipeline.audit import Audit, audit, audit_vectors
-from rag_ingest_dagster.pipeline.batch import leased
-from rag_ingest_dagster.pipeline.erase import UNFINISHED_ERASURE, finish_erasure
-from rag_ingest_dagster.pipeline.gate import judge
-from rag_ingest_dagster.pipeline.generations import configured_build, live_generation, prepare_storage
-from rag_ingest_dagster.pipeline.pruning import prune_vectors
-from rag_ingest_dagster.pipeline.rebuild import restore_ledger
+from rag_ingest_dagster.pipeline.capture.again import read_new_fields
+from rag_ingest_dagster.pipeline.generations import choice
+from rag_ingest_dagster.pipeline.generations import swap as steps
+from rag_ingest_dagster.pipeline.generations.build import configured_build
+from rag_ingest_dagster.pipeline.generations.gate import Verdict, judge
+from rag_ingest_dagster.pipeline.generations.progress import AUDITING, CHECKING, SCORING, SWAPPING
+from rag_ingest_dagster.pipeline.maintenance.audit import Audit, audit, audit_vectors
+from rag_ingest_dagster.pipeline.maintenance.housekeeping import keep_house
+from rag_ingest_dagster.pipeline.maintenance.pruning import prune_vectors
+from rag_ingest_dagster.pipeline.maintenance.purge import UNFINISHED_ERASURE, finish_erasure
+from rag_ingest_dagster.pipeline.maintenance.rebuild import restore_ledger
+from rag_ingest_dagster.pipeline.storage import live_generation, prepare_storage
+from rag_ingest_dagster.pipeline.work.leases import leased
+from rag_ingest_dagster.pipeline.work.tracking import Tracker, forget, tracked
 from rag_ingest_dagster.retrieval.evaluation import load_beir
-from rag_ingest_dagster.stores.ledger.documents import with_id
+from rag_ingest_dagster.stores.ledger.access_log import OperationName
+from rag_ingest_dagster.stores.ledger.documents import serving, with_id
 from rag_ingest_dagster.stores.ledger.versions import documents_in_span
 
 
@@ -59,49 +71,117 @@ def reindex(
             and (waiting.state == GenerationState.READY or (waiting.model.name, waiting.chunk_tokens) != build)
         ):
             return Change(False, waiting.name, "left alone, since this generation waits for `promote` or `reindex`")
-        new = steps.begin(services, model or build[0], chunk_tokens or build[1])
-        if damage := _fill_and_audit(runner, new):
-            return _hold(runner, new, damage)
-        runner.on_progress("Scoring", 0, 1)
-        verdict = judge(services, live, new, labelled, team_id)
-        scores = {"old_score": verdict.old, "new_score": verdict.new}
-        if not verdict.passed and not force:
-            reason = f"held back: {verdict.reason}; `rag-ingest promote --force` takes it all the same"
-            return _hold(runner, new, reason, **scores)
-        reason = verdict.reason if verdict.passed else f"forced: {verdict.reason}"
-        if swap:
-            steps.swap(services, new, reason)
-        else:
-            generations.set_state(new.name, GenerationState.READY, reason)
-            runner.fill(new.name)
-        return Change(swap, new.name, reason, False, **scores)
+        model, chunk_tokens = model or build[0], chunk_tokens or build[1]
+        options = {"gate": gate and str(gate.resolve()), "team_id": team_id, "force": force, "swap": swap}
+        with _tracked(runner, "reindex", model=model, chunk_tokens=chunk_tokens, **options) as tracker:
+            # A user's own store may keep the first recipe for good, and their finder of names may have changed.
+            if not live.recipe.knows_conversations or services.parts.entities:
+                runner.on_progress("Reading the lake", 0, 0)
+                with runner.working("reindex") as lease:
+                    read_new_fields(services, lease)
+            runner.on_progress("Loading the model", 0, 0)
+            new = steps.begin(services, model, chunk_tokens)
+            tracker.works_on(new.name)
+            if damage := _fill_and_audit(runner, new):
+                return _ended(tracker, _hold(runner, new, damage))
+            runner.on_progress(SCORING, 0, 0)
+            verdict = judge(services, live, new, labelled, team_id, partial(runner.on_progress, SCORING))
+            return _ended(tracker, _act_on(runner, new, verdict, force=force, swap=swap))
 
 
-def promote(runner: Runner, *, force: bool = False) -> Change:
+def _act_on(runner: Runner, new: Generation, verdict: Verdict, *, force: bool, swap: bool) -> Change:
+    scores = {"old_score": verdict.old, "new_score": verdict.new}
+    if not verdict.passed and not force:
+        held = _hold(runner, new, f"held back: {verdict.reason}", **scores)
+        return _with_way_out(held)
+    reason = verdict.reason if verdict.passed else f"forced: {verdict.reason}"
+    runner.on_progress(SWAPPING, 0, 0)
+    if swap:
+        steps.swap(runner.services, new, reason)
+    else:
+        runner.services.ledger.generations.set_state(new.name, GenerationState.READY, reason)
+        runner.fill(new.name, SWAPPING)
+    return Change(swap, new.name, reason, False, **scores)
+
+
+def _with_way_out(held: Change) -> Change:
+    return replace(held, reason=f"{held.reason}; `rag-ingest promote --force` takes it all the same")
+
+
+def promote(runner: Runner, *, force: bool = False, name: str | None = None) -> Change:
     with steps.sole_reindex(runner.services):
-        new = runner.services.ledger.generations.candidate()
-        if not new:
-            raise SetupError("no generation waits; build one with `rag-ingest reindex --no-swap`")
-        if new.state == GenerationState.BUILDING:
-            raise SetupError(f"{new.name} is not finished; go on with `rag-ingest reindex --model {new.model.name}`")
+        new = choice.to_promote(runner.services.ledger, name)
         if new.state == GenerationState.HELD and not force:
-            return Change(False, new.name, str(new.note), held=True)
-        return _catch_up_and_swap(runner, new, "promoted")
+            return _with_way_out(Change(False, new.name, str(new.note), held=True))
+        with _tracked(runner, "promote", generation=new.name, force=force) as tracker:
+            return _catch_up_and_swap(runner, tracker, new, "promoted")
 
 
 def rollback(runner: Runner, name: str | None = None) -> Change:
     with steps.sole_reindex(runner.services):
-        retired = [each for each in runner.services.ledger.generations.retired() if name in (None, each.name)]
-        if not retired:
-            raise SetupError(f"{name} is no previous generation" if name else "there is no previous generation")
-        return _catch_up_and_swap(runner, retired[0], "rolled back")
+        previous = choice.to_roll_back_to(runner.services.ledger, name)
+        with _tracked(runner, "rollback", generation=previous.name) as tracker:
+            return _catch_up_and_swap(runner, tracker, previous, "rolled back")
 
 
-def _catch_up_and_swap(runner: Runner, generation: Generation, reason: str) -> Change:
+def discard(runner: Runner, name: str | None = None) -> str | None:
+    """Gives the name of what it dropped. A reindex that stopped before it had a generation is only forgotten."""
+    services, ledger = runner.services, runner.services.ledger
+    with steps.sole_reindex(services):
+        generation = choice.to_discard(ledger, name)
+        with _tracked(runner, "discard", generation=generation and generation.name) as tracker:
+            if not generation:
+                forget(ledger, "reindex")
+                tracker.end("succeeded", "the reindex is given up")
+                return None
+            tracker.works_on(generation.name)
+            steps.drop(services, generation.name)
+            tracker.end("succeeded", f"{generation.name} is dropped")
+            return generation.name
+
+
+@contextmanager
+def _tracked(runner: Runner, name: OperationName, **options: Any) -> Iterator[Tracker]:
+    shown = runner.on_progress
+    with tracked(runner.services, name, runner.origin, **options) as tracker:
+
+        def report(stage: str, done: int, total: int) -> None:
+            tracker.report(stage, done, total)
+            shown(stage, done, total)
+
+        runner.on_progress = report
+        try:
+            yield tracker
+        finally:
+            runner.on_progress = shown
+
+
+def _ended(tracker: Tracker, change: Change) -> Change:
+    became = "" if change.held else "live: " if change.swapped else "ready: "
+    tracker.end("held" if change.held else "succeeded", f"{change.generation} is {became}{change.reason}")
+    return change
+
+
+def _catch_up_and_swap(runner: Runner, tracker: Tracker, generation: Generation, reason: str) -> Change:
+    tracker.works_on(generation.name)
     if damage := _fill_and_audit(runner, generation):
-        return Change(False, generation.name, damage, held=True)
+        return _ended(tracker, Change(False, generation.name, damage, held=True))
+    runner.on_progress(SWAPPING, 0, 0)
     steps.swap(runner.services, generation, reason)
-    return Change(True, generation.name, reason)
+    return _ended(tracker, Change(True, generation.name, reason))
+
+
+def _watched(runner: Runner, stage: str, stores: int = 1) -> Audit:
+    """An empty report, which tells how far its audit of so many stores has come."""
+    done, total = 0, stores * runner.services.ledger.documents.count(serving())
+
+    def on_page(documents: int) -> None:
+        nonlocal done
+        done += documents
+        runner.on_progress(stage, min(done, total), total)
+
+    on_page(0)
+    return Audit(on_page=on_page)
 
 
 def _fill_and_audit(runner: Runner, generation: Generation) -> str | None:
@@ -109,12 +189,11 @@ def _fill_and_audit(runner: Runner, generation: Generation) -> str | None:
     services = runner.services
     prepare_storage(services, generation)
     runner.fill(generation.name)
-    runner.on_progress("Auditing", 0, 1)
     with leased(services, "audit") as lease:
-        if not audit_vectors(services, generation, Audit(), lease.id).total:
+        if not audit_vectors(services, generation, _watched(runner, AUDITING), lease.id).total:
             return None
-    runner.fill(generation.name)
-    report = audit_vectors(services, generation, Audit())
+    runner.fill(generation.name, CHECKING)
+    report = audit_vectors(services, generation, _watched(runner, CHECKING))
     return f"held back: its audit found {report.summary()}" if report.total else None
 
 
@@ -125,14 +204,25 @@ def _hold(runner: Runner, generation: Generation, reason: str, **scores: float |
 
 def repair(runner: Runner) -> tuple[Audit, Audit]:
     """What was found, and what is left."""
+    with _tracked(runner, "repair") as tracker:
+        found, left = _mend(runner)
+        if left.total:
+            tracker.end("failed", f"still {left.summary()} after the repair")
+        else:
+            tracker.end("succeeded", f"mended {found.summary()}" if found.total else "there was nothing to mend")
+    return found, left
+
+
+def _mend(runner: Runner) -> tuple[Audit, Audit]:
     services = runner.services
+    stores = len(services.ledger.generations.maintained()) + 1
     with runner.working("repair") as lease:
-        found = audit(services, lease)
+        found = audit(services, lease, _watched(runner, AUDITING, stores))
     for generation in services.ledger.generations.maintained():
         # Also mends an alias that points elsewhere.
         prepare_storage(services, generation)
         services.vectors.finish(generation)
-    return found, audit(services) if found.total else found
+    return found, audit(services, None, _watched(runner, CHECKING, stores)) if found.total else found
 
 
 def replay(runner: Runner, team_id: str | None, since: int | None, until: int | None) -> int:
@@ -152,7 +242,7 @@ def rebuild(runner: Runner) -> tuple[int, Audit]:
         )
         runner.finish(lease.id, everything=True)
         # Stores that outlived the ledger may hold what has since been deleted, and lost ones lack everything.
-        _, left = repair(runner)
+        _, left = _mend(runner)
         steps.drop_unknown_collections(services)
         if services.ledger.facts.get(UNFINISHED_ERASURE):
             finish_erasure(services)
@@ -160,3 +250,11 @@ def rebuild(runner: Runner) -> tuple[int, Audit]:
         prune_vectors(services, now())
         services.ledger.scrub()
     return counts["events"], left
+
+
+def housekeeping(runner: Runner) -> Counter[str]:
+    from rag_ingest_dagster.orchestration.history import prune_history
+
+    counts, days = keep_house(runner.services), runner.services.settings.history_days
+    counts["runs_pruned"] = prune_history(runner.instance, days) if days else 0
+    return counts

@@ -1,91 +1,96 @@
 """What every run is given: the services, and its leased share of the work."""
 
-import logging
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import dagster as dg
+from pydantic import Field
 
-from rag_ingest_dagster.domain.errors import IngestError, TransientError, UnexpectedError
-from rag_ingest_dagster.domain.work import GRAPH, Queue
-from rag_ingest_dagster.logs import frames, log
-from rag_ingest_dagster.orchestration import names
-from rag_ingest_dagster.pipeline.batch import RUN, Batch, leased
+from rag_ingest_dagster.domain.errors import TransientError
+from rag_ingest_dagster.domain.work import Queue
+from rag_ingest_dagster.orchestration.frames import ChunkFrames
+from rag_ingest_dagster.orchestration.names import PARTITION_TAG, RANGE_END_TAG, RANGE_START_TAG, Names
 from rag_ingest_dagster.pipeline.services import Services
-from rag_ingest_dagster.stores.ledger.documents import has_work, in_partitions
+from rag_ingest_dagster.pipeline.work.batch import Batch, Share, taken
+from rag_ingest_dagster.pipeline.work.faults import without_text
+from rag_ingest_dagster.pipeline.work.live_lease import LIVE_QUEUES
 
 T = TypeVar("T")
 
-PARTITIONS = dg.DynamicPartitionsDefinition(name=names.PARTITIONS_NAME)
+IO_MANAGER = "rag_io_manager"
+BULK_NICENESS = 10
 
 
-def services_resource(provide: Callable[[], Services]) -> dg.ResourceDefinition:
-    return dg.ResourceDefinition(
-        lambda _: provide(), description="The lake, ledger, Milvus, graph and model that the RAG_* settings name."
-    )
+class BatchResource(dg.ConfigurableResource[Batch]):
+    """This run's documents, held under a lease that lapses if the run dies. By default, its whole partition."""
+
+    services: dg.ResourceDependency[Services]
+    bypass_caches: bool = Field(default=False, description="Extract, profile and embed everything anew.")
+    queue: Queue | None = Field(default=None, description="Set by the sensors: take this queue's next marks.")
+    generation: str | None = Field(default=None, description="Set by a reindex: fill this generation.")
+    lease: str | None = Field(default=None, description="Set by a command: take over the marks of its lease.")
+
+    @contextmanager
+    def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[Batch]:
+        run = context.run
+        assert run
+        # Re-executing a run from the UI copies its config, and is a rerun all the same.
+        queue, lease = (None, None) if run.parent_run_id else (self.queue, self.lease)
+        share = Share(_partitions(context, self.services), queue, generation=self.generation, lease=lease)
+        if run.remote_job_origin and queue not in LIVE_QUEUES:
+            # A launched run has its process to itself. Where cores are few, fresh messages should get them first.
+            os.nice(BULK_NICENESS)
+        with taken(self.services, share, run.run_id) as batch:
+            batch.bypass_caches = self.bypass_caches
+            yield batch
 
 
-@dg.resource(
-    required_resource_keys={"services"},
-    config_schema={
-        "bypass_caches": dg.Field(bool, default_value=False, description="Extract, profile and embed everything anew.")
-    },
-    description="This run's documents, held under a lease that lapses if the run dies.",
-)
-@contextmanager
-def batch_resource(context: dg.InitResourceContext) -> Iterator[Batch]:
-    run, services = context.run, context.resources.services
-    assert run
-    # Re-executing a live run from the UI copies its tags, and is a rerun all the same.
-    tags = run.tags if run.parent_run_id is None else {}
-    with leased(services, RUN, run.run_id) as lease:
-        batch = Batch(
-            services,
-            lease,
-            partitions=_partitions(context),
-            run_id=run.run_id,
-            queue=Queue(tags[names.QUEUE_TAG]) if names.QUEUE_TAG in tags else None,
-            generation=run.tags.get(names.GENERATION_TAG),
-            bypass_caches=context.resource_config["bypass_caches"],
-        )
-        ledger, parent = services.ledger, tags.get(names.LEASE_TAG)
-        if batch.queue:
-            batch.take_next(batch.queue)
-        elif batch.generation:
-            with ledger.write():
-                ledger.work.take(lease.id, [batch.generation], partitions=batch.partitions)
-                if any(generation.state == "building" for generation in batch.generations()):
-                    chosen = in_partitions(batch.partitions) & has_work([batch.generation])
-                    ledger.work.mark(GRAPH, chosen, lease.id, in_bulk=True, only_new=True)
-        elif parent:
-            ledger.work.hand_over(parent, lease.id, batch.partitions)
-        else:
-            batch.rerun = True
-        yield batch
-        if parent and not lease.failure:
-            ledger.work.hand_over(lease.id, parent)
+def resources(provide: Callable[[], Services], names: Names) -> dict[str, Any]:
+    class ServicesResource(dg.ConfigurableResource[Services]):
+        """The lake, ledger, Milvus, graph and model that the RAG_* settings name."""
+
+        def create_resource(self, context: dg.InitResourceContext) -> Services:
+            return provide()
+
+    services = ServicesResource()
+    ours = {
+        "rag_services": services,
+        names.batch_resource: BatchResource(services=services),
+        IO_MANAGER: ChunkFrames(provide),
+    }
+    # Definitions written before there were prefixes may ask for it by this name.
+    return ours if names.prefixed else ours | {"services": ServicesResource()}
 
 
-def _partitions(context: dg.InitResourceContext) -> list[str]:
+def capture_partitions(name_prefix: str | None = None) -> dg.DynamicPartitionsDefinition:
+    """The partitions of the five assets, for an asset of your own that follows them."""
+    return dg.DynamicPartitionsDefinition(name=Names.given(None, name_prefix).partitions)
+
+
+def run_config_for(share: Share, names: Names) -> dict[str, Any]:
+    mode = {"queue": share.queue and share.queue.name, "generation": share.generation, "lease": share.lease}
+    config = {name: value for name, value in mode.items() if value}
+    return {"resources": {names.batch_resource: {"config": config}}}
+
+
+def _partitions(context: dg.InitResourceContext, services: Services) -> list[str]:
     assert context.run
     tags = context.run.tags
-    if names.RANGE_START_TAG in tags:
+    if RANGE_START_TAG in tags:
         assert context.instance
-        keys = list(context.instance.get_dynamic_partitions(names.PARTITIONS_NAME))
-        return keys[keys.index(tags[names.RANGE_START_TAG]) : keys.index(tags[names.RANGE_END_TAG]) + 1]
-    return [tags[names.PARTITION_TAG]] if names.PARTITION_TAG in tags else []
+        keys = list(context.instance.get_dynamic_partitions(Names.in_force(services.ledger).partitions))
+        return keys[keys.index(tags[RANGE_START_TAG]) : keys.index(tags[RANGE_END_TAG]) + 1]
+    return [tags[PARTITION_TAG]] if PARTITION_TAG in tags else []
 
 
 def reported(step: Callable[[], T], on_failure: Callable[[Exception], None] = lambda _: None) -> T:
     """Lets Dagster retry only what may pass, and keeps other libraries' messages, which quote text, out of its log."""
     try:
         return step()
-    except IngestError as error:
-        cause = error
     except Exception as error:
-        cause = UnexpectedError(f"{type(error).__name__} at {frames(error)[-2]}; the log has the traceback")
-        log("step_failed", logging.ERROR, error=error)
+        cause = without_text(error)
     on_failure(cause)
     # Raised out here, since Dagster would record the original as this one's context.
     raise dg.Failure(str(cause), allow_retries=isinstance(cause, TransientError))

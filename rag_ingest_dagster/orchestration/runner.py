@@ -1,30 +1,40 @@
 """Materializes the assets in this process, for the command line, the API and the jobs that drive other runs."""
 
 import threading
-import time
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
-from rag_ingest_dagster.domain.errors import IngestError, TransientError
+from rag_ingest_dagster.domain.errors import IngestError
 from rag_ingest_dagster.orchestration import names
 from rag_ingest_dagster.orchestration.instance import open_instance, sync_partitions
-from rag_ingest_dagster.pipeline.batch import leased, live_targets
 from rag_ingest_dagster.pipeline.services import Services
+from rag_ingest_dagster.pipeline.work.batch import Share
+from rag_ingest_dagster.pipeline.work.leases import leased
+from rag_ingest_dagster.pipeline.work.loop import FILLING, Plan, filling, own_work, work_off
+from rag_ingest_dagster.pipeline.work.tracking import Origin
+from rag_ingest_dagster.stores.ledger.access_log import PYTHON
 
 if TYPE_CHECKING:
     from dagster import DagsterInstance, ExecuteInProcessResult, JobDefinition
 
+_FAILURE_TAG = "dagster/failure_reason"
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
-_POLL_SECONDS = 0.2
 # Two runs on threads of one process deadlock on the locks of Python's logging. A job may still start runs itself.
 _ONE_RUN_AT_A_TIME = threading.RLock()
-_MAX_RUNS_OF_A_PARTITION = 20
-# A run that fills a generation takes this many documents, or this many partitions.
-_RANGE_DOCUMENTS = 20_000
-_RANGE_PARTITIONS = 200
+
+
+@contextmanager
+def turn_to_run() -> Iterator[bool]:
+    """Says whether this thread may start runs without waiting for another's, and keeps it so."""
+    taken = _ONE_RUN_AT_A_TIME.acquire(blocking=False)
+    try:
+        yield taken
+    finally:
+        if taken:
+            _ONE_RUN_AT_A_TIME.release()
 
 
 class Runner:
@@ -35,22 +45,23 @@ class Runner:
         self.counts: Counter[str] = Counter()
         """What all its runs reported, summed, as `asset.count`."""
         self.on_progress: Callable[[str, int, int], None] = lambda *_: None
+        self.origin = Origin(PYTHON)
+        """For the record of an operation."""
         self._given_instance = instance
+        self._jobs: dict[tuple[names.Names, str], JobDefinition] = {}
 
     @cached_property
     def instance(self) -> "DagsterInstance":
         return self._given_instance or open_instance(self.services.settings)
 
-    @cached_property
-    def _ingest(self) -> "JobDefinition":
-        import dagster as dg
+    def job(self, name: str) -> "JobDefinition":
+        """Any of our jobs but `live`, under the names that the sensors' definitions have."""
+        from rag_ingest_dagster.orchestration.runnable import runnable
 
-        from rag_ingest_dagster.orchestration.assets import ASSETS
-        from rag_ingest_dagster.orchestration.ingest_job import ingest_job
-        from rag_ingest_dagster.orchestration.resources import batch_resource, services_resource
-
-        resources = {"services": services_resource(lambda: self.services), "batch": batch_resource}
-        return dg.Definitions(ASSETS, jobs=[ingest_job], resources=resources).resolve_job_def(ingest_job.name)
+        called = names.Names.in_force(self.services.ledger)
+        if (called, name) not in self._jobs:
+            self._jobs[called, name] = runnable(lambda: self.services, called).resolve_job_def(called.of(name))
+        return self._jobs[called, name]
 
     def execute(
         self, job: "JobDefinition", run_config: dict[str, Any] | None = None, **how: Any
@@ -64,19 +75,24 @@ class Runner:
             errors = [event.step_failure_data for event in result.get_step_failure_events()]
             causes = [each.user_failure_data.description for each in errors if each.user_failure_data]
             causes += [each.error.cause.message.strip() for each in errors if each.error and each.error.cause]
-            if any("Interrupt" in str(each.error and each.error.cls_name) for each in errors):
+            run = self.instance.get_run_by_id(result.run_id)
+            if names.INTERRUPTED in causes or (run and run.tags.get(_FAILURE_TAG) == "UNEXPECTED_TERMINATION"):
                 raise KeyboardInterrupt
             cause = str(causes[0]).removeprefix("dagster._core.definitions.events.Failure: ") if causes else None
             raise IngestError(cause or f"the run {result.run_id} failed; see it in Dagster")
         return result
 
-    def materialize(self, partitions: Sequence[str], tags: dict[str, str]) -> None:
-        """The partitions must follow each other in Dagster's order. With no tags it is a rerun."""
-        sync_partitions(self.instance, self.services)
+    def materialize(self, share: Share) -> None:
+        """Its partitions must follow each other in Dagster's order."""
+        from rag_ingest_dagster.orchestration.resources import run_config_for
+
+        sync_partitions(self.instance, self.services.ledger)
+        partitions, tags = share.partitions, {names.GENERATION_TAG: share.generation} if share.generation else {}
         if len(partitions) > 1:
             tags = tags | {names.RANGE_START_TAG: partitions[0], names.RANGE_END_TAG: partitions[-1]}
         key = partitions[0] if len(partitions) == 1 else None
-        result = self.execute(self._ingest, partition_key=key, tags=tags)
+        config = run_config_for(share, names.Names.in_force(self.services.ledger))
+        result = self.execute(self.job("ingest"), config, partition_key=key, tags=tags)
         # A run for several partitions reports its totals with each of them.
         reports = {event.asset_key: event.materialization for event in result.get_asset_materialization_events()}
         for report in reports.values():
@@ -92,58 +108,15 @@ class Runner:
 
     def finish(self, lease: str, subjects: Collection[str] = (), *, everything: bool = False) -> None:
         """Does the lease's work, and then does or waits for whatever else these documents still need."""
-        ledger, runs, waiting = self.services.ledger, Counter[str](), set(subjects)
-        while True:
-            ledger.leases.reap()
-            targets = live_targets(self.services)
-            waiting = {row.document for row in ledger.work.of_documents(waiting) if row.target in targets}
-            if everything or waiting:
-                ledger.work.take(lease, targets, document_ids=None if everything else waiting)
-            # Marks for a generation that has since been retired are not for these runs to do.
-            partitions = ledger.work.leased_partitions(lease, targets)
-            if not partitions and not waiting:
-                return
-            for done, partition in enumerate(partitions):
-                runs[partition] += 1
-                if runs[partition] > _MAX_RUNS_OF_A_PARTITION:
-                    raise TransientError(f"work in {partition} keeps coming back; see `rag-ingest status`")
-                self.on_progress("Indexing", done, len(partitions))
-                self.materialize([partition], {names.LEASE_TAG: lease})
-            if not partitions:
-                time.sleep(_POLL_SECONDS)
+        self.work_off(own_work(self.services.ledger, lease, subjects, everything, self.on_progress))
 
-    def fill(self, generation: str) -> None:
-        """Works off a generation's marks, a range of partitions to a run."""
-        ledger, stalled = self.services.ledger, 0
-        total = left = sum(ledger.work.partitions([generation]).values())
-        # With traffic coming in, the marks never run out; the swap does the last of them under the lock.
-        while left and stalled < 2:
-            ledger.leases.reap()
-            for partitions in self._ranges(ledger.work.partitions([generation])):
-                if not ledger.work.free_in([generation], partitions):
-                    continue
-                self.on_progress(
-                    "Filling", total - min(total, sum(ledger.work.partitions([generation]).values())), total
-                )
-                self.materialize(partitions, {names.GENERATION_TAG: generation})
-            before, left = left, sum(ledger.work.partitions([generation]).values())
-            if left and not ledger.work.free_in([generation]):
-                # An interrupted run's lease has yet to lapse.
-                time.sleep(1)
-            else:
-                stalled += left * 2 > before
-        self.on_progress("Filling", total, total)
+    def fill(self, generation: str, stage: str = FILLING) -> None:
+        ledger = self.services.ledger
+        in_order = partial(sync_partitions, self.instance, ledger)
+        self.work_off(filling(ledger, generation, in_order, partial(self.on_progress, stage)))
 
-    def _ranges(self, marked: dict[str, int]) -> Iterator[list[str]]:
-        run: list[str] = []
-        for key in sync_partitions(self.instance, self.services):
-            if run or key in marked:
-                run.append(key)
-            if len(run) >= _RANGE_PARTITIONS or sum(marked.get(each, 0) for each in run) >= _RANGE_DOCUMENTS:
-                yield run
-                run = []
-        if run:
-            yield run
+    def work_off(self, plan: Plan) -> None:
+        work_off(self.services.ledger, plan, self.materialize)
 
     def close(self) -> None:
         if self._given_instance is None and (instance := vars(self).pop("instance", None)):

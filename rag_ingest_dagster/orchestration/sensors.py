@@ -1,82 +1,112 @@
 """The sensors: one tails NATS, one scans the bucket, and two raise alarms."""
 
-import json
 import logging
-from collections import Counter
-from collections.abc import Callable
-from functools import partial
+from collections import Counter, deque
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from typing import Any
 
 import dagster as dg
 
+from rag_ingest_dagster.domain.clock import SECOND, now
 from rag_ingest_dagster.domain.errors import IngestError
 from rag_ingest_dagster.domain.events import Lane
+from rag_ingest_dagster.domain.work import Queue
 from rag_ingest_dagster.logs import log
-from rag_ingest_dagster.orchestration.assets import raw_events
-from rag_ingest_dagster.orchestration.checks import health_fields
 from rag_ingest_dagster.orchestration.dispatch import Dispatcher, is_ours
-from rag_ingest_dagster.orchestration.ingest_job import ingest_job
-from rag_ingest_dagster.pipeline.batch import live_targets
-from rag_ingest_dagster.pipeline.health import alert, health_checks, last_ticks, record_tick
-from rag_ingest_dagster.pipeline.scan import scan_bucket
+from rag_ingest_dagster.orchestration.instance import stopped_sensors
+from rag_ingest_dagster.orchestration.live_run import live_requests
+from rag_ingest_dagster.orchestration.names import Names
+from rag_ingest_dagster.orchestration.requested import operation_requests
+from rag_ingest_dagster.orchestration.shown_checks import show_checks
+from rag_ingest_dagster.pipeline.alerts import alert
+from rag_ingest_dagster.pipeline.capture.scan import scan_bucket
+from rag_ingest_dagster.pipeline.reports.signs import TRUSTED_SECONDS
 from rag_ingest_dagster.pipeline.services import Services
+from rag_ingest_dagster.pipeline.watch import Watch
+from rag_ingest_dagster.pipeline.work.batch import live_targets
+from rag_ingest_dagster.pipeline.work.live_lease import LIVE_NOTICE, LIVE_QUEUES, serving_runs
+from rag_ingest_dagster.pipeline.work.ticks import STAND_IN_SECONDS, Tick, last_ticks, record_tick
+from rag_ingest_dagster.stores.ledger import Ledger
 
+_SENSORS: dict[Lane, str] = {"events": "nats", "media": "bucket"}
+_TICK_SECONDS = 5
 _CAPTURE_SECONDS = 8
+_REMEMBERED_FAILURES = 100
 # Dagster starts a tick every five seconds at best. One that stays for most of that sees an event as it arrives.
 _LINGER_SECONDS = 4
 
-_Capture = Callable[[Services, Dispatcher], tuple[Counter[str], str | None]]
+_Capture = Callable[[Services, Dispatcher, bool], tuple[Counter[str], str | None]]
 
 
-def _tail_nats(services: Services, dispatcher: Dispatcher) -> tuple[Counter[str], str | None]:
-    from rag_ingest_dagster.pipeline.streams import tail_streams
+def _tail_nats(services: Services, dispatcher: Dispatcher, live: bool) -> tuple[Counter[str], str | None]:
+    from rag_ingest_dagster.pipeline.capture.streams import tail_streams
 
-    return tail_streams(services, _CAPTURE_SECONDS, _LINGER_SECONDS, lambda: bool(dispatcher.due())), None
+    if live:
+        return Counter(), services.ledger.facts.get(LIVE_NOTICE)
+    # A tick that asks for a live run does not keep it waiting.
+    linger = 0 if services.settings.live else _LINGER_SECONDS
+    return tail_streams(services, _CAPTURE_SECONDS, linger, lambda: bool(dispatcher.due())), None
 
 
-def _scan_bucket(services: Services, _: Dispatcher) -> tuple[Counter[str], str | None]:
+def _scan_bucket(services: Services, _: Dispatcher, _live: bool) -> tuple[Counter[str], str | None]:
     scan = scan_bucket(services, _CAPTURE_SECONDS, when_due=True)
     return Counter(changed=scan.counts["changed"], vanished=scan.counts["vanished"]), scan.notice
 
 
-def _tick(
-    services: Services, instance: dg.DagsterInstance, name: str, lane: Lane, capture: _Capture
-) -> dg.SensorResult:
-    dispatcher = Dispatcher(instance, services, lane)
-    if lane == "events":
-        dispatcher.fail_dead_runs()
+def _tick(services: Services, instance: dg.DagsterInstance, lane: Lane, capture: _Capture) -> dg.SensorResult:
+    ledger, lease_seconds, name = services.ledger, services.settings.lease_seconds, _SENSORS[lane]
+    ticks = last_ticks(ledger.facts)
+    lanes = {lane} | _unattended_lanes(instance, ledger, ticks)
+    live = _is_live(instance, serving_runs(ledger, lease_seconds))
+    queues = [queue for queue in Queue if queue.lane in lanes and not (live and queue in LIVE_QUEUES)]
+    dispatcher = Dispatcher(instance, ledger, queues)
+    if "events" in lanes:
+        dispatcher.fail_dead_runs(lease_seconds)
     # A source that is away must not hold up work that has been captured, or that came by another way.
     try:
-        counts, notice = capture(services, dispatcher)
+        counts, notice = capture(services, dispatcher, live)
     except IngestError as error:
         counts, notice = Counter(), str(error)
-    if notice and notice != getattr(last_ticks(services).get(name), "notice", None):
+    if notice and notice != getattr(ticks.get(name), "notice", None):
         log("sensor_notice", logging.WARNING, sensor=name, notice=notice)
-    record_tick(services, name, notice)
-    if requests := dispatcher.requests():
+    record_tick(ledger.facts, name, notice)
+    requests = live_requests(services, dispatcher) + operation_requests(instance, ledger) if "events" in lanes else []
+    if requests := requests + dispatcher.requests():
         return dg.SensorResult(requests)
-    backlog = services.ledger.work.backlog(live_targets(services))
+    backlog = ledger.work.backlog(live_targets(ledger))
     captured = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
     waiting = f"{backlog.documents} documents are being worked on or wait" if backlog.documents else None
     parts = [notice, captured and f"captured {captured}", waiting, backlog.reason]
-    return dg.SensorResult(skip_reason="; ".join(filter(None, parts)) or "nothing new")
+    idle = "the live run captures" if live and lane == "events" else "nothing new"
+    return dg.SensorResult(skip_reason="; ".join(filter(None, parts)) or idle)
 
 
-def _report_health(services: Services, instance: dg.DagsterInstance, cursor: str | None) -> dg.SensorResult:
-    if waiting := services.ledger.work.backlog(live_targets(services)).documents:
+def _unattended_lanes(instance: dg.DagsterInstance, ledger: Ledger, ticks: dict[str, Tick]) -> set[Lane]:
+    """Those whose sensor is off or fails. Work that came by other ways, and dead runs, still need seeing to."""
+    quiet = {lane: name for lane, name in _SENSORS.items() if name not in ticks or ticks[name].age > _TICK_SECONDS * 2}
+    stopped = stopped_sensors(instance, ledger) if quiet else set()
+    late = {name for name, tick in ticks.items() if tick.age > STAND_IN_SECONDS}
+    return {lane for lane, name in quiet.items() if f"{name}_sensor" in stopped or name in late}
+
+
+def _is_live(instance: dg.DagsterInstance, serving: list[str]) -> bool:
+    """Dagster learns of a killed run before its lease lapses."""
+    return any(run and not run.is_finished for run in map(instance.get_run_by_id, serving))
+
+
+def _report_health(
+    services: Services, instance: dg.DagsterInstance, watch: Watch, cursor: str | None
+) -> dg.SensorResult:
+    if waiting := services.ledger.work.backlog(live_targets(services.ledger)).documents:
         services.ledger.activity.add(backlog=waiting)
-    known: dict[str, object] = json.loads(cursor or "{}")
-    checks = health_checks(services)
-    changed = [check for check in checks if known.get(check.name) != check.passed]
-    for check in changed:
-        text = f"{check.name} failed: {check.description}"
-        if check.passed or alert(services.settings, "check_failed", text, check=check.name):
-            known[check.name] = check.passed
-    # The UI shows a check as not evaluated, even a failed one, once its asset has been materialized again.
-    latest = instance.get_latest_materialization_event(raw_events.key)
-    run_id = latest.run_id if latest else None
-    reported = changed if known.get("run_id") == run_id else checks
-    events = [dg.AssetCheckEvaluation(**health_fields(check)) for check in reported]
-    return dg.SensorResult(asset_events=events, cursor=json.dumps(known | {"run_id": run_id}))
+    stopped_sensors(instance, services.ledger)
+    # Just after a start the record is old, and the live run or the API is about to renew it.
+    settled = (cursor or "").isdecimal() and now() - int(str(cursor)) < TRUSTED_SECONDS * SECOND
+    if settled:
+        watch.round_if_due()
+    show_checks(instance, services, unknown=settled)
+    return dg.SensorResult(skip_reason="the checks show the record of health", cursor=str(now()))
 
 
 def _report_failure(services: Services, context: dg.RunFailureSensorContext) -> None:
@@ -86,7 +116,7 @@ def _report_failure(services: Services, context: dg.RunFailureSensorContext) -> 
     alert(services.settings, "run_failed", f"{run.job_name} failed: {cause}", job=run.job_name, run_id=run.run_id)
 
 
-def build_sensors(provide: Callable[[], Services]) -> list[dg.SensorDefinition]:
+def build_sensors(provide: Callable[[], Services], names: Names, jobs: Sequence[Any]) -> list[dg.SensorDefinition]:
     """They take no Dagster resource: for one, Dagster opens its storage anew, which is most of an idle tick."""
     opened: list[dg.DagsterInstance] = []
 
@@ -97,34 +127,47 @@ def build_sensors(provide: Callable[[], Services]) -> list[dg.SensorDefinition]:
             opened[:] = [dg.DagsterInstance.from_ref(context.instance_ref)]
         return opened[0]
 
+    watch = cache(lambda: Watch(provide(), "health_sensor"))
     running = dg.DefaultSensorStatus.RUNNING
-    capturing = partial(dg.sensor, job=ingest_job, minimum_interval_seconds=1, default_status=running)
+    capturing = partial(dg.sensor, jobs=jobs, minimum_interval_seconds=1, default_status=running)
 
-    @capturing(description="Captures events from JetStream, publishes outcomes, and asks for runs in the events lane.")
+    @capturing(
+        name=names.of("nats_sensor"),
+        description="Keeps a live run going, captures from JetStream without one, and asks for runs for events.",
+    )
     def nats_sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        return _tick(provide(), instance(context), "nats", "events", _tail_nats)
+        return _tick(provide(), instance(context), "events", _tail_nats)
 
-    @capturing(description="Captures new, changed and vanished objects, and asks for runs in the media lane.")
+    @capturing(
+        name=names.of("bucket_sensor"),
+        description="Captures new, changed and vanished objects, and asks for runs in the media lane.",
+    )
     def bucket_sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        return _tick(provide(), instance(context), "bucket", "media", _scan_bucket)
+        return _tick(provide(), instance(context), "media", _scan_bucket)
 
     @dg.sensor(
+        name=names.of("health_sensor"),
         minimum_interval_seconds=30,
         default_status=running,
-        description="Reports the health checks of raw_events, with no run, and calls RAG_ALERT_WEBHOOK when one fails.",
+        description="Shows the record of health as asset checks, with no run, and keeps it if nothing else does.",
     )
     def health_sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        return _report_health(provide(), instance(context), context.cursor)
+        return _report_health(provide(), instance(context), watch(), context.cursor)
+
+    # One run can fail twice in Dagster's log: by both sensors, or by a sensor and then by its own thawed worker.
+    told: deque[str] = deque(maxlen=_REMEMBERED_FAILURES)
 
     # Runs that a command started belong to no code location.
     @dg.run_failure_sensor(
+        name=names.of("failed_run_sensor"),
         minimum_interval_seconds=30,
         default_status=running,
         monitor_all_code_locations=True,
         description="Calls RAG_ALERT_WEBHOOK for each run of ours that fails.",
     )
     def failed_run_sensor(context: dg.RunFailureSensorContext) -> None:
-        if is_ours(context.dagster_run):
+        if (run := context.dagster_run).run_id not in told and is_ours(context.instance, run):
             _report_failure(provide(), context)
+            told.append(run.run_id)
 
     return [nats_sensor, bucket_sensor, health_sensor, failed_run_sensor]

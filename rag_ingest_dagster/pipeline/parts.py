@@ -2,7 +2,7 @@
 
 import importlib
 import sys
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -27,6 +27,8 @@ class Parts:
     embedder: Any = None
     store: "VectorStore | None" = None
     resolve: Resolver | None = None
+    entities: Callable[[str], Iterable[str]] | None = None
+    """Gives the names in a text, in place of the built-in finder."""
 
     def over(self, other: "Parts") -> "Parts":
         return replace(other, **{name: part for name, part in vars(self).items() if part is not None})

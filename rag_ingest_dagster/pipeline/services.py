@@ -7,22 +7,22 @@ from typing import TYPE_CHECKING
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.generations import ModelInfo
 from rag_ingest_dagster.local.servers import ensure_milvus, ensure_nats
+from rag_ingest_dagster.pipeline.mappings import Editions
 from rag_ingest_dagster.pipeline.parts import Parts, load_plugin
 from rag_ingest_dagster.settings import Settings, revealed
 from rag_ingest_dagster.stores.buckets import Buckets
 from rag_ingest_dagster.stores.lake import Lake
-from rag_ingest_dagster.stores.ledger import Ledger
-from rag_ingest_dagster.stores.objects import location_of, open_objects
+from rag_ingest_dagster.stores.ledger import REBUILDING, Ledger
+from rag_ingest_dagster.stores.locations import location_of, open_objects
 
 if TYPE_CHECKING:
-    from rag_ingest_dagster.embedding.protocol import Embedder
+    from rag_ingest_dagster.embedding.protocol import Embedder, Reranker
     from rag_ingest_dagster.sources.nats_link import NatsLink
     from rag_ingest_dagster.stores.graph.protocol import GraphStore
     from rag_ingest_dagster.stores.vectors.protocol import VectorStore
     from rag_ingest_dagster.text.extraction.isolation import ExtractionPool
     from rag_ingest_dagster.text.extraction.registry import Extractor
 
-REBUILDING = "rebuilding"
 _INSTALLATION = "installation"
 
 
@@ -30,6 +30,8 @@ class Services:
     def __init__(self, settings: Settings, parts: Parts | None = None, *, rebuilding: bool = False) -> None:
         self.settings = settings
         self.parts = (parts or Parts()).over(load_plugin(settings.plugin))
+        self.prepared_until: dict[str, float] = {}
+        """By generation."""
         self._rebuilding = rebuilding
         self._lake_location = location_of(settings.lake_url or str(settings.home / "lake"))
         try:
@@ -44,6 +46,10 @@ class Services:
         return Lake(open_objects(self._lake_location, self.settings))
 
     @cached_property
+    def mappings(self) -> Editions:
+        return Editions(self.lake, lambda: self.ledger)
+
+    @cached_property
     def buckets(self) -> Buckets:
         return Buckets(self.settings, self._lake_location)
 
@@ -54,6 +60,8 @@ class Services:
         )
         try:
             self._pair_with_lake(ledger)
+            if self.settings.unknown_channels:
+                ledger.take_unknown_channels_as(private=self.settings.unknown_channels == "private")
         except BaseException:
             ledger.close()
             raise
@@ -64,11 +72,13 @@ class Services:
             with ledger.write():
                 if ledger.facts.get(_INSTALLATION) is None:
                     ledger.facts.set(_INSTALLATION, self.lake.installation_id() or self.lake.install())
-                    ledger.facts.set(REBUILDING, any(self.lake.paths("segments")) or any(self.lake.paths("erasures")))
+                    held = (any(self.lake.paths(folder)) for folder in ("segments", "erasures", "mappings"))
+                    ledger.facts.set(REBUILDING, any(held))
         in_lake = self.lake.installation_id()
         if in_lake != ledger.facts.get(_INSTALLATION):
             found = "belongs to another installation than the ledger" if in_lake else "is empty, and the ledger is not"
             raise SetupError(f"the lake at {self.lake.location} {found}; check RAG_LAKE_URL and RAG_LEDGER_URL")
+        self.lake.raise_format()
         if ledger.facts.get(REBUILDING) and not self._rebuilding:
             raise SetupError("the ledger lacks events that the lake holds; run `rag-ingest rebuild`")
 
@@ -112,7 +122,7 @@ class Services:
     def nats(self) -> "NatsLink":
         from rag_ingest_dagster.sources.nats_link import NatsLink
 
-        return NatsLink(self.settings, partial(ensure_nats, self.settings))
+        return NatsLink(self.settings, partial(ensure_nats, self.settings), lambda: self.mappings.newest().subjects)
 
     @cached_property
     def extractor(self) -> "Extractor":
@@ -154,6 +164,12 @@ class Services:
         if embedder.info.identity != model.identity:
             raise SetupError(f"the model {model.name} has changed since the index was built; run `rag-ingest reindex`")
         return embedder
+
+    @cached_property
+    def reranker(self) -> "Reranker":
+        from rag_ingest_dagster.embedding.loading import load_reranker
+
+        return load_reranker(self.settings)
 
     def close(self) -> None:
         """What is needed again afterwards is opened again."""

@@ -2,13 +2,17 @@
 
 import csv
 import json
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from rag_ingest_dagster.domain.errors import SetupError, TerminalError
+from rag_ingest_dagster.domain.events import RawEvent, sent_once
 from rag_ingest_dagster.retrieval.matches import Match
+from rag_ingest_dagster.sources.event_files import read_event_file
 from rag_ingest_dagster.text.extraction.readers.decoding import decode
 
 Qrels = Mapping[str, Mapping[str, int]]
@@ -16,7 +20,7 @@ Qrels = Mapping[str, Mapping[str, int]]
 
 CUTOFF = 10
 
-_LAYOUT = "a labelled set is a folder with corpus.jsonl, queries.jsonl and qrels/test.tsv"
+_LAYOUT = "a labelled set is a folder with corpus.jsonl or events.jsonl, queries.jsonl and qrels/test.tsv"
 _QRELS_SEPARATORS = "\t,; "
 
 
@@ -25,6 +29,21 @@ class Scores:
     ndcg_at_10: float
     recall_at_10: float
     queries: int
+    at_k: "ScoresAtK | None" = field(default=None, compare=False)
+
+    def to_json(self) -> dict[str, Any]:
+        at_k = {**vars(self.at_k), f"recall_at_{self.at_k.k}": self.at_k.recall_at_k} if self.at_k else {}
+        return {name: value for name, value in vars(self).items() if name != "at_k"} | at_k
+
+
+@dataclass(frozen=True)
+class ScoresAtK:
+    k: int
+    recall_at_k: float
+    answered_at_k: float
+    """The share of the queries with some relevant document among the first k."""
+    unanswerable: int = 0
+    unanswerable_without_match: float | None = None
 
 
 @dataclass(frozen=True)
@@ -33,6 +52,18 @@ class LabelledSet:
     queries: dict[str, str]
     """Only those that have a relevant document: BEIR keeps every split's queries in one file."""
     qrels: Qrels
+    unanswerable: dict[str, str] = field(default_factory=dict)
+    """Those that were judged, and have no relevant document."""
+
+    def as_events(self, team_id: str) -> Iterator[RawEvent]:
+        """The set's documents, as that team's whichever team its own events name."""
+        if any(path.name.casefold() == "events.jsonl" for path in self.folder.iterdir()):
+            bodies = (_for_team(raw.body, team_id) for raw in read_event_file(_find(self.folder, "events.jsonl")))
+        else:
+            payloads = ({"doc_id": name, "title": title, "text": text} for name, title, text in self.corpus())
+            events = ({"event_type": "doc.upsert", "team_id": team_id, "payload": each} for each in payloads)
+            bodies = (json.dumps(event).encode() for event in events)
+        return (sent_once(body, "file", line) for line, body in enumerate(bodies, start=1))
 
     def corpus(self) -> Iterator[tuple[str, str, str]]:
         """Each document's id, title and text."""
@@ -40,10 +71,22 @@ class LabelledSet:
             yield record_id, str(record.get("title") or ""), record["text"]
 
 
-def load_beir(folder: Path | str) -> LabelledSet:
+def _for_team(body: bytes, team_id: str) -> bytes:
+    try:
+        event = json.loads(body)
+        for place in (event, event.get("meta"), event.get("payload")):
+            for name in ("team_id", "owner_team_id") if isinstance(place, dict) else ():
+                place.pop(name, None)
+    except (ValueError, AttributeError, RecursionError):
+        # Capture says what is wrong with it.
+        return body
+    return json.dumps(event | {"team_id": team_id}).encode()
+
+
+def load_beir(folder: Path | str, split: str = "test") -> LabelledSet:
     folder = Path(folder)
     queries = {query_id: record["text"] for query_id, record in _records(_find(folder, "queries.jsonl"))}
-    qrels_file = _find(_find(folder, "qrels"), "test.tsv")
+    qrels_file = _find(_find(folder, "qrels"), f"{split.casefold()}.tsv")
     qrels = _read_qrels(qrels_file)
     if unknown := sorted(qrels.keys() - queries.keys()):
         raise SetupError(f"{qrels_file} names the query {unknown[0]!r}, which queries.jsonl does not have")
@@ -52,30 +95,46 @@ def load_beir(folder: Path | str) -> LabelledSet:
         raise SetupError(f"{qrels_file} marks no document as relevant")
     if empty := [query_id for query_id, text in judged.items() if not text.strip()]:
         raise SetupError(f"the query {empty[0]!r} in queries.jsonl is empty")
-    return LabelledSet(folder, judged, qrels)
+    unanswerable = {key: queries[key] for key in qrels if key not in judged and queries[key].strip()}
+    return LabelledSet(folder, judged, qrels, unanswerable)
 
 
 def evaluate(queries: Mapping[str, str], qrels: Qrels, run_query: Callable[[str], list[Match]]) -> Scores:
     """Each document counts once, at its best rank. A query that finds nothing scores zero."""
-    import ir_measures
-
     judged = _judged(queries, qrels)
-    if not judged:
+    return score({key: [match.source_id for match in run_query(text)] for key, text in judged.items()}, qrels)
+
+
+def evaluate_set(labelled: LabelledSet, run_query: Callable[[str], list[Match]], k: int = CUTOFF) -> Scores:
+    """Also says how many of the queries that have no answer rightly get no match."""
+    rankings = {key: [match.source_id for match in run_query(text)] for key, text in labelled.queries.items()}
+    scores = score(rankings, labelled.qrels, k)
+    if not (silent := [not run_query(text) for text in labelled.unanswerable.values()]):
+        return scores
+    assert scores.at_k
+    return replace(
+        scores, at_k=replace(scores.at_k, unanswerable=len(silent), unanswerable_without_match=fmean(silent))
+    )
+
+
+def score(rankings: Mapping[str, Iterable[str]], qrels: Qrels, k: int = CUTOFF) -> Scores:
+    """trec_eval's `ndcg_cut` and `recall`, for each query's document ids, best first."""
+    ndcgs, recalls, recalls_at_k = [], [], []
+    for query_id, ranking in rankings.items():
+        if relevant := {document: grade for document, grade in qrels.get(query_id, {}).items() if grade > 0}:
+            found = [relevant.get(document, 0) for document in dict.fromkeys(ranking)]
+            ndcgs.append(_discounted(found[:CUTOFF]) / _discounted(sorted(relevant.values(), reverse=True)[:CUTOFF]))
+            recalls.append(sum(map(bool, found[:CUTOFF])) / len(relevant))
+            recalls_at_k.append(sum(map(bool, found[:k])) / len(relevant))
+    if not ndcgs:
         raise SetupError("no query has a relevant document, so there is nothing to score")
-    run = {}
-    for query_id, text in judged.items():
-        documents = list(dict.fromkeys(match.source_id for match in run_query(text)))[:CUTOFF]
-        # Ranks stand in for scores, since the library would break ties by id and not as the search did.
-        run[query_id] = {_safe(document): float(-rank) for rank, document in enumerate(documents)}
-    labels = {query_id: {_safe(key): grade for key, grade in qrels[query_id].items()} for query_id in judged}
-    ndcg, recall = ir_measures.nDCG @ CUTOFF, ir_measures.R @ CUTOFF
-    means = ir_measures.calc_aggregate([ndcg, recall], labels, run)
-    return Scores(float(means[ndcg]), float(means[recall]), len(judged))
+    return Scores(
+        fmean(ndcgs), fmean(recalls), len(ndcgs), ScoresAtK(k, fmean(recalls_at_k), fmean(map(bool, recalls_at_k)))
+    )
 
 
-def _safe(source_id: str) -> str:
-    """The library hands ids to C, which ends a string at its first NUL."""
-    return json.dumps(source_id)
+def _discounted(grades: Iterable[int]) -> float:
+    return sum(grade / math.log2(rank + 1) for rank, grade in enumerate(grades, 1))
 
 
 def _judged(queries: Mapping[str, str], qrels: Qrels) -> dict[str, str]:

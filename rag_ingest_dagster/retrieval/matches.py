@@ -1,16 +1,18 @@
 """A search result, with the part of its chunk that is worth showing."""
 
 from collections import Counter
-from collections.abc import Set
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Set
+from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from rag_ingest_dagster.domain.ids import Kind
+from rag_ingest_dagster.domain.labels import Metadata
 from rag_ingest_dagster.stores.vectors.keywords import stems
 from rag_ingest_dagster.stores.vectors.protocol import Hit
 
-Via = Literal["search", "graph"]
+Via = Literal["search", "graph", "context"]
+Way = Literal["name", "link", "reply", "topic", "project", "attachment"]
 Span = tuple[int, int]
 
 # Above the length of a chunk of the default size, which a caller that prompts a model wants whole.
@@ -18,6 +20,15 @@ SNIPPET_CHARACTERS = 1500
 _LEAD_CHARACTERS = 100
 # Shorter words are nearly all articles and prepositions, in any language that has spaces.
 _SHORTEST_HIGHLIGHT = 4
+
+
+class Step(NamedTuple):
+    """One hop of a path: the document that it leaves, and what it goes through."""
+
+    source_id: str
+    kind: Kind
+    way: Way
+    through: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,10 +49,53 @@ class Match:
     highlights: tuple[Span, ...] = ()
     """Starts and ends of the query's words within the snippet, in code points, in order and apart."""
     via: Via = "search"
+    path: tuple[Step, ...] | None = None
+    """How the graph led to it, from a match on."""
+    user_id: str | None = None
+    agent_id: str | None = None
+    author_name: str | None = None
+    author_kind: str | None = None
+    channel_id: str | None = None
+    channel_name: str | None = None
+    project_id: str | None = None
+    thread_id: str | None = None
+    reply_to: str | None = None
+    sent_at: datetime | None = None
+    tags: tuple[str, ...] = ()
+    metadata: Metadata = field(default_factory=dict, hash=False)
+    relevance: float | None = None
+    """The reranker's word on how well it answers the query, from 0 to 1."""
+    before: tuple["Match", ...] = ()
+    after: tuple["Match", ...] = ()
 
     def to_json(self) -> dict[str, Any]:
-        highlights = [list(span) for span in self.highlights]
-        return asdict(self) | {"created_at": self.created_at.isoformat(), "highlights": highlights}
+        return vars(self) | {
+            "created_at": self.created_at.isoformat(),
+            "sent_at": self.sent_at and self.sent_at.isoformat(),
+            "highlights": [list(span) for span in self.highlights],
+            "tags": list(self.tags),
+            "path": self.path and [step._asdict() for step in self.path],
+            "before": [each.to_json() for each in self.before],
+            "after": [each.to_json() for each in self.after],
+        }
+
+
+class Matches(list[Match]):
+    """One page of a search, which is also the list of its matches."""
+
+    def __init__(self, matches: Iterable[Match] = (), warnings: Iterable[str] = (), *, more: bool = False) -> None:
+        super().__init__(matches)
+        self.warnings = list(warnings)
+        self.more = more
+        self.degraded: str | None = None
+        """The warning that a model could not be used, if one could not."""
+
+    @property
+    def matches(self) -> list[Match]:
+        return list(self)
+
+    def to_json(self) -> dict[str, Any]:
+        return {"matches": [match.to_json() for match in self], "warnings": self.warnings, "more": self.more}
 
 
 def telling_stems(query: str) -> set[str]:
@@ -74,6 +128,9 @@ def to_match(hit: Hit, wanted: Set[str], via: Via) -> Match:
         artifact=chunk.artifact,
         highlights=highlights,
         via=via,
+        sent_at=chunk.sent_at,
+        tags=tuple(chunk.tags),
+        **chunk.provenance,
     )
 
 

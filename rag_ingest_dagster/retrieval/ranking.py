@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
-from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.stores.vectors.protocol import Hit
 
 # Scores are scaled over this many hits of each search, so that a small `top_k` does not change the ranking.
@@ -17,16 +16,6 @@ Fetch = Callable[[int, Sequence[str]], list[Hit]]
 
 def best_first(hits: Iterable[Hit]) -> list[Hit]:
     return sorted(hits, key=lambda hit: (-hit.score, hit.chunk.chunk_id))
-
-
-def capped(hits: Iterable[Hit], per_document: int) -> list[Hit]:
-    seen: Counter[DocumentKey] = Counter()
-    kept = []
-    for hit in hits:
-        seen[hit.chunk.key] += 1
-        if seen[hit.chunk.key] <= per_document:
-            kept.append(hit)
-    return kept
 
 
 def gather(fetch: Fetch, *, depth: int, needed: int, per_document: int) -> list[Hit]:
@@ -61,10 +50,17 @@ def fuse(dense: Sequence[Hit], keyword: Sequence[Hit], dense_weight: float) -> l
     if 0 < len(dense) < FUSION_DEPTH:
         # Among a few chunks, a hair's difference would be stretched to the whole scale and outvote an exact word.
         floor = min(floor, max(hit.score for hit in dense) - _LEAST_COSINE_SPAN)
-    for hits, zero, weight in ((dense, floor, dense_weight), (keyword, 0.0, 1 - dense_weight)):
+    for hits, zero in ((dense, floor), (keyword, 0.0)):
         span = max((hit.score for hit in hits), default=zero) - zero
-        for hit in hits if weight else ():
-            scaled = (hit.score - zero) / span if span > 0 else 1.0
-            scores[hit.chunk.chunk_id] = scores.get(hit.chunk.chunk_id, 0.0) + weight * scaled
+        for hit in hits:
+            weight = _for_messages(dense_weight) if hit.chunk.kind == "message" else dense_weight
+            if weight := weight if hits is dense else 1 - weight:
+                scaled = (hit.score - zero) / span if span > 0 else 1.0
+                scores[hit.chunk.chunk_id] = scores.get(hit.chunk.chunk_id, 0.0) + weight * scaled
     chunks = {hit.chunk.chunk_id: hit.chunk for hit in (*dense, *keyword)}
     return best_first(Hit(chunks[chunk_id], score) for chunk_id, score in scores.items())
+
+
+def _for_messages(dense_weight: float) -> float:
+    """A few casual words make a poorer vector than a paragraph does. 0.6 becomes 0.48, and 0 and 1 stay."""
+    return dense_weight * (1 + dense_weight) / 2

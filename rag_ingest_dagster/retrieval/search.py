@@ -1,25 +1,29 @@
-"""Search over one generation: by meaning, by words or by both, and on request onward through the graph."""
+"""Search over one generation: candidates, then on request a reranker, the graph and each match's context."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, islice
+from typing import Any
 
-from rag_ingest_dagster.domain.errors import SetupError
+from rag_ingest_dagster.domain.errors import TransientError
 from rag_ingest_dagster.domain.generations import Generation
+from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.search import SearchFilter
-from rag_ingest_dagster.domain.visibility import clean_visibility
-from rag_ingest_dagster.embedding.protocol import Embedder, Vectors
-from rag_ingest_dagster.retrieval.matches import Match, telling_stems, to_match
-from rag_ingest_dagster.retrieval.ranking import FUSION_DEPTH, Fetch, capped, fuse, gather
+from rag_ingest_dagster.embedding.protocol import Embedder, Reranker
+from rag_ingest_dagster.retrieval.candidates import CONTENDERS, Candidate, held_below, later_first
+from rag_ingest_dagster.retrieval.conversation import Conversations, Neighbours
+from rag_ingest_dagster.retrieval.expansion import HEAD, expanded
+from rag_ingest_dagster.retrieval.matches import Match, Matches, to_match
+from rag_ingest_dagster.retrieval.options import MODES, RequestError, check_request, checked_filter, require_served
+from rag_ingest_dagster.retrieval.query import Query
+from rag_ingest_dagster.retrieval.reranking import judged, reordered
+from rag_ingest_dagster.retrieval.searcher import Searcher
+from rag_ingest_dagster.retrieval.surroundings import Documents, Sieve, Surroundings
 from rag_ingest_dagster.settings import Settings
 from rag_ingest_dagster.stores.graph.protocol import GraphStore
 from rag_ingest_dagster.stores.vectors.protocol import Hit, VectorStore
 
-MODES = ("hybrid", "dense", "keyword")
-
-_GRAPH_SEEDS = 3
-_GRAPH_NEIGHBOURS = 50
-_PLACES_PER_GRAPH_MATCH = 3
+__all__ = ["MODES", "check_request", "search"]
 
 
 def search(
@@ -27,105 +31,160 @@ def search(
     where: SearchFilter,
     *,
     generation: Generation,
-    embedder: Embedder,
+    embedder: Embedder | Callable[[], Embedder],
     vectors: VectorStore,
     settings: Settings,
     top_k: int = 10,
     mode: str = "hybrid",
     graph: GraphStore | None = None,
-) -> list[Match]:
-    """At most `top_k` matches, best first. With `graph`, the last third may come from related documents."""
-    check_request(query, top_k, mode, settings)
-    _check_filter(where, settings)
-    if (mode != "keyword" or graph is not None) and embedder.info.identity != generation.model.identity:
-        raise SetupError(f"the index was built with {generation.model.name}, and cannot be searched with another model")
-    where = replace(where, visibilities=tuple(map(clean_visibility, where.visibilities)))
-    searcher = _Searcher(query, mode, generation, embedder, vectors, settings)
-    hits = searcher.rank(where, top_k, settings.search_chunks_per_document)
-    related: list[Hit] = []
-    if graph is not None and hits:
-        hits, related = _expand(hits, where, top_k, searcher, graph)
-    wanted = telling_stems(query)
-    return [to_match(hit, wanted, "search") for hit in hits] + [to_match(hit, wanted, "graph") for hit in related]
+    conversations: Conversations | None = None,
+    reranker: Reranker | None = None,
+    documents: Documents | None = None,
+    sieve: Sieve = list,
+    **more_options: Any,
+) -> Matches:
+    """One page of matches, best first. With `graph`, also what that leads to; see `Surroundings` for the rest.
+
+    `embedder` may be a function that loads it, which a search by keywords never calls.
+    """
+    options = check_request(query, top_k, mode, settings, **more_options)
+    where = checked_filter(where, settings)
+    require_served(where, generation, vectors)
+    if options.reranks and reranker is None:
+        raise RequestError("rerank needs a reranker")
+    if where.matches_nothing:
+        return Matches()
+    load: Any = (lambda: embedder) if hasattr(embedder, "embed_queries") else embedder
+    searcher = Searcher(Query(query), options, generation, load, vectors, settings)
+    neighbours = Neighbours(where, generation, vectors, conversations)
+    around = None if graph is None else Surroundings(where.team_id, where.visibilities, graph, documents, sieve)
+    page = _Search(searcher, where, neighbours, reranker if options.reranks else None, settings).page(around)
+    if options.context and not generation.recipe.knows_conversations:
+        page.warnings.append("This index cannot give a message's context until `rag-ingest reindex` has run.")
+    return page
 
 
-@dataclass(frozen=True)
-class _Searcher:
-    query: str
-    mode: str
-    generation: Generation
-    embedder: Embedder
-    vectors: VectorStore
-    settings: Settings
+class _Search:
+    def __init__(
+        self,
+        searcher: Searcher,
+        where: SearchFilter,
+        neighbours: Neighbours,
+        reranker: Reranker | None,
+        settings: Settings,
+    ) -> None:
+        self._searcher, self._query, self._options = searcher, searcher.query, searcher.options
+        self._where, self._neighbours, self._reranker = where, neighbours, reranker
+        self._block, self._reranker_is_local = settings.rerank_candidates, settings.rerank_url is None
+        self._warnings: dict[str, None] = {}
+        self._degraded: str | None = None
 
-    def rank(self, where: SearchFilter, top_k: int, per_document: int) -> list[Hit]:
-        def dense(limit: int, without: Sequence[str]) -> list[Hit]:
-            return self.vectors.search_dense(self.generation, self._embedded[0], where, limit, without)
+    def page(self, around: Surroundings | None) -> Matches:
+        options, end = self._options, self._options.offset + self._options.top_k
+        # One more, to know whether another page follows.
+        shown = list(islice(self._expanded(end, around) if around else self._ranked(end), end + 1))
+        if error := self._searcher.embedder_error:
+            self._degraded = f"Only keywords were searched, since the embedder cannot be used: {error}."
+            self._warn(self._degraded)
+        page = Matches(self._matches(shown[options.offset : end]), self._warnings, more=len(shown) > end)
+        page.degraded = self._degraded
+        return page
 
-        def keyword(limit: int, without: Sequence[str]) -> list[Hit]:
-            return self.vectors.search_keyword(self.generation, self.query, where, limit, without)
+    def _warn(self, sentence: str) -> None:
+        self._warnings[sentence] = None
 
-        def best(fetch: Fetch) -> list[Hit]:
-            depth = max(2 * top_k, FUSION_DEPTH if self.mode == "hybrid" else 0)
-            return gather(fetch, depth=depth, needed=top_k, per_document=per_document)
+    def _candidates(self) -> Iterator[Candidate]:
+        if self._query.phrases:
+            strict = replace(self._where, phrases=self._query.store_phrases)
+            found = self._searcher.candidates(strict, self._neighbours)
+            if first := next(found, None):
+                self._where = strict
+                return chain([first], found)
+            self._warn("Nothing has the quoted words as a phrase, so they were searched as plain words.")
+        return self._searcher.candidates(self._where, self._neighbours)
 
-        if self.mode == "hybrid":
-            hits = fuse(best(dense), best(keyword), self.settings.search_dense_weight)
-        else:
-            hits = best(dense if self.mode == "dense" else keyword)
-        return capped(hits, per_document)[:top_k]
+    def _ranked(self, end: int) -> Iterator[Candidate]:
+        found = self._candidates()
+        if self._reranker:
+            return self._reranked(found, end)
+        if self._options.mode != "hybrid":
+            return found
+        return chain(later_first(list(islice(found, CONTENDERS)), self._query), found)
 
-    @cached_property
-    def _embedded(self) -> Vectors:
-        return self.embedder.embed_queries([self.query])
+    def _reranked(self, found: Iterator[Candidate], end: int) -> Iterator[Candidate]:
+        """A block at a time, so that a longer page only adds to a shorter one."""
+        given, floor = 0, None
+        while block := list(islice(found, self._block)):
+            if given >= end and self._options.min_relevance is None:
+                # Past the page it matters only that something follows.
+                yield from held_below(block, floor)
+                return
+            kept = later_first(held_below(reordered(self._relevant(block)), floor), self._query)
+            yield from kept
+            if len(kept) * 2 < len(block):
+                return
+            given, floor = given + len(kept), kept[-1].score
 
+    def _relevant(self, candidates: list[Candidate]) -> list[Candidate]:
+        return [
+            each for each in self._judged(candidates) if (each.relevance or 0) >= (self._options.min_relevance or 0)
+        ]
 
-def _expand(
-    hits: list[Hit], where: SearchFilter, top_k: int, searcher: _Searcher, graph: GraphStore
-) -> tuple[list[Hit], list[Hit]]:
-    """The direct hits that keep their places, and after them the best chunk of each of some related documents."""
-    safe = hits[: top_k - top_k // _PLACES_PER_GRAPH_MATCH]
-    places = min(top_k - len(safe), max(top_k // _PLACES_PER_GRAPH_MATCH, 1))
-    if not places:
-        return hits, []
-    shown = list(dict.fromkeys(hit.chunk.key for hit in safe))
-    neighbours = graph.related(shown[:_GRAPH_SEEDS], where.visibilities, _GRAPH_NEIGHBOURS + len(shown))
-    ids = {key.id for key, _ in neighbours} - {key.id for key in shown}
-    if where.document_ids:
-        ids &= set(where.document_ids)
-    if not ids:
-        return hits, []
-    # The graph only proposes: Milvus applies the whole filter again. A neighbour need share no word with the query.
-    by_meaning = replace(searcher, mode="dense") if searcher.mode == "keyword" else searcher
-    related = by_meaning.rank(replace(where, document_ids=tuple(sorted(ids))), places, per_document=1)
-    taken = {hit.chunk.key for hit in related}
-    direct = [hit for hit in hits if hit.chunk.key not in taken][: top_k - len(related)]
-    # Scores from a search among neighbours have a scale of their own, and must not seem to beat a direct hit.
-    return direct, [Hit(hit.chunk, min(hit.score, direct[-1].score)) for hit in related]
+    def _judged(self, candidates: list[Candidate]) -> list[Candidate]:
+        """With `min_relevance`, only those that could be judged."""
+        least = self._options.min_relevance
+        if not self._reranker:
+            return candidates
+        answered = self._neighbours.answered(candidates)
+        try:
+            candidates = judged(self._query, candidates, answered, self._reranker, local=self._reranker_is_local)
+        except TransientError as error:
+            if least is not None:
+                raise
+            self._reranker = None
+            self._degraded = f"The matches were not reranked: {error}."
+            self._warn(self._degraded)
+            return candidates
+        if any(each.relevance is None for each in candidates):
+            fate = "were left out" if least else "have no relevance"
+            self._warn(
+                f"Some candidates {fate}: the reranker gets no confidential text, and an endpoint gets only public "
+                "text unless RAG_RERANK_NON_PUBLIC allows more."
+            )
+        return [each for each in candidates if not least or each.relevance is not None]
 
+    def _expanded(self, end: int, around: Surroundings) -> Iterator[Candidate]:
+        ranked = self._ranked(max(end, HEAD))
+        if not (head := list(islice(ranked, HEAD))):
+            return ranked
+        cosines = self._options.mode == "dense" and not self._reranker
+        return expanded(head, ranked, self._query, around, self._passages, crowded=cosines)
 
-def check_request(query: str, top_k: int, mode: str, settings: Settings) -> None:
-    if _size("query", query) > settings.max_query_bytes:
-        raise SetupError(f"query is longer than {settings.max_query_bytes} bytes (RAG_MAX_QUERY_BYTES)")
-    if not query.strip():
-        raise SetupError("query is empty")
-    if mode not in MODES:
-        raise SetupError(f"mode must be one of {', '.join(MODES)}")
-    if isinstance(top_k, bool) or not isinstance(top_k, int) or not 1 <= top_k <= settings.max_top_k:
-        raise SetupError(f"top_k must be a whole number from 1 to {settings.max_top_k} (RAG_MAX_TOP_K)")
+    def _passages(self, keys: Sequence[DocumentKey]) -> list[Candidate]:
+        where, ids = self._where, {key.id for key in keys}
+        if where.document_ids:
+            ids &= set(where.document_ids)
+        # The graph only proposes: Milvus applies the whole filter again.
+        found = self._searcher.nearest(replace(where, document_ids=tuple(sorted(ids))), len(ids)) if ids else []
+        # Read alone, a second hop seldom answers the query. It stays because the match that led to it has passed.
+        return self._judged(found) if found else []
 
-
-def _check_filter(where: SearchFilter, settings: Settings) -> None:
-    if len(where.tags) > settings.max_tags:
-        raise SetupError(f"tags has more than {settings.max_tags} values (RAG_MAX_TAGS)")
-    for field, value in vars(where).items():
-        for text in value if isinstance(value, tuple) else (value,):
-            if isinstance(text, str):
-                _size(field, text)
-
-
-def _size(field: str, text: str) -> int:
-    try:
-        return len(text.encode())
-    except UnicodeEncodeError:
-        raise SetupError(f"{field} is not valid Unicode") from None
+    def _matches(self, shown: Sequence[Candidate]) -> Iterable[Match]:
+        stems, reach = self._query.stems, self._options.context
+        matches = [
+            replace(
+                to_match(Hit(each.chunk, each.score), stems, "graph" if each.path else "search"),
+                relevance=each.relevance,
+                path=each.path,
+            )
+            for each in shown
+        ]
+        if not reach:
+            return matches
+        contexts = self._neighbours.context([each.chunk for each in shown], reach)
+        sides = (
+            [tuple(to_match(Hit(row, 0.0), stems, "context") for row in side) for side in each] for each in contexts
+        )
+        return [
+            replace(match, before=before, after=after) for match, (before, after) in zip(matches, sides, strict=True)
+        ]

@@ -1,11 +1,13 @@
 """The parts that every event has, wherever its envelope keeps them."""
 
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any
 
 from rag_ingest_dagster.domain.clock import parse_time
+from rag_ingest_dagster.domain.conversations import SYSTEM
 from rag_ingest_dagster.domain.errors import TerminalError
 from rag_ingest_dagster.domain.visibility import CONFIDENTIAL, clean_visibility, narrower
+from rag_ingest_dagster.sources.details import Details
 from rag_ingest_dagster.sources.fields import Fields, Limits, wrong_type
 
 
@@ -14,15 +16,16 @@ class Envelope:
 
     def __init__(self, body: dict[str, Any], limits: Limits) -> None:
         self.top = Fields(body, limits)
+        self._payload: Fields | None = None
+        self._places = [place for place in (body.get("payload"), body, body.get("meta")) if isinstance(place, dict)]
 
     @property
     def payload(self) -> Fields:
-        return self.top.section("payload")
+        self._payload = self._payload or self.top.section("payload")
+        return self._payload
 
     def anywhere(self, name: str) -> list[str]:
-        places = (self.top.values.get("payload"), self.top.values, self.top.values.get("meta"))
-        named = (self.top.as_id(name, place.get(name)) for place in places if isinstance(place, dict))
-        return [value for value in named if value]
+        return [value for place in self._places if name in place and (value := self.top.as_id(name, place[name]))]
 
     def team_id(self) -> str | None:
         teams = set(self.anywhere("team_id") + self.anywhere("owner_team_id"))
@@ -49,6 +52,10 @@ class Envelope:
             return self.top.as_id("actor.id", actor.get("id"))
         return next(iter(named), None)
 
+    def actor_id(self) -> str | None:
+        actor = self.top.values.get("actor")
+        return self.top.as_id("actor.id", actor.get("id")) if isinstance(actor, dict) else None
+
     def visibility(self) -> str | None:
         """The narrowest of those named, so that a label in an unusual place still holds."""
         payload = self.payload.values
@@ -61,16 +68,35 @@ class Envelope:
         if self._is_second() or clean_visibility(str(payload.get("mode"))) == CONFIDENTIAL:
             named.append(payload.get("mode"))
         labels = []
-        for value in named:
-            if value is not None and not isinstance(value, str):
+        for value in (each for each in named if each is not None):
+            if not isinstance(value, str):
                 raise wrong_type("visibility", value, "a string")
-            labels.append(self.top.as_id("visibility", clean_visibility(value or "")))
+            labels.append(self.top.as_id("visibility", clean_visibility(value)))
         return reduce(narrower, given) if (given := [label for label in labels if label]) else None
 
     def _is_second(self) -> bool:
         """One that mixes the two counts as the second, where `mode` can only narrow access."""
         top = self.top.values
         return "type" in top or ("meta" in top and str(top.get("event_type", "chat.")).startswith("chat."))
+
+    @cached_property
+    def details(self) -> Details:
+        return Details(self.payload, self.acting_author)
+
+    @property
+    def acting_author(self) -> dict[str, Any]:
+        """The actor, unless that is not the author."""
+        actor = self.top.values.get("actor")
+        if not isinstance(actor, dict):
+            actor = {}
+        elif (
+            "id" in actor
+            and (authors := {self.author("user"), self.author("agent")} - {None})
+            and str(actor["id"]) not in authors
+        ):
+            # Someone else, such as a moderator or an importer. Still, what the system says of a user is a notice.
+            actor = {"kind": SYSTEM} if str(actor.get("kind")).lower() == SYSTEM else {}
+        return actor
 
     def labels(self) -> dict[str, Any]:
         return {
@@ -80,4 +106,5 @@ class Envelope:
             "project_id": next(iter(self.anywhere("project_id")), None),
             "user_id": self.author("user"),
             "agent_id": self.author("agent"),
+            **self.details.values,
         }

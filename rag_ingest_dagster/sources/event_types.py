@@ -1,7 +1,6 @@
 """What each type of event means. A new type is one function and one entry in `EVENT_TYPES`."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 from urllib.parse import unquote_plus
@@ -10,9 +9,12 @@ from rag_ingest_dagster.domain.chunks import cut_citation
 from rag_ingest_dagster.domain.errors import TerminalError
 from rag_ingest_dagster.domain.events import Content, Disposition, Event, Notification, Upload
 from rag_ingest_dagster.domain.ids import DocumentKey, Kind
+from rag_ingest_dagster.domain.labels import AUTHOR
 from rag_ingest_dagster.domain.media import DEFAULT_DISK, MediaRef, collection_of, scanned_key
+from rag_ingest_dagster.domain.records import changed
 from rag_ingest_dagster.domain.text import storable
 from rag_ingest_dagster.domain.versions import Effect, Version
+from rag_ingest_dagster.sources.channel_events import CHANNEL_TYPES
 from rag_ingest_dagster.sources.envelope import Envelope
 from rag_ingest_dagster.sources.fields import Fields
 
@@ -37,15 +39,21 @@ def version_of(event: Event, key: DocumentKey, effect: Effect, **details: Any) -
         occurred_at=event.occurred_at,
         arrived_at=event.raw.arrived_at,
         position=event.raw.position,
+        untimed=True if event.raw.place and not event.timed else None,
         **details,
     )
 
 
 def stating(event: Event, *versions: Version, content: Content | None = None) -> Event:
     key = versions[0].key
-    return replace(
+    return changed(
         event, disposition=Disposition.VERSION, team_id=key.team_id, key=key, versions=versions, content=content
     )
+
+
+def _noting(event: Event, envelope: Envelope) -> Event:
+    notes = envelope.details.notes
+    return changed(event, reason=f"left out: {'; '.join(notes)}") if notes else event
 
 
 def _key(envelope: Envelope, family: str) -> DocumentKey:
@@ -86,12 +94,8 @@ def _media(fields: Fields, key: DocumentKey, storage_key: str) -> dict[str, Any]
     }
 
 
-def _message(effect: Effect, event: Event, envelope: Envelope) -> Event:
-    key, payload = _key(envelope, "message"), envelope.payload
-    listed = payload.values.get("attachments") is not None
-    message = version_of(event, key, effect, lists_attachments=listed, **envelope.labels())
-    names: list[str] = []
-    files: dict[DocumentKey, Version] = {}
+def _attachments(payload: Fields, team_id: str) -> Iterator[tuple[str, Fields, str | None]]:
+    """Each one's id, its fields, and its storage key if it has one."""
     for entry in payload.items("attachments"):
         fields = Fields(entry if isinstance(entry, dict) else {}, payload.limits)
         storage_key = _storage_key(fields, "storage_key")
@@ -101,35 +105,41 @@ def _message(effect: Effect, event: Event, envelope: Envelope) -> Event:
         else:
             name = fields.id("file_id", "id")
         if storage_key and not name:
-            name = fields.as_id("storage_key", storage_key.removeprefix(f"{key.team_id}/"))
+            name = fields.as_id("storage_key", storage_key.removeprefix(f"{team_id}/"))
         if name:
-            names.append(name)
-        if name and storage_key:
+            yield name, fields, storage_key
+
+
+def content_of(key: DocumentKey, payload: Fields) -> Content:
+    """Of a message or a doc."""
+    text = payload.text("text") or payload.text("text_plain") or payload.text("text_summary") or ""
+    if key.kind == "message":
+        names = dict.fromkeys(name for name, _, _ in _attachments(payload, key.team_id))
+        return Content(text, "message", "chat", tags=payload.tags(), attachments=tuple(names))
+    doc_type, title, url = payload.id("doc_type"), payload.text("title"), payload.text("url")
+    return Content(text, doc_type or "doc", doc_type, cut_citation(title), cut_citation(url), payload.tags())
+
+
+def _message(effect: Effect, event: Event, envelope: Envelope) -> Event:
+    key, payload = _key(envelope, "message"), envelope.payload
+    listed = payload.values.get("attachments") is not None
+    attachments = list(_attachments(payload, key.team_id)) if listed else []
+    named = tuple(name for name, _, storage_key in attachments if not storage_key)
+    message = version_of(event, key, effect, lists_attachments=listed, named_files=named, **envelope.labels())
+    files: dict[DocumentKey, Version] = {}
+    for name, fields, storage_key in attachments:
+        if storage_key:
             file = DocumentKey(key.team_id, "media", name)
-            author = {"user_id": message.user_id, "agent_id": message.agent_id}
+            author = {label: getattr(message, label) for label in AUTHOR}
             details = _media(fields, file, storage_key)
             files[file] = version_of(event, file, "create", via="attachment", parent=key.id, **author, **details)
-    content = Content(
-        text=payload.text("text") or payload.text("text_plain") or payload.text("text_summary") or "",
-        source_type="message",
-        kind_tag="chat",
-        tags=payload.tags(),
-        attachments=tuple(dict.fromkeys(names)),
-    )
-    return stating(event, message, *files.values(), content=content)
+    return stating(_noting(event, envelope), message, *files.values(), content=content_of(key, payload))
 
 
 def _doc(event: Event, envelope: Envelope) -> Event:
-    key, payload = _key(envelope, "doc"), envelope.payload
-    content = Content(
-        text=payload.text("text") or payload.text("text_plain") or payload.text("text_summary") or "",
-        source_type=payload.id("doc_type") or "doc",
-        kind_tag=payload.id("doc_type"),
-        title=cut_citation(payload.text("title")),
-        url=cut_citation(payload.text("url")),
-        tags=payload.tags(),
-    )
-    return stating(event, version_of(event, key, "create", **envelope.labels()), content=content)
+    key = _key(envelope, "doc")
+    content = content_of(key, envelope.payload)
+    return stating(_noting(event, envelope), version_of(event, key, "create", **envelope.labels()), content=content)
 
 
 def _deleted(family: str, event: Event, envelope: Envelope) -> Event:
@@ -147,7 +157,7 @@ def _file_uploaded(event: Event, envelope: Envelope) -> Event:
     if not (storage_key := _storage_key(envelope.payload, "storage_key")):
         raise TerminalError("missing storage_key")
     details = _media(envelope.payload, key, storage_key)
-    return stating(event, version_of(event, key, "create", **envelope.labels(), **details))
+    return stating(_noting(event, envelope), version_of(event, key, "create", **envelope.labels(), **details))
 
 
 def upload_of(envelope: Envelope) -> Upload:
@@ -160,7 +170,7 @@ def upload_of(envelope: Envelope) -> Upload:
 
 
 def _upload_complete(event: Event, envelope: Envelope) -> Event:
-    return replace(event, disposition=Disposition.WAITING, hint=upload_of(envelope))
+    return changed(event, disposition=Disposition.WAITING, hint=upload_of(envelope))
 
 
 def _notification(event: Event, envelope: Envelope) -> Event:
@@ -169,7 +179,7 @@ def _notification(event: Event, envelope: Envelope) -> Event:
         objects = tuple((str(s3["bucket"]["name"]), storable(unquote_plus(s3["object"]["key"]))) for s3 in records)
     except (KeyError, TypeError, AttributeError):
         raise TerminalError("a bucket notification needs s3.bucket.name and s3.object.key in each record") from None
-    return replace(event, disposition=Disposition.WAITING, hint=Notification(objects))
+    return changed(event, disposition=Disposition.WAITING, hint=Notification(objects))
 
 
 EVENT_TYPES: dict[str, Interpreter] = {
@@ -186,4 +196,5 @@ EVENT_TYPES: dict[str, Interpreter] = {
     "file.deleted": partial(_deleted, "file"),
     "upload.complete": _upload_complete,
     NOTIFICATION: _notification,
+    **CHANNEL_TYPES,
 }

@@ -71,6 +71,9 @@ class Fields:
         raise TerminalError(f"missing {name}")
 
     def as_id(self, name: str, value: object) -> str | None:
+        # Nearly every id is of this kind, and a dozen are read from each event.
+        if type(value) is str and value.isascii() and value.isprintable() and len(value) <= self.limits.id_bytes:
+            return value if value.strip() else None
         if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
             value = int(value)
         if type(value) is int:

@@ -1,13 +1,15 @@
 """Connections to NATS, embedded or the user's."""
 
 import asyncio
+import re
 import ssl
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 import nats
 from nats.aio.client import Client
+from nats.js import JetStreamContext
 from nats.js.api import StreamConfig
 from nats.js.errors import NotFoundError
 
@@ -15,19 +17,25 @@ from rag_ingest_dagster.domain.errors import SetupError, TransientError
 from rag_ingest_dagster.settings import Settings, revealed
 
 EMBEDDED_STREAM = "EVENTS"
-EMBEDDED_SUBJECTS = ["message.>", "chat.>", "doc.>", "file.>", "upload.>"]
+EMBEDDED_SUBJECTS = ["message.>", "chat.>", "channel.>", "doc.>", "file.>", "upload.>"]
+NATS_ERRORS = (nats.errors.Error, OSError, TimeoutError)
 _WEEK_SECONDS = 7 * 24 * 3600
-_EMBEDDED_STREAMS = [
-    StreamConfig(name=EMBEDDED_STREAM, subjects=EMBEDDED_SUBJECTS),
-    StreamConfig(name="OUTCOMES", subjects=["rag.>"], max_age=_WEEK_SECONDS),
-]
+# The server's own subjects begin with $ or _.
+_SUBJECT = re.compile(r"(?![$_])[^\s.*>]+(\.[^\s.*>]+)*")
 
 
 class NatsLink:
-    def __init__(self, settings: Settings, start_embedded: Callable[[], str]) -> None:
+    def __init__(
+        self, settings: Settings, start_embedded: Callable[[], str], mapped_types: Callable[[], list[str]] = list
+    ) -> None:
         self.settings = settings
         self.embedded = settings.nats_url is None
         self._start_embedded = start_embedded
+        self._mapped_types = mapped_types
+
+    def mapped_subjects(self) -> list[str]:
+        """A mapped type that is no subject can still come over HTTP, from a file, or under another subject."""
+        return [name for name in self._mapped_types() if _SUBJECT.fullmatch(name)]
 
     @property
     def streams(self) -> list[str]:
@@ -36,6 +44,15 @@ class NatsLink:
         if not self.settings.nats_streams:
             raise SetupError("RAG_NATS_URL is set, so RAG_NATS_STREAMS must name the existing streams to read")
         return self.settings.nats_streams
+
+    @property
+    def api(self) -> str:
+        """The prefix of JetStream's subjects. With no domain they reach the server that we connect to."""
+        domain = None if self.embedded else self.settings.nats_domain
+        return f"$JS.{domain}.API" if domain else "$JS.API"
+
+    def jetstream(self, client: Client, timeout: float = 5) -> JetStreamContext:
+        return client.jetstream(prefix=self.api, timeout=timeout)
 
     @asynccontextmanager
     async def connect(self, *, lasting: bool = False) -> AsyncIterator[Client]:
@@ -53,10 +70,10 @@ class NatsLink:
                 # Only now: the first attempt should fail quickly, and later ones go on for ever.
                 client.options.update(allow_reconnect=True, max_reconnect_attempts=-1, reconnect_time_wait=1)
             if self.embedded:
-                await create_streams(client)
+                await create_streams(client, self.mapped_subjects())
             yield client
-        except (nats.errors.Error, OSError, TimeoutError) as error:
-            raise _explained(complaints[-1] if complaints else error) from None
+        except NATS_ERRORS as error:
+            raise explained(complaints[-1] if complaints else error) from None
         finally:
             with suppress(nats.errors.Error, OSError, AssertionError):
                 await client.close()
@@ -88,16 +105,35 @@ class NatsLink:
         return options
 
 
-async def create_streams(client: Client) -> None:
+async def create_streams(client: Client, mapped_subjects: Sequence[str] = ()) -> None:
     streams = client.jetstream()
-    for config in _EMBEDDED_STREAMS:
+    # NATS refuses a stream whose subjects overlap.
+    more = [name for name in mapped_subjects if not any(overlap(name, each) for each in EMBEDDED_SUBJECTS)]
+    for config in (
+        StreamConfig(name=EMBEDDED_STREAM, subjects=[*EMBEDDED_SUBJECTS, *more]),
+        StreamConfig(name="OUTCOMES", subjects=["rag.>"], max_age=_WEEK_SECONDS),
+    ):
         try:
-            await streams.stream_info(str(config.name))
+            found = (await streams.stream_info(str(config.name))).config
         except NotFoundError:
             await streams.add_stream(config)
+            continue
+        # An earlier release created it with fewer subjects, or a mapping has been applied since.
+        if lacking := [each for each in config.subjects or () if each not in (found.subjects or ())]:
+            await streams.update_stream(found.evolve(subjects=[*(found.subjects or ()), *lacking]))
 
 
-def _explained(error: Exception) -> Exception:
+def overlap(first: str, second: str) -> bool:
+    left, right = first.split("."), second.split(".")
+    for one, other in zip(left, right, strict=False):
+        if ">" in (one, other):
+            return True
+        if one != other and "*" not in (one, other):
+            return False
+    return len(left) == len(right)
+
+
+def explained(error: Exception) -> Exception:
     if "authorization" in str(error).lower() or "permissions violation" in str(error).lower():
         return SetupError(
             "NATS refuses these credentials; check RAG_NATS_USER and RAG_NATS_PASSWORD, RAG_NATS_TOKEN or "
@@ -105,5 +141,7 @@ def _explained(error: Exception) -> Exception:
         )
     if isinstance(error, ssl.SSLError):
         return SetupError(f"TLS to NATS failed ({error.reason}); check RAG_NATS_TLS_CA and RAG_NATS_TLS_CERT")
+    if isinstance(error, nats.errors.NoRespondersError):
+        return TransientError("JetStream does not answer; check that it is enabled, and RAG_NATS_DOMAIN")
     description = getattr(error, "description", None) or type(error).__name__
     return TransientError(f"NATS cannot be used ({description})")

@@ -3,15 +3,14 @@
 import asyncio
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from nats.js.errors import APIError, NoStreamResponseError
 
 from rag_ingest_dagster.domain.events import RawEvent
 from rag_ingest_dagster.sources.event_types import NOTIFICATION
-from rag_ingest_dagster.sources.nats_link import EMBEDDED_SUBJECTS, NatsLink
-from rag_ingest_dagster.sources.nats_reader import overlap
+from rag_ingest_dagster.sources.nats_link import EMBEDDED_SUBJECTS, NatsLink, overlap
 from rag_ingest_dagster.sources.parsing import UNTYPED_SUBJECT, event_type_of
 
 _SUBJECT = re.compile(r"[\w-]{1,64}(\.[\w-]{1,64}){0,8}", re.ASCII)
@@ -29,7 +28,7 @@ def publish(link: NatsLink, events: Iterable[RawEvent]) -> Published:
     return asyncio.run(_publish(link, events))
 
 
-def _subject(event: RawEvent, embedded: bool) -> str:
+def _subject(event: RawEvent, taken: Sequence[str]) -> str:
     try:
         body = json.loads(event.body)
     except (ValueError, RecursionError):
@@ -39,16 +38,17 @@ def _subject(event: RawEvent, embedded: bool) -> str:
         return "file.notification"
     if not subject or not _SUBJECT.fullmatch(subject):
         return UNTYPED_SUBJECT
-    return UNTYPED_SUBJECT if embedded and not any(overlap(subject, each) for each in EMBEDDED_SUBJECTS) else subject
+    return subject if any(overlap(subject, each) for each in taken) else UNTYPED_SUBJECT
 
 
 async def _publish(link: NatsLink, events: Iterable[RawEvent]) -> Published:
     published = Published()
+    taken = [*EMBEDDED_SUBJECTS, *link.mapped_subjects()] if link.embedded else [">"]
     async with link.connect() as client:
-        jetstream = client.jetstream(timeout=30)
+        jetstream = link.jetstream(client, timeout=30)
 
         async def send(event: RawEvent) -> None:
-            subject = _subject(event, link.embedded)
+            subject = _subject(event, taken)
             try:
                 await jetstream.publish(subject, event.body)
                 published.count += 1

@@ -1,154 +1,192 @@
-"""Durable pull consumers on the event streams."""
+"""Pulls one durable consumer's messages. The requests are our own, because the library's cannot bound the bytes."""
 
+import asyncio
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import datetime
+from contextlib import suppress
+from itertools import count
+from typing import Any
 
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
-from nats.errors import TimeoutError as NatsTimeoutError
-from nats.js.api import AckPolicy, ConsumerConfig, ConsumerInfo, DeliverPolicy, RetentionPolicy, StreamInfo
-from nats.js.errors import BadRequestError, NotFoundError
 
-from rag_ingest_dagster.domain.clock import parse_time, to_datetime, to_micros
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.events import RawEvent
-from rag_ingest_dagster.settings import MIB, Settings
+from rag_ingest_dagster.settings import MIB
+from rag_ingest_dagster.sources.nats_consumers import Consumer
 
-# A tick that dies leaves its messages unacknowledged for this long.
-_ACK_WAIT_SECONDS = 20
-_MAX_ACK_PENDING = 20_000
 _PULL_BYTES = 16 * MIB
+_NANOSECONDS = 10**9
+# A process that freezes takes at most one message with it, and only within this time.
+_LISTEN_SECONDS = 1
+# Runs out only if another process has taken what was waiting.
+_TAKE_SECONDS = 0.1
+_SILENCE_SECONDS = 1
+_ACKNOWLEDGE_SECONDS = 3
+# The statuses of nats-server's consumer.go that end a request and are nobody's fault.
+_ENDINGS = ("404", "408", "409 Batch Completed", "409 Message Size Exceeds MaxBytes", "409 Leadership Change")
+_LIMITS = {
+    "409 Exceeded MaxRequestBatch": "batch",
+    "409 Exceeded MaxRequestMaxBytes": "max_bytes",
+    "409 Exceeded MaxRequestExpires": "expires",
+}
 
 
-@dataclass
-class Consumer:
-    client: Client
-    stream: StreamInfo
-    info: ConsumerInfo
-    inbox: Subscription
+def _delivery(message: Msg) -> list[str]:
+    """Deliveries, stream sequence, consumer sequence, nanoseconds, and how many wait behind it.
+
+    `Msg.metadata` gives the same at several times the cost. The longer form has a domain and an account first.
+    """
+    tokens = message.reply.split(".")
+    return tokens[4:] if len(tokens) == 9 else tokens[6:11]
+
+
+def raw_event(message: Msg, stream: str, origin: str) -> RawEvent:
+    _, sequence, _, nanoseconds, _ = _delivery(message)
+    stored_at = int(nanoseconds) // 1000
+    # A stream that is created again reuses its sequences, but not at the same times.
+    place = f"{stream} {sequence} {stored_at}"
+    return RawEvent(message.data, origin, int(sequence), stored_at, message.subject, place=place)
+
+
+class Reader:
+    """Holds each message from its arrival until it is acknowledged or released."""
+
+    def __init__(self, client: Client, consumer: Consumer) -> None:
+        self.consumer = consumer
+        self.held: list[Msg] = []
+        self.obstacle: str | None = None
+        """Why the server delivers nothing, though messages may wait."""
+        self._client = client
+        self._inbox, self._numbers = client.new_inbox(), count()
+        self._subscription: Subscription | None = None
+        self._limits: dict[str, int] = {}
+        self._listening: asyncio.Task[None] | None = None
+        self._reply, self._missing, self._status = "", 0, ""
+        self._ended = asyncio.Event()
+        self._look_for_obstacle()
 
     @property
-    def origin(self) -> str:
-        """A stream that was created again starts its sequences again, so its name alone does not identify it."""
-        created = to_micros(self.stream.created) if self.stream.created else 0
-        return f"nats:{self.stream.config.name}:{created}"
+    def _refused(self) -> bool:
+        return bool(self._status) and not self._status.startswith(_ENDINGS)
 
-    @property
-    def lag(self) -> int:
-        return (self.info.num_pending or 0) + (self.info.num_ack_pending or 0)
+    def listen(self, *, wait: bool) -> asyncio.Task[None]:
+        """Asks for one message. A request that waits stays open across calls, so frequent calls cost nothing."""
+        if not (wait and self._listening) or self._listening.done():
+            self._stop_listening()
+            self._listening = asyncio.create_task(self._listen(wait))
+        return self._listening
 
-    async def pull(self, count: int) -> list[Msg]:
-        """What is waiting now. The request is our own, because the library's cannot bound the bytes."""
-        request = {"batch": count, "max_bytes": max(_PULL_BYTES, self.client.max_payload + MIB), "no_wait": True}
-        subject = f"$JS.API.CONSUMER.MSG.NEXT.{self.stream.config.name}.{self.info.name}"
-        await self.client.publish(subject, json.dumps(request).encode(), self.inbox.subject)
-        messages: list[Msg] = []
-        while len(messages) < count:
-            try:
-                message = await self.inbox.next_msg(timeout=1)
-            except NatsTimeoutError:
+    def _stop_listening(self) -> None:
+        """Raises what the last request raised while nobody waited for it."""
+        listening, self._listening = self._listening, None
+        if listening and not listening.cancel():
+            listening.result()
+
+    async def _listen(self, wait: bool) -> None:
+        await self._ask(batch=1, **{"expires": _LISTEN_SECONDS * _NANOSECONDS} if wait else {"no_wait": True})
+        if wait and self._refused:
+            # A refusal comes at once, and so would the next.
+            await asyncio.sleep(_LISTEN_SECONDS)
+
+    async def take(self, most: int) -> list[Msg]:
+        """What has arrived, and what waits behind it."""
+        # Past its bound on unacknowledged messages, the server neither delivers nor answers.
+        bound = self.consumer.info.config.max_ack_pending or 0
+        most = min(most, bound) if bound > 0 else most
+        while 0 < (had := len(self.held)) < most:
+            deliveries, *_, behind = _delivery(self.held[-1])
+            room = _PULL_BYTES - sum(len(message.data) for message in self.held)
+            # Messages that are due to be delivered again are not counted among those behind.
+            if room <= 0 or (behind, deliveries) == ("0", "1"):
                 break
-            if not message.reply:
+            self._stop_listening()
+            await self._ask(batch=most - had, max_bytes=room, no_wait=True, expires=int(_TAKE_SECONDS * _NANOSECONDS))
+            if len(self.held) == had:
                 break
-            messages.append(message)
-        return messages
+        return self.held[:most]
 
-    def raw(self, message: Msg) -> RawEvent:
-        metadata = message.metadata
-        return RawEvent(
-            message.data, self.origin, metadata.sequence.stream, to_micros(metadata.timestamp), message.subject
-        )
+    async def acknowledge(self, number: int) -> int:
+        """The first so many. Gives how many waited behind them."""
+        taken, self.held = self.held[:number], self.held[number:]
+        for message in taken[:-1]:
+            await self._client.publish(message.reply)
+        try:
+            # The server takes them in order, so its answer to the last one vouches for all.
+            await taken[-1].ack_sync(_ACKNOWLEDGE_SECONDS)
+        finally:
+            self._check_permissions()
+        return int(_delivery(taken[-1])[-1])
 
-    async def acknowledge(self, messages: Sequence[Msg]) -> None:
-        for message in messages:
-            await message.ack()
-        await self.client.flush()
+    async def release(self) -> None:
+        """Hands back what is held, so that the next reader need not wait for its redelivery."""
+        if self._listening and not self._listening.cancel():
+            self._listening.exception()
+        if self._subscription and self._client.is_connected:
+            await self._subscription.drain()
+            for message in self.held:
+                await message.nak()
 
     async def refresh(self) -> None:
-        self.info = await self.client.jetstream().consumer_info(self.info.stream_name, self.info.name)
+        await self.consumer.refresh()
+        self._look_for_obstacle()
 
+    def _look_for_obstacle(self) -> None:
+        """A consumer that is paused or full looks empty to a pull, and only its own record tells the difference."""
+        info, unserved = self.consumer.info, self._status in ("", "408 Request Timeout") and self._missing > 0
+        if self._refused:
+            self._obstructed(self._status)
+        elif info.paused:
+            self._obstructed("it is paused")
+        elif unserved and info.num_pending and 0 < (info.config.max_ack_pending or 0) <= (info.num_ack_pending or 0):
+            self._obstructed(f"all {info.num_ack_pending} messages that max_ack_pending allows are unacknowledged")
+        else:
+            self.obstacle = None
 
-async def open_consumers(
-    client: Client, streams: Sequence[str], settings: Settings, installation_id: str
-) -> list[Consumer]:
-    """One for each stream and subject: before NATS 2.10 a consumer filters on one subject only."""
-    consumers, placed = [], set()
-    for name in streams:
-        try:
-            stream = await client.jetstream().stream_info(name)
-        except (NotFoundError, ValueError):
-            raise SetupError(f"NATS has no stream {name!r}; check RAG_NATS_STREAMS") from None
-        if stream.config.retention == RetentionPolicy.WORK_QUEUE and not settings.nats_subjects:
-            raise SetupError(
-                f"{name} is a work queue, where reading a message destroys it; name ours in RAG_NATS_SUBJECTS"
-            )
-        # A mirror or a sourced stream lists no subjects of its own.
-        taken = stream.config.subjects or [">"]
-        subjects = [each for each in settings.nats_subjects if any(overlap(each, other) for other in taken)]
-        placed.update(subjects)
-        for subject in subjects if settings.nats_subjects else [""]:
-            spelled = subject.replace(".", "_").replace("*", "any").replace(">", "all")
-            durable = settings.nats_durable + (f"-{spelled}" if len(subjects) > 1 else "")
-            info = await _consumer(client, name, durable, subject, settings, installation_id)
-            inbox = await client.subscribe(client.new_inbox(), pending_bytes_limit=512 * MIB)
-            consumers.append(Consumer(client, stream, info, inbox))
-    if unplaced := [subject for subject in settings.nats_subjects if subject not in placed]:
-        raise SetupError(f"no stream in RAG_NATS_STREAMS takes {', '.join(unplaced)}; check RAG_NATS_SUBJECTS")
-    return consumers
+    def _obstructed(self, reason: str) -> None:
+        info = self.consumer.info
+        self.obstacle = f"NATS delivers nothing to the consumer {info.name} on {info.stream_name}: {reason}"
 
+    async def _ask(self, **request: Any) -> None:
+        request |= {name: min(limit, request[name]) for name, limit in self._limits.items() if name in request}
+        status = await self._request(request)
+        refusal, _, limit = status.partition(" of ")
+        if (name := _LIMITS.get(refusal)) and request[name] > 1:
+            # The limit on time comes as Go writes a duration.
+            self._limits[name] = int(limit) if limit.isdecimal() else request[name] // 2
+            await self._ask(**request)
+        elif self._missing > 0 and not status.startswith(_ENDINGS):
+            self._check_permissions()
+            # This raises if the consumer or the server is gone.
+            await self.refresh()
 
-def overlap(first: str, second: str) -> bool:
-    left, right = first.split("."), second.split(".")
-    for one, other in zip(left, right, strict=False):
-        if ">" in (one, other):
-            return True
-        if one != other and "*" not in (one, other):
-            return False
-    return len(left) == len(right)
+    async def _request(self, request: dict[str, Any]) -> str:
+        """Gives the status that ended it: none if it was filled, or if the server stayed silent."""
+        if not self._subscription:
+            subject = f"{self._inbox}.*"
+            self._subscription = await self._client.subscribe(subject, cb=self._receive, pending_bytes_limit=512 * MIB)
+        # A status can come after its request was filled. A subject for each request keeps it from ending the next.
+        self._reply, self._missing, self._status = f"{self._inbox}.{next(self._numbers)}", request["batch"], ""
+        self._ended.clear()
+        await self._client.publish(self.consumer.pull_subject, json.dumps(request).encode(), self._reply)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._ended.wait(), request.get("expires", 0) / _NANOSECONDS + _SILENCE_SECONDS)
+        return self._status
 
+    async def _receive(self, message: Msg) -> None:
+        if message.reply:
+            self.held.append(message)
+            self.obstacle = None
+            self._missing -= 1
+            if not self._missing:
+                self._ended.set()
+        elif message.subject == self._reply and message.headers:
+            self._status = f"{message.headers.get('Status')} {message.headers.get('Description', '')}".strip()
+            self._ended.set()
 
-async def _consumer(
-    client: Client, stream: str, durable: str, subject: str, settings: Settings, installation_id: str
-) -> ConsumerInfo:
-    jetstream, mark = client.jetstream(), f"rag-ingest installation {installation_id}"
-    try:
-        info = await jetstream.consumer_info(stream, durable)
-    except NotFoundError:
-        policy, sequence, time = _start(settings.nats_start)
-        config = ConsumerConfig(
-            durable_name=durable,
-            description=mark,
-            deliver_policy=policy,
-            opt_start_seq=sequence,
-            opt_start_time=time,
-            filter_subject=subject or None,
-            ack_policy=AckPolicy.EXPLICIT,
-            ack_wait=min(_ACK_WAIT_SECONDS, settings.lease_seconds),
-            max_ack_pending=_MAX_ACK_PENDING,
-        )
-        try:
-            return await jetstream.add_consumer(stream, config)
-        except BadRequestError as error:
-            raise SetupError(f"NATS refuses a consumer on {stream}: {error.description}") from None
-    if info.config.description != mark:
-        raise SetupError(f"the consumer {durable} on {stream} is not this installation's; set RAG_NATS_DURABLE")
-    if (info.config.filter_subject or "") != subject:
-        raise SetupError(f"the consumer {durable} on {stream} reads other subjects; set a new RAG_NATS_DURABLE")
-    return info
-
-
-def _start(setting: str) -> tuple[DeliverPolicy, int | None, datetime | None]:
-    word = setting.strip().lower()
-    if word in ("beginning", "all"):
-        return DeliverPolicy.ALL, None, None
-    if word in ("new", "now"):
-        return DeliverPolicy.NEW, None, None
-    if word.isdecimal():
-        return DeliverPolicy.BY_START_SEQUENCE, max(1, int(word)), None
-    try:
-        return DeliverPolicy.BY_START_TIME, None, to_datetime(parse_time(word))
-    except ValueError:
-        raise SetupError("RAG_NATS_START must be beginning, new, a stream sequence or an ISO 8601 time") from None
+    def _check_permissions(self) -> None:
+        """The server tells the connection, and not the request, that it may not publish somewhere."""
+        complaint = str(self._client.last_error)
+        if "permissions violation" in complaint and '"$js.' in complaint:
+            action = "acknowledge" if '"$js.ack.' in complaint else "pull"
+            raise SetupError(f"NATS does not let this user {action}; allow it to publish to $JS.>")

@@ -59,7 +59,12 @@ def media_named(ref: MediaRef, **labels: Any) -> OwnEvent:
     return OwnEvent("ingest.media.named", payload, key, object_id(str(ref.disk), str(ref.key)))
 
 
-def upload_resolved(upload: Upload, ref: MediaRef) -> OwnEvent:
+def upload_resolved(upload: Upload, ref: object) -> OwnEvent | None:
+    """`ref` is whatever a resolver gave, in a run or in an application's own process."""
+    if ref is None:
+        return None
+    if not isinstance(ref, MediaRef):
+        raise TerminalError(f"the resolver must return a MediaRef or None, not {type(ref).__name__}")
     if upload.team_id and ref.tenant_ref and str(ref.tenant_ref) != upload.team_id:
         raise TerminalError("the event and its file name different teams")
     return media_named(replace(ref, tenant_ref=ref.tenant_ref or upload.team_id), **upload.labels)

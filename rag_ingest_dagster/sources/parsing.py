@@ -8,12 +8,14 @@ from typing import Any, TypeVar
 
 from rag_ingest_dagster.domain.clock import DAY
 from rag_ingest_dagster.domain.errors import TerminalError
-from rag_ingest_dagster.domain.events import OWN_ORIGIN, Disposition, Event, RawEvent
+from rag_ingest_dagster.domain.events import OWN_ORIGIN, Content, Disposition, Event, RawEvent, placed_digest
 from rag_ingest_dagster.domain.ids import DocumentKey, fingerprint
 from rag_ingest_dagster.domain.text import storable
 from rag_ingest_dagster.sources.envelope import Envelope
-from rag_ingest_dagster.sources.event_types import EVENT_TYPES, ID_FIELDS, NOTIFICATION
-from rag_ingest_dagster.sources.fields import Limits
+from rag_ingest_dagster.sources.event_types import EVENT_TYPES, ID_FIELDS, NOTIFICATION, content_of
+from rag_ingest_dagster.sources.fields import Fields, Limits
+from rag_ingest_dagster.sources.mappings.reading import MappedEvent
+from rag_ingest_dagster.sources.mappings.rules import NO_MAPPINGS, Mappings
 from rag_ingest_dagster.sources.own_events import OWN_TYPES
 
 T = TypeVar("T")
@@ -22,10 +24,11 @@ T = TypeVar("T")
 UNTYPED_SUBJECT = "message.untyped"
 # An oversized event is still decoded up to this many times the limit, since an erasure must find its owner.
 _OWNER_SEARCH_FACTOR = 4
+_OWNER_LIMITS = Limits(id_bytes=1024)
 _MAX_NAME_CHARACTERS = 512
 
 
-def parse_event(raw: RawEvent, limits: Limits) -> Event:
+def parse_event(raw: RawEvent, limits: Limits, mappings: Mappings = NO_MAPPINGS) -> Event:
     try:
         _check_size(raw, limits, _OWNER_SEARCH_FACTOR)
         body = _decode(raw.body)
@@ -33,12 +36,32 @@ def parse_event(raw: RawEvent, limits: Limits) -> Event:
     except (TerminalError, RecursionError) as error:
         reason = str(error) if isinstance(error, TerminalError) else _too_deep(limits)
         return Event(raw, hashlib.sha256(raw.body).hexdigest(), Disposition.DEAD_LETTER, raw.arrived_at, reason=reason)
+    rule = mappings.rule_for(event.event_type)
+    if rule:
+        event = MappedEvent(rule, body, _OWNER_LIMITS).identified(event)
     try:
         _check_size(raw, limits)
         _check_depth(raw, body, limits)
+        if rule:
+            mapped = MappedEvent(rule, body, limits)
+            _check_time(raw, mapped.time())
+            return mapped.stated(event, mappings.edition)
         return _interpret(event, Envelope(body, limits))
     except TerminalError as error:
         return replace(event, disposition=Disposition.DEAD_LETTER, reason=str(error))
+
+
+def read_content(raw: RawEvent, key: DocumentKey, mappings: Mappings = NO_MAPPINGS) -> Content:
+    """Of an event that is known to be that document's version, by those mappings. It spares working out all else."""
+    body = _decode(raw.body)
+    if mappings.rules and (rule := mappings.rule_for(_name(event_type_of(body, raw.subject)))):
+        return MappedEvent(rule, body, Limits()).content()
+    return content_of(key, Fields(body, Limits()).section("payload"))
+
+
+def body_of(raw: RawEvent) -> dict[str, Any]:
+    """Of an event that is known to be readable."""
+    return _decode(raw.body)
 
 
 def event_type_of(body: dict[str, Any], subject: str | None = None) -> str | None:
@@ -99,7 +122,7 @@ def _name(value: object) -> str | None:
 
 def _identify(raw: RawEvent, body: dict[str, Any]) -> Event:
     """Whose event this is and when it happened, as far as that can be told even of a bad or unknown one."""
-    envelope = Envelope(body, Limits(id_bytes=1024))
+    envelope = Envelope(body, _OWNER_LIMITS)
     event_type = event_type_of(body, raw.subject)
     team_id = _if_readable(envelope.team_id)
     time = _if_readable(envelope.time)
@@ -108,16 +131,23 @@ def _identify(raw: RawEvent, body: dict[str, Any]) -> Event:
     for kind, field in [ID_FIELDS[family]] if family in ID_FIELDS else ID_FIELDS.values():
         if team_id and not key and (ids := _if_readable(lambda: envelope.anywhere(field))):  # noqa: B023
             key = DocumentKey(team_id, kind, ids[0])
+    digest, event_id = fingerprint(event_type, body), _name(body.get("event_id"))
+    user_id = _if_readable(lambda: envelope.author("user"))
+    # Whoever changed a channel's members may stand beside the payload, which names the member.
+    others = _if_readable(lambda: envelope.anywhere("user_id")) or [] if family == "channel" else []
     return Event(
         raw,
-        digest=fingerprint(event_type, body),
+        digest=raw.digest
+        or (placed_digest(digest, raw.place) if raw.place and time is None and not event_id else digest),
         disposition=Disposition.IGNORED,
         occurred_at=raw.arrived_at if time is None else time,
         timed=time is not None,
         event_type=_name(event_type),
-        event_id=_name(body.get("event_id")),
+        event_id=event_id,
         team_id=team_id,
-        user_id=_if_readable(lambda: envelope.author("user")),
+        user_id=user_id,
+        people=tuple(filter(None, (user_id, _if_readable(envelope.actor_id), *others))),
+        channel_id=next(iter(_if_readable(lambda: envelope.anywhere("channel_id")) or ()), None),
         key=key,
     )
 
@@ -129,7 +159,10 @@ def _interpret(event: Event, envelope: Envelope) -> Event:
         return OWN_TYPES[event.event_type](event, envelope)
     if event.event_type not in EVENT_TYPES:
         return replace(event, reason="not an event type that is indexed")
-    time = envelope.time()
-    if time is not None and time > max(event.raw.receipt, event.raw.arrived_at) + DAY:
-        raise TerminalError("the event's time is more than a day in the future, and would outrank every later edit")
+    _check_time(event.raw, envelope.time())
     return EVENT_TYPES[event.event_type](event, envelope)
+
+
+def _check_time(raw: RawEvent, time: int | None) -> None:
+    if time is not None and time > max(raw.receipt, raw.arrived_at) + DAY:
+        raise TerminalError("the event's time is more than a day in the future, and would outrank every later edit")

@@ -6,7 +6,8 @@ from rag_ingest_dagster.domain.errors import SetupError, TerminalError
 from rag_ingest_dagster.domain.media import DEFAULT_DISK
 from rag_ingest_dagster.domain.visibility import PUBLIC
 from rag_ingest_dagster.settings import Settings
-from rag_ingest_dagster.stores.objects import ObjectStore, location_of, open_objects
+from rag_ingest_dagster.stores.locations import location_of, open_objects
+from rag_ingest_dagster.stores.objects import ObjectStore
 
 
 class Buckets:

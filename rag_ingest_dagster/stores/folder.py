@@ -104,6 +104,10 @@ class FolderObjects:
                     shutil.copyfileobj(source, file)
                     file.flush()
                     os.fsync(file.fileno())
+                # Deleting its files leaves a folder behind, which must not keep a file from taking its name.
+                for folder, _, _ in os.walk(path, topdown=False):
+                    with suppress(OSError):
+                        Path(folder).rmdir()
                 draft.replace(path)
             except (FileExistsError, NotADirectoryError, IsADirectoryError):
                 raise TerminalError("the bucket has a file where this name needs a folder, or the reverse") from None

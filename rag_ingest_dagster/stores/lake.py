@@ -2,10 +2,13 @@
 
 installation.json                       the installation's id and the lake's format
 generation.json                         the live model and chunk size
+retention.json                          how long each team and channel keeps its documents
+mappings/EDITION.json                   the mappings after each change, immutable
 segments/PARTITION/RECEIPT-RANDOM.parquet   events, immutable
 readings/DOCUMENT/DIGEST.json.gz        what a version of a file turned out to hold
 extractions/CONTENT.json.gz             text, by the file's bytes and the extractor's version
 profiles/CONTENT/RECIPE.json.gz         generated profiles
+dismissals/TIME.json.gz                 which dead letters were dismissed, or brought back
 erasures/TIME.json.gz                   hashes of what was erased
 """
 
@@ -14,7 +17,7 @@ import hashlib
 import io
 import json
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,7 +25,7 @@ from rag_ingest_dagster.domain.errors import SetupError, TerminalError, Transien
 from rag_ingest_dagster.domain.events import RawEvent
 from rag_ingest_dagster.stores.objects import MissingObjectError, ObjectStore
 
-LAKE_FORMAT = 1
+LAKE_FORMAT = 2
 _INSTALLATION = "installation.json"
 _COMPRESSED = ".json.gz"
 
@@ -61,6 +64,11 @@ class Lake:
         installation_id = uuid.uuid4().hex[:16]
         self.put(_INSTALLATION, {"id": installation_id, "format": LAKE_FORMAT})
         return installation_id
+
+    def raise_format(self) -> None:
+        """Nothing is rewritten, since each format only adds. An older release must no longer take it for its own."""
+        if (record := self.get(_INSTALLATION)) and record["format"] < LAKE_FORMAT:
+            self.put(_INSTALLATION, record | {"format": LAKE_FORMAT})
 
     def _read(self, path: str) -> bytes:
         try:
@@ -105,6 +113,8 @@ class Lake:
                 "receipt": pa.int64(),
                 "admitted": pa.bool_(),
                 "refusals": pa.string(),
+                "place": pa.string(),
+                "digest": pa.string(),
             }
         )
         buffer = io.BytesIO()
@@ -129,17 +139,27 @@ class Lake:
         self._segment_bytes(segment.path, segment.checksum)
 
     def read_segment(self, path: str, checksum: str | None = None) -> tuple[Segment, list[RawEvent]]:
-        import pyarrow as pa
-        import pyarrow.parquet as pq
-
         data = self._segment_bytes(path, checksum)
-        try:
-            rows = pq.ParquetFile(pa.BufferReader(data)).read(use_threads=False).to_pylist()
-        except (pa.ArrowException, OSError) as error:
-            raise SetupError(f"{path} in the lake is damaged; restore it from a backup") from error
-        events = [RawEvent(**row) for row in rows]
+        events = _events(path, data)
         size = sum(len(event.body) for event in events)
         return Segment(path, hashlib.sha256(data).hexdigest(), len(events), size), events
+
+    def read_events(self, segment: Segment, receipts: Container[int]) -> list[RawEvent]:
+        return _events(segment.path, self._segment_bytes(segment.path, segment.checksum), receipts)
+
+
+def _events(path: str, data: bytes, receipts: Container[int] | None = None) -> list[RawEvent]:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        table = pq.ParquetFile(pa.BufferReader(data)).read(use_threads=False)
+    except (pa.ArrowException, OSError) as error:
+        raise SetupError(f"{path} in the lake is damaged; restore it from a backup") from error
+    if receipts is not None:
+        # Decoding a segment is quick. Making Python objects of all of it, for a small batch, is not.
+        table = table.filter([receipt in receipts for receipt in table["receipt"].to_pylist()])
+    return [RawEvent(**row) for row in table.to_pylist()]
 
 
 def reading_path(document_id: str, digest: str) -> str:
@@ -154,7 +174,8 @@ def profile_path(content: str, recipe: str) -> str:
     return f"profiles/{content}/{recipe}{_COMPRESSED}"
 
 
-def erasure_path(time: int) -> str:
+def erasure_path(time: int | str) -> str:
+    """Markers that call for no work get a name that begins with 0, and so sorts before every erasure."""
     return f"erasures/{time}{_COMPRESSED}"
 
 

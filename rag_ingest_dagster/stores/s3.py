@@ -1,5 +1,7 @@
 """An S3 bucket, or a prefix in one, as an object store."""
 
+import base64
+import hashlib
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,17 +14,29 @@ from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
 
 from rag_ingest_dagster.domain.errors import SetupError, TerminalError, TransientError
 from rag_ingest_dagster.domain.media import stays_inside
-from rag_ingest_dagster.settings import Settings, revealed
-from rag_ingest_dagster.stores.objects import MissingObjectError, ObjectInfo, key_bytes
+from rag_ingest_dagster.settings import MIB, Settings, revealed
+from rag_ingest_dagster.stores.objects import MissingObjectError, ObjectInfo, UnreadableObjectError, key_bytes
 
 _MAX_KEY_BYTES = 1024
 _BAD_CREDENTIALS = {"InvalidAccessKeyId", "SignatureDoesNotMatch", "AccessDenied", "403"}
-_NO_SUCH_KEY = {"404", "NoSuchKey", "XMinioInvalidObjectName", "KeyTooLongError", "400"}
-_UNREADABLE = {"AccessDenied", "403", "InvalidObjectState"}
+_NO_SUCH_KEY = {"404", "NoSuchKey", "XMinioInvalidObjectName", "KeyTooLongError"}
+# These have the status of a refusal, and pass by themselves.
+_PASSING = {"RequestTimeout", "ExpiredToken", "TokenRefreshRequired", "RequestTimeTooSkewed", "KMS.ThrottlingException"}
+_OWN_KEY = "; it may be encrypted with its owner's own key (SSE-C)"
+# An answer to HEAD has no body, so its status stands for its code.
+_CAUSES = {"400": _OWN_KEY, "InvalidRequest": _OWN_KEY, "InvalidObjectState": "; it is archived, so restore it"}
 
 
 def _code(error: ClientError) -> str:
     return str(error.response.get("Error", {}).get("Code"))
+
+
+def _md5(source: BinaryIO) -> str:
+    start, digest = source.tell(), hashlib.md5(usedforsecurity=False)
+    while piece := source.read(MIB):
+        digest.update(piece)
+    source.seek(start)
+    return base64.b64encode(digest.digest()).decode()
 
 
 class S3Objects:
@@ -30,6 +44,9 @@ class S3Objects:
         self._bucket = bucket
         self._prefix = f"{prefix}/" if prefix else ""
         self.location = f"s3://{bucket}/{prefix}".rstrip("/")
+        self._custom = bool(settings.s3_endpoint)
+        # Many stores that speak S3 refuse boto3's newer checksums, or store their framing as part of the object.
+        checksums = "when_required" if self._custom else None
         self._client = boto3.session.Session().client(
             "s3",
             endpoint_url=settings.s3_endpoint,
@@ -40,7 +57,9 @@ class S3Objects:
                 connect_timeout=3,
                 read_timeout=20,
                 retries={"total_max_attempts": 2, "mode": "standard"},
-                s3={"addressing_style": "path" if settings.s3_endpoint else "auto"},
+                s3={"addressing_style": "path" if self._custom else "auto"},
+                request_checksum_calculation=checksums,
+                response_checksum_validation=checksums,
             ),
         )
 
@@ -66,21 +85,41 @@ class S3Objects:
             try:
                 return request(Bucket=self._bucket, Key=self._prefix + key)
             except ClientError as error:
-                if _code(error) not in _NO_SUCH_KEY | _UNREADABLE:
+                code, status = _code(error), error.response.get("ResponseMetadata", {}).get("HTTPStatusCode")
+                if code in _PASSING or not (code in _NO_SUCH_KEY or status in (400, 403)):
                     raise
-                # A missing bucket or a bad password gives the same answer, and must not be blamed on one object.
-                self._client.list_objects_v2(Bucket=self._bucket, Prefix=self._prefix, MaxKeys=1)
-                if _code(error) in _UNREADABLE:
-                    raise TerminalError(f"access to the object is refused ({_code(error)})") from None
+            # A missing bucket or a bad password gives the same answer, and must not be blamed on one object.
+            self._first("")
+            if code in _NO_SUCH_KEY:
                 return None
+            reason = f"access to the object is refused ({code}){_CAUSES.get(code, '')}"
+            try:
+                listed = self._first(key)
+            except ClientError as error:
+                if _code(error) not in _NO_SUCH_KEY:
+                    raise
+                listed = None
+            if listed and listed.key == key:
+                raise UnreadableObjectError(reason, listed)
+            # MinIO answers 400 also for a name that it would never store.
+            if status == 400:
+                return None
+            raise TerminalError(reason)
+
+    def _first(self, prefix: str) -> ObjectInfo | None:
+        page = self._client.list_objects_v2(Bucket=self._bucket, Prefix=self._prefix + prefix, MaxKeys=1)
+        return next(self._listed(page), None)
+
+    def _listed(self, page: dict[str, Any]) -> Iterator[ObjectInfo]:
+        for entry in page.get("Contents", []):
+            yield ObjectInfo(entry["Key"].removeprefix(self._prefix), entry["Size"], entry["ETag"].strip('"'))
 
     def list(self, prefix: str = "", after: str = "") -> Iterator[ObjectInfo]:
         start = {"StartAfter": self._prefix + after} if after else {}
         with self._reaching():
             pages = self._client.get_paginator("list_objects_v2")
             for page in pages.paginate(Bucket=self._bucket, Prefix=self._prefix + prefix, **start):
-                for entry in page.get("Contents", []):
-                    yield ObjectInfo(entry["Key"].removeprefix(self._prefix), entry["Size"], entry["ETag"].strip('"'))
+                yield from self._listed(page)
 
     def head(self, key: str) -> ObjectInfo | None:
         if not (answer := self._about(self._client.head_object, key)):
@@ -99,8 +138,10 @@ class S3Objects:
     def put(self, key: str, source: BinaryIO) -> None:
         if not stays_inside(key):
             raise TerminalError("the name leads out of the bucket")
+        # The one checksum that every store knows. A bucket that locks its objects insists on one.
+        checksum = {"ContentMD5": _md5(source)} if self._custom else {}
         with self._reaching():
-            self._client.put_object(Bucket=self._bucket, Key=self._prefix + key, Body=source)
+            self._client.put_object(Bucket=self._bucket, Key=self._prefix + key, Body=source, **checksum)
 
     def delete(self, key: str) -> None:
         self._about(self._client.delete_object, key)

@@ -23,7 +23,7 @@ def chunk_blocks(blocks: Sequence[Block], tokenizer: Tokenizer, max_tokens: int)
     splitter = Splitter(tokenizer, max_tokens)
     outline = _Outline()
     passages: list[Passage] = []
-    for page, on_page in groupby((block for block in blocks if block.text.strip()), key=lambda block: block.page):
+    for page, on_page in _pages_of_parts(blocks):
         pieces = outline.pieces(on_page)
         opening = list(islice(pieces, _WINDOW))
         if len(opening) < _WINDOW and (whole := _as_one_passage(opening, splitter, page)):
@@ -32,6 +32,20 @@ def chunk_blocks(blocks: Sequence[Block], tokenizer: Tokenizer, max_tokens: int)
         for groups in _grouped(splitter.fitting(chain(opening, pieces)), splitter):
             passages.extend(_passages(groups, splitter, page))
     return passages
+
+
+def _pages_of_parts(blocks: Sequence[Block]) -> Iterator[tuple[int | None, Iterator[Block]]]:
+    """The runs of blocks that no passage may span, each with its page."""
+    part, after_heading = 0, False
+
+    def place(block: Block) -> tuple[int, int | None]:
+        nonlocal part, after_heading
+        opens = block.kind == "heading" and block.level < 0
+        # A part's heading stays with the first of the parts within it.
+        part, after_heading = part + (opens and not after_heading), opens
+        return part, block.page
+
+    return ((page, run) for (_, page), run in groupby((block for block in blocks if block.text.strip()), place))
 
 
 class _Outline:

@@ -4,31 +4,64 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import get_args
 
+from rag_ingest_dagster.domain.channels import ChannelChange
 from rag_ingest_dagster.domain.clock import FOREVER, SECOND, now
 from rag_ingest_dagster.domain.documents import Status
 from rag_ingest_dagster.domain.events import Event, Notification, Upload
 from rag_ingest_dagster.domain.fold import History, resolve
 from rag_ingest_dagster.domain.ids import DocumentKey, Kind
+from rag_ingest_dagster.domain.labels import Labels
 from rag_ingest_dagster.domain.media import MediaRef, scanned_key, stays_inside
-from rag_ingest_dagster.domain.versions import Version
-from rag_ingest_dagster.domain.visibility import clean_visibility
+from rag_ingest_dagster.domain.readers import Reader
+from rag_ingest_dagster.domain.senders import CLOCK_SKEW_SECONDS
+from rag_ingest_dagster.domain.versions import Sender, Version
+from rag_ingest_dagster.domain.visibility import CHANNEL_MEMBERS, PUBLIC, clean_visibility
 from rag_ingest_dagster.pipeline.services import Services
-from rag_ingest_dagster.stores.ledger.documents import Record
+from rag_ingest_dagster.stores.ledger.database import batched
+from rag_ingest_dagster.stores.ledger.documents import Record, with_id
+from rag_ingest_dagster.stores.ledger.reach import Reach
 from rag_ingest_dagster.stores.ledger.tokens import Token
+from rag_ingest_dagster.stores.ledger.versions import documents_of_channels
 from rag_ingest_dagster.web.errors import Refusal
-
-_CLOCK_SKEW_SECONDS = 60
 
 
 @dataclass(frozen=True)
 class Access:
     services: Services
     token: Token
+    user_id: str | None = None
+    """`as_user`, or the user that the token is bound to."""
+    named: tuple[str, ...] = ()
+    """The visibilities that were named with `as_user`."""
 
     @property
-    def visibilities(self) -> Sequence[str] | None:
-        """None is every one."""
-        return None if self.token.admin else self.token.visibilities
+    def actor(self) -> str:
+        return f"token:{self.token.id}"
+
+    @property
+    def reads_everything(self) -> bool:
+        return self.token.admin and self.user_id is None
+
+    @property
+    def may_join(self) -> bool:
+        """Whether a user's private channels open to it. Else naming a member would give it more than it was issued."""
+        return self.token.user_id is not None or self.sees(CHANNEL_MEMBERS)
+
+    def for_user(self, user_id: str | None) -> "Access":
+        if user_id is not None and self.user_id not in (None, user_id):
+            if self.token.user_id is not None:
+                raise Refusal(403, "as_user: this token is for another user", "as_user")
+            raise Refusal(422, "as_user is given twice, with different values", "as_user")
+        return replace(self, user_id=user_id or self.user_id)
+
+    def reach(self, team_id: str) -> Reach | None:
+        """What it may read of that team now. None is everything."""
+        if self.reads_everything:
+            return None
+        asks_for_another = self.user_id != self.token.user_id
+        visibilities = self.named or ((PUBLIC,) if asks_for_another else self.token.visibilities)
+        reader = Reader(team_id, tuple(filter(self.sees, visibilities)), self.user_id, self.may_join)
+        return self.services.ledger.reach(reader)
 
     def sees(self, *visibilities: str | None) -> bool:
         return self.token.admin or all(each is None or each in self.token.visibilities for each in visibilities)
@@ -80,24 +113,54 @@ class Access:
             raise Refusal(403, "team_id: an event that names no team needs an admin token", "team_id")
         team_id = self.team(event.team_id)
         # It would outrank what the team's producers say until then, their deletes and labels included.
-        if event.occurred_at > now() + _CLOCK_SKEW_SECONDS * SECOND:
+        if event.occurred_at > now() + CLOCK_SKEW_SECONDS * SECOND:
             raise Refusal(
                 403,
-                f"occurred_at: a team's token may date an event at most {_CLOCK_SKEW_SECONDS} s ahead",
+                f"occurred_at: a team's token may date an event at most {CLOCK_SKEW_SECONDS} s ahead",
                 "occurred_at",
             )
         if isinstance(event.hint, Upload):
             self._check_announcement(event.hint, team_id, event.occurred_at)
         for version in event.versions:
             self._check_version(version)
+        if event.change:
+            self._check_change(event.change)
 
-    def check_upload(self, key: DocumentKey, visibility: str | None) -> str | None:
+    def as_sender(self, event: Event, checked_by: str | None) -> Sender:
+        """What a later mapping has to know of this token, to hold the event to its reach."""
+        team_id, channel_id, closed = self.team(None), event.channel_id, []
+        if channel_id and not self.sees(CHANNEL_MEMBERS):
+            closed = [channel_id] if self.services.ledger.channels.one(team_id, channel_id).private else []
+        visibilities = list(self.token.visibilities)
+        return Sender(team_id=team_id, visibilities=visibilities, closed_channels=closed, checked_by=checked_by)
+
+    def _check_change(self, change: ChannelChange) -> None:
+        """It may change only a channel that it reads already, so it can open nothing to itself."""
+        ledger = self.services.ledger
+        private = ledger.channels.one(change.team_id, change.channel_id).private
+        # A member added to an open channel would stay one when it is made private.
+        needed = [PUBLIC, *([CHANNEL_MEMBERS] if private or change.effect == "join" else [])]
+        if not self.sees(*needed):
+            raise Refusal(403, f"this event needs a token that reaches {' and '.join(needed)}")
+        if change.effect == "delete":
+            theirs = ledger.documents.ids(with_id(documents_of_channels(change.team_id, [change.channel_id])))
+            if any(self._hidden(batch) for batch in batched(theirs)):
+                raise Refusal(403, "this token may not delete a channel whose documents it does not all reach")
+
+    def check_upload(self, key: DocumentKey, visibility: str | None, channel_id: str | None = None) -> str | None:
         """Gives the visibility to upload with. A team's token lists only documents whose visibility is on record."""
         if self.token.admin:
             return visibility
-        version = _would_be(key, visibility, FOREVER)
+        version = replace(_would_be(key, visibility, FOREVER), channel_id=channel_id)
         self._check_version(version)
-        return self._visibility_after(version)
+        # Without what its channel makes of it, which would then outlast the channel's being private.
+        labels = self._stated(replace(self._history_after(version), channels={}))
+        return labels.visibility if labels else None
+
+    def visibility_after_upload(self, key: DocumentKey, visibility: str | None, channel_id: str | None) -> str:
+        labels = self._stated(self._history_after(replace(_would_be(key, visibility, FOREVER), channel_id=channel_id)))
+        assert labels
+        return labels.visibility
 
     def _check_announcement(self, upload: Upload, team_id: str, time: int) -> None:
         if self.services.parts.resolve:
@@ -106,9 +169,8 @@ class Access:
             self.team(str(upload.payload.get(name) or team_id))
         source_id, disk, key = (str(upload.payload[name]) for name in ("id", "disk", "key"))
         media = MediaRef(source_id, self.services.buckets.canonical(disk), key, None)
-        self._check_version(
-            _would_be(DocumentKey(team_id, "media", source_id), upload.labels["visibility"], time, media)
-        )
+        version = _would_be(DocumentKey(team_id, "media", source_id), upload.labels["visibility"], time, media)
+        self._check_version(replace(version, channel_id=upload.labels["channel_id"]))
 
     def _check_version(self, version: Version) -> None:
         self.require_visibilities([version.visibility])
@@ -118,11 +180,17 @@ class Access:
             self._check_object(version, version.media)
         # An attached file takes its message's labels, and a delete leaves nothing to label.
         if version.via == "event" and version.effect != "delete":
-            self.require_visibilities([self._visibility_after(version)])
+            labels = self._stated(self._history_after(version))
+            if labels and labels.visibility == CHANNEL_MEMBERS and not self.sees(CHANNEL_MEMBERS):
+                raise Refusal(403, f"channel_id: a private channel needs a token with {CHANNEL_MEMBERS}", "channel_id")
+            self.require_visibilities([labels.visibility] if labels else [])
 
-    def _visibility_after(self, version: Version) -> str | None:
-        history = self.services.ledger.versions.histories([version.key.id])[version.key.id]
-        return self._stated(replace(history, versions=[*history.versions, version]))
+    def _history_after(self, version: Version) -> History:
+        ledger = self.services.ledger
+        history = ledger.versions.histories([version.key.id])[version.key.id]
+        named = {version.channel_id or "": ledger.channels.one(version.key.team_id, version.channel_id)}
+        channels = {name: each for name, each in {**history.channels, **named}.items() if each.restricts}
+        return replace(history, versions=[*history.versions, version], channels=channels)
 
     def _check_object(self, version: Version, media: MediaRef) -> None:
         """Naming an object reads it, and takes it from the document that a scan made of it."""
@@ -142,25 +210,28 @@ class Access:
 
     def _hidden(self, document_ids: Sequence[str]) -> set[str]:
         """By the label that a document has now, and by the one that events still in the backlog will give it."""
-        if self.token.admin:
+        if self.reads_everything:
             return set()
         ledger = self.services.ledger
         with ledger.snapshot():
             records, histories = ledger.documents.get(document_ids), ledger.versions.histories(document_ids)
-        return {
-            name
-            for name, record in records.items()
-            if record.key.team_id != self.token.team_id
-            or not self.sees(record.state.visibility if record.state else None, self._stated(histories[name]))
-        }
+            teams = {record.key.team_id for record in records.values()}
+            reaches = {team: self.reach(team) for team in teams if self.token.team_id in (None, team)}
+            return {
+                name
+                for name, record in records.items()
+                if not (reach := reaches.get(record.key.team_id))
+                or (record.state and not reach.readable([record.state]))
+                or ((stated := self._stated(histories[name])) and not reach.reads(stated.visibility, stated.channel_id))
+            }
 
-    def _stated(self, history: History) -> str | None:
+    def _stated(self, history: History) -> Labels | None:
         """None for a document of which only unlabelled deletes are known: it has nothing to hide."""
         if all(version.effect == "delete" and not version.visibility for version in history.versions):
             return None
         # Without this, a scanned file whose object is claimed would have no version left to give its label.
         history = replace(history, claimed_objects=frozenset())
-        return resolve(history, lambda *_: True, self.services.settings.bucket_visibility).labels.visibility
+        return resolve(history, lambda *_: True, self.services.settings.bucket_visibility).labels
 
 
 def _would_be(key: DocumentKey, visibility: str | None, time: int, media: MediaRef | None = None) -> Version:

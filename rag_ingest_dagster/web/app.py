@@ -9,23 +9,26 @@ from fastapi import FastAPI
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
+from rag_ingest_dagster.pipeline.reports.probes import Probes
 from rag_ingest_dagster.pipeline.services import Services
+from rag_ingest_dagster.pipeline.watch import Watch
 from rag_ingest_dagster.web.errors import answer_errors
 from rag_ingest_dagster.web.gate import CONSOLE_FILES, Gate
 from rag_ingest_dagster.web.metrics import Metrics
-from rag_ingest_dagster.web.probes import Probes
-from rag_ingest_dagster.web.routes import documents, ingest, operations, search
+from rag_ingest_dagster.web.routes import agents, documents, entities, ingest, operations, search, tokens
 from rag_ingest_dagster.web.routes.given import refusals
 from rag_ingest_dagster.web.worker import Worker
 
 _CONSOLE = Path(__file__).with_name("console")
+_WARMING_SECONDS = 10
 
 
 @asynccontextmanager
 async def _working(app: FastAPI) -> AsyncIterator[None]:
     app.state.worker.start()
     try:
-        yield
+        with Watch(app.state.services, "api").kept(after_seconds=_WARMING_SECONDS):
+            yield
     finally:
         app.state.worker.stop()
 
@@ -47,8 +50,9 @@ def create_app(services: Services) -> FastAPI:
     state.metrics = Metrics(services, state.probes)
     app.add_middleware(Gate, services=services, metrics=state.metrics)
     answer_errors(app)
-    for router in (search.router, ingest.router, documents.router, operations.router):
+    for router in (search.router, ingest.router, documents.router, entities.router, tokens.router, operations.router):
         app.include_router(router, responses=refusals(401, 403, 422, 503))
+    app.include_router(agents.router)
     app.include_router(operations.open_router)
     app.add_api_route("/", lambda: FileResponse(_CONSOLE / "index.html"), include_in_schema=False)
     app.add_api_route("/docs", lambda: FileResponse(_CONSOLE / "docs.html"), include_in_schema=False)

@@ -25,12 +25,12 @@ class Refusal(HTTPException):
 
 
 def answer_to(error: Exception) -> JSONResponse:
-    refusal = _as_refusal(error)
+    refusal = as_refusal(error)
     body = {"detail": storable(str(refusal.detail)), "field": refusal.field}
     return JSONResponse(body, refusal.status_code, refusal.headers)
 
 
-def _as_refusal(error: Exception) -> Refusal:
+def as_refusal(error: Exception) -> Refusal:
     if isinstance(error, Refusal):
         return error
     if isinstance(error, FrameworkError):

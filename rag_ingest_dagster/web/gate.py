@@ -13,11 +13,17 @@ from rag_ingest_dagster.web.metrics import Metrics
 CONSOLE_FILES = "/console"
 # Any path that is not named here needs a token, so a new route cannot be left open by oversight.
 _OPEN_PATHS = frozenset({"/", "/docs", "/openapi.json", "/health"})
+# A read-only token may use no other method than these, but on these paths. So a new route is closed to it, too.
+_READING_METHODS = frozenset({"GET", "HEAD"})
+_READING_PATHS = frozenset({"/rag/search_docs", "/mcp", "/mcp/"})
 # Room for a form's other fields, or for a search's filters.
 _ALLOWANCE_BYTES = MIB // 4
+_BATCH_BYTES = 16 * MIB
 
+# The one header that a route may give for itself.
+_POLICY = "Content-Security-Policy"
 _HEADERS = {
-    "Content-Security-Policy": (
+    _POLICY: (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
         "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
     ),
@@ -49,14 +55,17 @@ class Gate:
             nonlocal answering
             if message["type"] == "http.response.start":
                 answering = True
-                MutableHeaders(scope=message).update(_HEADERS)
+                answered = MutableHeaders(scope=message)
+                answered.update(_HEADERS | {_POLICY: answered.get(_POLICY, _HEADERS[_POLICY])})
                 self._metrics.answers.labels(str(message["status"])).inc()
             await send(message)
 
         try:
             path, headers = scope["path"], Headers(scope=scope)
             if path not in _OPEN_PATHS and not path.startswith(f"{CONSOLE_FILES}/"):
-                scope.setdefault("state", {})["token"] = await run_in_threadpool(self._token, headers)
+                token = scope.setdefault("state", {})["token"] = await run_in_threadpool(self._token, headers)
+                if token.read_only and scope["method"] not in _READING_METHODS and path not in _READING_PATHS:
+                    raise Refusal(403, "this token is read-only")
             await self._app(scope, self._limited(path, headers, receive), send_with_headers)
         except Exception as error:
             # Not left to the server, which would log the error's message, and that may quote a document.
@@ -69,7 +78,7 @@ class Gate:
         given = scheme.lower() == "bearer" and secret.strip()
         if given and (token := Tokens(self._services.ledger.database).find(secret.strip())):
             return token
-        cause = "the token is unknown or revoked" if given else "send the header `Authorization: Bearer TOKEN`"
+        cause = "the token is unknown, revoked or expired" if given else "send the header `Authorization: Bearer TOKEN`"
         detail = f"{cause}; `rag-ingest token` issues one"
         raise Refusal(401, detail, "Authorization", {"WWW-Authenticate": "Bearer"})
 
@@ -96,6 +105,9 @@ class Gate:
             return limit + _ALLOWANCE_BYTES, too_large("file", limit, "RAG_MAX_FILE_BYTES")
         if path == "/ingest/one":
             return settings.max_event_bytes, too_large("event", settings.max_event_bytes, "RAG_MAX_EVENT_BYTES")
+        if path == "/ingest/batch":
+            limit = max(_BATCH_BYTES, settings.max_event_bytes + _ALLOWANCE_BYTES)
+            return limit, too_large("body", limit, "send the events in several batches")
         # JSON may spell one byte of the query with six.
         limit = 6 * settings.max_query_bytes + _ALLOWANCE_BYTES
         return limit, too_large("body", limit, "it follows from RAG_MAX_QUERY_BYTES")

@@ -1,48 +1,21 @@
 """The shapes of requests and answers, from which the OpenAPI document is made."""
 
-from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from fastapi import UploadFile
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from rag_ingest_dagster.domain.clock import parse_time, to_datetime
 from rag_ingest_dagster.domain.documents import Status
 from rag_ingest_dagster.domain.graph import Label, Relation
+from rag_ingest_dagster.domain.health import State
 from rag_ingest_dagster.domain.ids import Kind
-from rag_ingest_dagster.domain.text import storable
-from rag_ingest_dagster.domain.visibility import clean_visibility
+from rag_ingest_dagster.retrieval.matches import Way
+from rag_ingest_dagster.retrieval.requests import Name, Visibility
 from rag_ingest_dagster.web.worker import ReplayStatus
 
-# The most that RAG_MAX_ID_BYTES and RAG_MAX_TAGS may be set to.
-_MOST = 1024
-
-
-def _valid_name(value: str) -> str:
-    if storable(value) != value:
-        raise ValueError("holds a NUL or half of a surrogate pair")
-    if not value.strip():
-        raise ValueError("is empty")
-    return value
-
-
-def _moment(value: Any) -> datetime:
-    try:
-        return to_datetime(parse_time(value))
-    except ValueError:
-        raise ValueError("must be ISO 8601, or epoch seconds or milliseconds") from None
-
-
-_as_text = BeforeValidator(lambda value: str(value) if type(value) is int else value)
-_as_list = BeforeValidator(lambda value: value if isinstance(value, list) else [] if value is None else [value])
 _or_none = BeforeValidator(lambda value: None if value == "" else value)
 
-Name = Annotated[str, Field(min_length=1, max_length=_MOST), _as_text, AfterValidator(_valid_name)]
-Names = Annotated[list[Name], Field(max_length=_MOST), _as_list]
 FormName = Annotated[Name | None, _or_none]
-Visibility = Annotated[Name, AfterValidator(clean_visibility)]
-Moment = Annotated[datetime, BeforeValidator(_moment)]
-Mode = Literal["hybrid", "dense", "keyword"]
 
 
 class Problem(BaseModel):
@@ -50,35 +23,11 @@ class Problem(BaseModel):
     field: str | None = Field(description="The field at fault, where there is one.")
 
 
-class Filters(BaseModel):
-    """All that are given must hold. A list is met by any of its values, and one value may stand for a list."""
-
-    # A misspelt filter must not quietly match everything.
-    model_config = ConfigDict(extra="forbid")
-
-    project_id: Name | None = None
-    channel_id: Name | None = None
-    doc_type: Names = Field([], description="Source types, such as message, media or wiki.")
-    tags: Names = []
-    visibility: Annotated[list[Visibility], Field(max_length=_MOST), _as_list] = Field(
-        [], description="All that may match. By default public."
-    )
-    collection: Name | None = None
-    owner_type: Name | None = None
-    owner_id: Name | None = None
-    since: Moment | None = None
-    until: Moment | None = None
-
-
-class SearchRequest(BaseModel):
-    model_config = ConfigDict(json_schema_extra={"examples": [{"team_id": "orchard", "query": "cold storage"}]})
-
-    team_id: Name | None = Field(None, description="By default the token's team.")
-    query: str
-    top_k: int = Field(10, ge=1, description="At most RAG_MAX_TOP_K.")
-    mode: Mode = "hybrid"
-    expand: bool = Field(False, description="Add documents that are related in the graph.")
-    filters: Filters | None = None
+class Step(BaseModel):
+    source_id: str = Field(description="The document that this hop leaves.")
+    kind: Kind
+    way: Way
+    through: str = Field(description="The name, link, topic or id.")
 
 
 class Match(BaseModel):
@@ -96,16 +45,46 @@ class Match(BaseModel):
     visibility: str
     created_at: str
     artifact: str | None
-    via: Literal["search", "graph"]
+    via: Literal["search", "graph", "context"]
+    path: list[Step] | None = Field(description="How the graph led to it, from a match on.")
+    user_id: str | None
+    agent_id: str | None
+    author_name: str | None
+    author_kind: str | None
+    channel_id: str | None
+    channel_name: str | None
+    project_id: str | None
+    thread_id: str | None
+    reply_to: str | None
+    sent_at: str | None = Field(description="The time of its first version.")
+    tags: list[str]
+    metadata: dict[str, Any]
+    relevance: float | None = Field(description="From 0 to 1, and comparable between queries. Null without `rerank`.")
+    before: list["Match"] = Field(description="With `context`, the neighbours before it, in order.")
+    after: list["Match"]
 
 
 class Matches(BaseModel):
     matches: list[Match]
+    warnings: list[str]
+    more: bool = Field(description="Whether another page follows.")
 
 
 class Accepted(BaseModel):
     outcome: Literal["accepted", "duplicate", "ignored", "erased"]
     event_id: str | None
+
+
+class Outcome(BaseModel):
+    outcome: Literal["accepted", "duplicate", "ignored", "erased", "refused"]
+    event_id: str | None
+    status: int = Field(202, description="What `/ingest/one` would have answered.")
+    detail: str | None = Field(None, description="Why it was refused.")
+    field: str | None = None
+
+
+class Outcomes(BaseModel):
+    outcomes: list[Outcome] = Field(description="One for each event, in order.")
 
 
 class ReplayRun(BaseModel):
@@ -129,6 +108,29 @@ class UploadForm(BaseModel):
     project_id: FormName = None
     channel_id: FormName = None
     tags: list[str] = Field([], description="Repeat the field for each.")
+    keep_labels: bool = Field(False, description="Keep the replaced file's title, tags and collection, unless given.")
+
+
+class UploadCheck(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    team_id: FormName = Field(None, description="By default the token's team.")
+    id: FormName = Field(None, description="By default one that no document has.")
+    visibility: Annotated[Visibility | None, _or_none] = None
+    channel_id: FormName = None
+
+
+class EarlierFile(BaseModel):
+    deleted: bool
+    visibility: str
+    title: str | None = Field(default=None, description="Like tags and collection, withheld of a confidential file.")
+    tags: list[str] = []
+    collection: str | None = None
+
+
+class UploadEffect(BaseModel):
+    visibility: str = Field(description="The one that the upload would get.")
+    earlier: EarlierFile | None = Field(description="The file that has, or had, this id.")
 
 
 class DocumentState(BaseModel):
@@ -141,6 +143,7 @@ class DocumentState(BaseModel):
     note: str | None
     team_id: str
     kind: Kind
+    doc_type: str | None = Field(description="Null while no version serves.")
     visibility: str | None
     title: str | None
     updated_at: str
@@ -163,6 +166,7 @@ class Explanation(DocumentState):
     searchable: bool
     verdict: str
     serving: dict[str, str] | None
+    original: str | None = Field(default=None, description="The name of the file that `/originals` would give.")
     events: list[EventFate]
     stores: dict[str, dict[str, Any]] = Field(description="What Milvus and the graph really hold.")
 
@@ -184,9 +188,34 @@ class Chunks(BaseModel):
 class Neighbour(BaseModel):
     label: Label
     id: str
-    relation: Relation | Literal["RELATED"] = Field(description="RELATED shares a topic, project or attachment.")
+    relation: Relation | Literal["RELATED", "LINKED_FROM"] = Field(
+        description="RELATED shares a topic, project or attachment."
+    )
     kind: Kind | None = Field(default=None, description="Given where the neighbour is a document.")
     title: str | None = None
+
+
+class EntityName(BaseModel):
+    name: str = Field(description="As most of its documents spell it.")
+    documents: int
+    more: bool = Field(description="Whether counting stopped there.")
+
+
+class EntityDocument(BaseModel):
+    source_id: str
+    kind: Kind
+    title: str | None
+    excerpt: str | None = Field(description="The first words of one that has no title.")
+    author_name: str | None
+    channel_name: str | None
+    visibility: str
+    sent_at: str
+
+
+class EntityDetails(EntityName):
+    about: list[EntityDocument]
+    referring: list[EntityDocument]
+    related: list[EntityName] = Field(description="The names that occur with it, and in how many of its documents.")
 
 
 class Identity(BaseModel):
@@ -194,6 +223,8 @@ class Identity(BaseModel):
     teams: list[str]
     visibilities: list[str] | None = Field(description="Null for an admin, who has every one.")
     max_file_bytes: int
+    read_only: bool
+    user_id: str | None = Field(description="The user that the token is bound to.")
 
 
 class Summary(BaseModel):
@@ -201,28 +232,35 @@ class Summary(BaseModel):
     visibilities: list[str]
 
 
+class Choice(BaseModel):
+    value: str
+    documents: int
+    name: str | None = Field(default=None, description="A channel's, if it has one.")
+
+
+class Choices(BaseModel):
+    doc_type: list[Choice]
+    tags: list[Choice]
+    collection: list[Choice]
+    channel_id: list[Choice]
+
+
 class Health(BaseModel):
     status: Literal["ok", "down"]
     down: list[str]
-    parts: dict[str, Literal["ok", "down"]]
-
-
-class DeadLetter(BaseModel):
-    id: str
-    reason: str | None
-    kind: Kind | Literal["event"]
-    team_id: str | None
-    event_id: str | None
-    event_type: str | None
-    captured_at: str
+    parts: dict[str, Literal["ok", "down", "off"]]
+    causes: dict[str, str] = Field(description="For each part that is down.")
+    checks: dict[str, State] = Field(description="Every finding. Only a part that is down makes the answer a 503.")
 
 
 class GenerationState(BaseModel):
     name: str
     state: str
+    condition: str = Field(description="The state, or `failed`, `terminated` or `interrupted` if its reindex is.")
     model: str
     dimension: int
-    chunk_tokens: int
+    chunk_tokens: int = Field(description="The size in force, which the model's limit may have lowered.")
+    chunk_tokens_asked: int
     chunks: int
     behind: int
     note: str | None
@@ -234,6 +272,12 @@ class ActivityPoint(BaseModel):
     backlog: int = Field(description="The most that waited at once in it.")
 
 
+class FreshnessBucket(BaseModel):
+    seconds: float | None = Field(description="From publish to searchable, at most. The last bucket has no bound.")
+    documents: int = Field(description="Those that took longer than the bucket before allows.")
+
+
 class Activity(BaseModel):
     step_minutes: int
     points: list[ActivityPoint]
+    freshness: list[FreshnessBucket]

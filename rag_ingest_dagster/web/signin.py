@@ -12,7 +12,7 @@ def dev_link(services: Services, api_url: str) -> str:
     tokens = Tokens(ledger.database)
     with ledger.write():
         if previous := ledger.facts.get(_DEV_TOKEN):
-            tokens.revoke(previous)
-        token, secret = tokens.issue(None)
+            tokens.revoke(previous, "dev")
+        token, secret = tokens.issue(None, actor="dev")
         ledger.facts.set(_DEV_TOKEN, token.id)
     return f"{api_url}/#token={secret}"

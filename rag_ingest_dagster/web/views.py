@@ -1,23 +1,33 @@
 """Documents as one token may see them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
-from rag_ingest_dagster.domain.documents import Status
+from rag_ingest_dagster.domain.documents import Document, Status
+from rag_ingest_dagster.domain.errors import IngestError
 from rag_ingest_dagster.domain.fold import timeline
-from rag_ingest_dagster.domain.graph import DOCUMENT_LABELS
+from rag_ingest_dagster.domain.graph import DOCUMENT_LABELS, Relation
 from rag_ingest_dagster.domain.ids import DocumentKey
-from rag_ingest_dagster.domain.visibility import PUBLIC
-from rag_ingest_dagster.pipeline.explain import explain_document
-from rag_ingest_dagster.pipeline.listing import describe_documents
-from rag_ingest_dagster.pipeline.outcomes import status_targets
+from rag_ingest_dagster.domain.names import name_key
+from rag_ingest_dagster.domain.visibility import CONFIDENTIAL, PUBLIC
+from rag_ingest_dagster.pipeline.reports.explain import explain_document
+from rag_ingest_dagster.pipeline.reports.listing import describe_documents
+from rag_ingest_dagster.pipeline.reports.status import dagster_url
 from rag_ingest_dagster.pipeline.services import Services
-from rag_ingest_dagster.pipeline.status import dagster_url
-from rag_ingest_dagster.stores.ledger.documents import Record, of_team, with_visibility
+from rag_ingest_dagster.pipeline.work.outcomes import status_targets
+from rag_ingest_dagster.retrieval.surroundings import Surroundings
+from rag_ingest_dagster.stores.ledger.documents import Record, of_team
+from rag_ingest_dagster.stores.ledger.finding import with_name_part
 from rag_ingest_dagster.web.access import Access
-from rag_ingest_dagster.web.shapes import DocumentState, Explanation, Neighbour, Summary
+from rag_ingest_dagster.web.errors import Refusal
+from rag_ingest_dagster.web.originals import original_of
+from rag_ingest_dagster.web.shapes import Choice, Choices, DocumentState, Explanation, Neighbour, Summary
 
 _RELATED_DOCUMENTS = 8
+# The graph knows no members, so some of these may be hidden.
+_PROPOSED_DOCUMENTS = 100
+_MOST_CHOICES = 1000
 
 
 def with_run_urls(services: Services, views: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -30,18 +40,40 @@ def state_of(services: Services, key: DocumentKey) -> DocumentState:
     return DocumentState(**with_run_urls(services, describe_documents(services, records))[0])
 
 
-def summary(access: Access, team_id: str) -> Summary:
-    reached = [] if access.visibilities is None else [with_visibility(access.visibilities)]
-    rows = access.services.ledger.documents.tally(status_targets(access.services), of_team(team_id), *reached)
+def summary(access: Access, team_id: str, name_part: str = "") -> Summary:
+    reached = [reach.condition] if (reach := access.reach(team_id)) else []
+    reached += [with_name_part(name_part)] if name_part else []
+    rows = access.services.ledger.documents.tally(
+        status_targets(access.services.ledger.generations.live()), of_team(team_id), *reached
+    )
     return Summary(
         statuses={wanted: sum(count for found, _, count in rows if found == wanted) for wanted in Status},
         visibilities=sorted({visibility for _, visibility, _ in rows if visibility}),
     )
 
 
+def choices(access: Access, team_id: str) -> Choices:
+    ledger = access.services.ledger
+    reached = [reach.condition] if (reach := access.reach(team_id)) else []
+    found = {
+        label: [
+            Choice(value=value, documents=count)
+            for value, count in sorted(counts.items(), key=lambda each: (-each[1], each[0]))[:_MOST_CHOICES]
+        ]
+        for label, counts in ledger.documents.tally_labels(of_team(team_id), *reached).items()
+    }
+    names = ledger.channels.names((team_id, each.value) for each in found["channel_id"])
+    for each in found["channel_id"]:
+        each.name = names.get((team_id, each.value))
+    return Choices(**found)
+
+
 def explanation(access: Access, record: Record) -> Explanation:
     view = explain_document(access.services, record)
-    if not access.token.admin:
+    # A bucket that is away must not hide the rest of the explanation.
+    with suppress(Refusal, IngestError):
+        _, view["original"] = original_of(access, record)
+    if not access.reads_everything:
         receipts = _visible_receipts(access, record.key.id)
         view["events"] = [event for event in view["events"] if int(event["id"]) in receipts]
         # Counts of edges would include those to hidden attachments.
@@ -61,24 +93,60 @@ def _visible_receipts(access: Access, document_id: str) -> set[int]:
     return own | {version.receipt for version in versions if not version.parent or version.parent in parents}
 
 
+def surroundings(access: Access, team_id: str) -> Surroundings:
+    graph, documents = access.services.graph, access.services.ledger.documents
+    if reach := access.reach(team_id):
+        return Surroundings(team_id, reach.visibilities, graph, documents, reach.readable)
+    return Surroundings(team_id, None, graph, documents)
+
+
+def _names_and_links(around: Surroundings, key: DocumentKey) -> list[Neighbour]:
+    if not (state := around.readable([key]).get(key)):
+        return []
+    names: dict[str, tuple[Relation, str]] = {name_key(name): ("REFERS_TO", name) for name in state.names}
+    names |= {name_key(name): ("ABOUT", name) for name in state.subjects}
+    answered = [DocumentKey(key.team_id, "message", state.reply_to)] if state.reply_to else []
+    documents: dict[Any, Iterable[Document]] = {
+        "REPLIES_TO": around.readable(answered).values(),
+        "LINKS_TO": around.linked(state).values(),
+        "LINKED_FROM": around.linking(state),
+    }
+    return [
+        *(
+            Neighbour(label="Entity", id=name, relation=relation, title=spelt)
+            for name, (relation, spelt) in names.items()
+            if state.visibility != CONFIDENTIAL
+        ),
+        *(
+            Neighbour(label=shown.node.label, id=shown.node.id, relation=relation, kind=other.kind, title=shown.title)
+            for relation, others in documents.items()
+            for other, shown in {each.key: each.subgraph() for each in others if each.key != key}.items()
+        ),
+    ]
+
+
 def neighbours(access: Access, record: Record) -> list[Neighbour]:
     key, graph = record.key, access.services.graph
     subgraph = graph.read([key]).get(key)
-    if not subgraph or not access.sees(subgraph.visibility):
+    reach = access.reach(key.team_id)
+    if not subgraph or (reach and not reach.reads(subgraph.visibility, subgraph.channel_id)):
         return []
     ends = [
         (edge.target if edge.source == subgraph.node else edge.source, edge.relation) for edge in sorted(subgraph.edges)
     ]
-    found = [Neighbour(label=end.label, id=end.id, relation=relation) for end, relation in ends if end.label != "File"]
+    plain = [(end, relation) for end, relation in ends if end.label not in ("File", "Message", "Entity", "Link")]
+    found = [Neighbour(label=end.label, id=end.id, relation=relation) for end, relation in plain]
+    found += _names_and_links(surroundings(access, key.team_id), key)
     files = [DocumentKey(key.team_id, "media", end.id) for end, _ in ends if end.label == "File"]
-    reach = access.visibilities or sorted({PUBLIC, subgraph.visibility})
+    visibilities = reach.visibilities if reach else sorted({PUBLIC, subgraph.visibility})
     # Without the graph's scores and order, which count hidden documents too.
-    related = sorted(other for other, _ in graph.related([key], reach, _RELATED_DOCUMENTS) if other not in files)
-    visible = access.visible(other.id for other in (*files, *related))
+    proposed = [other for other, _ in graph.related([key], visibilities, _PROPOSED_DOCUMENTS) if other not in files]
+    visible = access.visible(other.id for other in (*files, *proposed))
+    related = sorted([other for other in proposed if other.id in visible][:_RELATED_DOCUMENTS])
     for other in (*files, *related):
         known = visible.get(other.id)
         # An attachment that is no document is left out like a hidden one, so that the two cannot be told apart.
-        if known or access.token.admin:
+        if known or access.reads_everything:
             neighbour = Neighbour(
                 label=DOCUMENT_LABELS[other.kind],
                 id=other.source_id,

@@ -1,25 +1,31 @@
-"""The API's one background thread: warms the model, replays teams, and indexes when no sensor does."""
+"""The API's background work: warms the model, replays teams, and indexes when no sensor does."""
 
 import logging
 import threading
 import uuid
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
+from itertools import islice
 from typing import Literal
 
-from rag_ingest_dagster.domain.errors import IngestError
 from rag_ingest_dagster.domain.ids import DEFAULT_TEAM
 from rag_ingest_dagster.domain.search import SearchFilter
+from rag_ingest_dagster.domain.work import back_off
 from rag_ingest_dagster.logs import log
-from rag_ingest_dagster.orchestration.runner import Runner
-from rag_ingest_dagster.pipeline.batch import live_targets
-from rag_ingest_dagster.pipeline.generations import live_generation
-from rag_ingest_dagster.pipeline.health import sensors_running
+from rag_ingest_dagster.orchestration.runner import Runner, turn_to_run
 from rag_ingest_dagster.pipeline.searching import search
 from rag_ingest_dagster.pipeline.services import Services
+from rag_ingest_dagster.pipeline.steps.sequence import run_share
+from rag_ingest_dagster.pipeline.storage import ensure_storage, live_generation
+from rag_ingest_dagster.pipeline.work.batch import Share, live_targets
+from rag_ingest_dagster.pipeline.work.loop import due_work, work_off
+from rag_ingest_dagster.pipeline.work.ticks import STAND_IN_SECONDS, sensors_running
+from rag_ingest_dagster.pipeline.work.tracking import failure_of
+from rag_ingest_dagster.web.stand_in import StandIn
 
 _IDLE_SECONDS = 1
-_MAX_BACK_OFF_SECONDS = 60
 _GRACE_SECONDS = 2
 
 ReplayStatus = Literal["queued", "running", "succeeded", "failed"]
@@ -36,6 +42,7 @@ class Replay:
 class Worker:
     def __init__(self, services: Services) -> None:
         self._services = services
+        self.operations = StandIn(services)
         self._replays: dict[str, Replay] = {}
         self._replays_lock = threading.Lock()
         self._woken, self._stopped = threading.Event(), threading.Event()
@@ -44,9 +51,11 @@ class Worker:
 
     def start(self) -> None:
         self._thread.start()
+        self.operations.start()
 
     def stop(self) -> None:
         """A run that goes on is abandoned: its lease lapses, and the work is taken up again."""
+        self.operations.stop()
         self._stopped.set()
         self.wake()
         self._thread.join(_GRACE_SECONDS)
@@ -69,44 +78,48 @@ class Worker:
         return self._replays.get(team_id)
 
     def _work(self) -> None:
-        back_off = 0
+        failures = 0
         with closing(Runner(self._services)) as runner:
             while not self._stopped.is_set():
                 self._woken.clear()
                 try:
-                    self._replay_next(runner)
-                    self._index(runner)
+                    # An operation's run may last hours. Meanwhile a replay waits, and indexing needs no run.
+                    with turn_to_run() as may_run:
+                        if may_run:
+                            self._replay_next(runner)
+                        self._index(runner.materialize if may_run else partial(run_share, self._services))
                     self._warm()
                 except Exception as error:
-                    back_off = min(2 * back_off or _IDLE_SECONDS, _MAX_BACK_OFF_SECONDS)
-                    log("background_work_failed", logging.WARNING, error=error, reason=_cause(error), wait=back_off)
-                    self._stopped.wait(back_off)
+                    failures += 1
+                    wait = back_off(failures) or _IDLE_SECONDS
+                    log("background_work_failed", logging.WARNING, error=error, reason=failure_of(error), wait=wait)
+                    self._stopped.wait(wait)
                 else:
-                    back_off = 0
+                    failures = 0
                     self._woken.wait(_IDLE_SECONDS)
 
     def _warm(self) -> None:
         """At the start and after each swap, so that no caller waits for a model or a collection to load."""
         services = self._services
         if (live := live_generation(services)).name != self._warm_generation:
+            ensure_storage(services, live)
             services.embedder(live.model).embed_queries(["warm"])
             search(services, "warm", SearchFilter(DEFAULT_TEAM), top_k=1, generation=live)
             self._warm_generation = live.name
 
-    def _index(self, runner: Runner) -> None:
+    def _index(self, run: Callable[[Share], None]) -> None:
         services, ledger = self._services, self._services.ledger
-        if sensors_running(services):
+        if sensors_running(ledger.facts, within=STAND_IN_SECONDS):
             return
         ledger.leases.reap()
-        if not ledger.work.due_queues(live_targets(services)):
+        if not (queues := ledger.queues.due(live_targets(ledger))):
             return
         live_generation(services)
-        targets = live_targets(services)
-        ledger.activity.add(backlog=ledger.work.backlog(targets).documents)
-        # Only what waits now. Taking on later arrivals too would never end under steady traffic.
-        with runner.working("serve") as lease:
-            ledger.work.take(lease, targets)
+        ledger.activity.add(backlog=ledger.work.backlog(live_targets(ledger)).documents)
+        # One round only. Going on until nothing is due would never end under steady traffic.
+        work_off(ledger, islice(due_work(ledger), len(queues)), run)
         self._publish_outcomes()
+        self.wake()
 
     def _replay_next(self, runner: Runner) -> None:
         with self._replays_lock:
@@ -115,28 +128,22 @@ class Worker:
             return
         replay.status = "running"
         try:
-            from rag_ingest_dagster.orchestration.jobs import replay_job, replay_span
-            from rag_ingest_dagster.orchestration.resources import services_resource
+            from rag_ingest_dagster.orchestration.jobs import replay_span
 
             runner.execute(
-                replay_job,
+                runner.job("replay"),
                 {"ops": {replay_span.name: {"config": {"team_id": replay.team_id}}}},
                 run_id=replay.run_id,
-                resources={"services": services_resource(lambda: self._services)},
             )
         except Exception as error:
-            replay.reason, replay.status = _cause(error), "failed"
+            replay.reason, replay.status = failure_of(error), "failed"
             log("replay_failed", logging.ERROR, error=error, run_id=replay.run_id, reason=replay.reason)
         else:
             replay.status = "succeeded"
-        if not sensors_running(self._services):
+        if not sensors_running(self._services.ledger.facts):
             self._publish_outcomes()
 
     def _publish_outcomes(self) -> None:
-        from rag_ingest_dagster.pipeline.streams import publish_outcomes
+        from rag_ingest_dagster.pipeline.capture.streams import publish_outcomes
 
         publish_outcomes(self._services)
-
-
-def _cause(error: Exception) -> str:
-    return str(error) if isinstance(error, IngestError) else f"{type(error).__name__}; the log has the traceback"

@@ -10,6 +10,7 @@ import time
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import nats.errors
@@ -18,19 +19,21 @@ import psutil
 from rag_ingest_dagster.domain.clock import SECOND
 from rag_ingest_dagster.domain.errors import TransientError
 from rag_ingest_dagster.local.servers import running_url
-from rag_ingest_dagster.pipeline.batch import live_targets
-from rag_ingest_dagster.pipeline.health import last_ticks
-from rag_ingest_dagster.pipeline.streams import uncaptured
+from rag_ingest_dagster.pipeline.capture.streams import uncaptured
+from rag_ingest_dagster.pipeline.work.batch import live_targets
+from rag_ingest_dagster.pipeline.work.ticks import last_ticks
 from tests.chaos.plugin import PLUGIN
-from tests.chaos.traffic import TEAMS, Traffic
+from tests.chaos.traffic import TEAMS, UNTIMED, Traffic
 from tests.support.dev import Dev, is_alive
 
-VICTIMS = ("run", "daemon", "milvus", "nats")
+VICTIMS = ("run", "live", "daemon", "milvus", "nats")
+DISTURBANCES = (*VICTIMS, "freeze", "outage")
 _LEASE_SECONDS = 5
 _SETTLE_SECONDS = 600
 # While a victim is awaited, events trickle in, since Milvus is started again only by a run that needs it.
 _TRICKLE_SECONDS = 2
 _KEPT_FOR_TRICKLE = 5
+_STEADY_PER_SECOND = 5
 
 
 @dataclass
@@ -68,15 +71,31 @@ class Producer:
 
         self._dev.wait_for("NATS to take the events", done)
 
+    def flow(self, seconds, keep):
+        """Steady traffic for that long, while more than `keep` events are left."""
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            if self.left > keep:
+                self.send(1)
+            time.sleep(1 / _STEADY_PER_SECOND)
+
 
 def _at_work(dev, victim):
     """A process that is still starting has nothing to lose, so it is left to get going."""
-    if victim == "run":
-        return dev.run_processes() if dev.services.ledger.leases.all() else []
+    if victim in ("run", "live"):
+        live = dev.live_process()
+        if victim == "live":
+            return [live] if live else []
+        others = [lease for lease in dev.services.ledger.leases.all() if lease.run_id not in dev.live_runs()]
+        return [run for run in dev.run_processes() if run != live] if others else []
     if not (process := dev.recorded_process(victim)):
         return []
     if victim == "daemon":
-        return [process] if last_ticks(dev.services)["nats"].time > (process.create_time() + 2) * SECOND else []
+        return (
+            [process]
+            if last_ticks(dev.services.ledger.facts)["nats"].time > (process.create_time() + 2) * SECOND
+            else []
+        )
     return [process] if running_url(dev.settings, victim) else []
 
 
@@ -100,24 +119,47 @@ def _kill(dev, victim, producer, delay):
     dev.wait_for(f"a live {victim} to kill", killed)
 
 
+def _freeze(dev, flow):
+    """The live run stands still past its lease, and then goes on as if nothing had happened."""
+    process = dev.wait_for("a live run to freeze", dev.live_process)
+    _wait_briefly(lambda: any(lease.writing for lease in dev.services.ledger.leases.all()), 1)
+    with suppress(psutil.NoSuchProcess):
+        process.suspend()
+        try:
+            flow(3 * _LEASE_SECONDS)
+        finally:
+            process.resume()
+
+
+def _outage(dev, flow):
+    (dev.folder / "break").touch()
+    flow(2 * _LEASE_SECONDS)
+    (dev.folder / "break").unlink()
+
+
 def _disturb(dev, producer, kills, seed, report, say):
     chance = random.Random(seed)
-    victims = [VICTIMS[number % len(VICTIMS)] for number in range(kills)]
+    victims = [DISTURBANCES[number % len(DISTURBANCES)] for number in range(kills)]
     chance.shuffle(victims)
     for number, victim in enumerate(victims):
         to_come = kills - number
         share = max(1, producer.left // (to_come + 1) - _KEPT_FOR_TRICKLE)
-        producer.send(round(share * chance.uniform(0.7, 1.3)))
+        flow = partial(producer.flow, keep=producer.left - share)
+        burst = partial(producer.send, round(share * chance.uniform(0.3, 0.8)))
         pause, delay = chance.uniform(0, 4), chance.uniform(0, 0.6)
         if victim != "run":
-            time.sleep(pause)
-        if victim == "milvus" and chance.random() < 0.5:
-            # Half of Milvus's deaths are aimed at a moment when a run may be writing to it.
-            _wait_briefly(lambda: any(lease.writing for lease in dev.services.ledger.leases.all()))
+            flow(pause)
+        burst()
+        if victim in ("milvus", "live") and chance.random() < 0.5:
+            # Half of these deaths are aimed at a moment when a run may be writing.
+            _wait_briefly(lambda: any(lease.writing for lease in dev.services.ledger.leases.all()), 3)
             delay = 0
-        _kill(dev, victim, producer, delay)
+        if victim in VICTIMS:
+            _kill(dev, victim, producer, delay)
+        else:
+            (_freeze if victim == "freeze" else _outage)(dev, flow)
         report.kills[victim] += 1
-        say(f"{number + 1:>4}  killed {victim}, after {producer.sent} events")
+        say(f"{number + 1:>4}  {'killed ' * (victim in VICTIMS)}{victim}, after {producer.sent} events")
 
 
 def _wait_briefly(look, seconds=10):
@@ -130,7 +172,7 @@ def _settled(dev):
     services = dev.services
     with suppress(TransientError):
         if running_url(dev.settings, "nats") and not uncaptured(services):
-            return not services.ledger.work.backlog(live_targets(services)).documents
+            return not services.ledger.work.backlog(live_targets(services.ledger)).documents
     return False
 
 
@@ -140,7 +182,9 @@ def _outcome(dev):
     found = {"dead letters": letters, "chunks": [], "edges": []}
     for team in TEAMS:
         chunks, edges = dev.exports(team)
-        found["chunks"] += chunks
+        # The stream's own timestamps differ between the homes.
+        times = dict.fromkeys(["created_at", "sent_at"])
+        found["chunks"] += [chunk | times if chunk["source_id"].startswith(UNTIMED) else chunk for chunk in chunks]
         found["edges"] += [edge | {"team_id": team} for edge in edges]
     return {
         name: Counter(json.dumps(row, sort_keys=True, ensure_ascii=False) for row in rows)

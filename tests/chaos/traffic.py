@@ -9,6 +9,8 @@ from typing import NamedTuple
 TEAMS = ("orchard", "apiary", "млин")
 _WORDS = ["apple", "pear", "frost", "cider", "honey", "hive", "ladder", "poda", "cosecha", "яблуко", "борошно", "вулик"]
 _SHARES = {"message": 40, "edit": 14, "doc": 10, "shrink": 5, "delete": 9, "duplicate": 8, "relabel": 5, "tie": 6}
+_SHARES["untimed"] = 8
+UNTIMED = "untimed-"
 _BAD_SHARE = 3
 _EVENTS_PER_FILE = 250
 
@@ -113,6 +115,15 @@ class Traffic:
         if self._random.random() < 0.3:
             return self._event(target, "deleted", self._times[target])
         return self._rewrite(target, self._times[target])
+
+    def _untimed(self):
+        """With no id and no time, about a few documents and from a few texts, so that most equal an earlier one."""
+        verb, payload = "deleted", {"message_id": f"{UNTIMED}{self._random.randrange(5)}"}
+        if self._random.random() < 0.7:
+            verb, label = "created", self._random.choice(["public", "internal"])
+            payload |= {"text": self._random.choice(_WORDS[:2]), "visibility": label}
+        body = {"event_type": f"message.{verb}", "team_id": TEAMS[0], "payload": payload}
+        return Sent(body["event_type"], json.dumps(body).encode())
 
     def _file(self):
         target = self._new("file")

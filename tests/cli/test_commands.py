@@ -3,6 +3,7 @@
 import json
 import os
 import socket
+import sqlite3
 import subprocess
 import sys
 from importlib.metadata import version
@@ -13,10 +14,11 @@ from typer.testing import CliRunner
 
 import rag_ingest_dagster
 from rag_ingest_dagster.cli.app import app
-from tests.support.events import doc
+from tests.support.events import channel, doc
 from tests.support.files import docx_bytes, encrypted_pdf
 
 SAMPLE = Path(rag_ingest_dagster.__file__).parent / "sample" / "events.jsonl"
+WORKSPACE = Path(__file__).parents[2] / "benchmarks" / "workspace"
 
 
 class Shell:
@@ -120,7 +122,32 @@ def test_a_folder_with_bad_files_indexes_the_good_ones_and_exits_1(shell):
     ]
     assert shell.json("ingest", folder, "--team", "files", exit_code=1)["duplicates"] == 3
     assert shell.json("scan")["changed"] == 0
+    planned = shell.json("erase", "--team", "files", "--before", "2200-01-01", "--dry-run")
+    assert (planned["documents"], planned["would_erase"][0]["source_id"]) == (3, "deep/a.docx")
     assert shell.json("erase", "--team", "files", "--yes", "--delete-objects") == {"documents": 3}
+
+
+def test_a_user_s_search_the_warning_about_edited_pages_and_the_rules(shell):
+    team = {"team": "club", "channel_id": "c"}
+    page = [doc("page", "pear", user_id="bo", **team), doc("page", "pears", user_id="ada", at=1, **team)]
+    board = [
+        channel("created", "c", private=True, team="club"),
+        channel("member.added", "c", user_id="ada", team="club"),
+    ]
+    shell.json("ingest", "--events", shell.events(*page, *board))
+    asked = ["search", "pears", "--team", "club", "--mode", "keyword", "--as-user"]
+    assert [len(shell.json(*asked, user)["matches"]) for user in ("ada", "bo")] == [1, 0]
+    erasing = ["erase", "--team", "club", "--user", "ada"]
+    for shown in (shell.run(*erasing, "--dry-run").stdout, shell.run(*erasing).stderr):
+        assert "1 document that the user only edited; --created-only spares" in shown
+    assert shell.json(*erasing, "--created-only", "--yes") == {"documents": 0}
+    assert [each["user_id"] for each in shell.json("export", "--team", "club")] == [None]
+    rule = ["retention", "--team", "club", "--channel", "c"]
+    assert shell.json(*rule, "--days", 7) == [{"team_id": "club", "channel_id": "c", "days": 7}]
+    assert (shell.run(*rule, "--days", 0).exit_code, shell.json(*rule, "--off")) == (2, [])
+    logged = shell.json("access-log", "--limit", 3)
+    assert [each["action"] for each in logged] == ["retention.removed", "retention.set", "erased"]
+    assert logged[0]["actor"].startswith("cli:")
 
 
 def test_a_dead_letter_exits_1_and_users_text_is_printed_as_text(shell):
@@ -132,6 +159,21 @@ def test_a_dead_letter_exits_1_and_users_text_is_printed_as_text(shell):
     (letter,) = shell.json("dead-letters", "--retry", exit_code=1)
     assert shell.run("dead-letters", "--show", letter["id"]).stdout == "{broken\n"
     assert "[red]\\x1b[2J" in shell.run("documents", "--team", "odd").stdout
+
+
+def test_chat_is_scored_and_searched_with_the_real_models(shell):
+    scores = shell.json("eval", WORKSPACE, "--team", "chat", "--load", "--k", 5)
+    assert (scores["answered_at_k"] >= 0.8, scores["queries"], scores["unanswerable"]) == (True, 39, 19)
+    asked = ["--team", "chat", "--min-relevance", 0.1, "--context", 1, "--until", "2026-03-04", "--channel", "ops"]
+    printed = shell.run("search", "wifi password in the barn", *asked).stdout
+    assert ("Alder, #ops, 2026-03-03" in printed, "\n   russet-2026" in printed, "| Rowan: " in printed) == (1, 1, 1)
+    assert shell.json("search", "Who composed The Magic Flute?", *asked) == {
+        "matches": [],
+        "warnings": [],
+        "more": False,
+    }
+    assert shell.run("search", "x", "--team", "chat", "--metadata", "row").exit_code == 2
+    shell.json("erase", "--team", "chat", "--yes")
 
 
 def test_eval_reindex_promote_rollback_and_audit(shell):
@@ -165,7 +207,8 @@ def test_a_plugin_reaches_the_command_and_its_extraction_child(shell):
     ("arguments", "environment", "cause"),
     [
         (["ingest"], {}, "--events"),
-        (["ingest", "."], {}, "--team"),
+        (["ingest", "."], {}, "need --team"),
+        (["ingest", "--events", "absent", "--team", "t"], {}, "do not apply to events"),
         (["ingest", "absent", "--team", "t"], {}, "does not exist"),
         (["ingest", SAMPLE, "--team", "../up"], {}, "plain folder name"),
         (["ingest", "--events", "absent"], {}, "cannot read"),
@@ -189,8 +232,21 @@ def test_publish_leaves_events_waiting_and_stop_ends_the_servers(shell):
     assert shell.json("publish", shell.events(doc("d", "text")))["published"] == 1
     assert shell.json("status")["pending"] == 1
     assert shell.json("stop") == {"stopped": ["milvus", "nats"]}
-    assert set(shell.json("status")["endpoints"].values()) == {None}
+    report = shell.json("status")
+    assert set(report["endpoints"].values()) == {None}
+    assert "not running" in next(each["summary"] for each in report["health"] if each["name"] == "milvus")
     assert len(shell.json("export", "--team", "orchard")) == 7
+
+
+def test_a_library_s_error_on_a_full_disk_is_one_line_with_that_cause(shell, monkeypatch):
+    def failing(_):
+        raise sqlite3.OperationalError("disk I/O error")
+
+    monkeypatch.setattr("rag_ingest_dagster.orchestration.operations.housekeeping", failing)
+    with pytest.raises(sqlite3.OperationalError):
+        shell.run("housekeeping")
+    monkeypatch.setattr("rag_ingest_dagster.pipeline.reports.disk._FULL_BYTES", 2**60)
+    assert "is full" in shell.json("housekeeping", exit_code=1)["error"]
 
 
 def test_the_version_is_the_installed_one(shell):
@@ -209,3 +265,11 @@ def test_status_names_an_external_service_that_is_away(shell):
         uri = f"bolt://127.0.0.1:{closed.getsockname()[1]}"
         result = shell.run("status", RAG_NEO4J_URI=uri)
     assert (result.exit_code, f"{uri} cannot be used" in result.stdout) == (0, True)
+
+
+def test_read_skipped_takes_up_what_status_counts(shell):
+    (shell.folder / "late.md").write_text("Medlars ripen late.")
+    shell.json("ingest", "late.md", "--team", "latecomers", RAG_CONTENT_TYPES="application/pdf")
+    assert "1 skipped file can be read now; run `rag-ingest read-skipped`" in shell.run("status").output
+    assert shell.json("read-skipped") == {"files": 1, "indexed": 1, "skipped": 0, "failed": 0}
+    assert shell.json("status")["readable_now"] == 0

@@ -24,7 +24,7 @@ from tests.support.servers import DOWNLOADS, HOST, free_port
 
 _PATIENCE_SECONDS = 400
 _STARTED_HERE = {"nats": 4222, "minio": 9000, "redis": 6379, "code": 4000, "webserver": 3000, "api": 8000}
-_PROGRAMS = [Path(sys.executable).parent, DOWNLOADS / "minio-server" / "bin", os.environ["PATH"], "/usr/sbin"]
+_PROGRAMS = [Path(sys.executable).parent, *DOWNLOADS.glob("minio-*/bin"), os.environ["PATH"], "/usr/sbin"]
 
 
 class Stack(ExitStack):

@@ -1,4 +1,4 @@
-"""A backfill on the celery profile's two workers, each with a home of its own."""
+"""The celery profile's workers, each with a home of its own and a place for one run."""
 
 import json
 from contextlib import closing
@@ -9,9 +9,11 @@ from dagster import DagsterRunStatus, RunsFilter
 from dagster._core.execution.backfill import BulkActionStatus
 from sqlalchemy import delete
 
-from rag_ingest_dagster.orchestration.assets import ASSETS
 from rag_ingest_dagster.orchestration.names import PARTITIONS_NAME
+from rag_ingest_dagster.pipeline.reports.listing import list_documents
 from rag_ingest_dagster.pipeline.services import Services
+from rag_ingest_dagster.pipeline.steps.sequence import STEPS
+from rag_ingest_dagster.pipeline.work.live_lease import serving_runs
 from rag_ingest_dagster.settings import load_settings
 from rag_ingest_dagster.stores.ledger import schema
 from tests.support.events import TEAM, deleted, doc, edit, message, paragraphs
@@ -35,7 +37,8 @@ _FILE = "<html><body><h1>The press</h1><p>Rinse it after every batch.</p></body>
 
 
 def test_a_backfill_outlives_a_worker(make_stack, instance_of, tmp_path):
-    settings = {"RAG_PARTITION_EVENTS": "10", "RAG_LEASE_SECONDS": "10"}
+    # The backfill is to have both places.
+    settings = {"RAG_PARTITION_EVENTS": "10", "RAG_LEASE_SECONDS": "10", "RAG_LIVE": "off"}
     with make_stack(settings, COMPOSE_PROFILES="celery", RUNS_PER_WORKER="1") as stack:
         stack.prepare("nats", "minio", "redis")
         stack.start("code")
@@ -56,6 +59,8 @@ def test_a_backfill_outlives_a_worker(make_stack, instance_of, tmp_path):
         expected = indexes()
         assert len({chunk["source_id"] for chunk in expected[0]}) == 15
         instance = instance_of(stack)
+        # The commands' runs have no task, and Dagster's monitoring must not fail on that.
+        assert instance.run_launcher.check_run_worker_health(instance.get_runs()[0]).status.name == "RUNNING"
         _lose_indexes_and_vectors()
         assert indexes() == ([], [])
 
@@ -82,6 +87,31 @@ def test_a_backfill_outlives_a_worker(make_stack, instance_of, tmp_path):
         assert not stack.secrets_in(instance.info_str() + repr(events) + stack.logs())
 
 
+def test_the_live_run_works_on_a_worker_and_gives_the_only_place_to_a_run_that_waits(make_stack, instance_of, tmp_path):
+    with make_stack({}, COMPOSE_PROFILES="celery", RUNS_PER_WORKER="1") as stack:
+        stack.prepare("nats", "minio", "redis")
+        stack.start("code")
+        stack.start("worker", "only", "--hostname=celery@only")
+        stack.wait("the code location", lambda: stack.listens("code"))
+        stack.start("daemon")
+        instance = instance_of(stack)
+        with closing(Services(load_settings(_env_file=None))) as services:
+
+            def indexed_by(name):
+                views = list_documents(services, TEAM)
+                return next(
+                    (each["run_id"] for each in views if (each["source_id"], each["status"]) == (name, "Indexed")), None
+                )
+
+            [live] = stack.wait("the live run", lambda: serving_runs(services.ledger, services.settings.lease_seconds))
+            events = tmp_path / "events.jsonl"
+            events.write_text("\n".join(map(json.dumps, [message("fresh", "pear", at=None), message("old", "plum")])))
+            stack.command("publish", events)
+            assert stack.wait("the fresh message", lambda: indexed_by("fresh")) == live
+            assert stack.wait("the run for history", lambda: indexed_by("old")) != live
+        assert instance.get_run_by_id(live).status == DagsterRunStatus.SUCCESS
+
+
 def _lose_indexes_and_vectors():
     with closing(Services(load_settings(_env_file=None))) as services:
         documents = [key for page in services.graph.documents() for key in page]
@@ -93,7 +123,7 @@ def _lose_indexes_and_vectors():
 def _launch_backfill(stack, partitions):
     assert len(partitions) == 3
     stack.wait("the UI", lambda: stack.listens("webserver"))
-    params = {"partitionNames": partitions, "assetSelection": [{"path": asset.key.path} for asset in ASSETS]}
+    params = {"partitionNames": partitions, "assetSelection": [{"path": [asset]} for asset in STEPS]}
     url, body = f"http://{HOST}:{stack.ports['3000']}/graphql", {"query": _BACKFILL, "variables": {"params": params}}
     answer = httpx.post(url, json=body, trust_env=False, timeout=120).json()["data"]["launchPartitionBackfill"]
     assert "backfillId" in answer, answer

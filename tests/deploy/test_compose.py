@@ -30,6 +30,25 @@ _DATA = {
     **dict.fromkeys(["code", "api", "worker"], "/var/lib/rag/models"),
 }
 
+# What each image's Dockerfile leaves in it that a health check could use. Read it again before adding to this.
+_PROGRAMS = {
+    # nats-io/nats-docker, 2.11.x/alpine3.22: BusyBox's.
+    r"nats:2\.11\..*-alpine": {"wget"},
+    # minio/minio, Dockerfile.release. curl was taken out in November 2023, and this copy's own recipe is not known.
+    r"milvusdb/minio:.*": {"mc"},
+    # milvus-io/bitnami-docker-etcd, 3.5/ubuntu22.04, which purges curl.
+    r"milvusdb/etcd:3\.5\..*": {"etcdctl"},
+    # milvus-io/milvus, build/docker/milvus/ubuntu22.04.
+    r"milvusdb/milvus:v2\.6\..*": {"curl"},
+    # neo4j/docker-neo4j, docker-image-src/5/coredb, which purges curl.
+    r"neo4j:5\..*": {"wget"},
+    # docker-library/postgres, 17/bookworm.
+    r"postgres:17\..*-bookworm": {"pg_isready"},
+    # redis/docker-library-redis, 7.4/alpine.
+    r"redis:7\.4\..*-alpine": {"redis-cli"},
+    IMAGE: {"python", "dagster", "dagster-daemon", "celery"},
+}
+
 
 @pytest.fixture
 def folder(tmp_path):
@@ -56,6 +75,12 @@ def test_images_are_pinned_and_services_are_watched(services):
     for name, service in services.items():
         assert service["image"] == IMAGE or re.search(r":\D*\d+[.-]\d+", service["image"])
         assert name == "prepare" or (service["healthcheck"]["test"] and service["restart"] == "unless-stopped")
+
+
+def test_each_health_check_uses_a_program_that_its_image_has(services):
+    for name in services.keys() - {"prepare"}:
+        (programs,) = (has for image, has in _PROGRAMS.items() if re.fullmatch(image, services[name]["image"]))
+        assert services[name]["healthcheck"]["test"][1].split()[0] in programs, name
 
 
 def test_ports_are_on_loopback_only(services):

@@ -5,7 +5,7 @@ import json
 import boto3
 import httpx
 import pytest
-from dagster import DagsterRunStatus
+from dagster import AssetKey, DagsterRun, DagsterRunStatus
 from dagster_docker import DockerRunLauncher
 
 from tests.deploy.compose import IMAGE, compose_config
@@ -34,10 +34,17 @@ def test_an_event_and_an_upload_are_indexed_by_launched_runs(make_stack, instanc
         stack.command("publish", tmp_path / "events.jsonl")
 
         def succeeded(lane):
-            runs = [run for run in instance.get_runs() if run.tags["dagster/partition"].startswith(lane)]
+            runs = [run for run in instance.get_runs() if run.tags.get("dagster/partition", "").startswith(lane)]
             return any(run.status == DagsterRunStatus.SUCCESS for run in runs)
 
         stack.wait("the event's run", lambda: succeeded("events"))
+        live = stack.wait("the live run", lambda: stack.command("status")["live_run"])
+        sent = stack.execute("api", "sh", "one-event.sh", TEAM)
+        assert sent.returncode == 0, sent.stdout + sent.stderr
+        stack.wait(
+            "its materialization",
+            lambda: instance.get_latest_materialization_event(AssetKey("milvus_index")).run_id == live,
+        )
         settings = stack.environment("api", "api")
         keys = settings["RAG_S3_ACCESS_KEY"], settings["RAG_S3_SECRET_KEY"]
         s3 = boto3.session.Session(*keys).client("s3", "us-east-1", endpoint_url=settings["RAG_S3_ENDPOINT"])
@@ -55,10 +62,22 @@ def test_an_event_and_an_upload_are_indexed_by_launched_runs(make_stack, instanc
             )
             query = "{instance {info} repositoriesOrError {... on RepositoryConnection {nodes {location {name}}}}}"
             shown = web.post(f"http://{HOST}:{stack.ports['3000']}/graphql", json={"query": query})
-        assert {match["source_id"] for match in found.json()["matches"]} == {"m1", "press.md"}
+        assert {match["source_id"] for match in found.json()["matches"]} == {"m1", sent.stdout.split()[-1], "press.md"}
         assert shown.json()["data"]["repositoriesOrError"]["nodes"] == [{"location": {"name": "rag_ingest"}}]
         assert {check["state"] for check in stack.command("doctor")["checks"]} == {"ok"}
         assert stack.command("status")["generations"][0]["chunk_tokens"] == 99
+
+        admin = {"Authorization": f"Bearer {stack.command('token', '--admin')['token']}"}
+        with httpx.Client(base_url=f"http://{HOST}:{stack.ports['8000']}", headers=admin, trust_env=False) as web:
+            assert web.post("/operations/repair", timeout=60).status_code == 202
+            (repair,) = stack.wait(
+                "the repair",
+                lambda: [each for each in web.get("/operations", timeout=60).json()["latest"] if each["ended_at"]],
+            )
+        assert repair["state"] == "succeeded"
+        stack.wait("its run", lambda: instance.get_run_by_id(repair["run_id"]).is_success)
+        # The runs that a reindex starts inside its own container must not be taken for lost ones.
+        assert instance.run_launcher.check_run_worker_health(DagsterRun("ingest")).status.name == "RUNNING"
 
         config = compose_config(tmp_path)
         mounts = {

@@ -5,7 +5,7 @@ from typer.testing import CliRunner
 
 from rag_ingest_dagster.cli.app import app
 from rag_ingest_dagster.domain.clock import DAY, now
-from rag_ingest_dagster.pipeline.diagnosis import diagnose
+from rag_ingest_dagster.pipeline.reports.diagnosis import diagnose
 from tests.support.events import message
 from tests.support.servers import HOST, NatsServer, free_port
 
@@ -74,8 +74,15 @@ def test_each_broken_part_is_named_with_its_remedy_and_without_its_secret(doctor
 
 
 def test_without_the_ledger_the_other_checks_are_skipped_or_go_on(doctor):
-    checks = by_name(doctor("--json", ledger_url=f"postgresql://me:{_SECRET}@{HOST}:{free_port()}/rag"))
+    checks = by_name(doctor("--json", "--round-trip", ledger_url=f"postgresql://me:{_SECRET}@{HOST}:{free_port()}/rag"))
     assert [checks[name]["state"] for name in ("lake", "ledger", "milvus", "ocr")] == ["ok", "failed", "skipped", "ok"]
+    assert checks["milvus round trip"]["state"] == "skipped"
+
+
+def test_a_round_trip_works_in_a_new_home_and_skips_what_failed_its_check(doctor):
+    checks = by_name(doctor("--json", "--round-trip", nats_streams="ORDERS"))
+    trips = {name.split()[0]: check["state"] for name, check in checks.items() if name.endswith("round trip")}
+    assert trips == dict.fromkeys(["lake", "ledger", "milvus", "graph", "model"], "ok") | {"nats": "skipped"}
 
 
 def test_the_table_says_what_to_do(doctor):

@@ -1,21 +1,21 @@
-import json
 import socket
 import time
 from contextlib import closing
 from email.utils import formatdate
 from functools import partial
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Barrier, Thread
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import tokenizers
 
-from rag_ingest_dagster.domain.errors import SetupError, TerminalError, TransientError
-from rag_ingest_dagster.embedding import endpoint
+from rag_ingest_dagster.domain.errors import SetupError, SuspectInputError, TerminalError, TransientError
+from rag_ingest_dagster.embedding import loading
 from rag_ingest_dagster.embedding.loading import load_embedder
+from rag_ingest_dagster.embedding.remote import Remote
 from rag_ingest_dagster.pipeline.services import Services
+
+pytestmark = pytest.mark.usefixtures("pauses")
 
 
 def answer(texts, dimension=2):
@@ -28,42 +28,9 @@ def lengths(vectors):
     return np.rint(vectors[:, 0] / vectors[:, 1]).tolist()
 
 
-class Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.server.requests.append(SimpleNamespace(path=self.path, key=self.headers["Authorization"], **body))
-        status, headers, reply = self.server.script.pop(0) if self.server.script else self.server.reply(body["input"])
-        self.send_response(status)
-        for name, value in headers.items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(json.dumps(reply).encode())
-
-    def log_message(self, *_):
-        pass
-
-
-@pytest.fixture
-def server(monkeypatch):
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.requests, server.script, server.reply = [], [], answer
-        Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield server
-        server.shutdown()
-
-
-@pytest.fixture(autouse=True)
-def pauses(monkeypatch):
-    """The clock moves only by sleeping."""
-    slept = []
-    clock = SimpleNamespace(sleep=slept.append, monotonic=lambda: sum(slept) * 1.000001, time=time.time)
-    monkeypatch.setattr(endpoint, "time", clock)
-    return slept
-
-
 @pytest.fixture
 def load(server, make_settings, tmp_path):
+    server.reply = answer
     url = f"http://127.0.0.1:{server.server_port}/v1"
     defaults = {"cache_dir": tmp_path, "embed_url": url, "embed_api_key": "secret", "embed_model": "openai:small"}
     return lambda **overrides: load_embedder(make_settings(**{**defaults, **overrides}))
@@ -146,11 +113,109 @@ def test_an_endpoint_that_is_put_right_serves_its_index_again(embedder, server):
         assert lengths(services.embedder(model).embed_queries(["abc"])) == [3]
 
 
-def test_an_outage_backs_off_and_is_transient(embedder, server, pauses):
+@pytest.mark.parametrize(
+    ("status", "headers"), [(429, {}), (502, {}), (503, {}), (504, {}), (500, {"Retry-After": "0"})]
+)
+def test_an_outage_backs_off_and_suspects_no_text(embedder, server, pauses, status, headers):
+    server.reply = lambda _: (status, headers, {})
+    with pytest.raises(TransientError, match=str(status)) as raised:
+        embedder.embed_documents(["abc"])
+    assert raised.type is TransientError
+    assert (len(server.requests), len(pauses), pauses) == (6, 5, sorted(pauses))
+
+
+def test_a_search_does_not_wait_out_an_outage(embedder, server, pauses):
     server.reply = lambda _: (503, {}, {})
     with pytest.raises(TransientError, match="503"):
+        embedder.embed_queries(["abc"])
+    server.reply = lambda _: (429, {"Retry-After": "60"}, {})
+    with pytest.raises(TransientError, match="60 s"):
+        embedder.embed_queries(["abc"])
+    assert sum(pauses) < 1
+
+
+@pytest.mark.parametrize("status", [500, 424])
+def test_a_request_that_fails_twice_is_suspect_at_once(embedder, server, pauses, status):
+    server.script = [(status, {}, {})] * 3
+    with pytest.raises(SuspectInputError, match=str(status)):
         embedder.embed_documents(["abc"])
-    assert (len(server.requests), len(pauses), pauses) == (6, 5, sorted(pauses))
+    assert lengths(embedder.embed_documents(["abc"])) == [3]
+    assert (len(server.requests), sum(pauses)) == (4, 0.5)
+
+
+def test_failing_on_our_own_probe_suspects_no_text(load, server):
+    server.reply = lambda _: (424, {}, {})
+    with pytest.raises(TransientError) as raised:
+        load().embed_documents(["abc"])
+    assert raised.type is TransientError
+
+
+def as_tei(server, routes=("/info", "/embed")):
+    """TEI with a model of 10 tokens, a word each. router/src/http/server.rs has its routes, statuses and use of
+    `truncate`, and router/src/lib.rs its headers and `/info`."""
+
+    def respond(request):
+        if request.path not in (*routes, "/v1/embeddings"):
+            return 404, {}, {}
+        if request.path == "/info":
+            return 200, {}, {"max_input_length": 10, "max_client_batch_size": 32, "auto_truncate": True}
+        own = request.path == "/embed"
+        texts = request.inputs if own else request.input
+        cut = [" ".join(text.split()[:8]) for text in texts]
+        if len(texts) > 32 or (own and not getattr(request, "truncate", True) and cut != texts):
+            return 413, {}, {}
+        return 200, {"x-compute-tokens": "3"}, [[len(text), 1] for text in cut] if own else answer(cut)[2]
+
+    server.respond = respond
+
+
+def test_tei_is_asked_for_its_limits_once(load, server, monkeypatch):
+    as_tei(server)
+    info = load().info
+    assert (info.identity, info.max_tokens) == ("openai:small:2", 8)
+    server.requests.clear()
+    monkeypatch.setattr(loading, "_LOADED", {})
+    assert load().info == info
+    assert lengths(load().embed_documents(["x" * size for size in range(1, 71)])) == list(range(1, 71))
+    assert sorted(len(request.inputs) for request in server.requests) == [6, 32, 32]
+
+
+def test_tei_cuts_no_document_short_though_it_was_not_known_to_be_tei(embedder, server):
+    as_tei(server)
+    with pytest.raises(TerminalError, match="RAG_EMBED_TOKENIZER"):
+        embedder.embed_documents(["a b c d e f g h i"])
+    assert lengths(embedder.embed_queries(["a b c d e f g h i"])) == [15]
+
+
+@pytest.mark.parametrize("routes", [(), ("/info",)])
+def test_tei_behind_a_gateway_is_used_with_one_warning(embedder, server, monkeypatch, routes):
+    lines = []
+    monkeypatch.setattr("rag_ingest_dagster.embedding.endpoint.log", lambda event, *_, **__: lines.append(event))
+    as_tei(server, routes)
+    assert [lengths(embedder.embed_documents([text])) for text in ("ab", "abc")] == [[2], [3]]
+    assert lines == ["embed.may_be_cut_short"]
+
+
+def test_a_batch_size_a_key_header_and_a_query_string_are_sent_as_set(load, server):
+    url = f"http://127.0.0.1:{server.server_port}/openai/deployments/small?api-version=2024-10-21"
+    load(embed_url=url, embed_key_header="api-key", embed_batch_size=16).embed_documents(["a"] * 20)
+    assert sorted(len(request.input) for request in server.requests) == [1, 4, 16]
+    assert {(request.path, request.key, request.headers["api-key"]) for request in server.requests} == {
+        ("/openai/deployments/small/embeddings?api-version=2024-10-21", None, "secret")
+    }
+
+
+@pytest.mark.parametrize(
+    ("host", "key", "headers"),
+    [
+        ("farm.openai.azure.com", "secret", {"api-key": "secret"}),
+        ("farm.cognitiveservices.azure.us", "secret", {"api-key": "secret"}),
+        ("farm.openai.azure.com", "an.entra.token", {"Authorization": "Bearer an.entra.token"}),
+        ("openai.azure.com.example.org", "secret", {"Authorization": "Bearer secret"}),
+    ],
+)
+def test_the_header_for_the_key_follows_from_the_address(host, key, headers):
+    assert Remote("RAG_EMBED", f"https://{host}/openai/v1", key, None, 1)._headers == headers
 
 
 def test_a_closed_port_is_transient_and_its_url_is_not_shown(load):

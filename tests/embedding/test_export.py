@@ -1,27 +1,21 @@
 import numpy as np
 import pytest
 
-from rag_ingest_dagster.domain.errors import TerminalError
+from rag_ingest_dagster.domain.errors import TerminalError, TransientError
 from rag_ingest_dagster.embedding import cache
 from rag_ingest_dagster.embedding.export import prepare
 from rag_ingest_dagster.embedding.int8 import Int8Embedder
 from rag_ingest_dagster.embedding.loading import load_embedder
-from rag_ingest_dagster.embedding.manifest import Manifest
+from rag_ingest_dagster.embedding.manifest import PACKED_GRAPH, Manifest
 from rag_ingest_dagster.embedding.pytorch import DeviceEmbedder, ReferenceEmbedder, padded_batches
 
 TEXTS = ["late apples", "a", "the cold store is shut until nine", "pears 42", "quince and medlar jam", "zz top"]
+LONGER_THAN_PACKED = "the pickers start at six and rest in the shade when it is noon"
 PROMPTS = {"query": "query: ", "document": "passage: "}
 
 
 @pytest.fixture
-def load(make_settings, tmp_path, monkeypatch):
-    """Prepares in this process, which saves importing torch again for each model."""
-
-    def prepare_here(source, form, folder):
-        folder.mkdir()
-        prepare.prepare(source, form, folder)
-
-    monkeypatch.setattr(cache, "_prepare", prepare_here)
+def load(make_settings, tmp_path, prepared_here):
     return lambda folder, backend="onnx": load_embedder(
         make_settings(cache_dir=tmp_path / "cache", embed_backend=backend, embed_threads=1), str(folder)
     )
@@ -32,9 +26,10 @@ def assert_agrees(embedder, model, least=0.995):
         (embedder.embed_documents, model.encode_document),
         (embedder.embed_queries, model.encode_query),
     ):
-        cosines = embed(TEXTS) @ encode(TEXTS, normalize_embeddings=True).T
+        texts = [*TEXTS, LONGER_THAN_PACKED]
+        cosines = embed(texts) @ encode(texts, normalize_embeddings=True).T
         assert cosines.diagonal().min() > least
-        assert cosines.argmax(axis=1).tolist() == list(range(len(TEXTS)))
+        assert cosines.argmax(axis=1).tolist() == list(range(len(texts)))
 
 
 @pytest.mark.parametrize(
@@ -52,7 +47,11 @@ def test_a_model_keeps_its_pooling_prompts_and_limit(load, make_model, shape):
     folder, model = make_model(prompts=PROMPTS, **shape)
     embedder = load(folder)
     assert isinstance(embedder, Int8Embedder)
+    assert (embedder._folder / PACKED_GRAPH).exists() == ("dense" not in shape and "electra" not in shape.values())
     assert_agrees(embedder, model)
+    assert np.allclose(
+        embedder.embed_documents(TEXTS), np.vstack([embedder.embed_documents([text]) for text in TEXTS]), atol=1e-6
+    )
     info = embedder.info
     assert (info.dimension, info.query_prompt) == (shape.get("dense", 64), "query: ")
     assert info.max_tokens == 64 - 2 - len("passage:")
@@ -62,11 +61,9 @@ def test_a_model_keeps_its_pooling_prompts_and_limit(load, make_model, shape):
 
 
 def test_a_graph_that_disagrees_is_not_used(load, make_model, monkeypatch):
-    from rag_ingest_dagster.embedding.export import bert
-
     (folder, model), (_, other) = make_model(), make_model(seed=1)
-    write_graph, lines = bert.write_graph, []
-    monkeypatch.setattr(bert, "write_graph", lambda _, target: write_graph(other, target))
+    write_graph, lines = prepare.write_graphs, []
+    monkeypatch.setattr(prepare, "write_graphs", lambda _, target: write_graph(other, target))
     monkeypatch.setattr("rag_ingest_dagster.embedding.loading.log", lambda *_, **fields: lines.append(fields))
     embedder = load(folder)
     assert isinstance(embedder, ReferenceEmbedder)
@@ -74,8 +71,38 @@ def test_a_graph_that_disagrees_is_not_used(load, make_model, monkeypatch):
     assert_agrees(embedder, model, least=0.9999)
 
 
+def test_fixed_scales_that_do_not_suit_a_model_cost_only_the_packed_graph(load, make_model, monkeypatch):
+    monkeypatch.setattr("rag_ingest_dagster.embedding.export.packed._HEADROOM", 0.01)
+    folder, model = make_model()
+    embedder = load(folder)
+    assert (type(embedder), (embedder._folder / PACKED_GRAPH).exists()) == (Int8Embedder, False)
+    assert_agrees(embedder, model)
+
+
+@pytest.mark.parametrize("hub", ["unchanged", "away", "changed"])
+def test_an_upgrade_keeps_the_weights_that_the_first_release_prepared(load, make_model, monkeypatch, tmp_path, hub):
+    from rag_ingest_dagster.embedding.export import source
+
+    folder, model = make_model()
+    with monkeypatch.context() as patch:
+        patch.setattr(cache, "RECIPE", 4)
+        earlier = cache.prepared_folder(tmp_path / "cache", str(folder), "int8")
+    (earlier / PACKED_GRAPH).unlink()
+
+    def download(_):
+        if hub == "away":
+            raise TransientError
+        return model if hub == "unchanged" else make_model(seed=1)[1]
+
+    monkeypatch.setattr(source, "load_model", download)
+    embedder = load(folder)
+    assert embedder.info.identity == Manifest.read(earlier).identity
+    assert (embedder._folder / PACKED_GRAPH).exists() == (hub == "unchanged")
+    assert_agrees(embedder, model)
+
+
 def test_a_failed_export_runs_on_sentence_transformers(load, make_model, monkeypatch):
-    monkeypatch.setattr("rag_ingest_dagster.embedding.export.bert.write_graph", lambda *_: 1 / 0)
+    monkeypatch.setattr(prepare, "write_graphs", lambda *_: 1 / 0)
     folder, model = make_model()
     embedder = load(folder)
     assert "ZeroDivisionError" in Manifest.read(embedder._folder).no_graph_reason
@@ -130,6 +157,16 @@ def test_the_gpu_batching_keeps_order_and_ignores_padding_on_the_cpu_device(load
     assert_agrees(embedder, model, least=0.9995)
     with pytest.raises(TerminalError):
         embedder.embed_documents([*TEXTS, "a " * 100])
+
+
+def test_a_model_that_overflows_float16_goes_on_in_float32(load, make_model, tmp_path):
+    _, model = make_model()
+    model[0].auto_model.encoder.layer[0].intermediate.dense.weight.data *= 1e6
+    model.save(str(tmp_path / "large"), create_model_card=False)
+    prepared = load(tmp_path / "large", "sentence-transformers")._folder
+    embedder = DeviceEmbedder("large", prepared, Manifest.read(prepared), "cpu")
+    assert np.isnan(embedder._model().encode(TEXTS)).any()
+    assert_agrees(embedder, model, least=0.9999)
 
 
 def test_batches_are_sorted_and_bounded_by_tokens():

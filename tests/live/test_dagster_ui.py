@@ -2,24 +2,24 @@
 
 import re
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from rag_ingest_dagster.local.processes import LOOPBACK
-from rag_ingest_dagster.orchestration.names import GENERATION_TAG, LOCATION_NAME, PARTITION_TAG
+from rag_ingest_dagster.orchestration.names import GENERATION_TAG, PARTITION_TAG
 from tests.support.dev import Dev
+from tests.support.events import message
 
 pytestmark = pytest.mark.services
 
 ASSETS = ["raw_events", "normalized_chunks", "chunk_embeddings", "milvus_index", "neo4j_graph"]
 PATIENCE_MILLISECONDS = 90_000
-LAUNCH = """mutation($selector: JobOrPipelineSelector!) {
-    launchRun(executionParams: {selector: $selector}) {__typename ... on LaunchRunSuccess {run {id}}}
-}"""
 COUNTS = """query($id: ID!) {runOrError(runId: $id) {... on Run {
     assetMaterializations {metadataEntries {label ... on IntMetadataEntry {intValue}}}
 }}}"""
+NEWEST = "{assetNodes {assetMaterializations(limit: 1) {runId partition}}}"
 CHECKS = """{assetNodes {assetChecksOrError {... on AssetChecks {
     checks {name executionForLatestMaterialization {status}}
 }}}}"""
@@ -68,10 +68,22 @@ def shown_checks(dev):
 
 
 def run_job(dev, name):
-    selector = {"repositoryLocationName": LOCATION_NAME, "repositoryName": "__repository__", "jobName": name}
-    launched = dev.graphql(LAUNCH, selector=selector)
-    assert launched["__typename"] == "LaunchRunSuccess"
-    return dev.wait_for_run(launched["run"]["id"])
+    return dev.wait_for_run(dev.launch_job(name))
+
+
+def launch_backfill(dev, page):
+    """Of every partition. Gives a function that says how it ended, once it has."""
+    query = "{partitionBackfillsOrError {... on PartitionBackfills {results {status}}}}"
+    earlier = len(dev.graphql(query)["results"])
+    page.get_by_role("button", name="Materialize all").click()
+    page.get_by_role("dialog").get_by_role("button", name="All", exact=True).click()
+    page.get_by_role("button", name=re.compile("Launch.*backfill")).click()
+
+    def ended():
+        found = dev.graphql(query)["results"]
+        return len(found) > earlier and found[0]["status"] != "REQUESTED" and found[0]["status"]
+
+    return ended
 
 
 def test_a_backfill_of_every_partition_from_the_ui_changes_nothing_and_embeds_nothing(dev, exports, page):
@@ -83,15 +95,7 @@ def test_a_backfill_of_every_partition_from_the_ui_changes_nothing_and_embeds_no
     for name in ASSETS:
         expect_text(page, name)
 
-    page.get_by_role("button", name="Materialize all").click()
-    page.get_by_role("dialog").get_by_role("button", name="All", exact=True).click()
-    page.get_by_role("button", name=re.compile("Launch.*backfill")).click()
-
-    def ended():
-        found = dev.graphql("{partitionBackfillsOrError {... on PartitionBackfills {results {status}}}}")["results"]
-        return [each["status"] for each in found if each["status"] != "REQUESTED"]
-
-    assert dev.wait_for("the backfill", ended, 300) == ["COMPLETED_SUCCESS"]
+    assert dev.wait_for("the backfill", launch_backfill(dev, page), 300) == "COMPLETED_SUCCESS"
     runs = [run for run in dev.runs() if "dagster/backfill" in run["tags"]]
     assert len(runs) == len(partitions), [run["tags"].get(PARTITION_TAG) for run in runs]
     assert counted(dev, runs, "chunks_embedded") == [0] * len(partitions)
@@ -127,3 +131,30 @@ def test_the_audit_job_passes_both_indexes(dev):
     assert run_job(dev, "audit") == "SUCCESS"
     shown = shown_checks(dev)
     assert shown["milvus_matches_ledger"] == shown["graph_matches_ledger"] == "SUCCEEDED"
+
+
+def test_the_lineage_shows_the_live_run_s_partition_and_a_backfill_of_it_succeeds_while_traffic_flows(dev, page):
+    [live], sent = dev.live_runs(), []
+
+    def with_traffic(look):
+        sent.append(f"flowing-{len(sent)}")
+        # The browser has this thread's event loop.
+        with ThreadPoolExecutor(1) as other:
+            other.submit(dev.publish, message(sent[-1], f"Note number {len(sent)} about pears.", at=None)).result()
+        return look()
+
+    def reported():
+        newest = [node["assetMaterializations"][0] for node in dev.graphql(NEWEST)]
+        return all(each["runId"] == live for each in newest) and newest[0]["partition"]
+
+    partition = dev.wait_for("the live run's materializations", lambda: with_traffic(reported))
+    page.goto(f"/assets/milvus_index?view=partitions&partition={partition}")
+    expect_text(page, live[:8])
+    page.goto("/asset-groups")
+    expect_text(page, "milvus_index")
+    ended = launch_backfill(dev, page)
+
+    assert dev.wait_for("the backfill", lambda: with_traffic(ended), 300) == "COMPLETED_SUCCESS"
+    dev.wait_for("the last messages", lambda: not dev.json("status")["pending"])
+    assert set(sent) <= {chunk["source_id"] for chunk in dev.exports()[0]}
+    assert (dev.json("audit")["findings"], dev.live_runs()) == ([], [live])

@@ -7,7 +7,7 @@ import signal
 import httpx
 import pytest
 
-from rag_ingest_dagster.pipeline.health import last_ticks
+from rag_ingest_dagster.pipeline.work.ticks import last_ticks
 from tests.support.dev import Dev
 from tests.support.events import TEAM, message
 
@@ -35,8 +35,8 @@ def test_an_event_and_a_file_are_indexed_by_the_sensors_and_announced(dev):
 
     run_ids = {dev.wait_for_status(name)["run_id"] for name in ("wasps", "notes/grafting.txt")}
 
-    sensors = {run["tags"]["dagster/sensor_name"] for run in dev.runs() if run["id"] in run_ids}
-    assert sensors == {"nats_sensor", "bucket_sensor"}
+    launched = {run["jobName"]: run["tags"]["dagster/sensor_name"] for run in dev.runs() if run["id"] in run_ids}
+    assert launched == {"live": "nats_sensor", "ingest": "bucket_sensor"}
     assert dev.json("search", "Where is the wasp nest?", "--team", TEAM)["matches"][0]["source_id"] == "wasps"
 
     async def outcome(jetstream):
@@ -69,11 +69,13 @@ def test_idle_sensors_start_no_runs(dev):
     runs = dev.runs()
 
     for _ in range(2):
-        before = last_ticks(dev.services)
-        dev.wait_for("both sensors to tick", lambda old=before: not old.items() & last_ticks(dev.services).items())
+        before = last_ticks(dev.services.ledger.facts)
+        dev.wait_for(
+            "both sensors to tick", lambda old=before: not old.items() & last_ticks(dev.services.ledger.facts).items()
+        )
 
     assert dev.runs() == runs
-    assert {run["status"] for run in runs} == {"SUCCESS"}
+    assert {(run["jobName"], run["status"]) for run in runs} == {("ingest", "SUCCESS"), ("live", "STARTED")}
 
 
 def test_sigint_leaves_no_process_even_when_it_was_inherited_as_ignored(dev):

@@ -1,4 +1,4 @@
-"""Dead, slow and failing runs under `dev`, and the alarms that they raise."""
+"""Dead, slow, failing and terminated runs under `dev` with no live run, and the alarms that they raise."""
 
 import json
 import threading
@@ -7,6 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from rag_ingest_dagster.stores.ledger import schema
 from tests.chaos.plugin import PLUGIN
 from tests.support.dev import Dev
 from tests.support.events import event, message
@@ -34,7 +35,9 @@ def webhook():
 @pytest.fixture(scope="module")
 def dev(tmp_path_factory, webhook):
     url = f"http://127.0.0.1:{webhook.server_port}/hook"
-    with Dev(tmp_path_factory.mktemp("dev"), plugin=PLUGIN, lease_seconds=LEASE_SECONDS, alert_webhook=url) as dev:
+    with Dev(
+        tmp_path_factory.mktemp("dev"), plugin=PLUGIN, lease_seconds=LEASE_SECONDS, alert_webhook=url, live="off"
+    ) as dev:
         yield dev.start()
 
 
@@ -93,3 +96,34 @@ def test_a_failed_run_and_a_failed_check_reach_the_webhook(dev, webhook):
     assert "1 dead letter" in wait_for_alert(dev, webhook, kind="check_failed", check="dead_letters")["text"]
     assert "quince" not in json.dumps(webhook.alerts)
     dev.wait_for_status("unlucky")
+
+
+def test_terminate_stops_a_run_and_is_not_taken_for_a_reason_to_retry(dev):
+    _, run_id = hold_a_run(dev, "stopped")
+
+    dev.terminate(run_id)
+
+    assert dev.wait_for_run(run_id) == "CANCELED"
+    (dev.folder / "hold").unlink()
+    dev.wait_for_status("stopped")
+
+
+def test_terminate_stops_a_reindex_that_is_filling_and_nothing_is_swapped(dev):
+    ledger = dev.services.ledger
+    dev.publish(message("kept", "A note to embed again.", at=None))
+    dev.wait_for_status("kept")
+    dev.wait_until_idle()
+    live = ledger.generations.live()
+    ledger.database.change(schema.vectors.delete())
+    for marker in dev.folder.glob("held-*"):
+        marker.unlink()
+    (dev.folder / "hold").touch()
+    run_id = dev.launch_job("reindex")
+    dev.wait_for("the filling", lambda: list(dev.folder.glob("held-*")))
+
+    dev.terminate(run_id)
+
+    assert dev.wait_for_run(run_id) == "CANCELED"
+    (dev.folder / "hold").unlink()
+    dev.wait_until_idle()
+    assert (ledger.generations.live(), ledger.generations.candidate().state) == (live, "building")

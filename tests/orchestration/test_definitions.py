@@ -4,10 +4,15 @@ import dagster as dg
 import pytest
 
 from rag_ingest_dagster import build_definitions
+from rag_ingest_dagster.domain.clock import SECOND, now
 from rag_ingest_dagster.domain.errors import IngestError, TransientError
 from rag_ingest_dagster.orchestration.build import definitions_for
+from rag_ingest_dagster.orchestration.dispatch import is_ours
+from rag_ingest_dagster.orchestration.history import prune_history
 from rag_ingest_dagster.orchestration.instance import sync_partitions
+from rag_ingest_dagster.pipeline.work.ticks import record_tick
 from tests.support.events import doc, message
+from tests.support.webhook import listening
 
 
 @pytest.fixture
@@ -40,7 +45,7 @@ def test_a_tick_asks_for_a_run_until_the_work_is_done(home):
     (request,) = home.tick("bucket_sensor")
     (again,) = home.tick("bucket_sensor")
     assert (again.partition_key, again.run_key) == (request.partition_key, None)
-    home.runner.materialize([request.partition_key], dict(request.tags))
+    home.launch(request)
     assert home.texts() == {"a.txt": ["found by the scan"]}
     assert not home.tick("bucket_sensor")
 
@@ -48,7 +53,7 @@ def test_a_tick_asks_for_a_run_until_the_work_is_done(home):
 def test_a_rerun_of_one_asset_rewrites_its_store_and_records_no_text(home, definitions):
     home.ingest(doc("d", "quince", title="quince"))
     home.services.vectors.delete(home.ledger.generations.live(), [home.chunks()[0].chunk_id])
-    (partition,) = sync_partitions(home.runner.instance, home.services)
+    (partition,) = sync_partitions(home.runner.instance, home.services.ledger)
     result = home.runner.execute(
         definitions.resolve_job_def("ingest"), partition_key=partition, asset_selection=[dg.AssetKey("milvus_index")]
     )
@@ -101,3 +106,60 @@ def test_the_audit_job_reports_and_mends_nothing(home, definitions):
         "dead_letters": False,
     }
     assert home.texts() == {}
+
+
+def test_another_project_s_asset_of_the_same_name_is_not_ours_and_its_runs_are_never_pruned(home, definitions):
+    @dg.asset(name="raw_events")
+    def theirs():
+        pass
+
+    home.ingest(doc("d", "text"))
+    instance = home.runner.instance
+    (partition,) = sync_partitions(instance, home.ledger)
+    by_hand = {"asset_selection": [theirs.key], "partition_key": partition}
+    older, newest = (
+        home.runner.execute(definitions.resolve_implicit_global_asset_job_def(), **by_hand).run_id for _ in "ab"
+    )
+    job = dg.Definitions([theirs]).resolve_implicit_global_asset_job_def()
+    foreign = [home.runner.execute(job, asset_selection=[theirs.key]).run_id for _ in "ab"]
+    assert {run.run_id for run in instance.get_runs() if is_ours(instance, run)} == {older, newest}
+
+    assert (prune_history(instance, days=1), prune_history(instance, days=0)) == (0, 1)
+    assert (set(instance.get_run_ids()), instance.all_logs(older)) == ({newest, *foreign}, [])
+    assert instance.get_materialized_partitions(theirs.key) == {partition}
+
+
+def test_a_sensor_takes_the_lane_of_one_that_has_gone_silent(home):
+    home.capture(message("m", "text"))
+    record_tick(home.ledger.facts, "nats", None)
+    assert not home.tick("bucket_sensor")
+    home.ledger.facts.put("sensor:nats", [now() - 30 * SECOND, None])
+    home.ledger.leases.start("dead", "run", -1)
+    (request,) = home.tick("bucket_sensor")
+    home.launch(request)
+    assert (home.texts(), home.ledger.leases.all()) == ({"m": ["text"]}, [])
+
+
+def test_a_live_run_gives_way_where_it_has_the_only_worker(make_home, monkeypatch):
+    home = make_home(live=True)
+    home.ledger.facts.put("sensor:nats", [0, None])
+    assert [request.job_name for request in home.tick("bucket_sensor")] == ["live"]
+    monkeypatch.setattr("rag_ingest_dagster.orchestration.live_run._CROWDED_SECONDS", -5)
+    home.runner.instance.add_run(dg.DagsterRun("ingest", tags={"rag/job": "ingest"}))
+    assert not home.tick("bucket_sensor")
+    result = home.launch(dg.RunRequest(job_name="live"))
+    assert "Another run needs this worker." in repr(home.runner.instance.all_logs(result.run_id))
+
+
+def test_a_run_that_fails_twice_in_the_log_reaches_the_webhook_once(make_home):
+    with listening() as (url, told):
+        home = make_home(alert_webhook=url)
+        instance = home.runner.instance
+        sensor = definitions_for(home.settings, lambda: home.services).resolve_sensor_def("failed_run_sensor")
+        with home.runner.working("test") as lease:
+            home.runner.finish(lease, home.capture(doc("d", "apples")).subjects)
+        run = instance.get_runs()[0]
+        for _ in range(2):
+            event = instance.report_run_failed(run, "Its lease lapsed.")
+            sensor(dg.build_run_status_sensor_context(sensor.name, event, instance, run).for_run_failure())
+    assert [(each["kind"], each["run_id"]) for each in told] == [("run_failed", run.run_id)]

@@ -89,3 +89,9 @@ def test_an_empty_index_scores_zero_and_no_labels_is_an_error():
     assert evaluate({"q": "q"}, {"q": {"d": 1}}, answering({"q": []})) == Scores(0, 0, 1)
     with pytest.raises(SetupError, match="nothing to score"):
         evaluate({"q": "q"}, {}, answering({}))
+
+
+def test_graded_labels_score_as_in_trec_eval():
+    grades = {"a": 3, "b": -1, "c": 0, "e": 2} | {f"d{number}": 1 for number in range(11)}
+    found = evaluate({"q": "q"}, {"q": grades}, answering({"q": ["b", "d0", "x", "a", "c", "d1"]}))
+    assert found == Scores(pytest.approx(0.317676504317101), pytest.approx(3 / 13), 1)

@@ -169,7 +169,16 @@ def test_an_events_file_reads_the_same_however_it_was_saved(tmp_path, ending):
     assert [raw.body for raw in read_event_file(tmp_path / "events")] == [b'{"a": 1}', b'{"b": 2}']
 
 
-def test_an_events_file_in_utf_16_is_refused_by_name(tmp_path):
-    (tmp_path / "events").write_text('{"a": 1}\n', encoding="utf-16")
-    with pytest.raises(SetupError, match="UTF-16"):
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        *(('{"a": 1}\n'.encode(encoding), "UTF-16") for encoding in ("utf-16", "utf-16-le", "utf-16-be")),
+        (json.dumps([{"a": 1}], indent=2).encode("utf-8-sig"), "one JSON array"),
+        (b'[\r\n{"a": 1},\r\n{"b": 2}\r\n]', "one JSON array"),
+        (json.dumps({"a": 1}, indent="\t").encode(), "indented JSON"),
+    ],
+)
+def test_an_events_file_in_another_form_is_refused_by_name(tmp_path, data, cause):
+    (tmp_path / "events").write_bytes(data)
+    with pytest.raises(SetupError, match=cause):
         list(read_event_file(tmp_path / "events"))

@@ -1,19 +1,21 @@
 """The media bucket on real MinIO, by scan and by notification."""
 
-import asyncio
 import base64
+import io
 import time
 from contextlib import contextmanager
 
-import nats
 import pytest
+from botocore.stub import Stubber
 
-from rag_ingest_dagster.domain.errors import TransientError
-from rag_ingest_dagster.pipeline.audit import audit
-from rag_ingest_dagster.pipeline.scan import scan_bucket
-from rag_ingest_dagster.pipeline.streams import tail_streams
+from rag_ingest_dagster.domain.errors import TerminalError, TransientError
+from rag_ingest_dagster.pipeline.capture.scan import scan_bucket
+from rag_ingest_dagster.pipeline.capture.streams import tail_streams
+from rag_ingest_dagster.pipeline.maintenance.audit import audit
+from rag_ingest_dagster.stores.s3 import S3Objects
 from tests.support.events import paragraphs
 from tests.support.files import pdf_bytes
+from tests.support.jetstream import on_nats, stream
 from tests.support.servers import MinioServer
 from tests.support.stack import s3_settings
 
@@ -32,12 +34,7 @@ def scanned(make_home, minio_server):
 
 @contextmanager
 def notified(make_home, nats_url):
-    async def create_stream():
-        client = await nats.connect(nats_url)
-        await client.jetstream().add_stream(name="APP", subjects=["file.>"])
-        await client.close()
-
-    asyncio.run(create_stream())
+    on_nats(nats_url, stream("APP", "file.>"))
     target = {"ENABLE": "on", "ADDRESS": nats_url.removeprefix("nats://"), "SUBJECT": "file.notification"}
     with MinioServer({f"MINIO_NOTIFY_NATS_{name}_RAG": value for name, value in target.items()}) as server:
         bucket = server.new_bucket()
@@ -135,3 +132,80 @@ def test_the_stock_resolver_reads_an_objects_metadata(scanned):
         "team",
     )
     assert (list(scanned.documents()), scanned.documents("blobs")) == (["f"], {})
+
+
+@pytest.fixture(scope="module")
+def tls_minio():
+    """MinIO takes a customer's key only over TLS, where boto3 also sends its checksums in another way."""
+    with MinioServer(tls=True) as server, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AWS_CA_BUNDLE", str(server.certificate))
+        yield server
+
+
+@pytest.mark.parametrize("found_by", ["scan", "notification"])
+def test_an_object_that_cannot_be_read_fails_alone_and_is_not_taken_for_gone(make_home, tls_minio, found_by):
+    name, keys = tls_minio.new_bucket(), ["orchard/denied.txt", "orchard/own-key.txt", "orchard/plain.txt"]
+    access, secret = tls_minio.limited_keys(
+        {"Effect": "Allow", "Action": "s3:*", "Resource": "arn:aws:s3:::*"},
+        {"Effect": "Deny", "Action": "s3:GetObject", "Resource": f"arn:aws:s3:::{name}/{keys[0]}"},
+    )
+    settings = s3_settings(tls_minio) | {"s3_access_key": access, "s3_secret_key": secret}
+    home = make_home(bucket_url=f"s3://{name}", bucket_visibility="public", **settings)
+    for key in keys:
+        encryption = {"SSECustomerAlgorithm": "AES256", "SSECustomerKey": "k" * 32} if key == keys[1] else {}
+        home.services.buckets.default._client.put_object(Bucket=name, Key=key, Body=b"words", **encryption)
+    if found_by == "scan":
+        home.scan()
+    else:
+        records = [
+            {"eventName": "s3:ObjectCreated:Put", "s3": {"bucket": {"name": name}, "object": {"key": key}}}
+            for key in keys
+        ]
+        home.ingest({"Records": records})
+    statuses = home.statuses()
+    assert (home.texts(), statuses["denied.txt"][0], statuses["own-key.txt"][0]) == (
+        {"plain.txt": ["words"]},
+        "Failed",
+        "Failed",
+    )
+    assert "is refused" in statuses["denied.txt"][1]
+    assert "SSE-C" in statuses["own-key.txt"][1]
+
+
+@pytest.mark.parametrize(
+    ("status", "code", "raised", "says"),
+    [
+        (403, "InvalidObjectState", TerminalError, "archived"),
+        (400, "InvalidRequest", TerminalError, "SSE-C"),
+        (400, "KMS.DisabledException", TerminalError, "KMS.DisabledException"),
+        (400, "RequestTimeout", TransientError, "RequestTimeout"),
+        (400, "ExpiredToken", TransientError, "ExpiredToken"),
+        (503, "SlowDown", TransientError, "SlowDown"),
+    ],
+)
+def test_answers_that_only_aws_gives(scanned, status, code, raised, says):
+    bucket = scanned.services.buckets.default
+    with Stubber(bucket._client) as aws, pytest.raises(raised, match=says):
+        aws.add_client_error("get_object", code, http_status_code=status)
+        for _ in range(2):
+            aws.add_response("list_objects_v2", {"Contents": [{"Key": "media/a.txt", "Size": 1, "ETag": '"e"'}]})
+        bucket.open("a.txt")
+
+
+def test_a_custom_endpoint_gets_only_the_checksum_that_every_store_knows(make_settings, tls_minio):
+    store, sent = S3Objects("locked", "", make_settings(**s3_settings(tls_minio))), []
+    # A bucket that locks its objects takes none without a checksum.
+    store._client.create_bucket(Bucket="locked", ObjectLockEnabledForBucket=True)
+    rule = {"ObjectLockEnabled": "Enabled", "Rule": {"DefaultRetention": {"Mode": "GOVERNANCE", "Days": 1}}}
+    store._client.put_object_lock_configuration(Bucket="locked", ObjectLockConfiguration=rule)
+    store._client.meta.events.register("before-send", lambda request, **_: sent.extend(map(str.lower, request.headers)))
+    store.put("a", io.BytesIO(b"words"))
+    with store.open("a") as stored:
+        assert stored.read() == b"words"
+    assert [name for name in sent if any(word in name for word in ("checksum", "trailer", "md5"))] == ["content-md5"]
+    on_aws = S3Objects("any", "", make_settings(s3_access_key="a", s3_secret_key="b"))
+    assert on_aws._client.meta.config.request_checksum_calculation == "when_supported"
+
+
+def test_a_name_that_minio_would_never_store_is_missing(scanned):
+    assert [scanned.services.buckets.default.head(key) for key in ("a//b", "x" * 300, "a/./b")] == [None] * 3

@@ -2,19 +2,25 @@
 
 import asyncio
 import json
+import re
+from pathlib import Path
 
 import nats
 import neo4j
 import pytest
 
+from rag_ingest_dagster.domain.readers import Reader
 from rag_ingest_dagster.orchestration.operations import rebuild, reindex, repair, rollback
-from rag_ingest_dagster.pipeline.audit import audit
-from rag_ingest_dagster.pipeline.erase import erase
-from rag_ingest_dagster.pipeline.explain import explain
-from rag_ingest_dagster.pipeline.housekeeping import keep_house
-from rag_ingest_dagster.pipeline.status import status
+from rag_ingest_dagster.pipeline.maintenance.audit import audit
+from rag_ingest_dagster.pipeline.maintenance.erase import erase
+from rag_ingest_dagster.pipeline.maintenance.housekeeping import keep_house
+from rag_ingest_dagster.pipeline.maintenance.retention import apply_rules, set_rule
+from rag_ingest_dagster.pipeline.reports.explain import explain
+from rag_ingest_dagster.pipeline.reports.listing import list_documents
+from rag_ingest_dagster.pipeline.reports.status import status
+from rag_ingest_dagster.pipeline.watch import Watch
 from rag_ingest_dagster.settings import Settings
-from tests.support.events import deleted, doc, edit, message
+from tests.support.events import channel, deleted, doc, edit, message
 from tests.support.files import docx_bytes
 from tests.support.stack import neo4j_settings, s3_settings
 
@@ -34,7 +40,36 @@ def send(url, *events):
 
 def through_the_sensors(home):
     for request in [*home.tick("nats_sensor"), *home.tick("bucket_sensor")]:
-        home.runner.materialize([request.partition_key], dict(request.tags))
+        home.launch(request)
+
+
+def private_channels_and_retention(home, driver):
+    """Leaves the team as it found it."""
+    page = (Path(__file__).parents[2] / "docs/graph.md").read_text()
+    as_one_user = re.search(r"## Reading as one user.*?```cypher\n(.*?)```", page, re.S)[1]
+
+    def in_the_graph(*joined):
+        return [row[0] for row in driver.execute_query(as_one_user, team="club", joined=joined).records]
+
+    def readers():
+        reaches = {user: home.ledger.reach(Reader("club", user_id=user)) for user in ("ada", "bo", None)}
+        listed = [user for user, reach in reaches.items() if list_documents(home.services, "club", reach=reach)]
+        assert listed == [user for user in reaches if home.search("field", "club", as_user=user, context=1)]
+        return listed
+
+    club = {"team": "club"}
+    home.ingest(message("sale", "We sell the field.", channel_id="c", user_id="cy", **club))
+    home.capture(channel("member.added", "c", user_ids=["ada", "bo"], **club))
+    home.capture(channel("updated", "c", name="board", private=True, **club))
+    assert (readers(), in_the_graph(), status(home.services)["relabelling"]) == (["ada", "bo"], ["sale"], 1)
+    home.ingest(
+        channel("member.removed", "c", user_id="bo", **club), edit("sale", "A field.", user_id="ada", at=1, **club)
+    )
+    assert (readers(), in_the_graph(), in_the_graph("c")) == (["ada"], [], ["sale"])
+    assert driver.execute_query("MATCH (c:Channel {team_id: 'club'}) RETURN c.name").records[0][0] == "board"
+    assert (erase(home.services, "club", user_id="ada", created_only=True), readers()) == (0, [])
+    set_rule(home.services, "club", "c", 1)
+    assert (apply_rules(home.services), home.chunks("club"), home.edges("club")) == (1, [], set())
 
 
 def test_from_events_to_search_and_through_every_operation(
@@ -83,12 +118,16 @@ def test_from_events_to_search_and_through_every_operation(
     driver.execute_query(
         "MATCH (n:RagIngest {message_id: 'm', rag_installation: $id}) DETACH DELETE n", id=home.services.installation_id
     )
+    Watch(home.services, "test").round()
+    failing = {each["name"]: each["value"] for each in status(home.services)["health"] if each["state"] == "failed"}
+    assert failing == {"dead_letters": 1, "graph_matches_ledger": 1}
     found, left = repair(home.runner)
     assert (found.counts["missing"], left.total) == (1, 0)
     assert reindex(home.runner).swapped and rollback(home.runner).swapped
     keep_house(home.services)
     assert (home.chunks(), home.edges()) == before
 
+    private_channels_and_retention(home, driver)
     assert erase(home.services, "orchard", user_id="u1") == 1
     after = home.chunks(), home.edges()
     assert sorted(home.texts()) == ["m", "poda.docx"]

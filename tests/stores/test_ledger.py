@@ -3,18 +3,27 @@
 import shutil
 import subprocess
 import sys
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import date
 
 import numpy as np
 import pytest
 from sqlalchemy import inspect, text, update
 
+from rag_ingest_dagster.domain.documents import Document, Status
 from rag_ingest_dagster.domain.errors import SetupError, TransientError
+from rag_ingest_dagster.domain.generations import Generation
 from rag_ingest_dagster.domain.ids import DocumentKey
+from rag_ingest_dagster.domain.media import MediaRef
+from rag_ingest_dagster.domain.text import Passage
 from rag_ingest_dagster.domain.work import Queue
-from rag_ingest_dagster.stores.ledger import Ledger, formats, schema
-from rag_ingest_dagster.stores.ledger.documents import Placement
+from rag_ingest_dagster.locks import LockName
+from rag_ingest_dagster.stores.ledger import Ledger, formats, schema, unread
+from rag_ingest_dagster.stores.ledger.documents import Placement, Record
+from rag_ingest_dagster.stores.ledger.passages import Cut
+from tests.support.fakes import FakeEmbedder
 
 
 @pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.services)])
@@ -88,13 +97,14 @@ def test_a_write_that_never_ended_leaves_its_documents_marked(ledger):
 
 def test_a_lock_dies_with_its_holder(ledger, url):
     code = "import sys\nfrom rag_ingest_dagster.stores.ledger import Ledger\n"
-    code += "with Ledger(sys.argv[1]).lock('a'): print(flush=True); input()"
+    code += "from rag_ingest_dagster.locks import LockName\n"
+    code += "with Ledger(sys.argv[1]).lock(LockName.SCAN): print(flush=True); input()"
     with subprocess.Popen([sys.executable, "-c", code, url], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         holder.stdout.readline()
-        with ledger.lock("a", wait=False) as taken, ledger.lock("b", wait=False) as other:
+        with ledger.lock(LockName.SCAN, wait=False) as taken, ledger.lock(LockName.CAPTURE, wait=False) as other:
             assert (taken, other.still_held()) == (None, True)
         holder.kill()
-    with ledger.lock("a") as lock, ledger.lock("a") as again:
+    with ledger.lock(LockName.SCAN) as lock, ledger.lock(LockName.SCAN) as again:
         assert (again, lock.still_held()) == (lock, True)
 
 
@@ -145,11 +155,11 @@ def test_a_migration_runs_on_opening_and_is_all_or_nothing(ledger, url, tmp_path
 @pytest.mark.services
 def test_a_lock_lost_with_its_connection_is_noticed(postgres_server):
     ledger = Ledger(postgres_server.new_database())
-    with ledger.lock("vectors") as lock:
+    with ledger.lock(LockName.VECTORS) as lock:
         ledger.database.rows(text("SELECT pg_terminate_backend(pid, 5000) FROM pg_locks WHERE locktype = 'advisory'"))
         with pytest.raises(TransientError, match="lock was lost"):
             lock.check()
-    with ledger.lock("vectors", wait=False) as lock:
+    with ledger.lock(LockName.VECTORS, wait=False) as lock:
         assert lock.still_held()
     ledger.close()
 
@@ -159,3 +169,76 @@ def test_a_database_that_refuses_us_shows_no_password(postgres_server):
     with pytest.raises(TransientError) as refusal:
         Ledger(f"postgresql://nobody:s3cret@127.0.0.1:{postgres_server.port}/absent")
     assert "s3cret" not in str(refusal.value)
+
+
+@pytest.mark.services
+def test_on_postgresql_writers_of_other_documents_pass_each_other_and_the_whole_lock_waits_for_all(postgres_server):
+    with closing(Ledger(postgres_server.new_database())) as ledger, ThreadPoolExecutor(2) as others:
+
+        def take(**how):
+            with ledger.lock(LockName.VECTORS, **how) as lock:
+                return bool(lock)
+
+        def blocked():
+            return ledger.database.value(text("SELECT count(*) FROM pg_locks WHERE NOT granted"))
+
+        with ledger.lock(LockName.VECTORS, shares=["a", "b"]):
+            assert others.submit(take, shares=["c"]).result(60)
+            assert not others.submit(take, wait=False).result(60)
+            same = others.submit(take, shares=["c", "b"])
+            while not blocked():
+                assert not same.done()
+        assert same.result(60)
+
+
+def test_neighbours_come_in_order_of_time_and_cuts_are_copied_with_their_headers(ledger):
+    keys = [DocumentKey("team", "message", name) for name in ("b", "9", "10", "A")]
+    common = {"digest": "", "receipt": 0, "source_type": "message", "content": "x", "reply_to": "b"}
+    states = [Document(key=key, created_at=time, **common) for key, time in zip(keys, (-5, 0, 0, 7), strict=True)]
+    ledger.documents.place(Placement(key, "p", Queue.CHAT, 0, 0) for key in keys)
+    ledger.documents.save([Record(state.key, state, None, visibility="public") for state in states])
+    passage = Passage("text", 3, header="Ada:")
+    middle, first = ledger.conversations.around(
+        [states[n].chunk(0, passage) for n in (2, 0)], ["public"], back=5, ahead=2
+    )
+    assert (middle.before, middle.after, middle.answered) == (states[1::-1], states[3:], states[:1])
+    assert first.replies == states[1:3]
+
+    ledger.passages.save("old", {"d": (Cut("basis", 1, chunker="1"), [passage])})
+    ledger.passages.copy(["d"], "old", "new")
+    assert ledger.passages.of_documents("new", ["d"]) == {"d": {0: passage}}
+    (row,) = ledger.passages.to_embed(Generation("new", FakeEmbedder().info, 256), ["d"])
+    assert row.text == passage.embedded
+
+
+def test_a_queue_s_batch_is_shared_among_its_teams_on_either_database(ledger):
+    sizes = {"": 1, "big": 40, "Small": 2, "млин": 9}
+    keys = [DocumentKey(team, "doc", str(number)) for team, size in sizes.items() for number in range(size)]
+    ledger.documents.place(Placement(key, "p", Queue.CHAT, 1, place) for place, key in enumerate(keys))
+    ledger.work.mark_each("target", [key.id for key in keys])
+    assert ledger.queues.next_partition(Queue.CHAT, ["other", "target"]) == "p"
+    for lease, partition, expected in [
+        ("a", None, {"": 1, "Small": 2, "big": 4, "млин": 4}),
+        ("b", "p", {"big": 6, "млин": 5}),
+    ]:
+        ledger.queues.take_next(lease, ["other", "target"], Queue.CHAT, partition, 11, 100)
+        assert Counter(row.team_id for row in ledger.work.leased(lease, 100)) == expected
+
+
+def test_unread_files_are_found_by_their_reason_and_name(ledger):
+    records = []
+    for name, outcome, reason, detail in [
+        ("a.MSG", Status.SKIPPED, "unsupported-type", "no reader"),
+        ("b.bin", Status.SKIPPED, "unsupported-type", "no reader"),
+        ("c.msg", Status.SKIPPED, "too-large", "over a limit"),
+        ("d.png", Status.FAILED, "it needs OCR, and more", None),
+    ]:
+        key, media = DocumentKey("team", "media", name), MediaRef(name, "default", f"team/{name}", None)
+        state = Document(key=key, digest="", receipt=0, source_type="media", created_at=0, media=media)
+        records.append(Record(key, state, outcome, reason, detail=detail))
+    ledger.documents.place(Placement(record.key, "p", Queue.FILES, 0, 0) for record in records)
+    ledger.documents.save(records)
+    assert unread.skip_details(ledger.database, "unsupported-type") == ["no reader"]
+    chosen = unread.skipped_with(["no reader"]) & unread.file_ending_in([".msg", "._in"])
+    assert ledger.documents.ids(chosen) == [records[0].key.id]
+    assert unread.count_documents(ledger.database, unread.skipped_with([]) | unread.failed_with("it needs OCR")) == 1

@@ -7,7 +7,8 @@ import pytest
 from rag_ingest_dagster.domain.errors import SetupError, TerminalError, TransientError
 from rag_ingest_dagster.domain.events import RawEvent
 from rag_ingest_dagster.stores.lake import LAKE_FORMAT, Lake
-from rag_ingest_dagster.stores.objects import MissingObjectError, open_objects
+from rag_ingest_dagster.stores.locations import open_objects
+from rag_ingest_dagster.stores.objects import MissingObjectError
 from tests.support.stack import s3_settings
 
 

@@ -15,10 +15,11 @@ import httpx
 import nats
 import psutil
 
-from rag_ingest_dagster.cli.supervisor import stop_everything
 from rag_ingest_dagster.local.processes import recorded
-from rag_ingest_dagster.pipeline.listing import list_documents
+from rag_ingest_dagster.local.supervisor import LOCATION_NAME, stop_everything
+from rag_ingest_dagster.pipeline.reports.listing import list_documents
 from rag_ingest_dagster.pipeline.services import Services
+from rag_ingest_dagster.pipeline.work.live_lease import serving_runs
 from rag_ingest_dagster.settings import load_settings
 from tests.support.events import TEAM
 
@@ -172,7 +173,31 @@ class Dev:
         return self.wait_for(f"run {run_id}", ended)
 
     def wait_until_idle(self):
-        self.wait_for("the runs to end", lambda: all(run["status"] in ENDED for run in self.runs()))
+        self.wait_for(
+            "the runs to end",
+            lambda: all(run["status"] in ENDED or run["id"] in self.live_runs()[-1:] for run in self.runs()),
+        )
+
+    def live_runs(self):
+        return serving_runs(self.services.ledger, self.settings.lease_seconds)
+
+    def live_process(self):
+        """Of the newest live run, if that is at work."""
+        lines = self.settings.log_file.read_text().splitlines()
+        started = [json.loads(line) for line in lines if "live_run_started" in line and line.endswith("}")]
+        pids = [each["pid"] for each in started if each["run_id"] in self.live_runs()[-1:]]
+        return next((run for run in self.run_processes() if run.pid in pids), None)
+
+    def launch_job(self, name):
+        selector = {"repositoryLocationName": LOCATION_NAME, "repositoryName": "__repository__", "jobName": name}
+        mutation = """mutation($selector: JobOrPipelineSelector!) {
+            launchRun(executionParams: {selector: $selector}) {... on LaunchRunSuccess {run {id}}}
+        }"""
+        return self.graphql(mutation, selector=selector)["run"]["id"]
+
+    def terminate(self, run_id):
+        answer = self.graphql("mutation($id: String!) {terminateRun(runId: $id) {__typename}}", id=run_id)
+        assert answer["__typename"] == "TerminateRunSuccess"
 
     def recorded_process(self, name):
         with suppress(psutil.NoSuchProcess):

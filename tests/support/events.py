@@ -36,3 +36,9 @@ def deleted(family, source_id, **fields):
 def paragraphs(count, word="pear"):
     """Text of `count` chunks at the default size, for the fake embedder's tokenizer."""
     return "\n\n".join(" ".join(f"{word}{number}w{place}" for place in range(150)) for number in range(count))
+
+
+def channel(action, channel_id, **fields):
+    """Its ids stand in the payload, where a member's must."""
+    built = event(f"channel.{action}", **{name: fields.pop(name) for name in ("at", "team") if name in fields})
+    return built | {"payload": {"channel_id": channel_id, **fields}}

@@ -34,3 +34,17 @@ class FakeEmbedder:
             for word in re.findall(r"\w+", text.casefold()):
                 row[zlib.crc32(word.encode()) % len(row)] += 1
         return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
+class FakeReranker:
+    """A text's relevance is the share of the query's words that it has."""
+
+    takes_non_public = True
+
+    def __init__(self):
+        self.read = []
+
+    def relevance(self, query, texts):
+        self.read.extend(texts)
+        wanted = set(re.findall(r"\w+", query.casefold()))
+        return [len(wanted & set(re.findall(r"\w+", text.casefold()))) / len(wanted) for text in texts]

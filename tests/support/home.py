@@ -1,4 +1,4 @@
-"""A whole installation for a test: real lake, ledger, Milvus Lite and graph, and the fake embedder."""
+"""A whole installation for a test: real lake, ledger, graph, Milvus as a server answers, and the fake embedder."""
 
 import io
 import json
@@ -17,37 +17,24 @@ from rag_ingest_dagster.logs import configure_logs
 from rag_ingest_dagster.orchestration.build import definitions_for
 from rag_ingest_dagster.orchestration.runner import Runner
 from rag_ingest_dagster.pipeline import searching
-from rag_ingest_dagster.pipeline.batch import RUN, Batch, leased, live_targets
-from rag_ingest_dagster.pipeline.capture import capture
-from rag_ingest_dagster.pipeline.embed import embed
-from rag_ingest_dagster.pipeline.generations import live_generation
-from rag_ingest_dagster.pipeline.index import index_graph, index_vectors
-from rag_ingest_dagster.pipeline.listing import list_documents
-from rag_ingest_dagster.pipeline.normalize import normalize
+from rag_ingest_dagster.pipeline.capture.scan import scan_bucket
+from rag_ingest_dagster.pipeline.capture.segments import capture
 from rag_ingest_dagster.pipeline.parts import Parts
-from rag_ingest_dagster.pipeline.raw import verify_and_register
-from rag_ingest_dagster.pipeline.scan import scan_bucket
+from rag_ingest_dagster.pipeline.reports.listing import list_documents
 from rag_ingest_dagster.pipeline.services import Services
+from rag_ingest_dagster.pipeline.steps import sequence
+from rag_ingest_dagster.pipeline.storage import live_generation
+from rag_ingest_dagster.pipeline.work.batch import Batch, live_targets
+from rag_ingest_dagster.pipeline.work.leases import RUN, leased
 from rag_ingest_dagster.settings import load_settings
-from rag_ingest_dagster.stores.vectors.milvus import MilvusStore
 from tests.support.events import TEAM
 from tests.support.fakes import FakeEmbedder
-from tests.support.milvus import StrictMilvusClient
 
-STEPS = (verify_and_register, normalize, embed, index_vectors, index_graph)
+STEPS = tuple(sequence.STEPS.values())
 
 
 class StrictServices(Services):
-    """Milvus under the server's rules. A model named `fake-N` is a fake embedder of N dimensions."""
-
-    @cached_property
-    def vectors(self):
-        return MilvusStore(
-            self.settings.milvus_uri.get_secret_value,
-            installation_id=self.installation_id,
-            alias=self.settings.milvus_alias,
-            client_factory=StrictMilvusClient,
-        )
+    """A model named `fake-N` is a fake embedder of N dimensions."""
 
     @cached_property
     def fakes(self):
@@ -62,7 +49,13 @@ class StrictServices(Services):
 class Home:
     def __init__(self, folder, milvus_uri, parts=None, rebuilding=False, **settings):
         alias = f"rag_chunks_{uuid.uuid4().hex[:8]}"
-        defaults = {"home": folder, "milvus_uri": milvus_uri, "milvus_alias": alias, "embed_model": "fake-64"}
+        defaults = {
+            "home": folder,
+            "milvus_uri": milvus_uri,
+            "milvus_alias": alias,
+            "embed_model": "fake-64",
+            "live": False,
+        }
         self.options = defaults | settings
         self.settings = load_settings(_env_file=None, **self.options)
         self.services = StrictServices(self.settings, Parts(**(parts or {})), rebuilding=rebuilding)
@@ -90,8 +83,14 @@ class Home:
     def runner(self):
         return Runner(self.services)
 
+    def launch(self, request):
+        """Runs what a sensor asked for."""
+        job = definitions_for(self.settings, lambda: self.services).resolve_job_def(request.job_name)
+        return self.runner.execute(job, request.run_config, partition_key=request.partition_key, tags=request.tags)
+
     def tick(self, sensor):
         """Evaluates a real sensor once, and gives its run requests."""
+        live_generation(self.services)
         definitions = definitions_for(self.settings, lambda: self.services)
         instance = self.runner.instance
         context = dg.build_sensor_context(instance=instance, definitions=definitions)
@@ -100,15 +99,16 @@ class Home:
 
     def capture(self, *events):
         bodies = [each if isinstance(each, bytes) else json.dumps(each).encode() for each in events]
-        arrived = now()
-        return capture(self.services, [RawEvent(body, "test", line, arrived) for line, body in enumerate(bodies, 1)])
+        arrived, source = now(), uuid.uuid4().hex
+        raws = [RawEvent(body, "test", line, arrived, place=f"{source} {line}") for line, body in enumerate(bodies, 1)]
+        return capture(self.services, raws)
 
     def run(self, *steps, **how):
         """One run of the pipeline's steps over all free work, without Dagster. Gives their counts."""
         counts = Counter()
         live_generation(self.services)
         with leased(self.services, RUN) as lease:
-            self.ledger.work.take(lease.id, live_targets(self.services))
+            self.ledger.work.take(lease.id, live_targets(self.ledger), suspects_too=True)
             batch = Batch(self.services, lease, self.ledger.journal.partitions(), **how)
             for step in steps or STEPS:
                 counts.update(step(batch))
@@ -124,7 +124,7 @@ class Home:
 
     @property
     def pending(self):
-        return self.ledger.work.backlog(live_targets(self.services)).documents
+        return self.ledger.work.backlog(live_targets(self.services.ledger)).documents
 
     def ingest(self, *events):
         self.capture(*events)

@@ -1,16 +1,19 @@
 """Real servers for the tests, on loopback and free ports. `scripts/fetch-test-servers` fetches those not packaged."""
 
+import json
 import os
 import pwd
 import secrets
 import shutil
 import signal
 import socket
+import ssl
 import subprocess
 import tempfile
 import time
 import uuid
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -38,6 +41,17 @@ def _installed(name, *folders):
     if path := shutil.which(name, path=os.pathsep.join([*map(str, folders), os.environ["PATH"], "/usr/sbin"])):
         return Path(path)
     pytest.fail(f"{name} is not installed. `make test-all` installs it.", pytrace=False)
+
+
+def fetched_program(package, name):
+    return _downloaded(f"{package}/bin/{name}")
+
+
+def write_certificate(certificate, key):
+    """For the loopback address, and its own authority."""
+    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
+    request += f" -subj /CN=test -addext subjectAltName=IP:{HOST}"
+    subprocess.run([*request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
 
 
 def docker_compose_path():
@@ -100,10 +114,10 @@ class Server:
 
 
 class NatsServer(Server):
-    """JetStream with no streams. `config` is the text of a configuration file."""
+    """JetStream with no streams: the system's server, or a `current` one. `config` is a configuration file's text."""
 
-    def __init__(self, *arguments, config=""):
-        program = _installed("nats-server")
+    def __init__(self, *arguments, config="", current=False):
+        program = _downloaded("nats/nats-server") if current else _installed("nats-server")
         super().__init__()
         self.url = f"nats://{HOST}:{self.port}"
         self.command = [program, "--addr", HOST, "--port", str(self.port), "--jetstream", "--store_dir", self.folder]
@@ -126,13 +140,16 @@ class MinioServer(Server):
 
     region = "us-east-1"
 
-    def __init__(self, environment=None):
+    def __init__(self, environment=None, tls=False):
         program = _downloaded("minio-server/bin/minio")
         super().__init__()
-        self.endpoint = f"http://{HOST}:{self.port}"
+        self.endpoint = f"{'https' if tls else 'http'}://{HOST}:{self.port}"
+        self.certificate = self.folder / "public.crt" if tls else None
+        if tls:
+            write_certificate(self.certificate, self.folder / "private.key")
         self.access_key = "tester"
         self.secret_key = secrets.token_hex(16)
-        self.command = [program, "server", "--address", f"{HOST}:{self.port}", self.folder / "data"]
+        self.command = [program, "server", "--address", f"{HOST}:{self.port}", "--certs-dir", self.folder, "data"]
         self.options["env"] = {
             "PATH": os.environ["PATH"],
             "HOME": str(self.folder),
@@ -146,18 +163,33 @@ class MinioServer(Server):
     def ready(self):
         if not super().ready():
             return False
-        return httpx.get(f"{self.endpoint}/minio/health/cluster", trust_env=False, timeout=30).is_success
+        trusted = ssl.create_default_context(cafile=self.certificate)
+        return httpx.get(
+            f"{self.endpoint}/minio/health/cluster", trust_env=False, timeout=30, verify=trusted
+        ).is_success
 
     def request(self, method, path, body=""):
         """A signed S3 call for setting the server up, such as `PUT /bucket?notification=`. Returns the answer."""
         command = [_installed("curl"), "--silent", "--show-error", "--fail-with-body", "--noproxy", "*"]
         command += ["--aws-sigv4", f"aws:amz:{self.region}:s3", "--user", f"{self.access_key}:{self.secret_key}"]
         command += ["--header", "x-amz-content-sha256: UNSIGNED-PAYLOAD", "--request", method]
+        command += ["--cacert", self.certificate] if self.certificate else []
         command += ["--data-raw", body] if body else []
         done = subprocess.run([*command, self.endpoint + path], capture_output=True, text=True, timeout=60)
         if done.returncode:
             raise RuntimeError(f"MinIO refused {method} {path}: {done.stdout}{done.stderr}")
         return done.stdout
+
+    def limited_keys(self, *statements):
+        """An access key and its secret, which may do only what the policy's statements allow."""
+        keys, policy = (secrets.token_hex(8), secrets.token_hex(16)), self.folder / "policy.json"
+        policy.write_text(json.dumps({"Version": "2012-10-17", "Statement": statements}))
+        command = [fetched_program("minio-client", "mc"), "--insecure", "admin", "user", "svcacct", "add", "ours"]
+        command += [self.access_key, "--access-key", keys[0], "--secret-key", keys[1], "--policy", policy]
+        address = self.endpoint.replace("//", f"//{self.access_key}:{self.secret_key}@")
+        environment = {"PATH": os.environ["PATH"], "HOME": str(self.folder), "MC_HOST_ours": address}
+        subprocess.run(command, env=environment, check=True, stdout=subprocess.DEVNULL)
+        return keys
 
     def new_bucket(self):
         name = f"test-{uuid.uuid4().hex}"
@@ -269,6 +301,12 @@ def postgres_server():
 def redis_url():
     with RedisServer() as server:
         yield server.url
+
+
+@pytest.fixture(params=["system", pytest.param("current", marks=pytest.mark.services)])
+def any_nats(request):
+    """Makes servers of each version. They differ in how they end and refuse a pull."""
+    return partial(NatsServer, current=request.param == "current")
 
 
 @pytest.fixture

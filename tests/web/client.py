@@ -21,8 +21,8 @@ class Api:
         self.admin = self.client(None)
         self.public = self.client()
 
-    def client(self, team=TEAM, *visibilities):
-        _, secret = self.tokens.issue(team, visibilities or ["public"])
+    def client(self, team=TEAM, *visibilities, **how):
+        _, secret = self.tokens.issue(team, visibilities or ["public"], **how)
         return TestClient(self.app, headers={"Authorization": f"Bearer {secret}"})
 
     def operations(self):

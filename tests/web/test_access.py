@@ -12,7 +12,10 @@ OTHER = "meadow"
 HIDDEN = ["secret-doc", "secret-message", "secret-file", "secret-failed", "secret-pending", "secret-theirs"]
 VISIBLE = ["guide", "note", "leaflet", "twin"]
 FOR_ADMINS = {"/metrics", "/status", "/activity", "/generations", "/dead-letters", "/dead-letters/retry"}
-FOR_ADMINS |= {"/explain/{id}"}
+FOR_ADMINS |= {"/explain/{id}", "/tokens", "/tokens/{id}", "/access-log"}
+FOR_ADMINS |= {"/dead-letters/{id}", "/dead-letters/dismiss", "/dead-letter-causes", "/operations"}
+CHANGES = {f"/operations/{name}" for name in ("reindex", "promote", "rollback", "discard")}
+FOR_ADMINS |= CHANGES | {"/operations/audit", "/operations/repair"}
 
 
 @pytest.fixture(scope="module")
@@ -52,8 +55,18 @@ def requests_to(method, path, team):
                 yield path, {"json": asked | named}
     elif path == "/ingest/one":
         yield path, {"json": doc("secret-doc", "overwritten", team=team or TEAM)}
+    elif path == "/ingest/batch":
+        yield path, {"json": [doc("secret-doc", "overwritten", team=team or TEAM)]}
     elif (method, path) == ("POST", "/documents"):
         yield path, {"files": {"file": ("secret-file", b"overwritten")}, "data": named}
+    elif path == "/uploads/check":
+        for name in HIDDEN + VISIBLE:
+            yield path, {"json": {"id": name} | named}
+    elif (method, path) == ("POST", "/tokens"):
+        yield path, {"json": {"team_id": team or TEAM, "visibilities": ["internal"]}}
+    elif "{name}" in path:
+        for name in ("Guide", "secret title", "secret accounts"):
+            yield path.format(name=name), {"params": named}
     elif "{id}" in path:
         for name in HIDDEN + (VISIBLE if method == "GET" else []):
             yield path.format(id=name), {"params": named}
@@ -73,7 +86,14 @@ def test_only_pages_are_left_out_of_the_routes_that_are_tested(api):
     with_body = {
         path for method, path in api.operations() if "requestBody" in api.app.openapi()["paths"][path][method.lower()]
     }
-    assert with_body == {"/rag/search_docs", "/ingest/one", "/documents"}
+    assert with_body - CHANGES == {
+        "/rag/search_docs",
+        "/ingest/one",
+        "/ingest/batch",
+        "/documents",
+        "/uploads/check",
+        "/tokens",
+    }
 
 
 def test_an_admin_does_get_what_the_others_must_not(api):
@@ -85,6 +105,7 @@ def test_an_admin_does_get_what_the_others_must_not(api):
     ]
     telling = {path for path, text in readings if "secret" in text}
     assert telling >= {"/rag/search_docs", "/documents", "/documents/{id}", "/chunks/{id}", "/neighbours/{id}", "/me"}
+    assert telling >= {"/entities", "/entities/{name}"}
 
 
 @pytest.mark.parametrize("header", [None, "Bearer", "Bearer rag_wrong", "Basic cmFnOnJhZw==", "revoked"])
@@ -104,7 +125,8 @@ def test_without_a_good_token_only_health_answers(api, header):
 def test_another_teams_token_is_refused_everywhere(api):
     client, before = api.client(OTHER, "public", "internal", "confidential"), api.captured
     for path, response in answers(api, client, TEAM):
-        assert response.status_code == (200 if path in ("/health", "/me") else 403), path
+        status = response.json()["outcomes"][0]["status"] if path == "/ingest/batch" else response.status_code
+        assert status == (200 if path in ("/health", "/me") else 403), path
         assert not re.search("secret|orchard|cider", response.text), path
     assert api.captured == before
 
@@ -144,7 +166,7 @@ def test_counts_are_of_visible_documents_alone(api):
 
 def test_the_graph_leads_to_visible_documents_alone(api):
     matches = search(api.public, "how press", mode="keyword", expand=True, top_k=30).json()["matches"]
-    assert {each["source_id"] for each in matches if each["via"] == "graph"} == {"note", "twin"}
+    assert {each["source_id"] for each in matches if each["via"] == "graph"} == {"note", "twin", "leaflet"}
     documents = {(each["id"], each["relation"]) for each in api.public.get("/neighbours/note").json() if each["kind"]}
     assert documents == {("leaflet", "ATTACHED_TO"), ("guide", "RELATED"), ("twin", "RELATED")}
 

@@ -2,7 +2,7 @@
 
 from rag_ingest_dagster.domain.errors import TransientError
 from rag_ingest_dagster.orchestration import operations
-from rag_ingest_dagster.pipeline.health import record_tick
+from rag_ingest_dagster.pipeline.work.ticks import record_tick
 from tests.support.events import TEAM, doc
 from tests.web.client import eventually, found, upload
 
@@ -28,7 +28,7 @@ def test_a_team_is_rewritten_by_one_run_while_other_work_is_left_to_the_sensors(
     home, path = api.home, f"/ingest/reindex/{TEAM}"
     home.ingest(doc("d1", "apples"), doc("d2", "pears", team="meadow"))
     home.capture(doc("d3", "plums", team="meadow"))
-    record_tick(home.services, "nats", None)
+    record_tick(home.services.ledger.facts, "nats", None)
     first, second = api.public.post(path), api.public.post(path)
     assert (first.status_code, first.json()) == (202, second.json())
     with api.public as client:

@@ -1,77 +1,17 @@
 """The console in Chromium, on `rag-ingest serve` with the real model."""
 
-import json
-import os
-import shutil
-import subprocess
-import sys
-from types import SimpleNamespace
+import re
 
 import httpx
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from tests.support.events import TEAM, doc
+from tests.support.events import TEAM, channel, doc, message
 from tests.support.files import encrypted_pdf, pdf_bytes
+from tests.web.browser import INDEXING_MILLISECONDS, MARKUP, go
+from tests.web.client import eventually
 
 pytestmark = pytest.mark.services
-
-MARKUP = '<img src=x onerror="alert(1)"><b>bold'
-# A machine's first use of the model exports it.
-INDEXING_MILLISECONDS = 400_000
-QUIET_CHROMIUM = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def served(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("served")
-    command = [sys.executable, "-m", "rag_ingest_dagster", "--json"]
-    how = {"cwd": folder, "env": os.environ | {"RAG_HOME": str(folder / "home"), "RAG_API_PORT": "0"}}
-
-    def run(*arguments):
-        return json.loads(subprocess.run([*command, *arguments], check=True, stdout=subprocess.PIPE, **how).stdout)
-
-    with subprocess.Popen([*command, "serve"], stdout=subprocess.PIPE, **how) as server:
-        try:
-            url = json.loads(server.stdout.readline())["api"]
-            yield SimpleNamespace(url=url, run=run, admin=run("token", "--admin")["token"])
-        finally:
-            stopped = run("stop")["stopped"]
-            server.terminate()
-    assert "api" in stopped
-
-
-@pytest.fixture(scope="module")
-def browser():
-    executable = shutil.which("chromium") or shutil.which("chromium-browser")
-    assert executable, "install Chromium"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=executable, args=QUIET_CHROMIUM)
-
-
-@pytest.fixture
-def page(browser, served):
-    page, faults = browser.new_page(), []
-    page.set_default_timeout(60_000)
-    page.on("pageerror", lambda error: faults.append(error.message))
-    page.on("console", lambda message: "Content Security" in message.text and faults.append(message.text))
-    page.on("request", lambda request: request.url.startswith(served.url) or faults.append(request.url))
-    yield page
-    page.close()
-    assert not faults
-
-
-def go(page, name):
-    page.locator("aside").get_by_role("link", name=name).click()
-    expect(page.get_by_role("heading", level=1)).to_contain_text(name)
 
 
 def ask(page, query):
@@ -118,6 +58,63 @@ def test_a_pdf_is_uploaded_found_and_deleted(page, served):
     expect(page.get_by_role("alert")).to_contain_text("revoked")
 
 
+def test_a_message_shows_its_author_and_on_demand_its_conversation(page, served):
+    token = served.run("token", "--team", "talkers")["token"]
+    texts = [f"Which quince? {MARKUP}", *(f"Remark {number}" for number in range(11))]
+    with httpx.Client(headers={"Authorization": f"Bearer {token}"}, trust_env=False, timeout=60) as client:
+        for at, text in enumerate(texts):
+            fields = {"author_name": MARKUP, "channel_id": "jam", "metadata": {"row": at}}
+            sent = message(f"m{at}", text, at=at, team="talkers", **fields)
+            client.post(f"{served.url}/ingest/one", json=sent).raise_for_status()
+        eventually(lambda: client.get(f"{served.url}/summary").json()["statuses"].get("Indexed") == len(texts), 400)
+    page.goto(f"{served.url}/#token={token}")
+    ask(page, "quince")
+    page.get_by_role("button", name="More matches").click()
+    expect(page.get_by_role("article")).to_have_count(len(texts))
+
+    page.get_by_text("Filters and options").click()
+    page.get_by_label("Metadata").fill("row=0")
+    page.get_by_label("Rerank").check()
+    only = page.get_by_role("article")
+    # This search waits for the reranker to load.
+    expect(only.locator(".score")).to_contain_text(["relevant"], timeout=INDEXING_MILLISECONDS)
+    expect(only.locator("header")).to_contain_text([re.compile(f"{re.escape(MARKUP)}#jam .*2026.*% relevant")])
+    only.get_by_role("button", name="Show the conversation").click()
+    expect(only.locator(".neighbour .text")).to_have_text(texts[1:4])
+    expect(page.locator("main img, main b")).to_have_count(0)
+
+
+def test_the_graph_is_walked_from_a_match_through_a_name_to_a_page(page, served):
+    token = served.run("token", "--team", "walkers")["token"]
+    events = [
+        doc("kestrel", "It prints labels, and is kept by Priya Raman.", title="Kestrel", team="walkers"),
+        doc("priya", "Extension 4471.", title="Priya Raman", team="walkers"),
+        doc("odd", "See [the page](kestrel).", title=MARKUP, team="walkers"),
+    ]
+    with httpx.Client(headers={"Authorization": f"Bearer {token}"}, trust_env=False, timeout=60) as client:
+        for sent in events:
+            client.post(f"{served.url}/ingest/one", json=sent).raise_for_status()
+        eventually(lambda: client.get(f"{served.url}/summary").json()["statuses"].get("Indexed") == len(events), 400)
+    page.goto(f"{served.url}/#token={token}")
+    page.get_by_label("Match by").select_option("keyword")
+    page.get_by_label("Query").fill("prints labels")
+    page.keyboard.press("Enter")
+    path = page.locator(".path").first
+    expect(path).to_have_text("From kestrel by the name Priya Raman")
+    path.get_by_role("link", name="Priya Raman").click()
+    expect(page.locator("main")).to_contain_text("In 2 documents")
+    page.get_by_role("row").get_by_role("link", name="Kestrel").click()
+    page.locator(".graph a.linked_from text.name").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text(MARKUP)
+    page.locator(".graph a.about text.name").first.click()
+    expect(page.get_by_role("heading", name="About it")).to_be_visible()
+    expect(page.locator("main img, main b")).to_have_count(0)
+    go(page, "Names")
+    page.get_by_label("Name", exact=True).fill("RAMAN")
+    page.keyboard.press("Enter")
+    expect(page.locator(".chips a")).to_have_text(["Priya Raman2"])
+
+
 def test_an_admin_sees_every_page_with_markup_as_text(page, served):
     sent = doc(f"a/{MARKUP}?#%41", "🍎🍎 quince jelly", title=MARKUP, tags=[MARKUP], url="javascript:alert(1)")
     headers = {"Authorization": f"Bearer {served.admin}"}
@@ -136,11 +133,8 @@ def test_an_admin_sees_every_page_with_markup_as_text(page, served):
     )
     page.locator(".drop").dispatch_event("drop", {"dataTransfer": dropped})
     locked = page.get_by_role("row").filter(has_text="locked.pdf")
-    expect(locked).to_contain_text("encrypted", timeout=INDEXING_MILLISECONDS)
+    expect(locked).to_contain_text("needs a password", timeout=INDEXING_MILLISECONDS)
     expect(page.get_by_role("row").filter(has_text=MARKUP)).to_contain_text("Ready")
-    with page.expect_response("**/retry/*") as retried:
-        locked.get_by_role("button", name="Retry").click()
-    assert retried.value.status == 202
 
     ask(page, "quince")
     best = page.get_by_role("article").first
@@ -153,11 +147,57 @@ def test_an_admin_sees_every_page_with_markup_as_text(page, served):
     page.set_viewport_size({"width": 375, "height": 800})
     for name, shown in [
         ("Documents", "locked.pdf"),
+        ("Names", "img src"),
         ("Activity", "Documents waiting"),
+        ("Activity", "and 95% within"),
         ("Dead letters", "encrypted"),
         ("Generations", "384 dimensions"),
+        ("Tokens", "Reads and writes"),
+        ("Access log", "token.issued"),
         ("API", "/rag/search_docs"),
     ]:
         go(page, name)
         expect(page.locator("main")).to_contain_text(shown)
         assert page.evaluate("document.documentElement.scrollWidth") <= 375, name
+
+
+def test_an_admin_issues_a_token_for_one_user_and_revokes_it(page, served):
+    team, user = {"team": "board"}, f"ada{MARKUP}"
+    with httpx.Client(headers={"Authorization": f"Bearer {served.admin}"}, trust_env=False, timeout=60) as client:
+        for sent in (
+            channel("created", "c", name="sales", private=True, **team),
+            channel("member.added", "c", user_id=user, **team),
+            message("m", "We are selling the north field.", channel_id="c", **team),
+        ):
+            client.post(f"{served.url}/ingest/one", json=sent).raise_for_status()
+        eventually(lambda: client.get(f"{served.url}/summary?team_id=board").json()["statuses"]["Indexed"], 400)
+    page.goto(f"{served.url}/#token={served.admin}")
+    page.locator("aside").get_by_label("Team").select_option("board")
+    expect(page.locator("main")).to_contain_text("What board has written")
+    ask(page, "north field")
+    expect(page.get_by_text("Nothing matches")).to_be_visible()
+    page.get_by_text("Filters and options").click()
+    page.get_by_label("As the user").fill(user)
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("article")).to_contain_text("#sales")
+
+    go(page, "Tokens")
+    page.get_by_label("Only as the user").fill(user)
+    page.get_by_label("Expires after days").fill("7")
+    page.get_by_role("button", name="Issue").click()
+    secret = page.get_by_label("The new token").input_value()
+    theirs = page.context.browser.new_page()
+    theirs.goto(f"{served.url}/#token={secret}")
+    go(theirs, "Documents")
+    expect(theirs.get_by_role("row").filter(has_text="channel-members")).to_be_visible()
+    expect(theirs.get_by_role("button", name="Delete")).to_have_count(0)
+
+    row = page.get_by_role("row").filter(has_text=f"Reads as {user}")
+    row.get_by_role("button", name="Revoke").click()
+    page.get_by_role("dialog").get_by_role("button", name="Revoke").click()
+    expect(row).to_contain_text("Revoked")
+    expect(page.locator("main img, main b")).to_have_count(0)
+    expect(theirs.get_by_role("alert")).to_contain_text("revoked")
+    theirs.close()
+    go(page, "Access log")
+    expect(page.get_by_role("row").nth(1)).to_contain_text(re.compile(f"token.revoked.*{secret.split('_')[1]}"))

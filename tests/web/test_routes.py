@@ -1,3 +1,4 @@
+import json
 import re
 from pathlib import Path
 
@@ -7,9 +8,12 @@ from fastapi.testclient import TestClient
 from prometheus_client.parser import text_string_to_metric_families
 
 import rag_ingest_dagster.web
-from rag_ingest_dagster.domain.clock import HOUR, now
+from rag_ingest_dagster.domain.clock import HOUR, SECOND, now
 from rag_ingest_dagster.domain.errors import TransientError
-from rag_ingest_dagster.pipeline.health import CONSUMER_FACTS, record_tick
+from rag_ingest_dagster.domain.events import RawEvent
+from rag_ingest_dagster.pipeline.capture.positions import CONSUMER_FACTS
+from rag_ingest_dagster.pipeline.capture.segments import capture
+from rag_ingest_dagster.pipeline.work.ticks import record_tick
 from rag_ingest_dagster.web.signin import dev_link
 from tests.support.events import TEAM, doc, event, message
 from tests.web.client import Api, at, found, search, upload
@@ -47,11 +51,24 @@ def test_each_filter_reaches_the_search(api):
         ({"channel_id": "c"}, {"chat"}),
         ({"collection": "books"}, {"file.txt"}),
         ({"since": "2026-03-02T09:00:30", "until": "2026-03-03"}, {"chat"}),
+        ({"doc_type": "file"}, {"file.txt"}),
+        ({"channel_id": ["c", "d"], "kind": "message", "source_id": "chat", "metadata": {}}, {"chat"}),
         ({"owner_type": "user"}, set()),
         ({"owner_id": "u"}, set()),
         ({"tags": None, "since": None}, {"wiki", "chat", "file.txt"}),
     ]:
         assert found(api.public, "apples", filters=filters) == expected, filters
+
+
+def test_a_page_has_its_messages_in_context_with_warnings(api):
+    sent = {"channel_id": "c", "user_id": "u", "author_name": "Ada", "metadata": {"row": 4}}
+    api.home.ingest(message("q", "which pears?", **sent), message("a", "Conference", at=9, channel_id="c"))
+    asked = {"top_k": 1, "mode": "keyword", "context": 1, "agent_id": "x", "tags": ["y"]}
+    page = search(api.public, "pears conference", **asked, filters={"metadata": {"row": 4}}).json()
+    (match,) = page["matches"]
+    assert ({name: match[name] for name in sent}, match["after"][0]["snippet"]) == (sent, "Conference")
+    assert (page["more"], [each.split("`")[1] for each in page["warnings"]]) == (False, ["agent_id", "tags"])
+    assert [search(api.public, "pears", top_k=1, offset=offset).json()["more"] for offset in (0, 1)] == [True, False]
 
 
 def test_an_upload_is_listed_at_once_and_can_be_retried_and_deleted(api):
@@ -108,6 +125,8 @@ JSON = {"headers": {"Content-Type": "application/json"}}
         ("/rag/search_docs", {"content": b"{", **JSON}, "body"),
         ("/rag/search_docs", {"content": b"[" * 100_000, **JSON}, "body"),
         ("/rag/search_docs", {"json": {"query": "x", "top_k": 201}}, "RAG_MAX_TOP_K"),
+        ("/rag/search_docs", {"json": {"query": "x", "min_relevance": 2}}, "min_relevance"),
+        ("/rag/search_docs", {"json": {"query": "x", "filters": {"metadata": {"a": {}}}}}, "filters.metadata"),
         ("/rag/search_docs", {"json": {"query": "x", "mode": "psychic"}}, "mode"),
         ("/rag/search_docs", {"json": {"query": "x", "filters": {"tag": ["a"]}}}, "filters.tag"),
         ("/rag/search_docs", {"json": {"query": "x", "filters": {"tags": ["a"] * 257}}}, "RAG_MAX_TAGS"),
@@ -183,7 +202,7 @@ def test_an_unexpected_error_shows_and_logs_no_text(api, monkeypatch):
     def choke(_, query, *__, **___):
         raise ValueError(query)
 
-    monkeypatch.setattr("rag_ingest_dagster.web.routes.search.search", choke)
+    monkeypatch.setattr("rag_ingest_dagster.web.searching.search", choke)
     response = search(api.public, "private words")
     logged = api.home.settings.log_file.read_text()
     assert response.status_code == 500
@@ -193,7 +212,7 @@ def test_an_unexpected_error_shows_and_logs_no_text(api, monkeypatch):
 
 def test_only_a_sensor_that_has_stopped_is_down(api):
     assert api.anonymous.get("/health").status_code == 200
-    record_tick(api.home.services, "bucket", None)
+    record_tick(api.home.services.ledger.facts, "bucket", None)
     assert api.anonymous.get("/health").json()["parts"]["bucket_sensor"] == "ok"
     api.home.ledger.facts.set("sensor:nats", [now() - HOUR, None])
     health = api.anonymous.get("/health")
@@ -203,10 +222,10 @@ def test_only_a_sensor_that_has_stopped_is_down(api):
 def test_metrics_hold_all_that_the_alert_rules_ask_about(api):
     api.home.ingest(doc("d1", "apples"), b"broken")
     api.home.capture(doc("d2", "pears"))
-    record_tick(api.home.services, "nats", None)
+    record_tick(api.home.services.ledger.facts, "nats", None)
     api.home.ledger.facts.set(f"{CONSUMER_FACTS}EVENTS/worker", {"lag": 7, "expired": 2})
     found(api.public, "apples")
-    families = text_string_to_metric_families(api.admin.get("/metrics").text)
+    families = list(text_string_to_metric_families(api.admin.get("/metrics").text))
     values = {(each.name, *each.labels.values()): each.value for family in families for each in family.samples}
     assert values["rag_consumer_lag", "EVENTS/worker"] == 7
     assert values["rag_documents", "Indexed"] == values["rag_documents", "Pending"] == 1
@@ -216,7 +235,8 @@ def test_metrics_hold_all_that_the_alert_rules_ask_about(api):
     [group] = yaml.safe_load((Path(__file__).parents[2] / "deploy" / "alerts.yml").read_text())["groups"]
     asked = {name for rule in group["rules"] for name in re.findall(r"rag_\w+", rule["expr"])}
     assert len(asked) >= 8
-    assert asked <= {name for name, *_ in values}
+    # A figure that is not known yet has a family and no sample.
+    assert asked <= {name for name, *_ in values} | {family.name for family in families}
 
 
 @pytest.mark.parametrize(("hours", "step", "points"), [(1, 1, 60), (24, 15, 96), (168, 120, 84)])
@@ -257,3 +277,17 @@ def test_the_pages_name_no_other_host_and_allow_none(shared_api):
         assert response.status_code == 200
         assert set(re.findall(r"https?://[\w./]+", response.text)) <= {"http://www.w3.org/2000/svg"}
         assert response.headers["Content-Security-Policy"].startswith("default-src 'none'; script-src 'self';")
+
+
+def test_the_time_from_publish_to_searchable_is_counted_once_for_each_document(api):
+    published = [("late", now() - 100 * SECOND), ("later", now() - 1000 * SECOND)]
+    raws = [RawEvent(json.dumps(doc(name, "text")).encode(), "test", 0, time) for name, time in published]
+    for _ in range(2):
+        capture(api.home.services, raws)
+        api.home.settle()
+    families = text_string_to_metric_families(api.admin.get("/metrics").text)
+    (samples,) = [family.samples for family in families if family.name == "rag_freshness_seconds"]
+    buckets = {each.labels["le"]: each.value for each in samples if each.name.endswith("bucket")}
+    assert [buckets[bound] for bound in ("60", "300", "3600", "+Inf")] == [0, 1, 2, 2]
+    shown = api.admin.get("/activity").json()["freshness"]
+    assert {each["seconds"]: each["documents"] for each in shown if each["documents"]} == {300: 1, 3600: 1}

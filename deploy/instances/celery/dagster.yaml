@@ -1,8 +1,8 @@
 # Dagster's instance for the celery profile: each run goes whole to a worker, since its steps share a lease.
 # Secrets are only ever named here, because the UI shows this file.
 run_launcher:
-  module: dagster_celery.launcher
-  class: CeleryRunLauncher
+  module: rag_ingest_dagster.orchestration.celery_launcher
+  class: LeaseCeleryRunLauncher
   config:
     broker:
       env: CELERY_BROKER_URL
@@ -43,8 +43,8 @@ run_coordinator:
   module: dagster.core.run_coordinator
   class: QueuedRunCoordinator
   config:
-    # One live run for each of the five queues, and room for backfills and upkeep beside them.
-    max_concurrent_runs: 9
+    # The live run and its successor, a run for each queue, and room for backfills and upkeep beside them.
+    max_concurrent_runs: 12
     dequeue_interval_seconds: 2
     tag_concurrency_limits:
       - key: dagster/backfill

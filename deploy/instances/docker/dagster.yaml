@@ -52,8 +52,8 @@ run_coordinator:
   module: dagster.core.run_coordinator
   class: QueuedRunCoordinator
   config:
-    # One live run for each of the five queues, and room for backfills and upkeep beside them.
-    max_concurrent_runs: 9
+    # The live run and its successor, a run for each queue, and room for backfills and upkeep beside them.
+    max_concurrent_runs: 12
     dequeue_interval_seconds: 2
     tag_concurrency_limits:
       - key: dagster/backfill

@@ -1,57 +1,57 @@
 """The graph of a BERT or RoBERTa encoder, written directly for one unpadded text."""
 
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from onnx import ModelProto, TensorProto
 
-from rag_ingest_dagster.embedding.export.graph import Array, Graph, integers, save_graph
-from rag_ingest_dagster.embedding.export.probes import CALIBRATION
+from rag_ingest_dagster.embedding.export.graph import Array, Graph, integers
 from rag_ingest_dagster.embedding.export.quantizing import quantize_columns
 
+Samples = dict[Any, Array]
+"""For each linear module, what enters it on sample texts, a row for a token."""
+Quantized = list[str | Array]
+"""Unsigned bytes, their scale and their zero point."""
 
-def supports(model: Any) -> bool:
-    config = model[0].auto_model.config
-    modules = [type(module).__name__ for module in model]
+
+def is_plain(config: Any) -> bool:
     return (
-        modules in (["Transformer", "Pooling"], ["Transformer", "Pooling", "Normalize"])
-        and model[1].pooling_mode in ("cls", "mean")
-        and config.model_type in ("bert", "roberta", "xlm-roberta")
+        config.model_type in ("bert", "roberta", "xlm-roberta")
         and config.hidden_act == "gelu"
         and not config.is_decoder
     )
 
 
-def write_graph(model: Any, folder: Path) -> None:
-    save_graph(_Encoder(model[0].auto_model, _feed_forward_inputs(model)).build(model[1].pooling_mode), folder)
+def sample(encoder: Any, run: Callable[[], object]) -> Samples:
+    """`run` passes the texts through the encoder one by one."""
+    seen: dict[Any, list[Array]] = {
+        linear: []
+        for layer in encoder.encoder.layer
+        for linear in (layer.attention.self.query, layer.attention.output.dense, layer.intermediate.dense)
+    }
+    hooks = [
+        linear.register_forward_pre_hook(lambda _, inputs, rows=rows: rows.append(_array(inputs[0][0])))
+        for linear, rows in seen.items()
+    ]
+    run()
+    for hook in hooks:
+        hook.remove()
+    return {linear: np.concatenate(rows) for linear, rows in seen.items()}
 
 
 def _array(tensor: Any) -> Array:
     return tensor.detach().numpy()
 
 
-def _parameters(*modules: Any) -> tuple[Array, Array]:
-    """The weight and bias of a module, or of several that read the same input and so can run as one."""
-    weight, bias = (np.concatenate([_array(getattr(part, name)) for part in modules]) for name in ("weight", "bias"))
-    return weight, bias
+def parameters(module: Any) -> tuple[Array, Array]:
+    return _array(module.weight), _array(module.bias)
 
 
-def _feed_forward_inputs(model: Any) -> dict[Any, Array]:
-    """For each layer, what enters its feed-forward block on sample texts, a row for a token."""
-    seen: dict[Any, list[Array]] = {layer: [] for layer in model[0].auto_model.encoder.layer}
-    hooks = [
-        layer.intermediate.register_forward_pre_hook(lambda _, inputs, rows=rows: rows.append(_array(inputs[0][0])))
-        for layer, rows in seen.items()
-    ]
-    model.encode(list(CALIBRATION), batch_size=1)
-    for hook in hooks:
-        hook.remove()
-    return {layer: np.concatenate(rows) for layer, rows in seen.items()}
+class Encoder:
+    """Each product's input is quantized by the range that it has in this text."""
 
-
-class _Encoder:
-    def __init__(self, encoder: Any, samples: dict[Any, Array]) -> None:
+    def __init__(self, encoder: Any, samples: Samples) -> None:
         self._encoder = encoder
         self._samples = samples
         self._config = encoder.config
@@ -59,38 +59,73 @@ class _Encoder:
         self._width = encoder.config.hidden_size
         self._graph = Graph()
 
-    def build(self, pooling: str) -> ModelProto:
-        graph = self._graph
-        *layers, last = self._encoder.encoder.layer
-        hidden = self._embeddings()
-        for layer in layers:
-            hidden = self._feed_forward(layer, hidden, self._attention(layer.attention.self, hidden))
-        if pooling == "cls":
-            first = graph.op("Slice", hidden, integers(0), integers(1), integers(0))
-            hidden = self._feed_forward(last, first, self._first_row_attention(last.attention.self, first, hidden))
-        else:
-            hidden = self._feed_forward(last, hidden, self._attention(last.attention.self, hidden))
-        return graph.model(graph.op("ReduceMean", hidden, integers(0)))
+    def embedder(self, pooling: str) -> ModelProto:
+        return self._graph.model(self._pooled(self._embeddings(*self._tokens()), pooling))
 
-    def _embeddings(self) -> str:
+    def reranker(self, dense: Any, score: Any, separator: int | None) -> ModelProto:
+        """Gives the logit. The tokens after the first `separator` are of the second type."""
+        graph = self._graph
+        ids, positions = self._tokens()
+        hidden = self._embeddings(ids, positions, None if separator is None else self._types(ids, positions, separator))
+        first = self._pooled(hidden, "cls")
+        features = graph.op("Tanh", graph.op("Gemm", first, *parameters(dense), transB=1))
+        return graph.model(graph.op("Gemm", features, *parameters(score), transB=1))
+
+    def _tokens(self) -> tuple[str, str]:
+        graph = self._graph
+        ids = graph.op("Reshape", graph.input("ids", TensorProto.INT64, 1, "tokens"), integers(-1))
+        return ids, graph.op("Range", np.array(0), graph.op("Size", ids), np.array(1))
+
+    def _types(self, ids: str, positions: str, separator: int) -> str:
+        graph = self._graph
+        boundary = graph.op(
+            "ArgMax", graph.op("Cast", graph.op("Equal", ids, integers(separator)), to=TensorProto.INT32)
+        )
+        return graph.op("Cast", graph.op("Greater", positions, boundary), to=TensorProto.INT64)
+
+    def _embeddings(self, ids: str, positions: str, types: str | None = None) -> str:
         graph, tables = self._graph, self._encoder.embeddings
-        ids = graph.op("Reshape", "ids", integers(-1))
         # Rows of 16-bit numbers halve the file, of which this table is most.
         words = graph.op("Gather", _array(tables.word_embeddings.weight).astype(np.float16), ids)
         first_position = 0 if self._config.model_type == "bert" else self._config.pad_token_id + 1
-        positions = _array(tables.position_embeddings.weight)[first_position:]
-        positions = positions + _array(tables.token_type_embeddings.weight)[0]
-        used = graph.op("Slice", positions, integers(0), graph.op("Shape", ids), integers(0))
-        return self._add_and_norm(graph.op("Cast", words, to=TensorProto.FLOAT), used, *_parameters(tables.LayerNorm))
+        by_position = _array(tables.position_embeddings.weight)[first_position:]
+        by_type = _array(tables.token_type_embeddings.weight)
+        rest = graph.op("Gather", by_position + by_type[0], positions)
+        if types:
+            rest = graph.op("Add", rest, graph.op("Gather", by_type - by_type[0], types))
+        return self._add_and_norm(graph.op("Cast", words, to=TensorProto.FLOAT), rest, *parameters(tables.LayerNorm))
+
+    def _pooled(self, hidden: str, pooling: str) -> str:
+        *layers, last = self._encoder.encoder.layer
+        for layer in layers:
+            hidden = self._feed_forward(layer, hidden, self._attention(layer.attention.self, hidden))
+        if pooling == "cls":
+            first = self._first_row(hidden)
+            return self._feed_forward(last, first, self._first_row_attention(last.attention.self, first, hidden))
+        return self._mean(self._feed_forward(last, hidden, self._attention(last.attention.self, hidden)))
+
+    def _first_row(self, hidden: str) -> str:
+        return self._graph.op("Gather", hidden, integers(0))
+
+    def _mean(self, hidden: str) -> str:
+        return self._graph.op("ReduceMean", hidden, integers(0))
 
     def _attention(self, attention: Any, hidden: str) -> str:
-        graph, head_width = self._graph, self._width // self._heads
-        packed = self._linear(hidden, *_parameters(attention.query, attention.key, attention.value))
-        by_head = graph.op("Reshape", packed, integers(-1, 3 * self._heads, head_width))
-        queries, keys, values = graph.split(graph.op("Transpose", by_head, perm=[1, 0, 2]), 3)
-        shares = graph.op("Softmax", graph.fused("FusedMatMul", queries, keys, transB=1, alpha=head_width**-0.5))
-        by_token = graph.op("Transpose", graph.op("MatMul", shares, values), perm=[1, 0, 2])
-        return graph.op("Reshape", by_token, integers(-1, self._width))
+        graph, quantized = self._graph, self._quantized(hidden, attention.query)
+        queries, keys, values = (
+            graph.op("Reshape", self._linear(quantized, *parameters(part)), integers(0, self._heads, -1))
+            for part in (attention.query, attention.key, attention.value)
+        )
+        by_head = self._mix(graph.op("Softmax", self._scores(queries, keys)), values)
+        return graph.op("Reshape", graph.op("Transpose", by_head, perm=[1, 0, 2]), integers(-1, self._width))
+
+    def _scores(self, queries: str, keys: str) -> str:
+        """Tokens are the first axis. `transBatch` has the product step through each head in place, with no copy."""
+        scale = (self._width / self._heads) ** -0.5
+        return self._graph.fused("FusedMatMul", queries, keys, transBatchA=1, transBatchB=1, transB=1, alpha=scale)
+
+    def _mix(self, shares: str, values: str) -> str:
+        return self._graph.fused("FusedMatMul", shares, values, transBatchB=1)
 
     def _first_row_attention(self, attention: Any, first: str, hidden: str) -> str:
         """With one query, no token needs a key or a value: the projections move to the other side of each product.
@@ -100,10 +135,10 @@ class _Encoder:
         graph, heads, width = self._graph, self._heads, self._width
         keys = _array(attention.key.weight).reshape(heads, -1, width) / np.float32((width / heads) ** 0.5)
         values = _array(attention.value.weight).reshape(heads, -1, width).transpose(0, 2, 1)
-        query = graph.op("Reshape", self._linear(first, *_parameters(attention.query)), integers(heads, 1, -1))
-        pulled_back = graph.op("Reshape", graph.op("MatMul", query, keys), integers(heads, width))
-        shares = graph.op("Softmax", graph.fused("FusedMatMul", pulled_back, hidden, transB=1))
-        mixed = graph.op("Reshape", graph.op("MatMul", shares, hidden), integers(heads, 1, width))
+        query = self._linear(self._quantized(first, attention.query), *parameters(attention.query))
+        pulled_back = graph.op("MatMul", graph.op("Reshape", query, integers(heads, 1, -1)), keys)
+        scores = graph.fused("FusedMatMul", graph.op("Reshape", pulled_back, integers(heads, width)), hidden, transB=1)
+        mixed = graph.op("Reshape", graph.op("MatMul", graph.op("Softmax", scores), hidden), integers(heads, 1, width))
         context = graph.op("Reshape", graph.op("MatMul", mixed, values), integers(1, width))
         return graph.op("Add", context, _array(attention.value.bias))
 
@@ -112,23 +147,32 @@ class _Encoder:
 
         So the norm before it emits `(x - centre) / spread`, and the weights after it undo that (SmoothQuant).
         """
-        graph, samples = self._graph, self._samples[layer]
-        gain, shift = _parameters(layer.attention.output.LayerNorm)
-        up, up_bias = _parameters(layer.intermediate.dense)
-        down, down_bias = _parameters(layer.output.dense)
+        graph, samples, merge = self._graph, self._samples[layer.intermediate.dense], layer.attention.output.dense
+        gain, shift = parameters(layer.attention.output.LayerNorm)
+        up, up_bias = parameters(layer.intermediate.dense)
+        down, down_bias = parameters(layer.output.dense)
         centre = (samples.max(axis=0) + samples.min(axis=0)) / 2
         spread = np.sqrt(np.maximum(np.ptp(samples, axis=0), 1e-3) / np.maximum(np.abs(up).max(axis=0), 1e-3))
 
-        attended = self._linear(context, *_parameters(layer.attention.output.dense))
+        attended = self._linear(self._quantized(context, merge), *parameters(merge))
         evened = self._add_and_norm(attended, hidden, gain / spread, (shift - centre) / spread)
-        expanded = graph.fused("Gelu", self._linear(evened, up * spread, up_bias + up @ centre))
-        update = self._linear(expanded, down, down_bias + centre)
-        return self._add_and_norm(update, graph.op("Mul", evened, spread), *_parameters(layer.output.LayerNorm))
+        quantized = self._quantized(evened, layer.intermediate.dense, centre, spread)
+        # The tanh form of GELU is off by far less than a level of int8.
+        expanded = graph.fused("FastGelu", self._linear(quantized, up * spread, up_bias + up @ centre))
+        update = self._contracted(expanded, down, down_bias + centre)
+        return self._add_and_norm(update, graph.op("Mul", evened, spread), *parameters(layer.output.LayerNorm))
 
     def _add_and_norm(self, update: str, hidden: str, gain: Array, shift: Array) -> str:
         total = self._graph.op("Add", update, hidden)
         return self._graph.op("LayerNormalization", total, gain, shift, epsilon=self._config.layer_norm_eps)
 
-    def _linear(self, hidden: str, weight: Array, bias: Array) -> str:
-        quantized, scale = quantize_columns(weight.T)
-        return self._graph.fused("DynamicQuantizeMatMul", hidden, quantized, scale, "", bias)
+    def _quantized(self, hidden: str, linear: Any, centre: Array | float = 0, spread: Array | float = 1) -> Quantized:
+        """`hidden` is what enters `linear`, less `centre` and divided by `spread`."""
+        return [*self._graph.results(3, "DynamicQuantizeLinear", hidden)]
+
+    def _contracted(self, expanded: str, weight: Array, bias: Array) -> str:
+        return self._linear(self._quantized(expanded, None), weight, bias)
+
+    def _linear(self, quantized: Quantized, weight: Array, bias: Array | str) -> str:
+        (levels, scale, zero), (columns, column_scales) = quantized, quantize_columns(weight.T)
+        return self._graph.fused("MatMulIntegerToFloat", levels, columns, scale, column_scales, zero, "", bias)

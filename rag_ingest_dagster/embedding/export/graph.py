@@ -1,5 +1,6 @@
 """Writes ONNX graphs node by node."""
 
+import hashlib
 from pathlib import Path
 from typing import Any
 
@@ -8,47 +9,49 @@ import onnx
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
-from rag_ingest_dagster.embedding.manifest import GRAPH, WEIGHTS
-
 Array = NDArray[Any]
 _FUSED = "com.microsoft"
 
 
 class Graph:
-    """Operands are the names of earlier results, or arrays, which become constants."""
+    """Operands are the names of inputs and of earlier results, or arrays, which become constants."""
 
     def __init__(self) -> None:
+        self._inputs: list[onnx.ValueInfoProto] = []
         self._nodes: list[onnx.NodeProto] = []
-        self._constants: list[TensorProto] = []
+        self._constants: dict[str, TensorProto] = {}
+
+    def input(self, name: str, kind: int, *shape: int | str) -> str:
+        self._inputs.append(helper.make_tensor_value_info(name, kind, shape))
+        return name
 
     def op(self, kind: str, *operands: str | Array, domain: str = "", **attributes: Any) -> str:
-        name = f"{kind}_{len(self._nodes)}"
-        inputs = [operand if isinstance(operand, str) else self._constant(operand) for operand in operands]
-        self._nodes.append(helper.make_node(kind, inputs, [name], name, domain=domain, **attributes))
-        return name
+        return self.results(1, kind, *operands, domain=domain, **attributes)[0]
 
     def fused(self, kind: str, *operands: str | Array, **attributes: Any) -> str:
         """One of ONNX Runtime's own operators."""
         return self.op(kind, *operands, domain=_FUSED, **attributes)
 
-    def split(self, operand: str, parts: int) -> list[str]:
-        """Equal parts along the first axis."""
-        names = [f"Split_{len(self._nodes)}_{part}" for part in range(parts)]
-        self._nodes.append(helper.make_node("Split", [operand], names, num_outputs=parts))
+    def results(self, count: int, kind: str, *operands: str | Array, domain: str = "", **attributes: Any) -> list[str]:
+        names = [f"{kind}_{len(self._nodes)}_{result}" for result in range(count)]
+        inputs = [operand if isinstance(operand, str) else self._constant(operand) for operand in operands]
+        self._nodes.append(helper.make_node(kind, inputs, names, names[0], domain=domain, **attributes))
         return names
 
     def _constant(self, array: Array) -> str:
-        self._constants.append(numpy_helper.from_array(array, f"constant_{len(self._constants)}"))
-        return self._constants[-1].name
+        """Named by its content, so that two graphs can share it."""
+        name = f"{array.dtype}{array.shape}{hashlib.sha256(array.tobytes()).hexdigest()[:24]}"
+        self._constants[name] = numpy_helper.from_array(array, name)
+        return name
 
     def model(self, result: str) -> onnx.ModelProto:
-        """Reads `ids`, one text's tokens, and gives `result` as `vector`."""
+        """Gives `result` as `vector`."""
         graph = helper.make_graph(
             [*self._nodes, helper.make_node("Identity", [result], ["vector"])],
-            "embedder",
-            [helper.make_tensor_value_info("ids", TensorProto.INT64, [1, "tokens"])],
+            "encoder",
+            self._inputs,
             [helper.make_tensor_value_info("vector", TensorProto.FLOAT, None)],
-            self._constants,
+            list(self._constants.values()),
         )
         opsets = [helper.make_opsetid("", 18), helper.make_opsetid(_FUSED, 1)]
         return helper.make_model(graph, opset_imports=opsets, ir_version=9)
@@ -58,9 +61,17 @@ def integers(*values: int) -> Array:
     return np.array(values, dtype=np.int64)
 
 
-def save_graph(model: onnx.ModelProto, folder: Path) -> None:
-    """ONNX Runtime maps a separate weights file into memory, so only the rows of the tokens in use are ever read."""
-    onnx.save(model, folder / GRAPH, save_as_external_data=True, location=WEIGHTS, size_threshold=16_384)
+def save_graph(model: onnx.ModelProto, file: Path, beside: onnx.ModelProto | None = None) -> None:
+    """ONNX Runtime maps a separate weights file into memory, so only the rows of the tokens in use are ever read.
+
+    Constants that the model shares with one already saved `beside` it are read from that one's file.
+    """
+    saved = {constant.name: constant for constant in beside.graph.initializer} if beside else {}
+    for constant in model.graph.initializer:
+        if constant.name in saved:
+            constant.CopyFrom(saved[constant.name])
+    weights = file.with_suffix(".weights")
+    onnx.save(model, file, save_as_external_data=True, location=weights.name, size_threshold=16_384)
     # onnx makes it private, which would lock out the user of an image whose cache was filled by another.
-    if (folder / WEIGHTS).exists():
-        (folder / WEIGHTS).chmod((folder / GRAPH).stat().st_mode)
+    if weights.exists():
+        weights.chmod(file.stat().st_mode)

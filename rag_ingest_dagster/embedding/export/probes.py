@@ -28,3 +28,6 @@ _SENTENCES = (
 )
 
 PROBES = (*_SENTENCES, " ".join(_SENTENCES[:6]), "\n\n".join(_SENTENCES * 3))
+
+QUESTIONS = ("How cold are the apples kept?", "Що сталося з абрикосами?", "¿Cuándo vence la factura?")
+"""For a reranker. Each is answered by some of the probes."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from rag_ingest_dagster.domain.errors import SetupError, TransientError
-from rag_ingest_dagster.embedding.manifest import Manifest
+from rag_ingest_dagster.embedding.manifest import Manifest, RerankerManifest
 from rag_ingest_dagster.embedding.model_tokenizer import ModelTokenizer, save_tokenizer
 
 # Stands for the limit of a model that has none, such as a table of static word vectors.
@@ -70,15 +70,28 @@ def copy_tokenizer(model: str, folder: Path) -> None:
 
 
 def load_model(model: str) -> Any:
-    with _explained(model, "RAG_EMBED_MODEL"):
+    return _load("SentenceTransformer", model, "RAG_EMBED_MODEL")
+
+
+def load_cross_encoder(model: str) -> Any:
+    loaded = _load("CrossEncoder", model, "RAG_RERANK_MODEL")
+    # The library would give a plain encoder a head of random weights, and so random scores.
+    kinds = json.loads(_fetch(model, "config.json").read_bytes()).get("architectures") or []
+    if loaded.num_labels != 1 or not any(kind.endswith(("ForSequenceClassification", "ForCausalLM")) for kind in kinds):
+        raise SetupError(f"{model} is no cross-encoder with one score; check RAG_RERANK_MODEL")
+    return loaded
+
+
+def _load(kind: str, model: str, setting: str) -> Any:
+    with _explained(model, setting):
+        import sentence_transformers
         import torch
-        from sentence_transformers import SentenceTransformer
 
         # Weights that a checkpoint lacks are drawn at random, and they count towards the identity.
         torch.manual_seed(0)
         # Only a few short texts run here, and on a busy machine torch's threads spend far longer waiting on each other.
         torch.set_num_threads(1)
-        return SentenceTransformer(model, device="cpu", local_files_only=_is_offline(model)).eval()
+        return getattr(sentence_transformers, kind)(model, device="cpu", local_files_only=_is_offline(model)).eval()
 
 
 def describe(model: Any, folder: Path) -> Manifest:
@@ -102,6 +115,15 @@ def describe(model: Any, folder: Path) -> Manifest:
         document_prompt=document_prompt,
         padding_id=(model.tokenizer.pad_token_id or 0) if reads_ids else None,
     )
+
+
+def describe_cross_encoder(model: Any, folder: Path) -> RerankerManifest:
+    """Also saves the tokenizer."""
+    save_tokenizer(model.tokenizer.backend_tokenizer.to_str(), folder)
+    pair = ModelTokenizer(folder).load().encode("a", "b")
+    query, text = ([at for at, sequence in enumerate(pair.sequence_ids) if sequence == part] for part in (0, 1))
+    limit = int(min(model.max_seq_length or _LONGEST_SEQUENCE, _LONGEST_SEQUENCE))
+    return RerankerManifest(limit, pair.ids[: query[0]], pair.ids[query[-1] + 1 : text[0]], pair.ids[text[-1] + 1 :])
 
 
 def _prompt(model: Any, *names: str) -> str:

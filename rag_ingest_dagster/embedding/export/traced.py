@@ -11,6 +11,7 @@ import torch
 from rag_ingest_dagster.embedding.export.graph import Array, save_graph
 from rag_ingest_dagster.embedding.export.probes import CALIBRATION
 from rag_ingest_dagster.embedding.int8 import open_session
+from rag_ingest_dagster.embedding.manifest import GRAPH
 
 # 256 levels span a product's whole input, so beside a peak this many times a typical value, that value gets one level.
 _WIDEST_RANGE = 100
@@ -54,7 +55,7 @@ def write_graph(model: Any, folder: Path) -> None:
             weight_type=QuantType.QInt8,
             use_external_data_format=True,
         )
-        save_graph(onnx.load(quantized), folder)
+        save_graph(onnx.load(quantized), folder / GRAPH)
 
 
 def _products_with_outliers(file: Path, samples: list[Array]) -> list[str]:

@@ -1,4 +1,4 @@
-"""Lite's collection, with its reads done on whole columns. Its files, writes and protocol stay Lite's own.
+"""Lite's collection, with its reads answered from columns in memory. Its files and protocol stay Lite's own.
 
 As it ships, Lite walks every row in Python for each search, query and delete by filter, so one new message costs as
 much as the corpus is large. It also takes BM25's statistics from each segment alone: the rarest word scores next to
@@ -7,36 +7,77 @@ nothing in a small, fresh segment, and the ranking depends on how writes were ba
 This overrides private methods, so Lite's version is pinned and the tests compare both classes' answers.
 """
 
-import logging
-import os
-from collections import defaultdict
+import hashlib
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from milvus_lite.engine.collection import Collection
-from milvus_lite.engine.projection import build_projection_plan, project_record
-from milvus_lite.search.filter import evaluate_mask
-from milvus_lite.storage.segment import Segment
+import pyarrow as pa
+from milvus_lite.constants import DEFAULT_PARTITION, PARTITION_KEY_BUCKET_PREFIX
+from milvus_lite.engine.operation import InsertOp, Operation
+from milvus_lite.engine.projection import build_projection_plan, decode_meta, project_record
 
-from rag_ingest_dagster.local.lite.segments import Mask, Scores, SegmentView, bm25
+from rag_ingest_dagster.local.lite.blocks import Blocks, Place
+from rag_ingest_dagster.local.lite.durable import DurableCollection
+from rag_ingest_dagster.local.lite.filtering import narrowing
+from rag_ingest_dagster.local.lite.ranking import Ranking, Selection, by_bm25, by_cosine
+from rag_ingest_dagster.local.lite.words import count_terms
 
 Row = dict[str, Any]
-Place = tuple[SegmentView, int]
 
-_SEARCH_REFINEMENTS = ("group_by_field", "radius", "range_filter", "ranker")
+SEARCH_REFINEMENTS = ("group_by_field", "radius", "range_filter", "ranker")
 
 
-class ColumnarCollection(Collection):
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        self._views: dict[Segment, SegmentView] = {}
-        self._deleted_since_read: set[Any] = set()
-        self._snapshot: tuple[tuple[Segment, ...], Any] | None = None
-        super().__init__(*args, **kwargs)
+class ColumnarCollection(DurableCollection):
+    blocks: Blocks
 
-    def delete(self, pks: list[Any], partition_name: str | None = None) -> int:
-        self._deleted_since_read.update(pks)
-        return super().delete(pks, partition_name)
+    def write_columns(self, columns: dict[str, pa.Array]) -> None:
+        """Upserts whole rows that are known to be valid. BM25's columns are added here."""
+        for function in self._schema.functions:
+            (source,), (output,) = function.input_field_names, function.output_field_names
+            texts = columns[source].fill_null("").to_numpy(zero_copy_only=False)
+            columns[output] = count_terms(texts, self._bm25_analyzers[output])
+        count = len(columns[self._pk_name])
+        columns["_seq"] = pa.array(np.arange(self._next_seq, self._next_seq + count, dtype=np.uint64))
+        self._next_seq += count
+        if self._partition_key_field:
+            keys = columns[self._partition_key_field].dictionary_encode(null_encoding="encode")
+            columns["_partition"] = pa.array(map(self._bucket, keys.dictionary.to_pylist())).take(keys.indices)
+        else:
+            columns["_partition"] = pa.repeat(DEFAULT_PARTITION, count)
+        schema = self._wal_data_schema
+        batch = pa.RecordBatch.from_arrays([columns[name] for name in schema.names], schema=schema)
+        # Lite goes by each row's own partition, so one entry in the log serves them all.
+        self._apply(InsertOp(DEFAULT_PARTITION, batch))
+        if self._should_flush():
+            self._trigger_flush()
+
+    def places(
+        self, expr: str | None, partitions: list[str] | None, timezone: str | None, end: int | None, *, by_key: bool
+    ) -> list[Place]:
+        """The first rows that meet the filter."""
+        self._require_loaded()
+        places: list[Place] = []
+        for block, mask in self._select(expr, partitions, timezone):
+            rows = block.key_order[mask[block.key_order]] if by_key else np.flatnonzero(mask)
+            places += [(block, row) for row in rows[:end].tolist()]
+        if by_key:
+            places.sort(key=lambda place: place[0].keys[place[1]])
+        return places[:end]
+
+    def rank(self, queries: list[Any], limit: int, field: str, metric: str, **scope: Any) -> list[Ranking] | None:
+        """Higher is better. Gives None for a metric that is left to Lite."""
+        self._require_loaded()
+        if metric != "BM25" and (metric != "COSINE" or isinstance(queries[0], str)):
+            return None
+        selection = self._select(scope.get("expr"), scope.get("partition_names"), scope.get("timezone"))
+        if metric == "COSINE":
+            return list(by_cosine(selection, field, np.asarray(queries, dtype=np.float32), limit))
+        tuning = index.build_params if (index := self._index_specs.get(field)) else {}
+        k1, b = float(tuning.get("bm25_k1", 1.5)), float(tuning.get("bm25_b", 0.75))
+        return [
+            by_bm25(selection, field, terms, k1, b, limit) for terms in self._prepare_sparse_queries(queries, field)
+        ]
 
     def query(
         self,
@@ -48,141 +89,119 @@ class ColumnarCollection(Collection):
         timezone: str | None = None,
         order_by_pk: bool = False,
     ) -> list[Row]:
+        places = self.places(
+            expr, partition_names, timezone, None if limit is None else offset + limit, by_key=order_by_pk
+        )
+        return self._rows(places[offset:], output_fields, "query")
+
+    def get(
+        self,
+        pks: list[Any],
+        partition_names: list[str] | None = None,
+        expr: str | None = None,
+        output_fields: list[str] | None = None,
+        timezone: str | None = None,
+    ) -> list[Row]:
         self._require_loaded()
-        end = None if limit is None else offset + limit
-        places: list[Place] = []
-        for view, mask in self._select(expr, partition_names, timezone):
-            rows = view.in_key_order(mask) if order_by_pk else np.flatnonzero(mask)
-            places += [(view, row) for row in rows[:end].tolist()]
-        if order_by_pk:
-            places.sort(key=lambda place: place[0].segment.pks[place[1]])
-        return self._rows(places[offset:end], output_fields, "query")
+        masks = dict(self._select(expr, partition_names, timezone))
+        places = [(block, row) for block, row in self.blocks.find(pks) if block in masks and masks[block][row]]
+        return self._rows(places, output_fields, "get")
 
     def search(
         self, query_vectors: list[Any], top_k: int = 10, metric_type: str | None = None, **options: Any
     ) -> list[list[Row]]:
         field = self._resolve_anns_field(options.get("anns_field"))
-        if (
-            field != self._vector_name
-            or self.resolve_search_metric(field, metric_type) != "COSINE"
-            or options.get("offset")
-            or any(options.get(name) is not None for name in _SEARCH_REFINEMENTS)
-        ):
-            self.flush()
+        metric, offset = self.resolve_search_metric(field, metric_type), options.get("offset", 0)
+        # Lite refines what `_search_sparse` finds.
+        if metric == "BM25" or not query_vectors:
             return super().search(query_vectors, top_k, metric_type, **options)
-        self._require_loaded()
-        selected = self._select(options.get("expr"), options.get("partition_names"), options.get("timezone"))
-        results = []
-        for vector in np.asarray(query_vectors, dtype=np.float32):
-            unit = vector / (np.linalg.norm(vector) or 1)
-            scores = [np.where(mask, view.cosines(unit), np.float32(-np.inf)) for view, mask in selected]
-            results.append(self._best([view for view, _ in selected], scores, top_k, options.get("output_fields")))
-        return results
+        plain = all(options.get(name) is None for name in SEARCH_REFINEMENTS)
+        if plain and (rankings := self.rank(query_vectors, offset + top_k, field, metric, **options)):
+            return [self._hits(ranking[offset:], options.get("output_fields"), 1) for ranking in rankings]
+        # Lite's own search reads its files, which stay in memory until the next write.
+        self.flush()
+        super()._refresh_segment_cache()
+        return super().search(query_vectors, top_k, metric_type, **options)
+
+    def drop_partition(self, partition_name: str) -> None:
+        self.flush()
+        super().drop_partition(partition_name)
+        self._load_blocks()
 
     def _search_sparse(
-        self,
-        query_vectors: list[Any],
-        vector_field: str,
-        top_k: int,
-        metric_type: str,
-        partition_names: list[str] | None,
-        expr: str | None,
-        output_fields: list[str] | None,
-        timezone: str | None = None,
+        self, query_vectors: list[Any], vector_field: str, top_k: int, metric_type: str, **options: Any
     ) -> list[list[Row]]:
-        if metric_type != "BM25":
-            return super()._search_sparse(
-                query_vectors, vector_field, top_k, metric_type, partition_names, expr, output_fields, timezone
-            )
-        index = self._index_specs.get(vector_field)
-        tuning = index.build_params if index else {}
-        k1, b = float(tuning.get("bm25_k1", 1.5)), float(tuning.get("bm25_b", 0.75))
-        selected = self._select(expr, partition_names, timezone)
-        postings = [(view.postings(vector_field), mask) for view, mask in selected]
-        results = []
-        for terms in self._prepare_sparse_queries(query_vectors, vector_field):
-            hits = self._best([view for view, _ in selected], bm25(postings, terms, k1, b), top_k, output_fields)
-            # The caller expects distances, in which less is better.
-            results.append([hit | {"distance": -hit["distance"]} for hit in hits])
-        return results
+        rankings = self.rank(query_vectors, top_k, vector_field, metric_type, **options)
+        if rankings is None:
+            return super()._search_sparse(query_vectors, vector_field, top_k, metric_type, **options)
+        # The caller expects distances, in which less is better.
+        return [self._hits(ranking, options["output_fields"], -1) for ranking in rankings]
 
-    def _num_entities(self, partition_names: list[str] | None) -> int:
-        return sum(int(mask.sum()) for _, mask in self._select(None, partition_names, None))
+    def _get_raw(self, pk: Any) -> Row | None:
+        return next(iter(self._rows(self.blocks.find([pk]), None, "get")), None)
 
-    def _build_or_load_segment_index(self, seg: Segment, spec: Any) -> None:
-        """Searches here are exact and need no index file. One cut short by a kill would never load again."""
+    def _num_entities(self, partition_names: list[str] | None, expr: str = "", timezone: str | None = None) -> int:
+        return sum(int(mask.sum()) for _, mask in self._select(expr, partition_names, timezone))
 
-    def _trigger_flush(self) -> None:
-        try:
-            super()._trigger_flush()
-        except OSError:
-            # Lite has dropped the rows from memory, and its next flush would delete their log. A restart replays it.
-            logging.exception("cannot write a segment")
-            os._exit(1)
+    def _apply(self, op: Operation) -> None:
+        super()._apply(op)
+        self._segment_cache: dict[Any, Any] = {}
+        if isinstance(op, InsertOp):
+            self.blocks.add(op.batch)
+        else:
+            self.blocks.bury(dict.fromkeys(op.batch.column(self._pk_name).to_pylist(), op.seq))
+        self.blocks.tidy()
 
     def _refresh_segment_cache(self) -> None:
-        self._snapshot = None
-        super()._refresh_segment_cache()
+        """Lite calls this first when it has recovered, and again when its files change, which reads ignore."""
+        if not hasattr(self, "blocks"):
+            self._load_blocks()
 
-    def _read_snapshot(self) -> tuple[tuple[Segment, ...], Any]:
-        """Lite would copy every tombstone again for each row of an upsert."""
-        with self._maintenance_lock:
-            if self._snapshot is None:
-                self._snapshot = super()._read_snapshot()
-            return self._snapshot
+    def _load_blocks(self) -> None:
+        schema, deleted_at = self._wal_data_schema, self._delta_index.snapshot
+        self.blocks = Blocks(schema, self._pk_name)
+        for partition, rows, deletes in self._stored():
+            if rows:
+                rows = rows.append_column("_partition", pa.repeat(partition, len(rows)))
+                for batch in rows.select(schema.names).cast(schema).combine_chunks().to_batches():
+                    self.blocks.add(batch)
+            for key, version in zip(*deletes.to_pydict().values(), strict=True) if deletes else ():
+                deleted_at[key] = max(version, deleted_at.get(key, 0))
+        self.blocks.bury(deleted_at)
+        self.blocks.tidy()
 
-    def _current_views(self) -> list[SegmentView]:
-        # With nothing left in memory, a read has only segments to look at.
-        self.flush()
-        segments, tombstones = self._read_snapshot()
-        views = {segment: self._views[segment] for segment in segments if segment in self._views}
-        for view in views.values():
-            view.bury(view.segment.pk_to_row.keys() & self._deleted_since_read, tombstones)
-        for segment in segments:
-            if segment not in views:
-                view = SegmentView(segment)
-                view.bury(segment.pks, tombstones)
-                for earlier in views.values():
-                    view.settle_versions(earlier)
-                views[segment] = view
-        self._views = views
-        self._deleted_since_read.clear()
-        return list(views.values())
+    def _bucket(self, partition_key: object) -> str:
+        digest = hashlib.md5(str(partition_key).encode(), usedforsecurity=False).hexdigest()
+        return f"{PARTITION_KEY_BUCKET_PREFIX}{int(digest, 16) % self._num_partition_buckets}"
 
-    def _select(
-        self, expr: str | None, partitions: list[str] | None, timezone: str | None
-    ) -> list[tuple[SegmentView, Mask]]:
-        """The live rows that meet the filter, in each segment that has any."""
-        condition = self._compile_filter(expr, timezone=timezone) if expr else None
-        masks = (
-            (view, view.live & evaluate_mask(condition, view.segment.table) if condition else view.live)
-            for view in self._current_views()
-            if not partitions or view.segment.partition in partitions
+    def _select(self, expr: str | None, partitions: list[str] | None, timezone: str | None) -> Selection:
+        """The live rows that meet the filter, in each block that has any."""
+        indexed = {
+            function.input_field_names[0]: (output, self._bm25_analyzers[output])
+            for function in self._schema.functions
+            if (output := function.output_field_names[0]) in self._bm25_analyzers
+        }
+        narrow = (
+            narrowing(self._compile_filter(expr, timezone=timezone), self._wal_data_schema, indexed) if expr else None
         )
-        return [(view, mask) for view, mask in masks if mask.any()]
+        selection = []
+        for block in self.blocks.all:
+            mask = block.live & block.holding("_partition", partitions) if partitions else block.live
+            if (mask := narrow(block, mask) if narrow else mask).any():
+                selection.append((block, mask))
+        return selection
 
-    def _best(
-        self, views: Sequence[SegmentView], scores: Sequence[Scores], top_k: int, fields: list[str] | None
-    ) -> list[Row]:
-        ranked = []
-        for view, score in zip(views, scores, strict=True):
-            rows = np.argpartition(-score, top_k)[:top_k] if len(score) > top_k else np.arange(len(score))
-            rows = rows[np.isfinite(score[rows])]
-            ranked += [(float(score[row]), view.segment.pks[row], (view, row)) for row in rows.tolist()]
-        ranked = sorted(ranked, key=lambda entry: (-entry[0], entry[1]))[:top_k]
-        entities = self._rows([place for *_, place in ranked], fields, "search")
+    def _hits(self, ranking: Ranking, fields: list[str] | None, sign: int) -> list[Row]:
+        entities = self._rows([place for place, _ in ranking], fields, "search")
         return [
-            {"id": key, "distance": score, "entity": entity}
-            for (score, key, _), entity in zip(ranked, entities, strict=True)
+            {"id": block.keys[row], "distance": sign * score, "entity": entity}
+            for ((block, row), score), entity in zip(ranking, entities, strict=True)
         ]
 
-    def _rows(self, places: Sequence[Place], fields: list[str] | None, api_kind: Any) -> list[Row]:
+    def _rows(self, places: Sequence[Place], fields: list[str] | None, api_kind: str) -> list[Row]:
         plan = build_projection_plan(fields, self._schema, api_kind=api_kind)
-        if self._schema.enable_dynamic_field:
-            return [project_record(view.segment.row_to_dict(row), self._schema, plan) for view, row in places]
         columns = list({self._pk_name, *plan.response_schema_fields})
-        wanted = defaultdict(list)
-        for view, row in places:
-            wanted[view].append(row)
-        taken = {view: iter(view.take(rows, columns)) for view, rows in wanted.items()}
-        return [next(taken[view]) for view, _ in places]
+        if not self._schema.enable_dynamic_field:
+            return self.blocks.take(places, columns).to_pylist()
+        rows = self.blocks.take(places, [*columns, "$meta"]).to_pylist()
+        return [project_record(decode_meta(row.pop("$meta")) | row, self._schema, plan) for row in rows]

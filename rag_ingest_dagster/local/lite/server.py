@@ -4,33 +4,51 @@ import logging
 import signal
 import sys
 import threading
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache
 from pathlib import Path
 
 import grpc
-import milvus_lite.analyzer.protocol
 import milvus_lite.db
+import milvus_lite.search.filter.tokens
+import milvus_lite.storage.data_file
+import milvus_lite.storage.delta_file
 from milvus_lite.adapter.grpc.servicer import MilvusServicer
 from pymilvus.grpc_gen.milvus_pb2_grpc import add_MilvusServiceServicer_to_server
 
 from rag_ingest_dagster.local.lite.collection import ColumnarCollection
+from rag_ingest_dagster.local.lite.durable import SyncedParquet
+from rag_ingest_dagster.local.lite.filtering import read_string
+from rag_ingest_dagster.local.lite.servicer import ColumnarServicer
 
 _MAX_MESSAGE_BYTES = 256 * 1024 * 1024
 
 
-def serve(folder: Path, address: str) -> None:
+def serve(folder: Path, servicers: Mapping[str, Callable[[milvus_lite.db.MilvusLite], MilvusServicer]]) -> None:
+    """Answers at each address with its servicer, until SIGTERM."""
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     milvus_lite.db.Collection = ColumnarCollection
-    # Lite hashes every word of every row in Python, a byte at a time.
-    milvus_lite.analyzer.protocol.term_to_id = lru_cache(maxsize=200_000)(milvus_lite.analyzer.protocol.term_to_id)
+    milvus_lite.storage.data_file.pq = milvus_lite.storage.delta_file.pq = SyncedParquet
+    milvus_lite.search.filter.tokens._read_string = read_string
     stopping = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stopping.set())
 
     database = milvus_lite.db.MilvusLite(str(folder))
+    # Lite's collections are not safe for two requests at once.
+    worker = ThreadPoolExecutor(max_workers=1)
+    servers = [_listen(address, servicer(database), worker) for address, servicer in servicers.items()]
+    # A deleted home takes the record of this process with it, so no `stop` could find it any more.
+    while not stopping.wait(1) and folder.exists():
+        pass
+    for server in servers:
+        server.stop(grace=5).wait()
+    if folder.exists():
+        database.close()
+
+
+def _listen(address: str, servicer: MilvusServicer, worker: ThreadPoolExecutor) -> grpc.Server:
     server = grpc.server(
-        # Lite's collections are not safe for two requests at once.
-        ThreadPoolExecutor(max_workers=1),
+        worker,
         options=[
             ("grpc.max_receive_message_length", _MAX_MESSAGE_BYTES),
             ("grpc.max_send_message_length", _MAX_MESSAGE_BYTES),
@@ -40,17 +58,12 @@ def serve(folder: Path, address: str) -> None:
             ("grpc.http2.max_ping_strikes", 0),
         ],
     )
-    add_MilvusServiceServicer_to_server(MilvusServicer(database), server)
+    add_MilvusServiceServicer_to_server(servicer, server)
     server.add_insecure_port(address)
     server.start()
     print(f"Milvus Lite listens on {address}", flush=True)
-    # A deleted home takes the record of this process with it, so no `stop` could find it any more.
-    while not stopping.wait(1) and folder.exists():
-        pass
-    server.stop(grace=5).wait()
-    if folder.exists():
-        database.close()
+    return server
 
 
 if __name__ == "__main__":
-    serve(Path(sys.argv[1]), sys.argv[2])
+    serve(Path(sys.argv[1]), {sys.argv[2]: ColumnarServicer})

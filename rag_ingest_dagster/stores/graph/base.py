@@ -2,15 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
 
-from rag_ingest_dagster.domain.graph import Edge, Subgraph
+from rag_ingest_dagster.domain.graph import Edge, Node, Spoke, Subgraph
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.stores.graph.ranking import rank_related
-from rag_ingest_dagster.stores.graph.schema import StoredNode
+from rag_ingest_dagster.stores.graph.schema import Identity, StoredNode
 from rag_ingest_dagster.stores.graph.transaction import Transaction
 from rag_ingest_dagster.stores.graph.writing import apply, check_storable, identity_of
 
@@ -33,7 +33,7 @@ class TransactionalGraph(ABC):
 
     @abstractmethod
     def _transact(self, work: Callable[[Transaction], T], *, write: bool = False) -> T:
-        """Runs the work atomically, and for a write with no other writer of this installation at work."""
+        """Runs the work atomically. A write that collides with another is run again."""
 
     @abstractmethod
     def _scan(self, *, documents_only: bool, team_id: str | None = None) -> Iterator[list[Any]]:
@@ -70,7 +70,8 @@ class TransactionalGraph(ABC):
         # Removing a bad node or edge can leave its neighbours unreferenced, so those are looked for afterwards.
         for check in (_damaged, _unreferenced):
             for handles in self._scan(documents_only=False):
-                yield from self._transact(partial(_on_page, partial(check, remove=remove), handles), write=remove)
+                work = partial(_on_page, partial(check, remove=remove), handles, lock=remove)
+                yield from self._transact(work, write=remove)
 
     def related(
         self, keys: Sequence[DocumentKey], visibilities: Sequence[str], limit: int
@@ -81,6 +82,35 @@ class TransactionalGraph(ABC):
             return []
         return self._transact(lambda each: rank_related(each, self._find(each, keys), visibilities, limit))
 
+    def sharing(self, team_id: str, spokes: Collection[Spoke], most: int) -> dict[Spoke, list[DocumentKey] | None]:
+        def work(transaction: Transaction) -> dict[Spoke, list[DocumentKey] | None]:
+            nodes = self._nodes(transaction, team_id, {spoke.node for spoke in spokes})
+            known = [spoke for spoke in spokes if spoke.node in nodes]
+            owners = transaction.few_owners([(relation, nodes[node]) for relation, node in known], most)
+            ours = (keys and sorted({key for key in keys if key.team_id == team_id}) for keys in owners)
+            return {spoke: [] for spoke in spokes} | dict(zip(known, ours, strict=True))
+
+        return self._transact(work) if spokes else {}
+
+    def some_with(
+        self, team_id: str, spoke: Spoke, visibilities: Sequence[str] | None, limit: int
+    ) -> list[DocumentKey]:
+        def work(transaction: Transaction) -> list[DocumentKey]:
+            node = self._nodes(transaction, team_id, [spoke.node]).get(spoke.node)
+            owners = transaction.owners(node, spoke.relation, visibilities, limit) if node else []
+            return sorted(key for key in _keys(transaction, owners) if key.team_id == team_id)
+
+        return self._transact(work) if visibilities is None or visibilities else []
+
+    def entities(self, team_id: str, part: str, visibilities: Sequence[str] | None, limit: int) -> list[str]:
+        if visibilities is not None and not visibilities:
+            return []
+        return self._transact(lambda each: each.entities(team_id, part, visibilities, limit))
+
+    def _nodes(self, transaction: Transaction, team_id: str, nodes: Collection[Node]) -> dict[Node, StoredNode]:
+        wanted = {Identity(self._installation_id, team_id, node).address: node for node in nodes}
+        return {wanted[address]: stored for address, stored in transaction.find(wanted).items()}
+
     def ping(self) -> None:
         self._transact(lambda transaction: None)
 
@@ -89,7 +119,15 @@ class TransactionalGraph(ABC):
         return [node for node in found.values() if node.document]
 
 
-def _on_page(work: Callable[[Transaction, list[StoredNode]], T], handles: list[Any], transaction: Transaction) -> T:
+def _on_page(
+    work: Callable[[Transaction, list[StoredNode]], T],
+    handles: list[Any],
+    transaction: Transaction,
+    *,
+    lock: bool = False,
+) -> T:
+    if lock:
+        transaction.lock(handles)
     return work(transaction, transaction.load(handles))
 
 
@@ -98,12 +136,20 @@ def _keys(transaction: Transaction, nodes: list[StoredNode]) -> list[DocumentKey
 
 
 def _subgraphs(transaction: Transaction, nodes: list[StoredNode]) -> list[Subgraph]:
-    edges = defaultdict(set)
+    edges, channel_names = defaultdict(set), {}
     for stored in transaction.owned_edges(nodes):
         if edge := stored.edge:
             edges[stored.owner.handle].add(edge)
+            if stored.neighbour.label == "Channel":
+                channel_names[stored.owner.handle] = stored.neighbour.properties.get("name")
     return [
-        Subgraph(key, node.properties["visibility"], node.properties.get("title"), frozenset(edges[node.handle]))
+        Subgraph(
+            key,
+            node.properties["visibility"],
+            node.properties.get("title"),
+            frozenset(edges[node.handle]),
+            channel_names.get(node.handle),
+        )
         for node in nodes
         if (key := node.document)
     ]
@@ -128,5 +174,5 @@ def _damaged(transaction: Transaction, nodes: list[StoredNode], *, remove: bool)
 def _unreferenced(transaction: Transaction, nodes: list[StoredNode], *, remove: bool) -> list[str]:
     unused = transaction.unreferenced([node for node in nodes if node.visibility is None and node.identity])
     if remove:
-        transaction.delete(unused)
+        transaction.drop(unused)
     return [f"nothing refers to {node}" for node in unused]

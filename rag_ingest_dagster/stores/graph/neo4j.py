@@ -1,5 +1,7 @@
 """The graph in a user's Neo4j, where we are a guest: connecting, our own constraints, and what its errors mean."""
 
+import random
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -10,11 +12,16 @@ import neo4j
 from neo4j import exceptions
 
 from rag_ingest_dagster.domain.errors import IngestError, SetupError, TransientError
+from rag_ingest_dagster.domain.graph import Label
 from rag_ingest_dagster.stores.graph.base import PAGE_SIZE, T, TransactionalGraph, in_pages
-from rag_ingest_dagster.stores.graph.neo4j_transaction import Neo4jTransaction
+from rag_ingest_dagster.stores.graph.neo4j_transaction import CollisionError, Neo4jTransaction, spellings_of
 from rag_ingest_dagster.stores.graph.schema import FORMAT, NEIGHBOURS, OUTGOING, check_format
 
 CONNECT_SECONDS = 5
+WRITE_ATTEMPTS = 12
+# How long a process that keeps writing goes without a look at the database's constraints.
+SCHEMA_SECONDS = 60
+_COLLISIONS = ("DeadlockDetected", "ConstraintValidationFailed", "EntityNotFound", "Transaction.Outdated")
 
 _SCHEMA = [
     "CREATE CONSTRAINT rag_ingest_installation IF NOT EXISTS FOR (n:RagInstallation) REQUIRE n.id IS UNIQUE",
@@ -22,7 +29,8 @@ _SCHEMA = [
     "CREATE INDEX rag_ingest_team IF NOT EXISTS FOR (n:RagIngest) ON (n.team_id)",
 ]
 _READ_MARKER = "MATCH (m:RagInstallation {id: $installation}) RETURN m.format"
-# Setting a property locks the marker until the transaction ends, so this installation's writers take turns.
+_RAISE_FORMAT = f"MATCH (m:RagInstallation {{id: $installation}}) WHERE m.format < {FORMAT} SET m.format = {FORMAT}"
+# Setting a property locks the marker until the transaction ends, so the writers that have collided take turns.
 _LOCK_MARKER = f"""
 MERGE (m:RagInstallation {{id: $installation}}) ON CREATE SET m.format = {FORMAT}
 SET m.writing = true REMOVE m.writing RETURN m.format
@@ -37,14 +45,15 @@ RETURN elementId(e)
 
 
 class Neo4jGraph(TransactionalGraph):
-    """Connects on first use. Nothing is retried here, since the step that called is."""
+    """Connects on first use. Only a collision of writers is retried here, since the step that called is retried."""
 
     def __init__(
         self, uri: str, *, user: str, password: str | None, database: str | None, installation_id: str
     ) -> None:
         super().__init__(installation_id)
         self._database = database
-        self._has_schema = False
+        self._spellings: dict[Label, str] = {}
+        self._schema_trusted_until = 0.0
         try:
             _check_uri(uri)
             self._driver = neo4j.GraphDatabase.driver(
@@ -76,17 +85,38 @@ class Neo4jGraph(TransactionalGraph):
 
     def _transact(self, work: Callable[[Neo4jTransaction], T], *, write: bool = False) -> T:
         with self._session() as session:
-            if write and not self._has_schema:
-                self._create_schema(session)
-            with session.begin_transaction() as opened:
-                transaction = Neo4jTransaction(opened, self._installation_id)
-                for (version,) in transaction.run(_LOCK_MARKER if write else _READ_MARKER):
-                    check_format(version)
-                return work(transaction)
+            for attempt in range(WRITE_ATTEMPTS):
+                # What looked like a collision may have been a constraint that the user has just added.
+                if write and (attempt == 2 or time.monotonic() > self._schema_trusted_until):
+                    self._create_schema(session)
+                try:
+                    return self._attempt(session, work, write=write, collided=write and attempt > 0)
+                except CollisionError:
+                    pass
+                except exceptions.Neo4jError as error:
+                    if attempt == WRITE_ATTEMPTS - 1 or not (error.code or "").endswith(_COLLISIONS):
+                        raise
+                time.sleep(random.uniform(0, 0.02 * attempt))
+        raise TransientError("Neo4j's nodes kept changing under a write; check that nothing else deletes ours")
+
+    def _attempt(
+        self, session: neo4j.Session, work: Callable[[Neo4jTransaction], T], *, write: bool, collided: bool
+    ) -> T:
+        with session.begin_transaction() as opened:
+            transaction = Neo4jTransaction(opened, self._installation_id, self._spellings)
+            marker = transaction.run(_LOCK_MARKER if collided else _READ_MARKER)
+            if write and not marker:
+                marker = transaction.run(_LOCK_MARKER)
+            for (version,) in marker:
+                check_format(version)
+            return work(transaction)
 
     def _create_schema(self, session: neo4j.Session) -> None:
         for version in session.run(_READ_MARKER, installation=self._installation_id).value():
             check_format(version)
+            if version < FORMAT:
+                # An earlier release would take the new edges for damage, and remove them.
+                session.run(_RAISE_FORMAT, installation=self._installation_id).consume()
         for statement in _SCHEMA:
             try:
                 session.run(statement).consume()
@@ -94,7 +124,8 @@ class Neo4jGraph(TransactionalGraph):
                 # IF NOT EXISTS does not cover another process creating it at the same moment.
                 if not (error.code or "").endswith("AlreadyExists"):
                     raise
-        self._has_schema = True
+        self._spellings = spellings_of(session)
+        self._schema_trusted_until = time.monotonic() + SCHEMA_SECONDS
 
     def _scan(self, *, documents_only: bool, team_id: str | None = None) -> Iterator[list[Any]]:
         self.ping()

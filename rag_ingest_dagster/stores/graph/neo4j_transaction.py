@@ -1,16 +1,17 @@
 """The graph operations in Neo4j's Cypher. Only the schema's own names are ever put into a query's text."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import neo4j
 
 from rag_ingest_dagster.domain.graph import Label, Relation
+from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.stores.graph.schema import (
     ID_PROPERTIES,
     NEIGHBOURS,
+    OUTGOING,
     Address,
     Link,
     StoredEdge,
@@ -22,16 +23,35 @@ from rag_ingest_dagster.stores.graph.transaction import Transaction
 
 _LABELS: dict[str, Label] = {name: label for label in ID_PROPERTIES for name in (label, f"Rag{label}")}
 _EACH_NODE = "UNWIND $handles AS handle MATCH (n) WHERE elementId(n) = handle"
-_EACH_PAIR = "UNWIND $rows AS row MATCH (n) WHERE elementId(n) = row[0] MATCH (m) WHERE elementId(m) = row[1]"
+_VISIBLE = "m.visibility IN coalesce($visibilities, [m.visibility])"
 _OURS = "{rag_installation: $installation}"
 
 
-class Neo4jTransaction(Transaction):
-    """A handle is an element id, which tells a node from its copies."""
+def spellings_of(session: neo4j.Session) -> dict[Label, str]:
+    """Under a user's constraint on `User`, our nodes could clash with theirs, so ours are `RagUser` instead."""
+    spellings: dict[Label, str] = {label: label for label in ID_PROPERTIES}
+    query = "SHOW CONSTRAINTS YIELD entityType, type, labelsOrTypes, properties"
+    for entity, kind, (label,), properties in session.run(query).values():
+        constrained = entity == "NODE" and label in spellings
+        if constrained and ("UNIQUENESS" not in kind or set(properties) <= set(property_names(label))):
+            spellings[label] = f"Rag{label}"
+    return spellings
 
-    def __init__(self, transaction: neo4j.Transaction, installation_id: str) -> None:
+
+class CollisionError(Exception):
+    """A node that this transaction had read is gone."""
+
+
+class Neo4jTransaction(Transaction):
+    """A handle is an element id, which tells a node from its copies.
+
+    Neo4j itself refuses a second node with one key, and the deletion of a node that has gained an edge.
+    """
+
+    def __init__(self, transaction: neo4j.Transaction, installation_id: str, spellings: Mapping[Label, str]) -> None:
         self._transaction = transaction
         self._installation_id = installation_id
+        self._spellings = spellings
 
     def run(self, query: str, **parameters: Any) -> list[Any]:
         return self._transaction.run(query, parameters, installation=self._installation_id).values()
@@ -44,17 +64,6 @@ class Neo4jTransaction(Transaction):
         label = labels[0] if len(labels) == 1 and "RagIngest" in node.labels else None
         return StoredNode(node.element_id, label, dict(node), self._installation_id)
 
-    @cached_property
-    def _spellings(self) -> dict[Label, str]:
-        """Under a user's constraint on `User`, our nodes could clash with theirs, so ours are `RagUser` instead."""
-        spellings: dict[Label, str] = {label: label for label in ID_PROPERTIES}
-        query = "SHOW CONSTRAINTS YIELD entityType, type, labelsOrTypes, properties"
-        for entity, kind, (label,), properties in self.run(query):
-            constrained = entity == "NODE" and label in spellings
-            if constrained and ("UNIQUENESS" not in kind or set(properties) <= set(property_names(label))):
-                spellings[label] = f"Rag{label}"
-        return spellings
-
     def find(self, addresses: Collection[Address]) -> dict[Address, StoredNode]:
         by_key = {address.key: address for address in addresses}
         rows = self.run("UNWIND $keys AS key MATCH (n:RagIngest {rag_key: key}) RETURN n", keys=list(by_key))
@@ -65,14 +74,18 @@ class Neo4jTransaction(Transaction):
         return [self._node(node) for (node,) in self.run(query, handles=list(handles))] if handles else []
 
     def owned_edges(self, owners: Sequence[StoredNode]) -> list[StoredEdge]:
+        if not owners:
+            return []
         by_handle = {owner.handle: owner for owner in owners}
-        neighbours: dict[str, StoredNode] = {}
+        each_relation = " UNION ALL ".join(
+            f"{_EACH_NODE} MATCH (n){edge_pattern(relation, _OURS)}(m) RETURN handle, e, m" for relation in NEIGHBOURS
+        )
+        query = f"CALL {{ {each_relation} }} RETURN m, collect([handle, type(e), size(keys(e)) > 1])"
+        neighbours = [(self._node(far), edges) for far, edges in self.run(query, handles=list(by_handle))]
         return [
-            StoredEdge(by_handle[handle], relation, neighbours.setdefault(far.element_id, self._node(far)), altered)
-            for relation in NEIGHBOURS
-            for handle, far, altered in self._for_nodes(
-                owners, f"MATCH (n){edge_pattern(relation, _OURS)}(m) RETURN handle, m, size(keys(e)) > 1"
-            )
+            StoredEdge(by_handle[handle], relation, neighbour, altered)
+            for neighbour, edges in neighbours
+            for handle, relation, altered in edges
         ]
 
     def unreferenced(self, nodes: Sequence[StoredNode]) -> list[StoredNode]:
@@ -85,52 +98,107 @@ class Neo4jTransaction(Transaction):
         return sum(count for (count,) in rows)
 
     def owners(
-        self, neighbour: StoredNode, relation: Relation, visibilities: Sequence[str], limit: int
+        self, neighbour: StoredNode, relation: Relation, visibilities: Sequence[str] | None, limit: int
     ) -> list[StoredNode]:
-        rest = f"MATCH (m){edge_pattern(relation, _OURS)}(n) WHERE m.visibility IN $visibilities RETURN m LIMIT $limit"
-        rows = self._for_nodes([neighbour], rest, visibilities=list(visibilities), limit=limit)
+        rest = f"MATCH (m){edge_pattern(relation, _OURS)}(n) WHERE {_VISIBLE} RETURN m LIMIT $limit"
+        rows = self._for_nodes([neighbour], rest, visibilities=visibilities and list(visibilities), limit=limit)
         return [self._node(node) for (node,) in rows]
 
-    def create(self, nodes: Mapping[Address, dict[str, str]]) -> dict[Address, Any]:
-        rows = defaultdict(list)
-        for address, properties in nodes.items():
-            rows[address.label].append(properties)
-        query = "UNWIND $rows AS row CREATE (n:RagIngest:{}) SET n = row RETURN row.rag_key, elementId(n)"
-        return {
-            Address(label, key): handle
-            for label, batch in rows.items()
-            for key, handle in self.run(query.format(self._spellings[label]), rows=batch)
+    def few_owners(self, spokes: Sequence[tuple[Relation, StoredNode]], most: int) -> list[list[DocumentKey] | None]:
+        handles = {relation: [node.handle for each, node in spokes if each == relation] for relation in NEIGHBOURS}
+        query = " UNION ALL ".join(
+            f"UNWIND $handles.{relation} AS handle MATCH (n) WHERE elementId(n) = handle "
+            f"WITH n, handle WHERE COUNT {{ (){edge_pattern(relation, name='')}(n) }} <= $most "
+            f"RETURN handle, '{relation}' AS relation, [(m){edge_pattern(relation, _OURS)}(n) | m] AS owners"
+            for relation in NEIGHBOURS
+        )
+        found = {
+            (relation, handle): [key for owner in owners if (key := self._node(owner).document)]
+            for handle, relation, owners in (self.run(query, handles=handles, most=most) if spokes else ())
         }
+        return [found.get((relation, node.handle)) for relation, node in spokes]
+
+    def entities(self, team_id: str, part: str, visibilities: Sequence[str] | None, limit: int) -> list[str]:
+        query = (
+            "MATCH (n:RagIngest&(Entity|RagEntity) {team_id: $team}) WHERE n.name CONTAINS $part "
+            f"MATCH (m)-[:REFERS_TO|ABOUT {_OURS}]->(n) WHERE {_VISIBLE} "
+            "RETURN n.name AS name, count(*) AS edges ORDER BY edges DESC, name LIMIT $limit"
+        )
+        rows = self.run(query, team=team_id, part=part, visibilities=visibilities and list(visibilities), limit=limit)
+        return [name for name, _ in rows]
+
+    def lock(self, handles: Collection[Any]) -> None:
+        # Setting a property locks a node until the transaction ends. One order for all writers spares them deadlocks.
+        if handles:
+            self.run(f"{_EACH_NODE} SET n.rag_lock = true REMOVE n.rag_lock", handles=sorted(handles))
+
+    def create(self, nodes: Mapping[Address, dict[str, str]]) -> dict[Address, Any]:
+        if not nodes:
+            return {}
+        rows: dict[Label, list[dict[str, str]]] = {label: [] for label in ID_PROPERTIES}
+        # A new key is locked in the constraint's index, so these too go in one order.
+        for address in sorted(nodes):
+            rows[address.label].append(nodes[address])
+        query = " UNION ALL ".join(
+            f"UNWIND $rows.{label} AS row CREATE (n:RagIngest:{spelling}) SET n = row "
+            "RETURN collect([row.rag_key, elementId(n)]) AS made"
+            for label, spelling in self._spellings.items()
+        )
+        handles = {key: handle for (made,) in self.run(query, rows=rows) for key, handle in made}
+        return {address: handles[address.key] for address in nodes}
 
     def replace(self, nodes: Sequence[tuple[Any, Address, dict[str, str]]]) -> None:
         rows = defaultdict(list)
         for handle, address, properties in nodes:
             rows[address.label].append([handle, properties])
         for label, batch in rows.items():
-            self.run(
+            ((replaced,),) = self.run(
                 f"UNWIND $rows AS row MATCH (n) WHERE elementId(n) = row[0] REMOVE n:{':'.join(_LABELS)} "
-                f"SET n = row[1] SET n:{self._spellings[label]}",
+                f"SET n = row[1] SET n:{self._spellings[label]} RETURN count(*)",
                 rows=batch,
             )
+            if replaced < len(batch):
+                raise CollisionError
 
-    def _for_links(self, links: Collection[Link], action: str) -> None:
-        rows = defaultdict(list)
-        for owner, relation, neighbour in links:
+    def _for_links(self, links: Collection[Link], action: Callable[[Relation], str]) -> int:
+        """The action sees the owner `n` and the handle `far`. Returns the number of edges that it acted on."""
+        if not links:
+            return 0
+        rows: dict[Relation, list[list[str]]] = {relation: [] for relation in NEIGHBOURS}
+        for owner, relation, neighbour in sorted(links):
             rows[relation].append([owner, neighbour])
-        for relation, batch in rows.items():
-            self.run(f"{_EACH_PAIR} " + action.format(f"(n){edge_pattern(relation, _OURS)}(m)"), rows=batch)
+        query = " UNION ALL ".join(
+            f"UNWIND $rows.{relation} AS row MATCH (n) WHERE elementId(n) = row[0] WITH n, row[1] AS far "
+            f"{action(relation)} RETURN count(*) AS edges"
+            for relation in NEIGHBOURS
+        )
+        return sum(edges for (edges,) in self.run(query, rows=rows))
 
     def link(self, links: Collection[Link]) -> None:
-        self._for_links(links, "CREATE {}")
+        def creating(relation: Relation) -> str:
+            return f"MATCH (m) WHERE elementId(m) = far CREATE (n){edge_pattern(relation, _OURS)}(m)"
+
+        if self._for_links(links, creating) < len(links):
+            raise CollisionError
 
     def unlink(self, links: Collection[Link]) -> None:
-        self._for_links(links, "MATCH {} DELETE e")
+        def deleting(relation: Relation) -> str:
+            # Given the far node by name, the planner would start there, and go through all of a team's edges.
+            end = "endNode" if relation in OUTGOING else "startNode"
+            return f"MATCH (n){edge_pattern(relation, _OURS)}() WHERE elementId({end}(e)) = far DELETE e"
+
+        self._for_links(links, deleting)
+
+    def drop(self, nodes: Sequence[StoredNode]) -> None:
+        self._for_nodes(nodes, "DELETE n")
 
     def delete(self, nodes: Sequence[StoredNode]) -> None:
         self._for_nodes(nodes, f"MATCH (n)-[e {_OURS}]-() DELETE e")
         # Never DETACH: if a user adds an edge at this moment, the transaction must fail rather than delete it.
         self._for_nodes(nodes, "AND NOT EXISTS { (n)--() } DELETE n")
-        self._for_nodes(nodes, "REMOVE n:RagIngest, n.rag_key, n.rag_installation, n.visibility, n.title")
+        # A name is a Topic's or an Entity's id, but only said of a Channel.
+        unnamed = "SET n.name = CASE WHEN n.channel_id IS NULL THEN n.name END"
+        self._for_nodes(nodes, f"{unnamed} REMOVE n:RagIngest, n.rag_key, n.rag_installation, n.visibility, n.title")
 
     def delete_edges(self, handles: Sequence[str]) -> None:
         query = f"UNWIND $handles AS handle MATCH ()-[e {_OURS}]->() WHERE elementId(e) = handle DELETE e"

@@ -1,9 +1,9 @@
 """What the pipeline and search ask of the graph."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Protocol
 
-from rag_ingest_dagster.domain.graph import Edge, Subgraph
+from rag_ingest_dagster.domain.graph import Edge, Spoke, Subgraph
 from rag_ingest_dagster.domain.ids import DocumentKey
 
 
@@ -35,6 +35,20 @@ class GraphStore(Protocol):
         self, keys: Sequence[DocumentKey], visibilities: Sequence[str], limit: int
     ) -> list[tuple[DocumentKey, float]]:
         """Other documents of the keys' one team that share a topic, project or attachment with them, closest first."""
+        ...
+
+    def sharing(self, team_id: str, spokes: Collection[Spoke], most: int) -> dict[Spoke, list[DocumentKey] | None]:
+        """The documents, of any visibility, that have each spoke. None where more than `most` do, at no more cost."""
+        ...
+
+    def some_with(
+        self, team_id: str, spoke: Spoke, visibilities: Sequence[str] | None, limit: int
+    ) -> list[DocumentKey]:
+        """Any `limit` of the documents of those visibilities (None is every one) that have the spoke."""
+        ...
+
+    def entities(self, team_id: str, part: str, visibilities: Sequence[str] | None, limit: int) -> list[str]:
+        """The names with that part in them that documents of those visibilities have, the commonest first."""
         ...
 
     def ping(self) -> None: ...

@@ -8,7 +8,7 @@ from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.graph import DOCUMENT_LABELS, Edge, Label, Node, Relation
 from rag_ingest_dagster.domain.ids import DocumentKey, Kind, fingerprint
 
-FORMAT = 1
+FORMAT = 2
 
 ID_PROPERTIES: dict[Label, str] = {
     "MicroDAO": "team_id",
@@ -20,6 +20,8 @@ ID_PROPERTIES: dict[Label, str] = {
     "Doc": "doc_id",
     "File": "file_id",
     "Topic": "name",
+    "Entity": "name",
+    "Link": "target",
 }
 KINDS: dict[Label, Kind] = {label: kind for kind, label in DOCUMENT_LABELS.items()}
 
@@ -29,14 +31,19 @@ NEIGHBOURS: dict[Relation, tuple[Label, ...]] = {
     "MENTIONS": ("Topic",),
     "AUTHORED": ("User", "Agent"),
     "ATTACHED_TO": ("File",),
+    "REFERS_TO": ("Entity",),
+    "ABOUT": ("Entity",),
+    "REPLIES_TO": ("Message",),
+    "LINKS_TO": ("Link",),
+    "LOCATED_AT": ("Link",),
 }
 # These leave the document that owns them; the others point at it.
-OUTGOING: tuple[Relation, ...] = ("BELONGS_TO", "MENTIONS")
+OUTGOING: tuple[Relation, ...] = tuple(each for each in NEIGHBOURS if each not in ("AUTHORED", "ATTACHED_TO"))
 
 
 def property_names(label: Label) -> list[str]:
-    of_documents = ["visibility", "title"] if label in KINDS else []
-    return list(dict.fromkeys(["rag_key", "rag_installation", "team_id", ID_PROPERTIES[label], *of_documents]))
+    more = ["visibility", "title"] if label in KINDS else ["name"] if label == "Channel" else []
+    return list(dict.fromkeys(["rag_key", "rag_installation", "team_id", ID_PROPERTIES[label], *more]))
 
 
 def edge_pattern(relation: Relation, properties: str = "", name: str = "e") -> str:
@@ -66,13 +73,17 @@ class Identity(NamedTuple):
     def address(self) -> Address:
         return Address(self.node.label, fingerprint(*self)[:32])
 
-    def properties(self, key: str, visibility: str | None = None, title: str | None = None) -> dict[str, str]:
+    def properties(
+        self, key: str, visibility: str | None = None, title: str | None = None, name: str | None = None
+    ) -> dict[str, str]:
         found = {"rag_key": key, "rag_installation": self.installation_id, "team_id": self.team_id}
         found[ID_PROPERTIES[self.node.label]] = self.node.id
         if self.node.label in KINDS and isinstance(visibility, str):
             found["visibility"] = visibility
             if isinstance(title, str):
                 found["title"] = title
+        if self.node.label == "Channel" and isinstance(name, str):
+            found["name"] = name
         return found
 
 
@@ -95,7 +106,8 @@ class StoredNode:
         if not isinstance(team_id, str) or not isinstance(own_id, str):
             return None
         identity = Identity(self.installation_id, team_id, Node(self.label, own_id))
-        expected = identity.properties(identity.address.key, self.visibility, self.properties.get("title"))
+        title, name = self.properties.get("title"), self.properties.get("name")
+        expected = identity.properties(identity.address.key, self.visibility, title, name)
         return identity if expected == self.properties else None
 
     @property
@@ -109,7 +121,7 @@ class StoredNode:
         return DocumentKey(self.identity.team_id, KINDS[self.identity.node.label], self.identity.node.id)
 
     def __str__(self) -> str:
-        # A Topic's name and a title come from a document's text, so only the key is shown.
+        # Names, links and titles come from a document's text, so only the key is shown.
         return f"{self.label or 'unlabelled'} node {self.properties.get('rag_key', 'without a key')}"
 
 

@@ -4,11 +4,16 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Protocol
 
 from rag_ingest_dagster.domain.graph import Relation
+from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.stores.graph.schema import Address, Link, StoredEdge, StoredNode
 
 
 class Transaction(Protocol):
-    """Sees only this installation's edges. A handle is whatever the back end finds one very node by."""
+    """Sees only this installation's edges. A handle is whatever the back end finds one very node by.
+
+    Other writers may be at work on other documents. If one of them has made a node that this one creates, deleted one
+    that it changes or links to, or linked to one that it drops, the back end starts the transaction again.
+    """
 
     def find(self, addresses: Collection[Address]) -> dict[Address, StoredNode]: ...
 
@@ -25,9 +30,21 @@ class Transaction(Protocol):
     def count_owners(self, neighbour: StoredNode, relation: Relation) -> int: ...
 
     def owners(
-        self, neighbour: StoredNode, relation: Relation, visibilities: Sequence[str], limit: int
+        self, neighbour: StoredNode, relation: Relation, visibilities: Sequence[str] | None, limit: int
     ) -> list[StoredNode]:
         """Documents that have such an edge with the neighbour."""
+        ...
+
+    def few_owners(self, spokes: Sequence[tuple[Relation, StoredNode]], most: int) -> list[list[DocumentKey] | None]:
+        """For each, the documents that have such an edge. None if there are more than `most`, which are not read."""
+        ...
+
+    def entities(self, team_id: str, part: str, visibilities: Sequence[str] | None, limit: int) -> list[str]:
+        """The names with that part in them, by how many edges they have from documents of those visibilities."""
+        ...
+
+    def lock(self, handles: Collection[Any]) -> None:
+        """Waits for the other writers that have locked those nodes. What is read afterwards shows their changes."""
         ...
 
     def create(self, nodes: Mapping[Address, dict[str, str]]) -> dict[Address, Any]:
@@ -42,6 +59,10 @@ class Transaction(Protocol):
 
     def unlink(self, links: Collection[Link]) -> None:
         """Deletes every copy of each."""
+        ...
+
+    def drop(self, nodes: Sequence[StoredNode]) -> None:
+        """Deletes nodes that have no edges."""
         ...
 
     def delete(self, nodes: Sequence[StoredNode]) -> None:

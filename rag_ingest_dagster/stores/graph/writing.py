@@ -52,6 +52,9 @@ def apply(transaction: Transaction, installation_id: str, changes: Mapping[Docum
         for relation, node in neighbours_of(subgraph)
     ]
     neighbours = {neighbour for _, _, neighbour in wanted_edges}
+    channel_names = {
+        far: each.channel_name for near, _, far in wanted_edges if far.label == "Channel" if (each := documents[near])
+    }
     stored = transaction.find(identities)
     old_edges = transaction.owned_edges([stored[address] for address in documents if address in stored])
 
@@ -59,21 +62,27 @@ def apply(transaction: Transaction, installation_id: str, changes: Mapping[Docum
         identity = identities[address]
         if subgraph := documents.get(address):
             return identity.properties(address.key, subgraph.visibility, subgraph.title)
-        if address in documents or address not in stored:
-            return identity.properties(address.key)
-        # An attached File may be a document that is not in this batch.
+        if address in documents or address in channel_names or address not in stored:
+            return identity.properties(address.key, name=channel_names.get(address))
+        # An attached File or an answered Message may be a document that is not in this batch.
         old = stored[address].properties
         return identity.properties(address.key, old.get("visibility"), old.get("title"))
 
-    transaction.replace(
-        [
-            (node.handle, address, wanted)
-            for address, node in stored.items()
-            if (wanted := properties(address)) != node.properties or node.label != address.label
-        ]
-    )
-    missing = [each for each in identities if each not in stored and (documents.get(each) or each in neighbours)]
+    changed = [
+        (node.handle, address, wanted)
+        for address, node in stored.items()
+        if (wanted := properties(address)) != node.properties or node.label != address.label
+    ]
     handles = {address: node.handle for address, node in stored.items()}
+    let_go = {edge.neighbour.handle for edge in old_edges}
+    let_go |= {handles[address] for address, subgraph in documents.items() if not subgraph and address in stored}
+    let_go -= {handles[address] for address in neighbours if address in stored}
+    # Two writers that each let go of a node's last edge but one would each see the other's, and both leave the node.
+    # A node that is only linked to is not locked, or all of a team's writers would queue at the team's node.
+    transaction.lock(let_go | {handle for handle, _, _ in changed})
+
+    transaction.replace(changed)
+    missing = [each for each in identities if each not in stored and (documents.get(each) or each in neighbours)]
     handles |= transaction.create({address: properties(address) for address in missing})
 
     wanted_links = {Link(handles[owner], relation, handles[far]) for owner, relation, far in wanted_edges}
@@ -81,8 +90,4 @@ def apply(transaction: Transaction, installation_id: str, changes: Mapping[Docum
     kept = {edge.link for edge in old_edges if copies[edge.link] == 1 and not edge.altered} & wanted_links
     transaction.unlink(copies.keys() - kept)
     transaction.link(wanted_links - kept)
-
-    let_go = {edge.neighbour.handle for edge in old_edges if edge.link not in wanted_links}
-    let_go |= {handles[address] for address, subgraph in documents.items() if not subgraph and address in stored}
-    let_go -= {handles[address] for address in neighbours}
-    transaction.delete(transaction.unreferenced([node for node in transaction.load(let_go) if node.visibility is None]))
+    transaction.drop(transaction.unreferenced([node for node in transaction.load(let_go) if node.visibility is None]))

@@ -1,19 +1,34 @@
 """The ledger: what each document should now be, and what is still to do about it."""
 
+from typing import Any
+
+from rag_ingest_dagster.domain.errors import TransientError
+from rag_ingest_dagster.domain.readers import Reader
+from rag_ingest_dagster.domain.work import FOLD, WITHDRAW
 from rag_ingest_dagster.stores.ledger import schema
+from rag_ingest_dagster.stores.ledger.access_log import AccessLog
+from rag_ingest_dagster.stores.ledger.activity import Activity
+from rag_ingest_dagster.stores.ledger.channels import Channels
+from rag_ingest_dagster.stores.ledger.conversations import Conversations
 from rag_ingest_dagster.stores.ledger.database import Database
-from rag_ingest_dagster.stores.ledger.documents import Documents
+from rag_ingest_dagster.stores.ledger.dead_letters import DeadLetters
+from rag_ingest_dagster.stores.ledger.documents import Documents, serving, with_id
 from rag_ingest_dagster.stores.ledger.erasures import Erasures
 from rag_ingest_dagster.stores.ledger.facts import Facts
 from rag_ingest_dagster.stores.ledger.formats import bring_up_to_date
 from rag_ingest_dagster.stores.ledger.generations import Generations
+from rag_ingest_dagster.stores.ledger.health import Health
 from rag_ingest_dagster.stores.ledger.journal import Journal
 from rag_ingest_dagster.stores.ledger.leases import Leases
 from rag_ingest_dagster.stores.ledger.objects import KnownObjects
-from rag_ingest_dagster.stores.ledger.outbox import Activity, Outbox
+from rag_ingest_dagster.stores.ledger.outbox import Outbox
 from rag_ingest_dagster.stores.ledger.passages import Passages, VectorCache
-from rag_ingest_dagster.stores.ledger.versions import Versions
+from rag_ingest_dagster.stores.ledger.queues import Queues
+from rag_ingest_dagster.stores.ledger.reach import Reach
+from rag_ingest_dagster.stores.ledger.versions import Versions, documents_of_channels
 from rag_ingest_dagster.stores.ledger.work import Work
+
+REBUILDING = "rebuilding"
 
 
 class Ledger:
@@ -27,20 +42,45 @@ class Ledger:
         self.lock = database.lock
         self.facts = Facts(database)
         self.journal = Journal(database)
+        self.dead_letters = DeadLetters(database)
         self.erasures = Erasures(database)
-        self.versions = Versions(database, self.erasures)
+        self.channels = Channels(database, self.facts)
+        self.versions = Versions(database, self.erasures, self.channels)
         self.documents = Documents(database)
+        self.conversations = Conversations(database)
         self.work = Work(database)
-        self.leases = Leases(database, self.work)
+        self.queues = Queues(database, self.work, self.facts)
+        self.activity = Activity(database, self.facts)
+        self.leases = Leases(database, self.work, self.activity)
         self.generations = Generations(database)
         self.passages = Passages(database)
         self.vector_cache = VectorCache(database)
         self.objects = KnownObjects(database)
         self.outbox = Outbox(database)
-        self.activity = Activity(database)
+        self.health = Health(database, self.facts)
+        self.access_log = AccessLog(database)
+
+    def reach(self, reader: Reader) -> Reach:
+        # The indexes go on answering, but half of a channel's events may say that a user is still in it.
+        if reader.user_id is not None and self.facts.get(REBUILDING):
+            raise TransientError("who is in which channel is not known until `rag-ingest rebuild` has read the lake")
+        return Reach(self.database, self.channels, reader)
+
+    def relabel(self, condition: Any, lease: str | None, *, narrows: bool) -> None:
+        """Marks documents whose channel has changed. What an index may hold too widely goes ahead of the queues."""
+        self.work.doubt_all(FOLD, condition, lease)
+        if narrows:
+            self.work.mark(WITHDRAW, condition & serving(), lease)
+
+    def take_unknown_channels_as(self, *, private: bool) -> None:
+        if private != self.channels.unknown_are_private:
+            with self.write():
+                self.channels.take_unknown_as(private=private)
+                self.relabel(with_id(documents_of_channels()), None, narrows=private)
 
     def forget_what_the_lake_holds(self) -> None:
         kept = {schema.format_record, schema.facts, schema.vectors, schema.tokens, schema.leases, schema.activity}
+        kept.add(schema.access_log)
         with self.write():
             for table in set(schema.metadata.sorted_tables) - kept:
                 self.database.change(table.delete())

@@ -1,9 +1,11 @@
 """Connections and transactions, the same on SQLite and PostgreSQL."""
 
+import math
 import sqlite3
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache, lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,7 +14,8 @@ from sqlalchemy import Connection, Engine, Executable, Table, create_engine, eve
 from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, OperationalError
 
 from rag_ingest_dagster.domain.errors import SetupError, TransientError
-from rag_ingest_dagster.stores.ledger.locks import Lock, advisory_key, advisory_lock, file_lock
+from rag_ingest_dagster.locks import Lock, LockName, file_lock
+from rag_ingest_dagster.stores.ledger.advisory import advisory_key, advisory_lock
 
 T = TypeVar("T")
 
@@ -33,6 +36,8 @@ class Database:
         self.engine = _engine(url)
         self.is_sqlite = self.engine.dialect.name == "sqlite"
         self._open = threading.local()
+        self._writing = threading.RLock()
+        self._upserting, self._compiled = cache(self._upsert_statement), cache(self._compile)
 
     @contextmanager
     def _reaching(self) -> Iterator[None]:
@@ -63,18 +68,24 @@ class Database:
             finally:
                 self._open.connection = None
 
-    def write(self) -> Any:
-        """A context manager. Inside another transaction of this thread it joins that one."""
+    @contextmanager
+    def write(self) -> Iterator[Connection]:
+        """Inside another transaction of this thread it joins that one."""
         serialize = f"SELECT pg_advisory_xact_lock({advisory_key('ledger')})"
-        return self._transaction("BEGIN IMMEDIATE" if self.is_sqlite else serialize)
+        # SQLite's own waiting is a series of ever longer sleeps, in which a busy thread would starve the others.
+        with self._writing, self._transaction("BEGIN IMMEDIATE" if self.is_sqlite else serialize) as connection:
+            yield connection
 
     def snapshot(self) -> Any:
         """A context manager, inside which all reads see one moment."""
         return self._transaction("BEGIN" if self.is_sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
 
-    def rows(self, query: Executable) -> Sequence[Any]:
-        with self.snapshot() as connection:
-            return connection.execute(query).all()
+    def rows(self, query: Executable, values: Mapping[str, Any] | None = None) -> Sequence[Any]:
+        if connection := getattr(self._open, "connection", None):
+            return connection.execute(query, values).all()
+        # One statement sees one moment by itself.
+        with self._reaching(), self.engine.connect() as connection:
+            return connection.execute(query, values).all()
 
     def values(self, query: Executable) -> list[Any]:
         return [row[0] for row in self.rows(query)]
@@ -82,11 +93,11 @@ class Database:
     def value(self, query: Executable) -> Any:
         return next(iter(self.values(query)), None)
 
-    def change(self, statement: Executable, rows: Sequence[Mapping[str, Any]] | None = None) -> int:
+    def change(self, statement: Executable, rows: Sequence[Mapping[str, Any]] | Mapping[str, Any] | None = None) -> int:
         if rows is not None and not rows:
             return 0
         with self.write() as connection:
-            return connection.execute(statement.execution_options(preserve_rowcount=True), rows).rowcount
+            return connection.execute(statement, rows, execution_options={"preserve_rowcount": True}).rowcount
 
     def insert(self, table: Table) -> Any:
         """An INSERT that can say what to do on a conflict."""
@@ -102,24 +113,49 @@ class Database:
         """A row that exists takes the columns in `update`, by default all. No key may come twice."""
         if not rows:
             return
+        statement = self._upserting(table, tuple(rows[0] if update is None else update))
+        if not self.is_sqlite:
+            self.change(statement, rows)
+            return
+        # SQLAlchemy would spend longer on each row than SQLite does.
+        sql, names, converters = self._compiled(statement, tuple(rows[0]))
+        columns = [[row[name] for row in rows] for name in names]
+        converted = (
+            map(convert, values) if convert else values for convert, values in zip(converters, columns, strict=True)
+        )
+        with self.write() as connection:
+            connection.exec_driver_sql(sql, list(zip(*converted, strict=True)))
+
+    def _compile(self, statement: Any, given: tuple[str, ...]) -> tuple[str, list[str], list[Any]]:
+        dialect = self.engine.dialect
+        compiled = statement.compile(dialect=dialect, column_keys=list(given))
+        types = (statement.table.c[name].type.dialect_impl(dialect) for name in compiled.positiontup)
+        return str(compiled), compiled.positiontup, [each.bind_processor(dialect) for each in types]
+
+    def _upsert_statement(self, table: Table, update: tuple[str, ...]) -> Any:
         insert = self.insert(table)
-        changed = {name: insert.excluded[name] for name in (rows[0] if update is None else update)}
-        if changed:
-            self.change(insert.on_conflict_do_update(index_elements=table.primary_key.columns, set_=changed), rows)
-        else:
-            self.change(insert.on_conflict_do_nothing(), rows)
+        if not update:
+            return insert.on_conflict_do_nothing()
+        changed = {name: insert.excluded[name] for name in update}
+        return insert.on_conflict_do_update(index_elements=table.primary_key.columns, set_=changed)
 
     @contextmanager
-    def lock(self, name: str, *, wait: bool = True) -> Iterator[Lock | None]:
-        """Dies with its holder, who may take it again. Gives None when another holds it and `wait` is false."""
-        mine: dict[str, Lock | None] = vars(self._open).setdefault("locks", {})
+    def lock(
+        self, name: LockName, *, wait: bool = True, shares: Collection[str] | None = None
+    ) -> Iterator[Lock | None]:
+        """Dies with its holder, who may take it again. Gives None when another holds it and `wait` is false.
+
+        On PostgreSQL, holders of different `shares` do not wait for each other. On SQLite a share is the whole.
+        """
+        mine: dict[LockName, Lock | None] = vars(self._open).setdefault("locks", {})
         if mine.get(name):
             yield mine[name]
             return
+        assert not (wait and any(map(name.precedes, mine))), f"{name} must be taken before {list(mine)}"
         if self.is_sqlite:
-            held = file_lock(Path(f"{self.engine.url.database}.{name}.lock"), wait)
+            held = file_lock(Path(f"{self.engine.url.database}.{name}.lock"), math.inf if wait else 0)
         else:
-            held = advisory_lock(self.engine, name, wait)
+            held = advisory_lock(self.engine, name, wait, shares)
         with self._reaching(), held as mine[name]:
             try:
                 yield mine[name]
@@ -140,6 +176,14 @@ class Database:
 def _cause(error: DBAPIError) -> str:
     """Only the first line: the rest may quote a row."""
     return str(error.orig).strip().partition("\n")[0]
+
+
+_translation = lru_cache(maxsize=64)(lambda old, new: str.maketrans(old, new))
+
+
+def _translate(text: str | None, old: str, new: str) -> str | None:
+    """PostgreSQL's function of this name, for SQLite."""
+    return text and text.translate(_translation(old, new))
 
 
 def _engine(url: str) -> Engine:
@@ -166,11 +210,12 @@ def _engine(url: str) -> Engine:
     @event.listens_for(engine, "connect")
     def prepare(connection: sqlite3.Connection, _: object) -> None:
         # Changing the journal mode does not wait for others as statements do.
-        with file_lock(Path(f"{parsed.database}.open.lock"), wait=True):
+        with file_lock(Path(f"{parsed.database}.open.lock")):
             connection.execute("PRAGMA journal_mode=WAL")
         # FULL, because a commit is what lets a message be acknowledged.
         connection.execute("PRAGMA synchronous=FULL")
         connection.execute("PRAGMA cache_size=-65536")
         connection.execute("PRAGMA wal_autocheckpoint=8000")
+        connection.create_function("translate", 3, _translate, deterministic=True)
 
     return engine

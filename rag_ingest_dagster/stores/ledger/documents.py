@@ -1,16 +1,23 @@
 """Each document's folded state."""
 
+import json
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from operator import itemgetter
 from typing import Any
 
 from sqlalchemy import Row, bindparam, case, exists, func, select, update
 
+from rag_ingest_dagster.domain.conversations import SYSTEM, conversation_name, message_name, turn
 from rag_ingest_dagster.domain.documents import Document, Status
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.work import Queue
 from rag_ingest_dagster.stores.ledger.database import Database, batched
+from rag_ingest_dagster.stores.ledger.finding import Sort, in_order, unless_confidential
 from rag_ingest_dagster.stores.ledger.schema import documents, work
+
+AWAITED = work.c.upkeep.is_not(True)
 
 
 @dataclass(frozen=True)
@@ -25,6 +32,8 @@ class Placement:
     listed: bool = True
     visibility: str | None = None
     """Only for a document that is new; the fold decides from then on."""
+    arrived_at: int | None = None
+    channel_id: str | None = None
 
 
 @dataclass(frozen=True)
@@ -42,22 +51,34 @@ class Record:
     position: int = 0
     detail: str | None = None
     """Says more about a skip, whose reason is one fixed word."""
+    arrived_at: int | None = None
+    channel_id: str | None = None
+    """With `visibility` it says who may know that the document exists."""
+
+
+_RECORD_NAMES = ["team_id", "kind", "source_id", *(each.name for each in fields(Record)[1:])]
+_RECORD_COLUMNS = itemgetter(*map(list(documents.c.keys()).index, _RECORD_NAMES))
 
 
 def as_record(row: Row[Any]) -> Record:
-    return Record(
-        DocumentKey(row.team_id, row.kind, row.source_id),
-        Document.from_json(row.state) if row.state else None,
-        Status(row.outcome) if row.outcome else None,
-        row.reason,
-        row.visibility,
-        row.listed,
-        row.unannounced,
-        row.run_id,
-        row.partition,
-        row.position,
-        row.detail,
-    )
+    """Of a whole row of the table."""
+    # By position, since a row's attributes take a microsecond each.
+    team_id, kind, source_id, state, outcome, *rest = _RECORD_COLUMNS(row)
+    document = Document.from_json(state) if state else None
+    key = document.key if document else DocumentKey(team_id, kind, source_id)
+    # Known here, and otherwise hashed anew for each record.
+    vars(key)["id"] = row[0]
+    return Record(key, document, Status(outcome) if outcome else None, *rest)
+
+
+def _place_in_conversation(state: Document | None) -> dict[str, str | None]:
+    if not (state and state.content and state.key.kind == "message") or state.author_kind == SYSTEM:
+        return dict.fromkeys(["conversation", "turn", "answers"])
+    return {
+        "conversation": conversation_name(state.key, state),
+        "turn": turn(state.sent_at, state.key.source_id),
+        "answers": state.reply_to and message_name(state.key.team_id, state.reply_to),
+    }
 
 
 class Documents:
@@ -77,10 +98,12 @@ class Documents:
                 "position": each.position,
                 "listed": each.listed,
                 "visibility": each.visibility,
+                "arrived_at": each.arrived_at,
+                "channel_id": each.channel_id,
             }
             for each in placements
         ]
-        self._db.upsert(documents, rows, update=["partition", "queue", "weight", "position", "listed"])
+        self._db.upsert(documents, rows, update=["partition", "queue", "weight", "position", "listed", "arrived_at"])
 
     def save(self, records: Sequence[Record]) -> None:
         rows = [
@@ -91,16 +114,20 @@ class Documents:
                 "reason": record.reason,
                 "detail": record.detail,
                 "visibility": record.visibility,
+                "channel_id": record.channel_id,
                 "listed": record.listed,
                 "unannounced": record.unannounced,
                 "run_id": record.run_id,
+                "arrived_at": record.arrived_at if record.unannounced else None,
+                **_place_in_conversation(record.state),
             }
             for record in records
         ]
         self._db.change(update(documents).where(documents.c.id == bindparam("document")), rows)
 
     def announced(self, document_ids: Sequence[str], run_id: str | None) -> None:
-        self._db.change(update(documents).where(with_id(document_ids)).values(unannounced=None, run_id=run_id))
+        told = {"unannounced": None, "arrived_at": None, "run_id": run_id}
+        self._db.change(update(documents).where(with_id(document_ids)).values(**told))
 
     def get(self, document_ids: Iterable[str]) -> dict[str, Record]:
         return {
@@ -121,12 +148,26 @@ class Documents:
             after = rows[-1].id
 
     def newest(self, team_id: str, *conditions: Any, limit: int, offset: int = 0) -> list[Record]:
+        return self.ordered(team_id, "newest", *conditions, limit=limit, offset=offset)
+
+    def ordered(self, team_id: str, sort: Sort, *conditions: Any, limit: int, offset: int = 0) -> list[Record]:
         query = select(documents).where(documents.c.team_id == team_id, documents.c.listed, *conditions)
-        ordered = query.order_by(documents.c.position.desc(), documents.c.id)
+        ordered = query.order_by(in_order(sort, is_sqlite=self._db.is_sqlite), documents.c.id)
         return [as_record(row) for row in self._db.rows(ordered.limit(limit).offset(offset))]
 
     def ids(self, *conditions: Any) -> list[str]:
         return self._db.values(select(documents.c.id).where(*conditions))
+
+    def count(self, *conditions: Any) -> int:
+        return self._db.value(select(func.count()).select_from(documents).where(*conditions))
+
+    def ids_after(self, after: str, limit: int) -> list[str]:
+        return self._db.values(
+            select(documents.c.id).where(documents.c.id > after).order_by(documents.c.id).limit(limit)
+        )
+
+    def some_ids(self, *conditions: Any) -> list[str]:
+        return self._db.values(select(documents.c.id).where(*conditions).limit(3))
 
     def ids_among(self, document_ids: Iterable[str], *conditions: Any) -> list[str]:
         return [name for batch in batched(document_ids) for name in self.ids(with_id(batch), *conditions)]
@@ -147,9 +188,33 @@ class Documents:
         each = select(status.label("status"), documents.c.visibility).where(documents.c.listed, *conditions).subquery()
         return self._db.rows(select(*each.c, func.count()).group_by(*each.c))
 
+    def tally_labels(self, *conditions: Any) -> dict[str, Counter[str]]:
+        """How many documents that have text have each type, tag, collection and channel."""
+        state = documents.c.state
+        labels = {
+            "doc_type": state["source_type"].as_string(),
+            "collection": state["media", "collection"].as_string(),
+            "channel_id": documents.c.channel_id,
+            "tags": unless_confidential(state["tags"].as_string()),
+        }
+        columns = (value.label(name) for name, value in labels.items())
+        has_text = state["content"].as_string().is_not(None)
+        each = select(*columns).where(documents.c.listed, has_text, *conditions).subquery()
+        counts: dict[str, Counter[str]] = {name: Counter() for name in labels}
+        for *values, count in self._db.rows(select(*each.c, func.count()).group_by(*each.c)):
+            for name, value in zip(labels, values, strict=True):
+                if value:
+                    counts[name].update(dict.fromkeys(json.loads(value) if name == "tags" else [value], count))
+        return counts
+
+
+def is_marked(targets: Sequence[str]) -> Any:
+    return exists().where(work.c.document == documents.c.id, work.c.target.in_(targets))
+
 
 def has_work(targets: Sequence[str], *, begun: bool = False) -> Any:
-    found = exists().where(work.c.document == documents.c.id, work.c.target.in_(targets))
+    """Of the kind that its status shows."""
+    found = is_marked(targets).where(AWAITED)
     return found.where(work.c.stage.is_not(None)) if begun else found
 
 
@@ -158,8 +223,25 @@ def with_id(ids: Any) -> Any:
     return documents.c.id.in_(ids)
 
 
+def with_source_id(source_ids: Sequence[str]) -> Any:
+    return documents.c.source_id.in_(source_ids)
+
+
 def of_team(team_id: str) -> Any:
     return documents.c.team_id == team_id
+
+
+def in_channel(channel_id: str) -> Any:
+    return documents.c.channel_id == channel_id
+
+
+def outside_channels(channel_ids: Iterable[str]) -> Any:
+    return documents.c.channel_id.is_(None) | documents.c.channel_id.not_in(sorted(channel_ids))
+
+
+def file_dated_before(time: int) -> Any:
+    """A file may be dated by its object, which no event tells of."""
+    return case((documents.c.kind == "media", documents.c.state["created_at"].as_float() < time), else_=False)
 
 
 def in_partitions(keys: Sequence[str]) -> Any:

@@ -7,9 +7,16 @@ from sqlalchemy import Row, delete, select, update
 
 from rag_ingest_dagster.domain.clock import now
 from rag_ingest_dagster.domain.erasure import Marker, document_subject
+from rag_ingest_dagster.domain.events import Disposition
 from rag_ingest_dagster.stores.ledger import schema
 from rag_ingest_dagster.stores.ledger.database import Database, batched
+from rag_ingest_dagster.stores.ledger.journal import about_channels
 from rag_ingest_dagster.stores.ledger.schema import documents, erasing, erasures, events, versions
+
+_BY_DOCUMENT = (
+    *(versions, schema.named_files, schema.rejections),
+    *(schema.cuts, schema.passages, schema.outbox, schema.work),
+)
 
 
 class Erasures:
@@ -47,7 +54,9 @@ class Erasures:
         if document_ids is None:
             return set(self._db.values(of_team))
         queries = [query.where(events.c.document.in_(batch)) for batch in batched(document_ids)]
-        queries += [of_team.where(events.c.user_id == user_id)] if user_id else []
+        # What else the user said of documents and channels has to stay, and loses only the user's id.
+        unused = events.c.disposition.not_in([Disposition.VERSION, Disposition.DUPLICATE]) & ~about_channels()
+        queries += [of_team.where(events.c.user_id == user_id, unused)] if user_id else []
         return {digest for each in queries for digest in self._db.values(each)}
 
     def begin(self, document_ids: Iterable[str], object_ids: Iterable[str]) -> None:
@@ -55,15 +64,18 @@ class Erasures:
         with self._db.write():
             for batch in batched(document_ids):
                 self._db.upsert(erasing, [{"document": document_id} for document_id in batch], update=[])
-                for table in (versions, schema.rejections, schema.cuts, schema.passages, schema.outbox, schema.work):
+                for table in _BY_DOCUMENT:
                     self._db.change(delete(table).where(table.c.document.in_(batch)))
-                blank = dict.fromkeys(["state", "outcome", "reason", "detail", "unannounced"])
+                blank = dict.fromkeys(
+                    ["state", "outcome", "reason", "detail", "unannounced", "conversation", "turn", "answers"]
+                )
                 self._db.change(update(documents).where(documents.c.id.in_(batch)).values(**blank, listed=False))
             for batch in batched(object_ids):
                 self._db.change(delete(versions).where(versions.c.object.in_(batch), ~versions.c.claims))
 
-    def unfinished(self, limit: int) -> Sequence[Row[Any]]:
-        return self._db.rows(select(documents).join(erasing, erasing.c.document == documents.c.id).limit(limit))
+    def unfinished(self, limit: int, after: str = "") -> Sequence[Row[Any]]:
+        query = select(documents).join(erasing, erasing.c.document == documents.c.id).where(erasing.c.document > after)
+        return self._db.rows(query.order_by(erasing.c.document).limit(limit))
 
     def finish(self, document_ids: Sequence[str]) -> list[str]:
         """Gives those of the documents that newer events have brought back meanwhile."""

@@ -2,10 +2,12 @@
 
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from rag_ingest_dagster.stores.ledger.database import Database
 from rag_ingest_dagster.stores.ledger.schema import facts
+
+_VALUE = select(facts.c.value).where(facts.c.name == bindparam("name"))
 
 
 class Facts:
@@ -13,12 +15,15 @@ class Facts:
         self._db = database
 
     def get(self, name: str, default: Any = None) -> Any:
-        value = self._db.value(select(facts.c.value).where(facts.c.name == name))
-        return default if value is None else value
+        return next((value for (value,) in self._db.rows(_VALUE, {"name": name}) if value is not None), default)
 
     def set(self, name: str, value: Any) -> None:
+        """Writes only a change."""
         if value != self.get(name):
-            self._db.upsert(facts, [{"name": name, "value": value}])
+            self.put(name, value)
+
+    def put(self, name: str, value: Any) -> None:
+        self._db.upsert(facts, [{"name": name, "value": value}])
 
     def under(self, prefix: str) -> dict[str, Any]:
         rows = self._db.rows(select(facts).where(facts.c.name.startswith(prefix, autoescape=True)))

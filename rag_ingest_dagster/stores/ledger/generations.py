@@ -1,17 +1,22 @@
 """Which generations exist, and which one is live."""
 
+from dataclasses import asdict
 from typing import Any
 
 from sqlalchemy import Row, delete, select, update
 
 from rag_ingest_dagster.domain.clock import now
-from rag_ingest_dagster.domain.generations import Generation, GenerationState, ModelInfo
+from rag_ingest_dagster.domain.generations import Generation, GenerationState, ModelInfo, Recipe
 from rag_ingest_dagster.stores.ledger.database import Database
 from rag_ingest_dagster.stores.ledger.schema import generations
 
+# Built once, since a batch asks a dozen times.
+_OLDEST_FIRST = select(generations).order_by(generations.c.number)
+
 
 def _generation(row: Row[Any]) -> Generation:
-    return Generation(row.name, ModelInfo(**row.model), row.chunk_tokens, GenerationState(row.state), row.note)
+    state, recipe = GenerationState(row.state), Recipe.from_json(row.recipe)
+    return Generation(row.name, ModelInfo(**row.model), row.chunk_tokens, state, row.note, recipe)
 
 
 class Generations:
@@ -20,7 +25,7 @@ class Generations:
 
     def all(self) -> list[Generation]:
         """Oldest first."""
-        return [_generation(row) for row in self._db.rows(select(generations).order_by(generations.c.number))]
+        return [_generation(row) for row in self._db.rows(_OLDEST_FIRST)]
 
     def named(self, name: str) -> Generation | None:
         return next((generation for generation in self.all() if generation.name == name), None)
@@ -44,7 +49,7 @@ class Generations:
         return [generation for generation in self.all() if generation.state in current]
 
     def add(self, generation: Generation, number: int) -> None:
-        self._db.change(generations.insert(), [{**vars(generation), "model": vars(generation.model), "number": number}])
+        self._db.change(generations.insert(), [{**asdict(generation), "number": number}])
 
     def set_state(self, name: str, state: GenerationState, note: str | None = None) -> None:
         retired_at = now() if state == GenerationState.RETIRED else None

@@ -4,14 +4,19 @@ from collections.abc import Iterable, Sequence
 from datetime import date
 from typing import Any
 
-from sqlalchemy import Row, delete, func, select, update
+from sqlalchemy import Row, delete, exists, func, select, update
 
-from rag_ingest_dagster.domain.events import Disposition, Event, Lane
+from rag_ingest_dagster.domain.events import CHANNEL_EFFECTS, Disposition, Event, Lane
 from rag_ingest_dagster.stores.lake import Segment
 from rag_ingest_dagster.stores.ledger.database import Database, batched
-from rag_ingest_dagster.stores.ledger.schema import events, partitions, segments
+from rag_ingest_dagster.stores.ledger.schema import dismissals, events, partitions, segments
 
 _DEAD = events.c.disposition == Disposition.DEAD_LETTER
+EVENT_DISMISSED = exists().where(dismissals.c.receipt == events.c.receipt, dismissals.c.document == "")
+
+
+def about_channels() -> Any:
+    return func.coalesce(events.c.event_type, "").in_(list(CHANNEL_EFFECTS))
 
 
 class Journal:
@@ -80,6 +85,11 @@ class Journal:
     def last_receipt(self) -> int:
         return self._db.value(select(func.max(events.c.receipt))) or 0
 
+    def latest_documents(self, events_back: int) -> set[str]:
+        """Those that the newest events are about."""
+        newest = select(events.c.document).order_by(events.c.receipt.desc()).limit(events_back)
+        return set(filter(None, self._db.values(newest)))
+
     def record(self, segment: str, captured: Sequence[Event]) -> None:
         rows = [
             {
@@ -95,6 +105,7 @@ class Journal:
                 "team_id": event.team_id,
                 "user_id": event.user_id,
                 "reason": event.reason,
+                "channel_id": event.channel_id,
             }
             for event in captured
         ]
@@ -132,7 +143,8 @@ class Journal:
         return [*self._events(events.c.event_id == name), *by_receipt]
 
     def dead_letters(self, limit: int | None = None) -> Sequence[Row[Any]]:
-        return self._events(_DEAD, limit)
+        """Without those that were dismissed."""
+        return self._events(_DEAD & ~EVENT_DISMISSED, limit)
 
     def dead_among(self, receipts: Iterable[int]) -> list[Row[Any]]:
         return [row for batch in batched(receipts) for row in self._events(_DEAD & events.c.receipt.in_(batch))]
@@ -142,13 +154,33 @@ class Journal:
         return {row.document for row in rows if row.document}
 
     def count_dead_letters(self, after: int = 0) -> int:
-        return self._db.value(select(func.count()).where(_DEAD, events.c.receipt > after))
+        """Without those that were dismissed."""
+        return self._db.value(select(func.count()).where(_DEAD, ~EVENT_DISMISSED, events.c.receipt > after))
 
     def teams_with_dead_letters(self) -> list[str]:
         return self._db.values(select(events.c.team_id).where(_DEAD, events.c.team_id.is_not(None)).distinct())
 
     def _events(self, condition: Any, limit: int | None = None) -> Sequence[Row[Any]]:
         return self._db.rows(select(events).where(condition).order_by(events.c.receipt).limit(limit))
+
+    def receipts_about(self, document_ids: Iterable[str]) -> set[int]:
+        return {each for batch in batched(document_ids) for each in self._with_repeats(events.c.document.in_(batch))}
+
+    def unused_before(self, team_id: str, time: int, channel_id: str | None, but: Iterable[str]) -> list[int]:
+        """The receipts of a team's or channel's old events that became no version, and may hold text all the same."""
+        unused = [each for each in Disposition if each not in (Disposition.VERSION, Disposition.DUPLICATE)]
+        elsewhere = events.c.channel_id.is_(None) | events.c.channel_id.not_in(sorted(but))
+        theirs = (events.c.team_id == team_id) & (events.c.channel_id == channel_id if channel_id else elsewhere)
+        old = (events.c.occurred_at < time) & ~about_channels()
+        return self._with_repeats(events.c.disposition.in_(unused) & theirs & old)
+
+    def _with_repeats(self, condition: Any) -> list[int]:
+        digests = select(events.c.digest).where(condition).correlate(None)
+        return self._db.values(select(events.c.receipt).where(events.c.digest.in_(digests)))
+
+    def forget_users(self, receipts: Iterable[int]) -> None:
+        for batch in batched(receipts):
+            self._db.change(update(events).where(events.c.receipt.in_(batch)).values(user_id=None))
 
     def forget(self, receipts: Iterable[int]) -> None:
         for batch in batched(receipts):

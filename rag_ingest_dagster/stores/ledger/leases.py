@@ -3,20 +3,24 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Row, case, delete, select, update
+from sqlalchemy import Row, case, delete, func, select, update
 
 from rag_ingest_dagster.domain.clock import SECOND, now
+from rag_ingest_dagster.domain.work import BACK_OFF_SECONDS, WITHDRAW, Queue
+from rag_ingest_dagster.stores.ledger.activity import Activity
 from rag_ingest_dagster.stores.ledger.database import Database
+from rag_ingest_dagster.stores.ledger.queues import ANY_COMPANY
 from rag_ingest_dagster.stores.ledger.schema import leases, work
 from rag_ingest_dagster.stores.ledger.work import Work
 
-# Work is often left once for a good reason, such as a newer event, and then goes on at once.
-_BACK_OFF_SECONDS = [0, 2, 5, 10, 20, 30]
+# After a second crash a batch has this many times fewer documents, until the one that kills its worker is alone.
+_SHRINK_PER_CRASH = 8
 
 
 class Leases:
-    def __init__(self, database: Database, marked: Work) -> None:
+    def __init__(self, database: Database, marked: Work, activity: Activity) -> None:
         self._db = database
+        self._activity = activity
         self._work = marked
 
     def start(self, lease: str, purpose: str, seconds: float, run_id: str | None = None) -> None:
@@ -26,6 +30,9 @@ class Leases:
     def renew(self, lease: str, seconds: float) -> bool:
         renewal = update(leases).where(leases.c.id == lease).values(expires_at=now() + int(seconds * SECOND))
         return self._db.change(renewal) > 0
+
+    def of_purpose(self, purpose: str) -> Sequence[Row[Any]]:
+        return self._db.rows(select(leases).where(leases.c.purpose == purpose))
 
     def all(self) -> Sequence[Row[Any]]:
         return self._db.rows(select(leases))
@@ -46,9 +53,11 @@ class Leases:
             self._work.doubt(intent["target"], intent["documents"])
 
     def release(self, lease: str, reason: str | None = None, *, crashed: bool = False) -> None:
-        waits = {failures: now() + seconds * SECOND for failures, seconds in enumerate(_BACK_OFF_SECONDS)}
+        waits = {failures: now() + seconds * SECOND for failures, seconds in enumerate(BACK_OFF_SECONDS)}
         with self._db.write():
             self._distrust_write(lease)
+            if crashed:
+                self._suspect(lease)
             self._db.change(
                 update(work)
                 .where(work.c.lease == lease)
@@ -59,10 +68,21 @@ class Leases:
                     reason=reason,
                     not_before=case(waits, value=work.c.failures, else_=max(waits.values())),
                     failures=work.c.failures + 1,
-                    crashes=work.c.crashes + int(crashed),
                 )
             )
             self._db.change(delete(leases).where(leases.c.id == lease))
+
+    def _suspect(self, lease: str) -> None:
+        """Moves the work to a queue of its own, where it neither waits for fresh traffic nor holds that up."""
+        held = work.c.lease == lease, work.c.target != WITHDRAW
+        documents = self._db.value(select(func.count(work.c.document.distinct())).where(*held))
+        # One crash is seldom a document's doing, so they first get another try together.
+        company = case((work.c.company.is_(None), ANY_COMPANY), else_=max(1, documents // _SHRINK_PER_CRASH))
+        # While nothing else is indexed either, the fault may be the machine's, and counts against nobody.
+        own_fault = case((work.c.suspected_at < self._activity.last_indexed(), int(documents == 1)), else_=0)
+        suspicion = {"company": company, "suspected_at": func.coalesce(work.c.suspected_at, now())}
+        moved = update(work).where(*held).values(queue=Queue.RECOVERY, **suspicion)
+        self._db.change(moved.values(crashes=work.c.crashes + own_fault))
 
     def reap(self) -> list[Row[Any]]:
         """Frees the work of dead workers, and gives their leases."""

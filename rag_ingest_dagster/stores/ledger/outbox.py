@@ -1,15 +1,13 @@
-"""Outcomes that wait to be published, and a record of how much was finished when."""
+"""Outcomes that wait to be published."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from sqlalchemy import Row, delete, select
 
-from rag_ingest_dagster.domain.clock import SECOND, now
+from rag_ingest_dagster.domain.clock import now
 from rag_ingest_dagster.stores.ledger.database import Database
-from rag_ingest_dagster.stores.ledger.schema import activity, outbox
-
-MINUTE = 60 * SECOND
+from rag_ingest_dagster.stores.ledger.schema import outbox
 
 
 class Outcome(NamedTuple):
@@ -33,23 +31,3 @@ class Outbox:
 
     def prune(self, before: int) -> int:
         return self._db.change(delete(outbox).where(outbox.c.created_at < before))
-
-
-class Activity:
-    def __init__(self, database: Database) -> None:
-        self._db = database
-
-    def add(self, *, finished: int = 0, backlog: int = 0) -> None:
-        """A minute keeps the sum of what was finished, and the largest backlog seen."""
-        minute = now() // MINUTE * MINUTE
-        with self._db.write():
-            for known in self._db.rows(select(activity).where(activity.c.minute == minute)):
-                finished, backlog = finished + known.finished, max(backlog, known.backlog)
-            self._db.upsert(activity, [{"minute": minute, "finished": finished, "backlog": backlog}])
-
-    def since(self, time: int) -> Sequence[Row[Any]]:
-        """A minute in which nothing happened has no row."""
-        return self._db.rows(select(activity).where(activity.c.minute >= time).order_by(activity.c.minute))
-
-    def prune(self, before: int) -> int:
-        return self._db.change(delete(activity).where(activity.c.minute < before))

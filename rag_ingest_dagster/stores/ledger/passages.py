@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import Row, delete, exists, func, select
+from sqlalchemy import Row, delete, exists, func, literal, select
 
 from rag_ingest_dagster.domain.clock import now
 from rag_ingest_dagster.domain.generations import Generation
@@ -21,6 +21,8 @@ class Cut(NamedTuple):
     """Names what was cut. The passages are good for any state of the document that has the same basis."""
     chunks: int
     note: str | None = None
+    chunker: str | None = None
+    """The version of the code that cut it, where that is known."""
 
 
 class Passages:
@@ -29,7 +31,7 @@ class Passages:
 
     def cuts(self, generation: str, document_ids: Iterable[str]) -> dict[str, Cut]:
         return {
-            row.document: Cut(row.basis, row.chunks, row.note)
+            row.document: Cut(row.basis, row.chunks, row.note, row.chunker)
             for batch in batched(document_ids)
             for row in self._db.rows(select(cuts).where(cuts.c.document.in_(batch), cuts.c.generation == generation))
         }
@@ -44,7 +46,7 @@ class Passages:
                     "document": name,
                     "generation": generation,
                     "place": place,
-                    "text_hash": sha256(each.text),
+                    "text_hash": sha256(each.embedded),
                     **vars(each),
                 }
                 for name, (_, pieces) in cut.items()
@@ -52,6 +54,15 @@ class Passages:
             )
             for batch in batched(rows):
                 self._db.change(passages.insert(), batch)
+
+    def copy(self, document_ids: Sequence[str], source: str, target: str) -> None:
+        """Gives one generation another's cuts of these documents."""
+        with self._db.write():
+            self.forget(document_ids, [target])
+            for table in (cuts, passages):
+                columns = [literal(target) if column.name == "generation" else column for column in table.c]
+                rows = select(*columns).where(table.c.document.in_(document_ids), table.c.generation == source)
+                self._db.change(table.insert().from_select(list(table.c), rows))
 
     def forget(self, document_ids: Sequence[str] | None, generations: Sequence[str]) -> None:
         for table in (cuts, passages):
@@ -66,13 +77,17 @@ class Passages:
             query = query.where(passages.c.place.between(places.start, places.stop - 1))
         found: dict[str, dict[int, Passage]] = defaultdict(dict)
         for row in self._db.rows(query.order_by(passages.c.document, passages.c.place)):
-            found[row.document][row.place] = Passage(row.text, row.tokens, row.section, row.page, row.artifact)
+            found[row.document][row.place] = Passage(
+                row.text, row.tokens, row.section, row.page, row.artifact, row.header
+            )
         return found
 
     def to_embed(
         self, generation: Generation, document_ids: Sequence[str], *, cached_too: bool = False
     ) -> Sequence[Row[Any]]:
-        query = select(passages.c.document, passages.c.place, passages.c.text_hash, passages.c.tokens, passages.c.text)
+        """Each row's `text` is `Passage.embedded`."""
+        text = (func.coalesce(passages.c.header + "\n", "") + passages.c.text).label("text")
+        query = select(passages.c.document, passages.c.place, passages.c.text_hash, passages.c.tokens, text)
         query = query.where(passages.c.document.in_(document_ids), passages.c.generation == generation.name)
         if not cached_too:
             same = (vectors.c.text_hash == passages.c.text_hash) & (vectors.c.model == generation.model.identity)

@@ -17,7 +17,7 @@ from sqlalchemy import (
     text,
 )
 
-LEDGER_FORMAT = 1
+LEDGER_FORMAT = 2
 
 metadata = MetaData()
 
@@ -78,9 +78,13 @@ events = Table(
     Column("team_id", Text),
     Column("user_id", Text),
     Column("reason", Text),
+    Column("channel_id", Text),
     _where_set("rag_events", "event_id"),
     _where_set("rag_events", "document"),
 )
+
+# Dead letters that an operator has set aside. The document is empty for an event, and else a Failed one.
+dismissals = Table("rag_dismissals", metadata, _key("receipt", BigInteger), _key("document"))
 
 versions = Table(
     "rag_versions",
@@ -95,8 +99,42 @@ versions = Table(
     Column("object", Text),
     Column("parent", Text),
     _given("body", _Json),
+    Column("channel_id", Text),
     _where_set("rag_versions", "object"),
     _where_set("rag_versions", "parent"),
+    _where_set("rag_versions", "channel_id", "team_id"),
+)
+
+# Files that a message has attached by their ids alone.
+named_files = Table("rag_named_files", metadata, _key("document"), _key("file"), Index("ix_rag_named_files", "file"))
+
+_RELABELLING = {"sqlite_where": text("relabelling = 1"), "postgresql_where": text("relabelling")}
+
+channels = Table(
+    "rag_channels",
+    metadata,
+    _key("team_id"),
+    _key("channel_id"),
+    # The latest statement of each fact, from which the next four columns follow.
+    _given("statements", _Json),
+    Column("name", Text),
+    Column("private", Boolean),
+    _given("deleted", Boolean),
+    _given("ended"),
+    _given("relabelling", Boolean),
+    _given("erased", Boolean),
+    Index("ix_rag_channels_relabelling", "team_id", "relabelling", **_RELABELLING),  # type: ignore[arg-type]
+)
+
+# The latest statement about each user in each channel.
+members = Table(
+    "rag_members",
+    metadata,
+    _key("team_id"),
+    _key("user_id"),
+    _key("channel_id"),
+    _given("rank"),
+    _given("present", Boolean),
 )
 
 # Versions that the embedder or a store refused, so that the fold passes over them.
@@ -125,6 +163,15 @@ documents = Table(
     # The type of the event whose outcome is yet to be announced.
     Column("unannounced", Text),
     Column("run_id", Text),
+    # When its newest event was published, until the indexes show it.
+    Column("arrived_at", BigInteger),
+    # Of a message that has text: its thread or channel, its place in time, and the message that it answers.
+    Column("conversation", Text),
+    Column("turn", Text),
+    Column("answers", Text),
+    Column("channel_id", Text),
+    _where_set("rag_documents", "conversation", "turn"),
+    _where_set("rag_documents", "answers", "turn"),
     Index("ix_rag_documents_source", "source_id"),
     Index("ix_rag_documents_team", "team_id", "position"),
 )
@@ -137,6 +184,7 @@ cuts = Table(
     _given("basis"),
     _given("chunks", Integer),
     Column("note", Text),
+    Column("chunker", Text),
 )
 
 passages = Table(
@@ -151,6 +199,7 @@ passages = Table(
     Column("page", Integer),
     Column("artifact", Text),
     _given("text"),
+    Column("header", Text),
 )
 
 vectors = Table(
@@ -177,12 +226,20 @@ work = Table(
     _given("since", BigInteger),
     _given("not_before", BigInteger),
     _given("failures", Integer),
+    # Of workers that had nothing else, at a time when others succeeded.
     _given("crashes", Integer),
     Column("lease", Text),
     Column("stage", Text),
     Column("percent", Integer),
     Column("reason", Text),
-    Index("ix_rag_work_target", "target", "queue"),
+    # Empty for a hint, which is nobody's until it is followed.
+    Column("team_id", Text, nullable=False, server_default=""),
+    # Since when it has been in workers that died, and how many documents its next worker may take with it.
+    Column("suspected_at", BigInteger),
+    Column("company", Integer),
+    # True where a reindex only goes over a document again, which leaves its status as it is.
+    Column("upkeep", Boolean),
+    Index("ix_rag_work_turns", "target", "queue", "team_id", "position"),
     _where_set("rag_work", "lease", "target", "position", "document"),
 )
 
@@ -208,6 +265,8 @@ generations = Table(
     _given("state"),
     Column("note", Text),
     Column("retired_at", BigInteger),
+    # Null for the first recipe.
+    Column("recipe", _Json),
 )
 
 objects = Table(
@@ -245,9 +304,40 @@ tokens = Table(
     _given("visibilities", _Json),
     _given("created_at", BigInteger),
     Column("revoked_at", BigInteger),
+    Column("read_only", Boolean),
+    Column("user_id", Text),
+    Column("expires_at", BigInteger),
+)
+
+access_log = Table(
+    "rag_access_log",
+    metadata,
+    Column("id", _RowId, primary_key=True),
+    _given("time", BigInteger),
+    _given("actor"),
+    _given("action"),
+    _given("details", _Json),
 )
 
 # Documents finished in each minute, with the backlog at that time.
 activity = Table(
-    "rag_activity", metadata, _key("minute", BigInteger), _given("finished", Integer), _given("backlog", Integer)
+    "rag_activity",
+    metadata,
+    _key("minute", BigInteger),
+    _given("finished", Integer),
+    _given("backlog", Integer),
+    # A histogram of their seconds from publish to searchable.
+    Column("delays", _Json),
+)
+
+# What an audit or the standing proof has seen to differ, until a repair or a clean look.
+damage = Table(
+    "rag_damage",
+    metadata,
+    _key("target"),
+    _key("document"),
+    _given("missing", Integer),
+    _given("stale", Integer),
+    _given("orphaned", Integer),
+    _given("seen_at", BigInteger),
 )

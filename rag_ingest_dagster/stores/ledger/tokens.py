@@ -3,14 +3,20 @@
 import hashlib
 import secrets
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from sqlalchemy import select, update
 
-from rag_ingest_dagster.domain.clock import now
+from rag_ingest_dagster.domain.clock import DAY, now, to_iso
+from rag_ingest_dagster.domain.errors import SetupError
+from rag_ingest_dagster.domain.visibility import PUBLIC, clean_visibility
+from rag_ingest_dagster.stores.ledger.access_log import PYTHON, AccessLog
 from rag_ingest_dagster.stores.ledger.database import Database
 from rag_ingest_dagster.stores.ledger.schema import tokens
+
+MAX_DAYS = 36_500
+_ERASED = "(erased)"
 
 
 @dataclass(frozen=True)
@@ -21,10 +27,18 @@ class Token:
     visibilities: tuple[str, ...]
     created_at: int
     revoked_at: int | None = None
+    read_only: bool = False
+    user_id: str | None = None
+    """Whatever it asks is answered with what this user may read."""
+    expires_at: int | None = None
 
     @property
     def admin(self) -> bool:
         return self.team_id is None
+
+    def to_json(self) -> dict[str, Any]:
+        times = {name: time and to_iso(time) for name, time in vars(self).items() if name.endswith("_at")}
+        return {"id": self.id, "admin": self.admin} | vars(self) | times
 
 
 def _hashed(secret: str) -> str:
@@ -35,26 +49,68 @@ def _hashed(secret: str) -> str:
 class Tokens:
     def __init__(self, database: Database) -> None:
         self._db = database
+        self._log = AccessLog(database)
 
-    def issue(self, team_id: str | None, visibilities: Sequence[str] = ()) -> tuple[Token, str]:
+    def issue(
+        self,
+        team_id: str | None,
+        visibilities: Sequence[str] = (),
+        *,
+        read_only: bool = False,
+        user_id: str | None = None,
+        expires_days: float | None = None,
+        actor: str = PYTHON,
+    ) -> tuple[Token, str]:
         """With no team it is an admin's. The secret is given this once."""
-        token = Token(secrets.token_hex(6), team_id, tuple(visibilities), now())
+        labels = tuple(dict.fromkeys(map(clean_visibility, visibilities or [PUBLIC]))) if team_id is not None else ()
+        if not all(each and each.isprintable() for each in labels):
+            raise SetupError("each visibility must be a label, such as public or internal")
+        if user_id is not None and (team_id is None or not user_id.strip()):
+            raise SetupError("a token for a user needs a team, and the user's id")
+        if expires_days is not None and not 0 < expires_days <= MAX_DAYS:
+            raise SetupError(f"the days until a token expires must be above 0, and at most {MAX_DAYS}")
+        token = Token(
+            secrets.token_hex(6),
+            team_id,
+            labels,
+            now(),
+            read_only=read_only or user_id is not None,
+            user_id=user_id,
+            expires_at=None if expires_days is None else now() + int(expires_days * DAY),
+        )
         secret = f"rag_{token.id}_{secrets.token_urlsafe(32)}"
-        self._db.upsert(tokens, [vars(token) | {"hash": _hashed(secret)}])
+        with self._db.write():
+            self._db.upsert(tokens, [vars(token) | {"hash": _hashed(secret)}])
+            self._log.add(actor, "token.issued", token_id=token.id, team_id=team_id)
         return token, secret
 
     def find(self, secret: str) -> Token | None:
-        return next(iter(self._where(tokens.c.hash == _hashed(secret), tokens.c.revoked_at.is_(None))), None)
+        """One that is still good."""
+        found = self._where(tokens.c.hash == _hashed(secret), tokens.c.revoked_at.is_(None))
+        return next((token for token in found if token.expires_at is None or now() < token.expires_at), None)
+
+    def id_of(self, secret: str) -> str | None:
+        return self._db.value(select(tokens.c.id).where(tokens.c.hash == _hashed(secret)))
 
     def all(self) -> list[Token]:
         return self._where()
 
-    def revoke(self, token_id: str) -> bool:
-        """Says whether there is such a token."""
+    def revoke(self, token_id: str, actor: str = PYTHON) -> Token | None:
+        """Gives it, if there is such a token."""
         chosen = tokens.c.id == token_id
-        self._db.change(update(tokens).where(chosen, tokens.c.revoked_at.is_(None)).values(revoked_at=now()))
-        return bool(self._where(chosen))
+        with self._db.write():
+            if self._db.change(update(tokens).where(chosen, tokens.c.revoked_at.is_(None)).values(revoked_at=now())):
+                self._log.add(actor, "token.revoked", token_id=token_id)
+        return next(iter(self._where(chosen)), None)
+
+    def erase_users(self, team_id: str, user_id: str | None, actor: str) -> None:
+        """Revokes the tokens of that user, by default of every one, and forgets whose they were."""
+        theirs = tokens.c.team_id == team_id, tokens.c.user_id == user_id if user_id else tokens.c.user_id != _ERASED
+        for token in self._where(*theirs):
+            self.revoke(token.id, actor)
+        self._db.change(update(tokens).where(*theirs).values(user_id=_ERASED))
 
     def _where(self, *conditions: Any) -> list[Token]:
-        rows = self._db.rows(select(tokens).where(*conditions).order_by(tokens.c.created_at))
-        return [Token(row.id, row.team_id, tuple(row.visibilities), row.created_at, row.revoked_at) for row in rows]
+        query = select(*(tokens.c[each.name] for each in fields(Token))).where(*conditions)
+        found = (Token(*row) for row in self._db.rows(query.order_by(tokens.c.created_at)))
+        return [replace(each, visibilities=tuple(each.visibilities), read_only=bool(each.read_only)) for each in found]

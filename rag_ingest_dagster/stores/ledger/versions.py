@@ -2,21 +2,27 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from itertools import chain
 from typing import Any
 
-from sqlalchemy import Column, Select, bindparam, delete, func, select, update
+from sqlalchemy import Column, CompoundSelect, Select, bindparam, delete, func, select, union, update
 
+from rag_ingest_dagster.domain.channels import Channel
 from rag_ingest_dagster.domain.fold import History
+from rag_ingest_dagster.domain.ids import DocumentKey
+from rag_ingest_dagster.domain.records import changed
+from rag_ingest_dagster.domain.senders import within_reach
 from rag_ingest_dagster.domain.versions import Version
+from rag_ingest_dagster.stores.ledger.channels import Channels
 from rag_ingest_dagster.stores.ledger.database import Database, batched
 from rag_ingest_dagster.stores.ledger.erasures import Erasures
-from rag_ingest_dagster.stores.ledger.schema import rejections, versions
+from rag_ingest_dagster.stores.ledger.schema import named_files, rejections, versions
 
 
 class Versions:
-    def __init__(self, database: Database, erasures: Erasures) -> None:
+    def __init__(self, database: Database, erasures: Erasures, channels: Channels) -> None:
         self._db = database
+        self._channels = channels
         self._erasures = erasures
 
     def add(self, placed: Sequence[tuple[Version, str]]) -> None:
@@ -26,11 +32,17 @@ class Versions:
             for version, partition in placed
         ]
         self._db.upsert(versions, keyed, update=[])
+        self._note_named_files(version for version, _ in placed)
+
+    def _note_named_files(self, stated: Iterable[Version]) -> None:
+        pairs = {(each.key.id, file) for each in stated for file in _named_files(each)}
+        self._db.upsert(named_files, [{"document": message, "file": file} for message, file in pairs], update=[])
 
     def revise(self, known: Sequence[Version]) -> None:
         same = (versions.c.document == bindparam("of")) & (versions.c.digest == bindparam("event"))
         rows = [{"of": version.key.id, "event": version.digest, **_columns(version)} for version in known]
         self._db.change(update(versions).where(same), rows)
+        self._note_named_files(known)
 
     def _where(self, column: Column[Any], values: Iterable[str]) -> list[Version]:
         return [
@@ -48,6 +60,22 @@ class Versions:
     def attached_to(self, message_ids: Iterable[str]) -> list[Version]:
         return self._where(versions.c.parent, message_ids)
 
+    def files_named_by(self, message_ids: Iterable[str]) -> set[str]:
+        query = select(named_files.c.file)
+        return {
+            file
+            for batch in batched(message_ids)
+            for file in self._db.values(query.where(named_files.c.document.in_(batch)))
+        }
+
+    def _naming(self, file_ids: Iterable[str]) -> dict[str, list[History]]:
+        query = select(named_files)
+        rows = [row for some in batched(file_ids) for row in self._db.rows(query.where(named_files.c.file.in_(some)))]
+        messages, found = self.histories(list({row.document for row in rows})), defaultdict(list)
+        for row in rows:
+            found[row.file].append(messages[row.document])
+        return found
+
     def histories(self, document_ids: Sequence[str]) -> dict[str, History]:
         if not document_ids:
             return {}
@@ -63,14 +91,26 @@ class Versions:
             shared = [naming for naming in on_object.values() if len({each.key for each in naming if each.claims}) > 1]
             for version in self.of_documents({each.parent for naming in shared for each in naming if each.parent}):
                 messages[version.key.id].append(version)
+            naming = self._naming({version.key.id for version in found if version.key.kind == "media"})
+            related = [*parents.values(), *chain.from_iterable(naming.values())]
+            stating = chain(found, *on_object.values(), *messages.values(), *(each.versions for each in related))
+            known = self._channels.get({(each.key.team_id, each.channel_id) for each in stating if each.channel_id})
+        restricting: dict[str | None, dict[str, Channel]] = defaultdict(dict)
+        for (team_id, channel_id), channel in known.items():
+            if channel.restricts:
+                restricting[team_id][channel_id] = channel
         for version in found:
             own[version.key.id].append(version)
-        return {
-            document_id: replace(
-                _history(stated, on_object, parents, messages), erased_visibility=erased.get(document_id)
+        whole = {
+            document_id: changed(
+                _history(stated, on_object, parents, messages),
+                erased_visibility=erased.get(document_id),
+                naming=naming.get(document_id, ()),
+                channels=restricting[stated[0].key.team_id if stated else None],
             )
             for document_id, stated in own.items()
         }
+        return {document_id: within_reach(history) for document_id, history in whole.items()}
 
     def newest_time(self, document_id: str, object_id: str | None) -> int:
         conditions = [versions.c.document == document_id] + ([versions.c.object == object_id] if object_id else [])
@@ -87,6 +127,10 @@ class Versions:
         self._db.change(delete(rejections).where(rejections.c.document.in_(document_ids)))
 
 
+def _named_files(version: Version) -> list[str]:
+    return [DocumentKey(version.key.team_id, "media", name).id for name in version.named_files]
+
+
 def _columns(version: Version) -> dict[str, Any]:
     return {
         "occurred_at": version.occurred_at,
@@ -95,6 +139,7 @@ def _columns(version: Version) -> dict[str, Any]:
         "author": version.user_id if version.effect != "delete" else None,
         "object": version.object_id,
         "parent": version.parent,
+        "channel_id": version.channel_id,
         "body": version.to_json(),
     }
 
@@ -119,6 +164,25 @@ def _history(
 
 def documents_in_partitions(keys: Sequence[str]) -> Select[Any]:
     return select(versions.c.document).where(versions.c.partition.in_(keys))
+
+
+def documents_of_channels(team_id: str | None = None, channel_ids: Sequence[str] | None = None) -> CompoundSelect[Any]:
+    """All that these channels, by default any, may bear on: with their messages' files, and what shares those bytes."""
+    place: list[Any] = [versions.c.channel_id.is_not(None)]
+    if channel_ids is not None:
+        place += [versions.c.channel_id.in_(channel_ids), versions.c.team_id == team_id]
+    own = select(versions.c.document).where(*place).correlate(None)
+    files, sharing = versions.alias(), versions.alias()
+    objects = union(
+        select(files.c.object).where(files.c.parent.in_(own)),
+        select(versions.c.object).where(*place, versions.c.claims).correlate(None),
+    )
+    return union(
+        own,
+        select(files.c.document).where(files.c.parent.in_(own)),
+        select(sharing.c.document).where(sharing.c.object.in_(objects)),
+        select(named_files.c.file).where(named_files.c.document.in_(own)),
+    )
 
 
 def documents_in_span(team_id: str | None, since: int | None, until: int | None) -> Select[Any]:

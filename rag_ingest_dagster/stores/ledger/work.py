@@ -1,22 +1,37 @@
 """What is still to do: a row for each document and target that differ. Everything that runs is triggered by these."""
 
 import secrets
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import BigInteger, Row, Text, bindparam, case, delete, func, literal, select, tuple_, update
+from sqlalchemy import (
+    BigInteger,
+    Integer,
+    Row,
+    Text,
+    bindparam,
+    case,
+    delete,
+    false,
+    func,
+    literal,
+    select,
+    true,
+    tuple_,
+    update,
+)
 
 from rag_ingest_dagster.domain.clock import now
 from rag_ingest_dagster.domain.documents import Stage
-from rag_ingest_dagster.domain.work import HINT, Queue
+from rag_ingest_dagster.domain.work import HINT, WITHDRAW, Queue
 from rag_ingest_dagster.stores.ledger.database import Database, batched
-from rag_ingest_dagster.stores.ledger.documents import with_id
+from rag_ingest_dagster.stores.ledger.documents import AWAITED, with_id
 from rag_ingest_dagster.stores.ledger.schema import documents, work
 
 _PAGE_BYTES = 4 * 1024 * 1024
-# After a crash a run takes this many times fewer documents, until the one that kills it is alone.
-_SHRINK_PER_CRASH = 8
 
 
 class Task(NamedTuple):
@@ -25,6 +40,7 @@ class Task(NamedTuple):
     position: int
     weight: int
     forced: bool
+    upkeep: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -34,15 +50,41 @@ class Backlog:
     reason: str | None
 
 
-_TASK = select(work.c.document, work.c.token, work.c.position, work.c.weight, work.c.forced)
+def _unindexed(column: Any) -> Any:
+    """Keeps SQLite to the primary key. By this column's index it would walk the whole backlog for each batch."""
+    return column.concat("")
+
+
+# Built once: for a batch of one message, building a statement costs more than running it.
+_TASK = select(work.c.document, work.c.token, work.c.position, work.c.weight, work.c.forced, work.c.upkeep)
+_IDS = work.c.document.in_(bindparam("ids", expanding=True))
+_PAGE = (
+    _TASK.where(work.c.lease == bindparam("lease"), work.c.target == bindparam("target"))
+    .where(
+        tuple_(work.c.position, work.c.document)
+        > tuple_(bindparam("position", type_=BigInteger), bindparam("document", type_=Text))
+    )
+    .order_by(work.c.position, work.c.document)
+    .limit(bindparam("size", type_=Integer))
+)
+_CURRENT = _TASK.where(
+    _IDS, _unindexed(work.c.target) == bindparam("target"), _unindexed(work.c.lease) == bindparam("lease")
+).order_by(work.c.position)
+_OF_DOCUMENTS = select(work).where(_IDS)
+_EACH = with_id(bindparam("ids", expanding=True))
+_FINISH = delete(work).where(_IDS, _unindexed(work.c.target) == bindparam("of"), work.c.token == bindparam("seen"))
 
 
 def _unstarted(lease: str | None, forced: bool = False) -> dict[str, Any]:
-    counters = dict.fromkeys(["not_before", "failures", "crashes"], 0)
+    counters = dict.fromkeys(["not_before", "failures", "crashes"], 0) | dict.fromkeys(["suspected_at", "company"])
     return {"token": secrets.randbits(62), "forced": forced, "since": now(), "lease": lease, **counters}
 
 
-def _within(rows: Sequence[Any], max_bytes: float) -> Sequence[Any]:
+def _given(target: str, lease: str | None, forced: bool) -> dict[str, Any]:
+    return {f"new_{name}": value for name, value in {"target": target, **_unstarted(lease, forced)}.items()}
+
+
+def within_bytes(rows: Sequence[Any], max_bytes: float) -> Sequence[Any]:
     """The longest run of rows that weighs no more than that, but at least one."""
     total = 0
     for place, row in enumerate(rows):
@@ -55,48 +97,55 @@ def _within(rows: Sequence[Any], max_bytes: float) -> Sequence[Any]:
 class Work:
     def __init__(self, database: Database) -> None:
         self._db = database
+        self._kept_marking = cache(self._marking)
 
-    def mark(
-        self,
-        target: str,
-        condition: Any,
-        lease: str | None = None,
-        *,
-        forced: bool = False,
-        in_bulk: bool = False,
-        only_new: bool = False,
-    ) -> None:
+    def mark(self, target: str, condition: Any, lease: str | None = None, *, forced: bool = False, **how: bool) -> None:
         """Marks the documents that meet the condition, taking them from any lease that has them.
 
-        Work marked `in_bulk` stays out of the queues that fresh events use.
+        Work marked `in_bulk` stays out of the queues that fresh events use. With `only_new`, a mark stays as it is.
+        A mark for `upkeep` shows in no status and no backlog, until something else marks the document too.
         """
-        fresh = documents.c.queue.in_([Queue.CHAT, Queue.DOCS])
+        self._db.change(self._marking(target == WITHDRAW, condition, **how), _given(target, lease, forced))
+
+    def _marking(
+        self, removal: bool, condition: Any, *, in_bulk: bool = False, only_new: bool = False, upkeep: bool = False
+    ) -> Any:
+        queue: Any = literal(Queue.REMOVALS.value, Text) if removal else documents.c.queue
+        if in_bulk:
+            queue = case((queue.in_([Queue.CHAT, Queue.DOCS]), Queue.HISTORY.value), else_=queue)
         values: dict[str, Any] = {
             "document": documents.c.id,
-            "target": literal(target, Text),
-            "partition": documents.c.partition,
-            "queue": case((fresh, Queue.HISTORY.value), else_=documents.c.queue) if in_bulk else documents.c.queue,
-            "weight": documents.c.weight,
-            "position": documents.c.position,
-            **{name: literal(value, work.c[name].type) for name, value in _unstarted(lease, forced).items()},
+            "queue": queue,
+            "upkeep": true() if upkeep else false(),
+            **{name: documents.c[name] for name in ("team_id", "partition", "weight", "position")},
+            **{name: bindparam(f"new_{name}", type_=work.c[name].type) for name in ("target", *_unstarted(None))},
         }
         insert = self._db.insert(work).from_select(list(values), select(*values.values()).where(condition))
         if only_new:
-            self._db.change(insert.on_conflict_do_nothing())
-            return
+            return insert.on_conflict_do_nothing()
         changed = {name: insert.excluded[name] for name in values if name not in ("document", "target", "since")}
         changed |= {"forced": work.c.forced | insert.excluded.forced, "stage": None, "percent": None, "reason": None}
-        self._db.change(insert.on_conflict_do_update(index_elements=["document", "target"], set_=changed))
+        changed["upkeep"] = work.c.upkeep & insert.excluded.upkeep
+        return insert.on_conflict_do_update(index_elements=["document", "target"], set_=changed)
 
-    def mark_each(self, target: str, document_ids: Iterable[str], lease: str | None = None, **how: bool) -> None:
+    def mark_each(
+        self, target: str, document_ids: Iterable[str], lease: str | None = None, *, forced: bool = False, **how: bool
+    ) -> None:
         for batch in batched(document_ids):
-            self.mark(target, with_id(batch), lease, **how)
+            marking = self._kept_marking(target == WITHDRAW, _EACH, **how)
+            self._db.change(marking, _given(target, lease, forced) | {"ids": batch})
 
     def doubt(self, target: str, document_ids: Sequence[str]) -> None:
         """Marks the documents, and leaves them marked even if another worker is about to finish them."""
         self.mark_each(target, document_ids, only_new=True)
         chosen = work.c.document.in_(document_ids), _unindexed(work.c.target) == target
         self._db.change(update(work).where(*chosen).values(token=secrets.randbits(62)))
+
+    def doubt_all(self, target: str, condition: Any, lease: str | None) -> None:
+        """As `doubt`. There may be very many, so new marks stay out of the queues of fresh events."""
+        theirs = work.c.document.in_(select(documents.c.id).where(condition)), _unindexed(work.c.target) == target
+        self._db.change(update(work).where(*theirs).values(token=secrets.randbits(62)))
+        self.mark(target, condition, lease, in_bulk=True, only_new=True)
 
     def add_hints(self, receipts: Iterable[int], partition: str, lease: str | None) -> None:
         common = {"target": HINT, "partition": partition, "queue": Queue.FILES, "weight": 0, **_unstarted(lease)}
@@ -110,27 +159,6 @@ class Work:
     def _free(targets: Sequence[str]) -> list[Any]:
         return [work.c.target.in_(targets), work.c.lease.is_(None)]
 
-    def due_queues(self, targets: Sequence[str]) -> list[Queue]:
-        query = select(work.c.queue).where(*self._free(targets), work.c.not_before <= now()).distinct()
-        return [Queue(name) for name in self._db.values(query)]
-
-    def next_partition(self, queue: Queue, targets: Sequence[str]) -> str | None:
-        """The partition whose work in this queue has waited longest, leaving out what is backing off."""
-        query = select(work.c.partition).where(*self._free(targets), work.c.queue == queue, work.c.not_before <= now())
-        return self._db.value(query.order_by(work.c.crashes, work.c.position).limit(1))
-
-    def take_next(
-        self, lease: str, targets: Sequence[str], queue: Queue, partition: str, max_documents: int, max_bytes: int
-    ) -> None:
-        query = select(work.c.document, work.c.weight, work.c.crashes, work.c.position).distinct()
-        due = [work.c.queue == queue, work.c.partition == partition, work.c.not_before <= now()]
-        with self._db.write():
-            ordered = query.where(*self._free(targets), *due).order_by(work.c.crashes, work.c.position)
-            if rows := self._db.rows(ordered.limit(max_documents)):
-                alike = [row for row in rows if row.crashes == rows[0].crashes]
-                share = max(1, max_documents // _SHRINK_PER_CRASH ** rows[0].crashes)
-                self.take(lease, targets, document_ids=[row.document for row in _within(alike[:share], max_bytes)])
-
     def take(
         self,
         lease: str,
@@ -138,9 +166,12 @@ class Work:
         *,
         document_ids: Iterable[str] | None = None,
         partitions: Sequence[str] | None = None,
+        suspects_too: bool = False,
     ) -> None:
-        """Leases the chosen work that nobody has, even if it is backing off."""
+        """Leases the chosen work that nobody has, even if it is backing off, but for that in recovery."""
         taking = update(work).values(lease=lease, reason=None)
+        if not suspects_too:
+            taking = taking.where(_unindexed(work.c.queue) != Queue.RECOVERY.value)
         if partitions is not None:
             taking = taking.where(work.c.partition.in_(partitions))
         if document_ids is None:
@@ -151,25 +182,24 @@ class Work:
             )
 
     def hand_over(self, lease: str, to: str, partitions: Sequence[str] | None = None) -> None:
-        chosen = [] if partitions is None else [work.c.partition.in_(partitions)]
+        """Removals go with the first partitions that are asked for, since that run may be the last to succeed."""
+        chosen = [] if partitions is None else [work.c.partition.in_(partitions) | (work.c.target == WITHDRAW)]
         self._db.change(update(work).where(work.c.lease == lease, *chosen).values(lease=to))
 
     def pages(self, lease: str, target: str, size: int = 1000, max_bytes: float = _PAGE_BYTES) -> Iterator[list[Task]]:
         """In capture order, so that a page's events lie together in the lake."""
-        place = (-1, "")
-        query = _TASK.where(work.c.lease == lease, work.c.target == target).order_by(work.c.position, work.c.document)
-        while True:
-            after = tuple_(work.c.position, work.c.document) > tuple_(literal(place[0], BigInteger), literal(place[1]))
-            if not (rows := _within(self._db.rows(query.where(after).limit(size)), max_bytes)):
+        place = {"lease": lease, "target": target, "size": size, "position": -1, "document": ""}
+        while found := self._db.rows(_PAGE, place):
+            tasks = list(within_bytes([Task(*row) for row in found], max_bytes))
+            yield tasks
+            if len(tasks) == len(found) < size:
                 return
-            yield [Task(*row) for row in rows]
-            place = rows[-1].position, rows[-1].document
+            place |= {"position": tasks[-1].position, "document": tasks[-1].document}
 
     def current(self, lease: str, target: str, tasks: Sequence[Task]) -> list[Task]:
         """Those of the tasks that are still this lease's, as they are now."""
-        query = _TASK.where(work.c.document.in_([task.document for task in tasks]))
-        held = _unindexed(work.c.target) == target, _unindexed(work.c.lease) == lease
-        return [Task(*row) for row in self._db.rows(query.where(*held).order_by(work.c.position))]
+        chosen = {"ids": [task.document for task in tasks], "target": target, "lease": lease}
+        return [Task(*row) for row in self._db.rows(_CURRENT, chosen)]
 
     def unchanged(self, lease: str, target: str, tasks: Sequence[Task]) -> list[Task]:
         tokens = {task.document: task.token for task in tasks}
@@ -177,8 +207,12 @@ class Work:
 
     def finish(self, target: str, tasks: Sequence[Task]) -> None:
         """A document that was marked again meanwhile stays marked."""
-        same = (work.c.document == bindparam("id")) & (work.c.target == target) & (work.c.token == bindparam("seen"))
-        self._db.change(delete(work).where(same), [{"id": task.document, "seen": task.token} for task in tasks])
+        by_token: dict[int, list[str]] = defaultdict(list)
+        for task in tasks:
+            by_token[task.token].append(task.document)
+        # Documents that were marked together share a token.
+        for token, ids in by_token.items():
+            self._db.change(_FINISH, {"ids": ids, "of": target, "seen": token})
 
     def show(self, lease: str, stage: Stage, share: float = 0, document_ids: Sequence[str] | None = None) -> None:
         chosen = [work.c.lease == lease]
@@ -189,15 +223,14 @@ class Work:
         self._db.change(update(work).where(*chosen, ahead).values(stage=stage, percent=stage.percent(share)))
 
     def of_documents(self, document_ids: Iterable[str]) -> list[Row[Any]]:
-        return [
-            row
-            for batch in batched(document_ids)
-            for row in self._db.rows(select(work).where(work.c.document.in_(batch)))
-        ]
+        return [row for batch in batched(document_ids) for row in self._db.rows(_OF_DOCUMENTS, {"ids": batch})]
 
     def leased_partitions(self, lease: str, targets: Sequence[str]) -> list[str]:
-        query = select(work.c.partition).where(work.c.lease == lease, work.c.target.in_(targets))
+        query = select(work.c.partition).where(work.c.lease == lease, _unindexed(work.c.target).in_(targets))
         return sorted(self._db.values(query.distinct()))
+
+    def repeat_offenders(self, lease: str, crashes: int) -> Sequence[Row[Any]]:
+        return self._db.rows(select(work).where(work.c.lease == lease, work.c.crashes >= crashes))
 
     def free_in(self, targets: Sequence[str], partitions: Sequence[str] | None = None) -> bool:
         chosen = [] if partitions is None else [work.c.partition.in_(partitions)]
@@ -217,11 +250,14 @@ class Work:
         """Of all the work that has begun."""
         return float(self._db.value(select(func.avg(work.c.percent)).where(work.c.lease.is_not(None))) or 0)
 
+    def stages(self, target: str) -> dict[int, int]:
+        """How many of the target's marks stand at each percent. Those not yet begun stand at 0."""
+        query = select(work.c.percent, func.count()).where(work.c.target == target).group_by(work.c.percent)
+        counts = Counter[int]()
+        for percent, count in self._db.rows(query):
+            counts[percent or 0] += count
+        return counts
+
     def backlog(self, targets: Sequence[str]) -> Backlog:
         query = select(func.count(work.c.document.distinct()), func.min(work.c.since), func.max(work.c.reason))
-        return Backlog(*self._db.rows(query.where(work.c.target.in_(targets)))[0])
-
-
-def _unindexed(column: Any) -> Any:
-    """Keeps SQLite to the primary key. By this column's index it would walk the whole backlog for each batch."""
-    return column.concat("")
+        return Backlog(*self._db.rows(query.where(work.c.target.in_(targets), AWAITED))[0])

@@ -1,6 +1,7 @@
 """A connection to Milvus that is made when needed, made again when lost, and fails in this product's terms."""
 
 import logging
+import re
 import socket
 import threading
 from collections.abc import Callable
@@ -11,8 +12,11 @@ from urllib.parse import urlsplit
 
 import grpc
 from pymilvus import MilvusException
+from pymilvus.client.utils import check_status
+from pymilvus.decorators import retry_on_rpc_failure
 
-from rag_ingest_dagster.domain.errors import IngestError, SetupError, TransientError
+from rag_ingest_dagster.domain.errors import SetupError, TransientError
+from rag_ingest_dagster.stores.vectors.refusals import AWAY, status_of, translated
 
 T = TypeVar("T")
 
@@ -21,18 +25,33 @@ LOAD_SECONDS = 600
 _CONNECT_SECONDS = 20
 _REACH_SECONDS = 3
 
-_AWAY = "Milvus does not answer; check that it is running, and RAG_MILVUS_URI"
-_DENIED = "Milvus refused the credentials; check RAG_MILVUS_TOKEN"
-_DENIED_STATUSES = (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED)
-_NO_DATABASE = 800
+_BEYOND_16_BITS = re.compile("[\U00010000-\U0010ffff]")
 
 
 @dataclass
 class Session:
     client: Any
-    lite: bool
-    checked: set[str] = field(default_factory=set)
-    """Collections that were found to be ours."""
+    version: str
+    checked: dict[tuple[str, ...], list[Any]] = field(default_factory=dict)
+    """The fields of each collection that was found to be what a store expects."""
+
+    @property
+    def lite(self) -> bool:
+        return "lite" in self.version
+
+    @property
+    def needs_flush(self) -> bool:
+        """Lite as it ships is slow on fresh rows. Ours is not, and a server also limits the rate of flushes."""
+        return self.lite and not self.version.endswith("+columnar")
+
+    def send(self, method: str, request: Any) -> Any:
+        """For the calls that carry rows, which are packed and unpacked by us."""
+        context = self.client._generate_call_context()
+        return _send(self.client._handler, method, request, context.to_grpc_metadata(), timeout=CALL_SECONDS)
+
+    def spelled(self, condition: str) -> str:
+        """A server reads only the low 16 bits of a Han character, which would make the team U+20061 the team "a"."""
+        return condition if self.lite else _BEYOND_16_BITS.sub(lambda found: f"\\U{ord(found[0]):08x}", condition)
 
 
 class Connection:
@@ -54,9 +73,9 @@ class Connection:
             except ConnectionResetError:
                 return self._attempt(action)
         except ConnectionResetError:
-            raise TransientError(_AWAY) from None
+            raise TransientError(AWAY) from None
         except (MilvusException, grpc.RpcError) as error:
-            raise _translated(error) from None
+            raise translated(error) from None
 
     def close(self) -> None:
         if session := self._session:
@@ -69,7 +88,7 @@ class Connection:
         except (MilvusException, grpc.RpcError, ValueError) as error:
             # Once another thread has closed the channel, calls on it fail in ways of their own.
             if (
-                _status(error) in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
+                status_of(error) in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
                 or session is not self._session
             ):
                 self._discard(session)
@@ -106,10 +125,18 @@ class Connection:
         # pymilvus has no option to keep a deadline and yet not retry a dead address until it has passed.
         client._handler._on_rpc_error = _give_up
         try:
-            return Session(client, lite="lite" in client.get_server_version(timeout=_CONNECT_SECONDS))
+            return Session(client, client.get_server_version(timeout=_CONNECT_SECONDS))
         except BaseException:
             client.close()
             raise
+
+
+# As around pymilvus's own calls, this waits out a rate limit.
+@retry_on_rpc_failure()
+def _send(handler: Any, method: str, request: Any, metadata: Any, *, timeout: float) -> Any:
+    response = getattr(handler._stub, method)(request, timeout=timeout, metadata=metadata)
+    check_status(response.status)
+    return response
 
 
 def _give_up(error: Exception) -> bool:
@@ -127,28 +154,5 @@ def _reach(uri: str) -> None:
             try:
                 return socket.create_connection((address.hostname, port), _REACH_SECONDS).close()
             except OSError:
-                raise TransientError(_AWAY) from None
+                raise TransientError(AWAY) from None
     raise SetupError("RAG_MILVUS_URI must look like http://HOST:19530")
-
-
-def _status(error: BaseException | None) -> grpc.StatusCode | None:
-    seen = set()
-    # pymilvus makes an error its own cause.
-    while error is not None and id(error) not in seen:
-        if isinstance(error, grpc.RpcError):
-            return error.code()
-        seen.add(id(error))
-        error = error.__cause__
-    return None
-
-
-def _translated(error: Exception) -> IngestError:
-    """Milvus's own words are left out, since they may quote a row or a password."""
-    status = _status(error)
-    if status in _DENIED_STATUSES:
-        return SetupError(_DENIED)
-    if status or not isinstance(error, MilvusException):
-        return TransientError(f"{_AWAY} ({status.name if status else 'no status'})")
-    if error.code == _NO_DATABASE or (error.message.startswith("database") and "not exist" in error.message):
-        return SetupError("Milvus has no database of the name in RAG_MILVUS_DATABASE")
-    return TransientError(f"Milvus failed a request with code {int(error.code)}; its log has the cause")

@@ -3,8 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from rag_ingest_dagster.domain.conversations import SYSTEM
+from rag_ingest_dagster.domain.generations import RECIPE, Recipe
 from rag_ingest_dagster.domain.ids import DocumentKey
+from rag_ingest_dagster.domain.readers import ChannelFilter, ChannelSet
 from rag_ingest_dagster.domain.search import SearchFilter
+from rag_ingest_dagster.domain.visibility import CHANNEL_MEMBERS, PUBLIC
+from rag_ingest_dagster.stores.vectors.keywords import as_phrase
 from rag_ingest_dagster.stores.vectors.rows import microseconds, tag_key
 
 # Not JSON's escapes: Lite knows no \u, \b or \f, and both it and the server take those characters as they are.
@@ -19,11 +24,34 @@ def one_of(column: str, values: Iterable[str]) -> str:
     return f"{column} in [{', '.join(map(literal, values))}]"
 
 
-def matching(where: SearchFilter, without: Sequence[str] = ()) -> str:
-    conditions = [f"team_id == {literal(where.team_id)}", one_of("visibility", where.visibilities)]
-    for column in ("project_id", "channel_id", "collection", "owner_type", "owner_id"):
-        if (value := getattr(where, column)) is not None:
-            conditions.append(f"{column} == {literal(value)}")
+def _has_any(column: str, values: Iterable[str]) -> str:
+    return "(" + " or ".join(f'{column} like "%{tag_key(value)}%"' for value in sorted(values)) + ")"
+
+
+def _outside(channels: ChannelSet) -> str:
+    """Any comparison with null is false, so the rows of no channel have to be named."""
+    if not channels.ids:
+        return "channel_id is null"
+    listed = one_of("channel_id", channels.ids)
+    return f"(channel_id is null or {listed if channels.all_but else f'not ({listed})'})"
+
+
+def _readable(visibilities: Sequence[str], channels: ChannelFilter | None) -> str:
+    if not channels:
+        return one_of("visibility", visibilities)
+    limits = {PUBLIC: _outside(channels.not_public)} if channels.not_public else {}
+    if channels.joined is not None:
+        limits[CHANNEL_MEMBERS] = one_of("channel_id", channels.joined)
+    ways = [f"(visibility == {literal(each)} and {limits[each]})" for each in visibilities if each in limits]
+    ways += [one_of("visibility", rest)] if (rest := [each for each in visibilities if each not in limits]) else []
+    return f"({' or '.join(ways)})" + (f" and {_outside(channels.closed)}" if channels.closed else "")
+
+
+def matching(where: SearchFilter, without: Sequence[str] = (), recipe: Recipe = RECIPE) -> str:
+    conditions = [f"team_id == {literal(where.team_id)}", _readable(where.visibilities, where.channels)]
+    for column, values in where.ids.items():
+        opener = f' or (kind == "message" and {one_of("source_id", values)})' if column == "thread_id" else ""
+        conditions.append(f"({one_of(column, values)}{opener})")
     if where.source_types:
         conditions.append(one_of("source_type", where.source_types))
     if where.document_ids:
@@ -31,7 +59,14 @@ def matching(where: SearchFilter, without: Sequence[str] = ()) -> str:
     if without:
         conditions.append(f"not ({one_of('document_id', without)})")
     if where.tags:
-        conditions.append("(" + " or ".join(f'tag_keys like "%{tag_key(tag)}%"' for tag in where.tags) + ")")
+        conditions.append(_has_any("tag_keys", where.tags))
+    conditions += [_has_any("tag_keys", [tag]) for tag in where.all_tags]
+    conditions += [_has_any("metadata_keys", terms) for terms in where.metadata_terms]
+    if where.exclude_system:
+        conditions.append(f"(author_kind is null or author_kind != {literal(SYSTEM)})")
+    if recipe.knows_conversations:
+        # An underscore is a wildcard here, which only lets more rows through.
+        conditions += [f"keywords like {literal(f'%{as_phrase(phrase)}%')}" for phrase in where.phrases]
     if where.since:
         conditions.append(f"created_at >= {microseconds(where.since)}")
     if where.until:

@@ -2,33 +2,36 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 from functools import partial
 from typing import Any, TypeVar
 
+import grpc
 import numpy as np
 from numpy.typing import NDArray
 from pymilvus import MilvusClient, MilvusException
 from pymilvus.client.types import LoadState
 
 from rag_ingest_dagster.domain.chunks import IngestChunk
-from rag_ingest_dagster.domain.errors import SetupError, TerminalError, TransientError
+from rag_ingest_dagster.domain.errors import SetupError, TransientError
 from rag_ingest_dagster.domain.generations import Generation
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.search import SearchFilter
-from rag_ingest_dagster.stores.vectors import filters, schema
+from rag_ingest_dagster.stores.vectors import calls, filters, refusals, schema
 from rag_ingest_dagster.stores.vectors.connection import CALL_SECONDS, LOAD_SECONDS, Connection, Session
-from rag_ingest_dagster.stores.vectors.keywords import with_stems
+from rag_ingest_dagster.stores.vectors.keywords import keywords_of_query
 from rag_ingest_dagster.stores.vectors.protocol import Hit, RowName, StoredChunk
 from rag_ingest_dagster.stores.vectors.rows import (
-    CHUNK_COLUMNS,
-    DERIVED_COLUMNS,
     NAME_COLUMNS,
     Row,
+    all_columns,
+    chunk_columns,
     to_chunk,
     to_name,
     to_row,
     to_stored,
 )
+from rag_ingest_dagster.stores.vectors.sharing import SharedSearches
 
 T = TypeVar("T")
 
@@ -39,18 +42,13 @@ _WHOLE_ROWS = 250
 # One is packed or unpacked here while the store works on the other.
 _REQUESTS_AT_ONCE = 2
 _MAX_HITS = 16_384
-
-_NO_COLLECTION = 100
-_NOT_LOADED = (101, 103)
-_BAD_PARAMETER_ON_LITE = 6
-_BAD_PARAMETER = 1100
-
-# Strong, so that a search sees every finished run's writes and a trim sees the upsert before it.
-_READ: dict[str, Any] = {"consistency_level": "Strong", "timeout": CALL_SECONDS}
+_SHARED_HITS = 3200
 
 
 class MilvusStore:
     """Implements `VectorStore`. `uri` is asked at each connection, so it may start a server."""
+
+    index_format = schema.INDEX_FORMAT
 
     def __init__(
         self,
@@ -65,6 +63,13 @@ class MilvusStore:
         self._connection = Connection(uri, token, database, client_factory)
         self._installation_id = installation_id
         self._alias = alias
+        self._searches = SharedSearches()
+
+    def beside(self, *, installation_id: str, alias: str) -> "MilvusStore":
+        """Another installation's store, on this one's connection."""
+        other = copy(self)
+        other._installation_id, other._alias = installation_id, alias
+        return other
 
     def prepare(self, generation: Generation) -> bool:
         # Asked apart from the creation, which may be repeated on a new connection and then find its own work.
@@ -74,15 +79,13 @@ class MilvusStore:
             if missing and not self._verify(session, generation):
                 session.client.create_collection(
                     generation.name,
-                    schema=schema.collection_schema(generation.model.dimension),
+                    schema=schema.collection_schema(generation.model.dimension, generation.recipe),
                     properties=schema.properties(generation, self._installation_id),
-                    **_READ,
+                    # For the users' own readers, who name no level.
+                    consistency_level="Strong",
+                    timeout=CALL_SECONDS,
                 )
-            if (
-                missing
-                or session.client.get_load_state(generation.name, timeout=CALL_SECONDS)["state"] != LoadState.Loaded
-            ):
-                _load(session, generation.name)
+            _load(session, generation.name)
 
         self._connection.run(make_ready)
         return missing
@@ -98,23 +101,20 @@ class MilvusStore:
             )
         # A server refuses one key twice in a batch.
         last = {chunk.chunk_id: position for position, chunk in enumerate(chunks)}
-        rows = (to_row(chunks[position], vectors[position]) for position in last.values())
-        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as senders:
-            for _ in senders.map(partial(self._write, generation), _requests(rows)):
-                pass
+        rows = (to_row(chunks[position], vectors[position], generation.recipe) for position in last.values())
+        _side_by_side(partial(self._write, generation), _requests(rows), several=len(last) > _WHOLE_ROWS)
 
     def trim(self, generation: Generation, keep: Mapping[DocumentKey, int]) -> None:
         for page in _pages(list(keep.items())):
-            self._delete(generation, filters.surplus(page))
+            self._call(generation, calls.delete, filters.surplus(page))
 
     def delete(self, generation: Generation, chunk_ids: Sequence[str]) -> None:
         for page in _pages(chunk_ids):
-            self._delete(generation, filters.one_of("chunk_id", page))
+            self._call(generation, calls.delete, filters.one_of("chunk_id", page))
 
     def finish(self, generation: Generation) -> None:
         def flush(session: Session) -> None:
-            # A server searches fresh rows well by itself, and limits the rate of flushes.
-            if session.lite:
+            if session.needs_flush:
                 session.client.flush(generation.name, timeout=CALL_SECONDS)
 
         self._use(generation, flush)
@@ -122,10 +122,10 @@ class MilvusStore:
     def scan(
         self, generation: Generation, team_id: str | None = None, *, with_vectors: bool = False
     ) -> Iterator[list[StoredChunk]]:
-        columns = CHUNK_COLUMNS + DERIVED_COLUMNS + (["embedding"] if with_vectors else [])
+        columns = all_columns(generation.recipe) + (["embedding"] if with_vectors else [])
         condition = None if team_id is None else f"team_id == {filters.literal(team_id)}"
         for page in self._iterate(generation, condition, columns):
-            yield [to_stored(row) for row in page]
+            yield [to_stored(row, generation.recipe) for row in page]
 
     def names(self, generation: Generation) -> Iterator[list[RowName]]:
         for page in self._iterate(generation, None, NAME_COLUMNS):
@@ -133,23 +133,27 @@ class MilvusStore:
 
     def fetch(self, generation: Generation, chunk_ids: Sequence[str]) -> list[StoredChunk]:
         def read(page: Sequence[str]) -> list[StoredChunk]:
-            columns = [*CHUNK_COLUMNS, *DERIVED_COLUMNS, "embedding"]
-            return [to_stored(row) for row in self._get(generation, page, columns)]
+            columns = [*all_columns(generation.recipe), "embedding"]
+            return [to_stored(row, generation.recipe) for row in self._get(generation, page, columns)]
 
-        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as readers:
-            pages = readers.map(read, _pages(list(dict.fromkeys(chunk_ids)), _WHOLE_ROWS))
-            return [row for page in pages for row in page]
+        pages = _pages(list(dict.fromkeys(chunk_ids)), _WHOLE_ROWS)
+        return [row for page in _side_by_side(read, pages, several=len(chunk_ids) > _WHOLE_ROWS) for row in page]
+
+    def chunks_by_id(self, generation: Generation, chunk_ids: Sequence[str]) -> list[IngestChunk]:
+        """As `fetch`, without the cost of the vectors and of checking the derived columns."""
+        return [to_chunk(row) for row in self._get(generation, chunk_ids, chunk_columns(generation.recipe))]
+
+    def count(self, generation: Generation) -> int:
+        return self._call(generation, calls.count)
 
     def present(self, generation: Generation, chunk_ids: Sequence[str]) -> set[str]:
         return {row["chunk_id"] for row in self._get(generation, chunk_ids, ["chunk_id"])}
 
     def chunks_of(self, generation: Generation, key: DocumentKey) -> list[IngestChunk]:
         condition = f"team_id == {filters.literal(key.team_id)} and document_id == {filters.literal(key.id)}"
-        chunks = [to_chunk(row) for page in self._iterate(generation, condition, CHUNK_COLUMNS) for row in page]
+        pages = self._iterate(generation, condition, chunk_columns(generation.recipe))
+        chunks = [to_chunk(row) for page in pages for row in page]
         return sorted(chunks, key=lambda chunk: chunk.chunk_index)
-
-    def count(self, generation: Generation) -> int:
-        return self._query(generation, "", ["count(*)"])[0]["count(*)"]
 
     def search_dense(
         self,
@@ -159,14 +163,12 @@ class MilvusStore:
         limit: int,
         without: Sequence[str] = (),
     ) -> list[Hit]:
-        return self._search(generation, "embedding", "COSINE", vector.tolist(), where, limit, without)
+        return self._search(generation, "embedding", vector.tolist(), where, limit, without)
 
     def search_keyword(
         self, generation: Generation, query: str, where: SearchFilter, limit: int, without: Sequence[str] = ()
     ) -> list[Hit]:
-        hits = self._search(generation, "sparse", "BM25", with_stems(query), where, limit, without)
-        # Lite gives BM25 scores negated.
-        return [Hit(hit.chunk, abs(hit.score)) for hit in hits]
+        return self._search(generation, "sparse", keywords_of_query(query, generation.recipe), where, limit, without)
 
     def point_alias(self, generation: Generation) -> None:
         def point(session: Session) -> None:
@@ -183,12 +185,12 @@ class MilvusStore:
             if session.client.describe_alias(self._alias, timeout=CALL_SECONDS)["collection_name"] != generation.name:
                 session.client.alter_alias(generation.name, self._alias, timeout=CALL_SECONDS)
 
-        self._use(generation, point, writes=True)
+        self._use(generation, point, verify=True)
 
     def collections(self) -> list[str]:
         def ours(session: Session) -> list[str]:
             names = sorted(session.client.list_collections(timeout=CALL_SECONDS))
-            return [name for name in names if self._is_ours(_describe(session, name) or {})]
+            return [name for name in names if self._is_ours(_describe_if_allowed(session, name) or {})]
 
         return self._connection.run(ours)
 
@@ -206,7 +208,6 @@ class MilvusStore:
                 raise SetupError(f"the Milvus alias {others[0]} points to {name}; move or drop that alias first")
             if aliases:
                 session.client.drop_alias(self._alias, timeout=CALL_SECONDS)
-            session.checked.discard(name)
             session.client.drop_collection(name, timeout=CALL_SECONDS)
 
         self._connection.run(drop_if_ours)
@@ -230,69 +231,53 @@ class MilvusStore:
 
     def _verify(self, session: Session, generation: Generation) -> bool:
         """Says whether the collection exists, and refuses one that is not this generation's."""
-        marks = _describe(session, generation.name)
-        if marks is None:
+        if (description := _description(session, generation.name)) is None:
             return False
+        marks = description["properties"]
         self._require_ours(generation.name, marks)
         if marks.get(schema.MODEL_IDENTITY) != generation.model.identity:
             raise SetupError(f"the Milvus collection {generation.name} holds another model's vectors; run a reindex")
-        session.checked.add(generation.name)
+        session.checked[self._claim(generation)] = description["fields"]
         return True
 
-    def _use(self, generation: Generation, action: Callable[[Session], T], *, writes: bool = False) -> T:
-        """Runs the action on a collection that is known to be ours, and loads it if a restart has released it."""
+    def _claim(self, generation: Generation) -> tuple[str, ...]:
+        return self._installation_id, generation.name, generation.model.identity
+
+    def _use(self, generation: Generation, action: Callable[[Session], T], *, verify: bool = False) -> T:
+        """Runs the action on a collection that is known to be ours, and loads it if a restart has released it.
+
+        Its name holds our installation's id, so one look for each connection is enough.
+        """
 
         def guarded(session: Session) -> T:
-            if (not writes and generation.name in session.checked) or self._verify(session, generation):
+            if (not verify and self._claim(generation) in session.checked) or self._verify(session, generation):
                 try:
                     return action(session)
                 except MilvusException as error:
-                    if error.code in _NOT_LOADED:
+                    if refusals.is_not_loaded(error):
                         _load(session, generation.name)
                         return action(session)
-                    if error.code != _NO_COLLECTION:
+                    if not refusals.is_missing_collection(error):
                         raise
             raise TransientError(f"Milvus has no collection {generation.name}; `rag-ingest audit --repair` restores it")
 
         return self._connection.run(guarded)
 
     def _write(self, generation: Generation, rows: list[Row]) -> None:
-        def write(session: Session) -> None:
-            try:
-                session.client.upsert(generation.name, rows, timeout=CALL_SECONDS)
-            except MilvusException as error:
-                if error.code == _BAD_PARAMETER or (session.lite and error.code == _BAD_PARAMETER_ON_LITE):
-                    raise TerminalError("Milvus refused the chunk as invalid") from None
-                raise
+        claim = self._claim(generation)
+        self._use(generation, lambda session: calls.upsert(session, generation.name, session.checked[claim], rows))
 
-        self._use(generation, write, writes=True)
-
-    def _delete(self, generation: Generation, condition: str) -> None:
-        self._use(
-            generation, lambda session: session.client.delete(generation.name, filter=condition, **_READ), writes=True
-        )
-
-    def _query(self, generation: Generation, condition: str, columns: list[str], **options: Any) -> list[Row]:
-        return self._use(
-            generation,
-            lambda session: list(session.client.query(generation.name, condition, columns, **_READ, **options)),
-        )
+    def _call(self, generation: Generation, call: Callable[..., T], *arguments: Any) -> T:
+        return self._use(generation, lambda session: call(session, generation.name, *arguments))
 
     def _get(self, generation: Generation, chunk_ids: Sequence[str], columns: list[str]) -> Iterator[Row]:
         for page in _pages(list(dict.fromkeys(chunk_ids))):
-            yield from self._query(generation, filters.one_of("chunk_id", page), columns)
+            yield from self._call(generation, calls.get, page, columns)
 
     def _iterate(self, generation: Generation, condition: str | None, columns: list[str]) -> Iterator[list[Row]]:
-        """Pages in key order, with the request that pymilvus's iterator sends, but free to go on after a reconnect."""
-        after = 'chunk_id >= ""'
-        while page := self._query(
-            generation,
-            f"{condition} and {after}" if condition else after,
-            columns,
-            limit=_PAGE_ROWS,
-            iterator="True",
-            reduce_stop_for_best="True",
-        ):
+        """Pages in key order, as pymilvus's iterator gives them, but free to go on after a reconnect."""
+        within, after = f"{condition} and " if condition else "", 'chunk_id >= ""'
+        while page := self._call(generation, calls.first_by_key, within + after, columns, _PAGE_ROWS):
             after = f"chunk_id > {filters.literal(page[-1]['chunk_id'])}"
             yield page
 
@@ -300,28 +285,21 @@ class MilvusStore:
         self,
         generation: Generation,
         column: str,
-        metric: str,
         query: object,
         where: SearchFilter,
         limit: int,
         without: Sequence[str],
     ) -> list[Hit]:
-        if not where.visibilities:
+        if where.matches_nothing:
             return []
-        (hits,) = self._use(
-            generation,
-            lambda session: session.client.search(
-                generation.name,
-                data=[query],
-                anns_field=column,
-                search_params={"metric_type": metric},
-                filter=filters.matching(where, without),
-                limit=min(limit, _MAX_HITS),
-                output_fields=CHUNK_COLUMNS,
-                **_READ,
-            ),
+        condition, limit = filters.matching(where, without, generation.recipe), min(limit, _MAX_HITS)
+        columns = chunk_columns(generation.recipe)
+        return self._searches(
+            (self._claim(generation), column, condition, limit),
+            query,
+            lambda queries: self._call(generation, calls.search, column, queries, condition, limit, columns),
+            most=max(1, _SHARED_HITS // max(1, limit)),
         )
-        return [Hit(to_chunk({**hit["entity"], "chunk_id": hit["chunk_id"]}), hit["distance"]) for hit in hits]
 
 
 def _requests(sized_rows: Iterable[tuple[Row, int]]) -> Iterator[list[Row]]:
@@ -337,16 +315,38 @@ def _requests(sized_rows: Iterable[tuple[Row, int]]) -> Iterator[list[Row]]:
         yield batch
 
 
+def _side_by_side(call: Callable[[Any], T], requests: Iterable[Any], *, several: bool) -> list[T]:
+    if not several:
+        return list(map(call, requests))
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
+        return list(threads.map(call, requests))
+
+
 def _pages(values: Sequence[T], size: int = _PAGE_ROWS) -> Iterator[Sequence[T]]:
     return (values[start : start + size] for start in range(0, len(values), size))
 
 
 def _describe(session: Session, name: str) -> dict[str, str] | None:
     """The properties of the collection, or of the one that an alias points to."""
+    description = _description(session, name)
+    return description and description["properties"]
+
+
+def _description(session: Session, name: str) -> dict[str, Any] | None:
     try:
-        return session.client.describe_collection(name, timeout=CALL_SECONDS)["properties"]
+        return session.client.describe_collection(name, timeout=CALL_SECONDS)
     except MilvusException as error:
-        if error.code == _NO_COLLECTION:
+        if refusals.is_missing_collection(error):
+            return None
+        raise
+
+
+def _describe_if_allowed(session: Session, name: str) -> dict[str, str] | None:
+    """A server lists every collection on which its user has any privilege, and describing takes one of its own."""
+    try:
+        return _describe(session, name)
+    except grpc.RpcError as error:
+        if error.code() == grpc.StatusCode.PERMISSION_DENIED:
             return None
         raise
 
@@ -356,5 +356,8 @@ def _load(session: Session, name: str) -> None:
     built = session.client.list_indexes(name, timeout=CALL_SECONDS)
     for column, index in schema.indexes(lite=session.lite).items():
         if column not in built:
-            session.client.create_index(name, index, timeout=LOAD_SECONDS, sync=not session.lite)
-    session.client.load_collection(name, timeout=LOAD_SECONDS)
+            # Loading needs an index to be declared, not built, and pymilvus would wait half a second for each.
+            session.client.create_index(name, index, timeout=LOAD_SECONDS, sync=False)
+    # A server refuses a second load if its owner has chosen another number of replicas.
+    if session.client.get_load_state(name, timeout=CALL_SECONDS)["state"] != LoadState.Loaded:
+        session.client.load_collection(name, timeout=LOAD_SECONDS)

@@ -38,7 +38,11 @@ class Hit:
 
 
 class VectorStore(Protocol):
-    """Any call raises `TransientError` while the store is away, and `SetupError` for what is not ours to touch."""
+    """Any call raises `TransientError` while the store is away, and `SetupError` for what is not ours to touch.
+
+    A store with the attribute `index_format = 2` keeps every field of `IngestChunk`, and applies every condition of
+    `SearchFilter` (`admits` is the rule). One without it is given only the first release's fields and conditions.
+    """
 
     def prepare(self, generation: Generation) -> bool:
         """Makes the collection ready for use, and says whether it had to be created."""
@@ -79,8 +83,6 @@ class VectorStore(Protocol):
     def chunks_of(self, generation: Generation, key: DocumentKey) -> list[IngestChunk]:
         """In the document's order."""
         ...
-
-    def count(self, generation: Generation) -> int: ...
 
     def search_dense(
         self,

@@ -1,5 +1,6 @@
 """A chunk as a row of Milvus, and back."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import fields
 from datetime import UTC, datetime, timedelta
@@ -8,9 +9,11 @@ from typing import Any, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from rag_ingest_dagster.domain.chunks import MAX_CITATION_BYTES, IngestChunk
+from rag_ingest_dagster.domain.chunks import MAX_CITATION_BYTES, SINCE_FORMAT_2, IngestChunk
 from rag_ingest_dagster.domain.errors import TerminalError
+from rag_ingest_dagster.domain.generations import RECIPE, Recipe
 from rag_ingest_dagster.domain.ids import DocumentKey, Kind, sha256
+from rag_ingest_dagster.domain.labels import MAX_METADATA_VALUES, metadata_terms
 from rag_ingest_dagster.stores.vectors.keywords import MAX_KEYWORD_BYTES, keywords_of
 from rag_ingest_dagster.stores.vectors.protocol import RowName, StoredChunk
 
@@ -39,9 +42,18 @@ OPTIONAL_STRINGS = {
     **dict.fromkeys(("title", "url", "section"), MAX_CITATION_BYTES),
     **dict.fromkeys(("media_id", "owner_type", "owner_id", "collection", "tenant_ref", "artifact"), _ID_BYTES),
 }
-CHUNK_COLUMNS = [column.name for column in fields(IngestChunk)]
+# Format 2 adds these, `sent_at` and `metadata`.
+LATER_REQUIRED_STRINGS = {"metadata_keys": MAX_METADATA_VALUES * (_TAG_KEY_DIGITS + 1)}
+LATER_OPTIONAL_STRINGS = {
+    **dict.fromkeys(("author_name", "author_kind", "thread_id", "reply_to"), _ID_BYTES),
+    "file_name": MAX_CITATION_BYTES,
+}
+_STRINGS = REQUIRED_STRINGS | OPTIONAL_STRINGS | LATER_REQUIRED_STRINGS | LATER_OPTIONAL_STRINGS
+_MAX_JSON_BYTES = 65_536
+_FIELDS = [column.name for column in fields(IngestChunk)]
+_FIRST_FIELDS = [name for name in _FIELDS if name not in SINCE_FORMAT_2]
+_KINDS = get_args(Kind)
 NAME_COLUMNS = ["chunk_id", "team_id", "kind", "source_id", "chunk_index"]
-DERIVED_COLUMNS = ["document_id", "keywords", "tag_keys"]
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
@@ -59,36 +71,61 @@ def tag_key(tag: str) -> str:
     return sha256(tag)[:_TAG_KEY_DIGITS]
 
 
-def _derived(chunk: IngestChunk) -> Row:
-    tag_keys = " ".join(map(tag_key, chunk.tags))
-    return {"document_id": chunk.key.id, "keywords": keywords_of(chunk), "tag_keys": tag_keys}
+def chunk_columns(recipe: Recipe) -> list[str]:
+    return list(_FIELDS if recipe.knows_conversations else _FIRST_FIELDS)
 
 
-def to_row(chunk: IngestChunk, vector: NDArray[np.float32]) -> tuple[Row, int]:
+def all_columns(recipe: Recipe) -> list[str]:
+    """But for the vectors."""
+    later = LATER_REQUIRED_STRINGS if recipe.knows_conversations else ()
+    return [*chunk_columns(recipe), "document_id", "keywords", "tag_keys", *later]
+
+
+def _derived(chunk: IngestChunk, recipe: Recipe) -> Row:
+    """The columns that are not fields of the chunk as they stand."""
+    row: Row = {
+        "document_id": chunk.key.id,
+        "keywords": keywords_of(chunk, recipe),
+        "tag_keys": " ".join(map(tag_key, chunk.tags)),
+        "created_at": microseconds(chunk.created_at),
+    }
+    if recipe.knows_conversations:
+        row["metadata_keys"] = " ".join(map(tag_key, metadata_terms(chunk.metadata)))
+        row["sent_at"] = chunk.sent_at and microseconds(chunk.sent_at)
+    return row
+
+
+def to_row(chunk: IngestChunk, vector: NDArray[np.float32], recipe: Recipe = RECIPE) -> tuple[Row, int]:
     """The row and its rough size in bytes. Limits are checked here, since Lite counts characters and a server bytes."""
-    chunk = chunk.as_stored()
+    chunk = chunk.as_stored(recipe)
     if len(chunk.tags) > MAX_TAGS:
         raise TerminalError(f"the index holds at most {MAX_TAGS} tags for a chunk")
     if not np.isfinite(vector).all():
         raise TerminalError("the chunk's vector holds a value that is not a number")
     try:
-        row = {name: getattr(chunk, name) for name in CHUNK_COLUMNS} | _derived(chunk)
-        size = sum(_size(name, row[name], limit) for name, limit in (REQUIRED_STRINGS | OPTIONAL_STRINGS).items())
+        row = {name: getattr(chunk, name) for name in chunk_columns(recipe)} | _derived(chunk, recipe)
+        size = sum(_size(name, value, limit) for name, limit in _STRINGS.items() if (value := row.get(name)))
         size += sum(_size("a tag", tag, MAX_TAG_BYTES) for tag in chunk.tags)
+        if chunk.metadata:
+            size += _size("metadata", json.dumps(chunk.metadata, ensure_ascii=False), _MAX_JSON_BYTES)
     except UnicodeEncodeError:
         raise TerminalError("the chunk holds text that is not valid Unicode") from None
-    return row | {"created_at": microseconds(chunk.created_at), "embedding": vector.tolist()}, size + vector.nbytes
+    return row | {"embedding": vector}, size + vector.nbytes
 
 
-def _size(name: str, value: str | None, limit: int) -> int:
-    size = len(value.encode()) if value else 0
+def _size(name: str, value: str, limit: int) -> int:
+    size = len(value.encode())
     if size > limit:
         raise TerminalError(f"{name} has {size} bytes, and the index holds at most {limit}")
     return size
 
 
 def _kind(row: Mapping[str, Any]) -> Kind:
-    return row["kind"] if row["kind"] in get_args(Kind) else "doc"
+    return row["kind"] if row["kind"] in _KINDS else "doc"
+
+
+def _moment(micros: int) -> datetime:
+    return _EPOCH + min(max(micros, _EARLIEST), _LATEST) * _MICROSECOND
 
 
 def to_name(row: Mapping[str, Any]) -> RowName:
@@ -97,18 +134,23 @@ def to_name(row: Mapping[str, Any]) -> RowName:
 
 def to_chunk(row: Mapping[str, Any]) -> IngestChunk:
     """Reads any row that fits the schema: the audit has to name those that others wrote."""
-    values: Row = {name: row.get(name) for name in CHUNK_COLUMNS}
-    readable: Row = {
-        "kind": _kind(row),
-        "created_at": _EPOCH + min(max(row["created_at"], _EARLIEST), _LATEST) * _MICROSECOND,
-        "tags": list(row["tags"] or ()),
-    }
-    return IngestChunk(**values | readable)
+    # As pickle does it. A search makes hundreds of these, and a frozen class's `__init__` took most of its time.
+    chunk = object.__new__(IngestChunk)
+    values = chunk.__dict__
+    values.update(zip(_FIELDS, map(row.get, _FIELDS), strict=True))
+    values.update(
+        kind=_kind(row),
+        created_at=_moment(row["created_at"]),
+        sent_at=None if values["sent_at"] is None else _moment(values["sent_at"]),
+        metadata=values["metadata"] if isinstance(values["metadata"], dict) else {},
+        tags=list(row["tags"] or ()),
+    )
+    return chunk
 
 
-def to_stored(row: Mapping[str, Any]) -> StoredChunk:
+def to_stored(row: Mapping[str, Any], recipe: Recipe) -> StoredChunk:
     chunk = to_chunk(row)
-    expected = _derived(chunk) | {"kind": chunk.kind, "created_at": microseconds(chunk.created_at)}
+    expected = _derived(chunk, recipe) | {"kind": chunk.kind}
     vector = row.get("embedding")
     return StoredChunk(
         chunk,

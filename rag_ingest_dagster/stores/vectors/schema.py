@@ -6,10 +6,17 @@ from pymilvus import CollectionSchema, DataType, FieldSchema, Function, Function
 from pymilvus.milvus_client import IndexParams
 
 from rag_ingest_dagster.domain.errors import SetupError
-from rag_ingest_dagster.domain.generations import Generation
-from rag_ingest_dagster.stores.vectors.rows import MAX_TAG_BYTES, MAX_TAGS, OPTIONAL_STRINGS, REQUIRED_STRINGS
+from rag_ingest_dagster.domain.generations import RECIPE, Generation, Recipe
+from rag_ingest_dagster.stores.vectors.rows import (
+    LATER_OPTIONAL_STRINGS,
+    LATER_REQUIRED_STRINGS,
+    MAX_TAG_BYTES,
+    MAX_TAGS,
+    OPTIONAL_STRINGS,
+    REQUIRED_STRINGS,
+)
 
-INDEX_FORMAT = 1
+INDEX_FORMAT = RECIPE.index_format
 
 INSTALLATION = "rag.installation_id"
 FORMAT = "rag.index_format"
@@ -22,16 +29,16 @@ _STRING_OPTIONS: dict[str, dict[str, object]] = {
 }
 
 
-def collection_schema(dimension: int) -> CollectionSchema:
+def collection_schema(dimension: int, recipe: Recipe = RECIPE) -> CollectionSchema:
+    later = recipe.knows_conversations
+    required = REQUIRED_STRINGS | (LATER_REQUIRED_STRINGS if later else {})
+    optional = OPTIONAL_STRINGS | (LATER_OPTIONAL_STRINGS if later else {})
     columns = [
         *(
             FieldSchema(name, DataType.VARCHAR, max_length=limit, **_STRING_OPTIONS.get(name, {}))
-            for name, limit in REQUIRED_STRINGS.items()
+            for name, limit in required.items()
         ),
-        *(
-            FieldSchema(name, DataType.VARCHAR, max_length=size, nullable=True)
-            for name, size in OPTIONAL_STRINGS.items()
-        ),
+        *(FieldSchema(name, DataType.VARCHAR, max_length=size, nullable=True) for name, size in optional.items()),
         FieldSchema("chunk_index", DataType.INT64),
         FieldSchema("page", DataType.INT64, nullable=True),
         FieldSchema("created_at", DataType.INT64),
@@ -41,6 +48,8 @@ def collection_schema(dimension: int) -> CollectionSchema:
         FieldSchema("embedding", DataType.FLOAT_VECTOR, dim=dimension),
         FieldSchema("sparse", DataType.SPARSE_FLOAT_VECTOR),
     ]
+    if later:
+        columns += [FieldSchema("sent_at", DataType.INT64, nullable=True), FieldSchema("metadata", DataType.JSON)]
     bm25 = Function("bm25", FunctionType.BM25, input_field_names=["keywords"], output_field_names=["sparse"])
     return CollectionSchema(columns, functions=[bm25])
 
@@ -66,7 +75,7 @@ def indexes(*, lite: bool) -> dict[str, IndexParams]:
 def properties(generation: Generation, installation_id: str) -> dict[str, str]:
     return {
         INSTALLATION: installation_id,
-        FORMAT: str(INDEX_FORMAT),
+        FORMAT: str(generation.recipe.index_format),
         MODEL_IDENTITY: generation.model.identity,
         "rag.model": generation.model.name,
         "rag.query_prompt": generation.model.query_prompt,

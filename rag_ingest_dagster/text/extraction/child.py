@@ -14,11 +14,12 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NoReturn
 
-from rag_ingest_dagster.domain.errors import IngestError, SkipError, TerminalError
+from rag_ingest_dagster.domain.errors import IngestError, SkipError
 from rag_ingest_dagster.domain.media import SkipReason
 from rag_ingest_dagster.domain.text import Extraction
 from rag_ingest_dagster.logs import frames
-from rag_ingest_dagster.text.extraction.job import Job, StockReader
+from rag_ingest_dagster.text.embedded import without_base64
+from rag_ingest_dagster.text.extraction.job import Job, StockReader, out_of_memory
 
 Read = Callable[[Path, Job], Extraction]
 
@@ -60,7 +61,11 @@ def _serve(connection: Connection, inherited: Read | None) -> None:
             connection.send(("unsendable", None))
             continue
         connection.send(("started", None))
-        job = Job(**limits, progress=lambda share: connection.send(("progress", share)))
+        job = Job(
+            **limits,
+            progress=lambda share: connection.send(("progress", share)),
+            announce=lambda member: connection.send(("member", member)),
+        )
         connection.send(attempt(reader, path, job))
 
 
@@ -83,19 +88,15 @@ def attempt(reader: Read, path: Path, job: Job) -> tuple[str, Any]:
         return "failed", (cause, frames(error))
 
 
-def out_of_memory(limit: int) -> TerminalError:
-    return TerminalError(
-        f"reading it took over {limit} bytes of memory; split it or raise RAG_MAX_EXTRACT_MEMORY_BYTES"
-    )
-
-
 def _cleaned(extraction: Extraction) -> Extraction:
-    blocks = (dataclasses.replace(block, text=_UNPRINTABLE.sub("", block.text)) for block in extraction.blocks)
+    blocks = (
+        dataclasses.replace(block, text=without_base64(_UNPRINTABLE.sub("", block.text))) for block in extraction.blocks
+    )
     kept = tuple(block for block in blocks if block.text.strip())
     if not kept:
         raise SkipError(SkipReason.EMPTY_TEXT)
     title = " ".join(_UNPRINTABLE.sub("", extraction.title or "").split())
-    return Extraction(kept, title or None, extraction.pages)
+    return Extraction(kept, title or None, extraction.pages, extraction.links)
 
 
 if __name__ == "__main__":

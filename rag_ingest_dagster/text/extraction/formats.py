@@ -21,6 +21,14 @@ ODT = "application/vnd.oasis.opendocument.text"
 ODS = "application/vnd.oasis.opendocument.spreadsheet"
 ODP = "application/vnd.oasis.opendocument.presentation"
 EPUB = "application/epub+zip"
+DOC = "application/msword"
+PPT = "application/vnd.ms-powerpoint"
+MSG = "application/vnd.ms-outlook"
+NOTEBOOK = "application/x-ipynb+json"
+VTT = "text/vtt"
+SRT = "application/x-subrip"
+HEIC = "image/heic"
+ZIP = "application/zip"
 
 
 @dataclass(frozen=True)
@@ -34,13 +42,20 @@ class Format:
     textual: bool = False
 
 
-_TEXT = "plain decoding markdown charset-normalizer"
-_HTML = "html elements tables decoding charset-normalizer unstructured lxml"
-_OFFICE = "packages elements tables titles unstructured lxml"
-_OCR = "ocr tesseract pillow"
-_SHEETS = "packages tables python-calamine"
-_ODF = "packages tables titles lxml"
-_DELIMITED = "tables decoding charset-normalizer"
+_TEXT = "plain decoding markdown chardet"
+_MATHML = "mathml formulas scripts packages"
+_HTML = f"{_MATHML} html html_numbers elements tables decoding chardet unstructured lxml"
+_OFFICE = "packages drawings number_formats omml formulas scripts pictures elements tables titles unstructured lxml"
+_OCR = "ocr hyphens tesseract pillow pyspellchecker"
+_LEGACY_OFFICE = "packages scripts tables titles office-oxide"
+_ODF = f"{_MATHML} opendocument tables titles lxml"
+_SHEETS = f"{_ODF} cell_looks sheet_notes drawings omml number_formats python-calamine xlrd"
+_RTF = "rtf_asides rtf_numbers omml formulas scripts packages tables striprtf"
+_PDF = f"{_OCR} pdf_words layout scripts annotations pictures packages titles pypdfium2"
+_DELIMITED = "tables decoding chardet"
+
+PICTURE_OCR = f"image {_OCR}"
+"""What also shapes the result of a format that uses `pictures`, when RAG_OCR_PICTURES is on."""
 
 FORMATS = {
     TEXT: Format("plain", "txt text log rst", "", _TEXT, True),
@@ -48,17 +63,28 @@ FORMATS = {
     CSV: Format("delimited", "csv", "application/csv text/x-csv text/comma-separated-values", _DELIMITED, True),
     TSV: Format("delimited", "tsv tab", "text/tsv", _DELIMITED, True),
     HTML: Format("html", "html htm xhtml", "application/xhtml+xml", _HTML, True),
-    XML: Format("xml", "xml fb2 rss atom", "text/xml", "packages decoding charset-normalizer lxml", True),
+    XML: Format("xml", "xml fb2 rss atom", "text/xml", f"{_MATHML} decoding chardet lxml", True),
     JSON: Format(
         "json",
         "json jsonl ndjson",
         "text/json application/x-ndjson application/jsonl application/x-jsonlines",
-        "decoding charset-normalizer",
+        "decoding chardet",
         True,
     ),
-    EML: Format("mail", "eml mht mhtml", "application/eml multipart/related", "", True),
-    RTF: Format("rtf", "rtf", "text/rtf application/x-rtf text/richtext", "tables striprtf"),
-    PDF: Format("pdf", "pdf", "application/x-pdf application/acrobat text/pdf", f"{_OCR} layout titles pypdfium2"),
+    EML: Format("mail", "eml mht mhtml", "application/eml multipart/related", "members", True),
+    MSG: Format("outlook", "msg", "application/x-msg application/msoutlook", "members python-oxmsg compressed-rtf"),
+    ZIP: Format("archive", "zip", "application/x-zip application/x-zip-compressed multipart/x-zip", "members"),
+    NOTEBOOK: Format("notebook", "ipynb", "application/x-ipynb application/vnd.jupyter", f"markdown {_HTML}", True),
+    VTT: Format("transcript", "vtt", "text/webvtt", _TEXT, True),
+    SRT: Format(
+        "transcript", "srt", "text/srt text/x-srt text/x-subrip application/srt application/x-srt", _TEXT, True
+    ),
+    DOC: Format(
+        "legacy_office", "doc dot", "application/doc application/x-msword application/vnd.ms-word", _LEGACY_OFFICE
+    ),
+    PPT: Format("legacy_office", "ppt pps pot", "application/mspowerpoint application/x-mspowerpoint", _LEGACY_OFFICE),
+    RTF: Format("rtf", "rtf", "text/rtf application/x-rtf text/richtext", _RTF),
+    PDF: Format("pdf", "pdf", "application/x-pdf application/acrobat text/pdf", _PDF),
     DOCX: Format(
         "docx", "docx docm dotx", "application/vnd.ms-word.document.macroenabled.12", f"{_OFFICE} python-docx"
     ),
@@ -68,17 +94,21 @@ FORMATS = {
     ODS: Format("sheets", "ods", "", _SHEETS),
     ODT: Format("opendocument", "odt", "application/x-vnd.oasis.opendocument.text", _ODF),
     ODP: Format("opendocument", "odp", "", _ODF),
-    EPUB: Format("epub", "epub", "application/epub", f"packages {_HTML}"),
+    EPUB: Format("epub", "epub", "application/epub", _HTML),
     "image/png": Format("image", "png", "image/x-png image/apng", _OCR),
     "image/jpeg": Format("image", "jpg jpeg jpe jfif", "image/jpg image/pjpeg", _OCR),
     "image/tiff": Format("image", "tif tiff", "image/tif image/x-tiff", _OCR),
     "image/bmp": Format("image", "bmp", "image/x-bmp image/x-ms-bmp", _OCR),
     "image/gif": Format("image", "gif", "", _OCR),
     "image/webp": Format("image", "webp", "", _OCR),
+    HEIC: Format("image", "heic heif hif", "image/heif image/heic-sequence image/heif-sequence", f"{_OCR} pi-heif"),
 }
 
 ALIASES = {alias: name for name, known in FORMATS.items() for alias in known.aliases.split()}
 EXTENSIONS = {extension: name for name, known in FORMATS.items() for extension in known.extensions.split()}
+
+BROADER = {NOTEBOOK: JSON, VTT: TEXT, SRT: TEXT}
+"""What these formats are as well. Clients declare them so, and a list of allowed types that names it admits them."""
 
 GENERIC = {
     "",
@@ -96,5 +126,5 @@ GENERIC = {
 }
 """Declared types that say nothing about the file."""
 
-CONTAINERS = {"application/zip", "application/x-zip", "application/x-zip-compressed", "application/x-ole-storage"}
-"""Declared types that name only the wrapping of an office document."""
+COMPOUND = "application/x-ole-storage"
+"""A declared type that names only the wrapping of an office document."""

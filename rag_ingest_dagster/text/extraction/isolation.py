@@ -26,14 +26,23 @@ from rag_ingest_dagster.domain.text import Extraction, Progress
 from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.settings import TELEMETRY_OFF, Settings
 from rag_ingest_dagster.text.extraction import child
-from rag_ingest_dagster.text.extraction.job import Job, StockReader
+from rag_ingest_dagster.text.extraction.job import Job, Member, StockReader, out_of_memory
 from rag_ingest_dagster.text.extraction.registry import Extractor, Reader, UserReader
 
 _DEATHS = 3
+_FATAL_MEMBERS = 5
+"""Each costs another reading of all that comes before it, so with more of them the whole file fails."""
 _POLL_SECONDS = 0.1
 _START_SECONDS = 120
 _INLINE_BYTES = 256 * 1024
 """Plain text this small is read in the caller's process, in less time than a child takes to start."""
+
+
+class _FatalError(Exception):
+    """The child crashed, stalled or outgrew its memory while it read that member."""
+
+    def __init__(self, member: Member, reason: str) -> None:
+        self.member, self.reason = member, reason
 
 
 class _Child:
@@ -108,8 +117,10 @@ class ExtractionPool:
         self._limits: dict[str, Any] = {
             "max_pages": settings.max_pages,
             "max_unpacked_bytes": settings.max_unpacked_bytes,
+            "max_archive_files": settings.max_archive_files,
             "max_memory_bytes": settings.max_extract_memory_bytes,
             "ocr_languages": tuple(settings.ocr_languages),
+            "ocr_pictures": settings.ocr_pictures,
         }
         # Users' functions and the stock readers, which adjust the libraries that they load, never share a child.
         self._idle: dict[type, list[_Child]] = {StockReader: [], UserReader: []}
@@ -147,34 +158,47 @@ class ExtractionPool:
                     idle.pop().stop()
 
     def _isolated(self, reader: Reader, path: Path, progress: Progress) -> tuple[str, Any]:
+        """A member of an archive or mail that costs the child its life is left out of the next attempt."""
+        given_up: dict[Member, str] = {}
+        while True:
+            try:
+                return self._attempts(reader, path, self._limits | {"given_up": given_up}, progress)
+            except _FatalError as fatal:
+                if not fatal.member or len(given_up) == _FATAL_MEMBERS:
+                    raise TerminalError(fatal.reason) from None
+                given_up[fatal.member] = fatal.reason
+
+    def _attempts(self, reader: Reader, path: Path, limits: dict[str, Any], progress: Progress) -> tuple[str, Any]:
         try:
             pickled = cloudpickle.dumps(reader)
         except (pickle.PicklingError, TypeError, ValueError, RuntimeError, AttributeError):
             pickled = None
-        deaths: list[str] = []
+        deaths: list[Member | None] = []
         while len(deaths) < _DEATHS:
             worker = self._take(self._idle[type(reader)]) if pickled else _Child(reader)
             try:
-                outcome, value = self._converse(worker, pickled, path, progress)
+                outcome, value = self._converse(worker, (sys.path, pickled, path, limits), progress)
             except BaseException:
                 worker.stop()
                 raise
             # Memory that one file left behind must not count against the next.
-            if pickled and outcome not in ("died", "stillborn") and worker.memory() < self._max_memory / 2:
+            if pickled and outcome != "died" and worker.memory() < self._max_memory / 2:
                 with self._lock:
                     self._idle[type(reader)].append(worker)
             else:
                 worker.stop()
             if outcome == "unsendable":
                 pickled = None
-            elif outcome in ("died", "stillborn"):
-                deaths.append(outcome)
+            elif outcome == "died":
+                deaths.append(value)
                 log("extraction.child_died", logging.WARNING, attempt=len(deaths))
             else:
                 return outcome, value
-        if "died" not in deaths:
+        if not (members := [member for member in deaths if member is not None]):
             raise TransientError("the extraction process does not start; its error is on standard error")
-        raise TerminalError(f"the reader crashed {_DEATHS} times on this file; save it again or in another format")
+        raise _FatalError(
+            members[-1], f"the reader crashed {_DEATHS} times on this file; save it again or in another format"
+        )
 
     def _take(self, idle: list[_Child]) -> _Child:
         with self._lock:
@@ -186,11 +210,12 @@ class ExtractionPool:
                 worker.stop()
             return _Child()
 
-    def _converse(self, worker: _Child, pickled: bytes | None, path: Path, progress: Progress) -> tuple[str, Any]:
+    def _converse(self, worker: _Child, request: tuple[Any, ...], progress: Progress) -> tuple[str, Any]:
+        """With the outcome "died" comes the member that was being read, or None if the child never started."""
         # If the child is gone, the reading below finds out.
         with contextlib.suppress(ConnectionError):
-            worker.connection.send((sys.path, pickled, path, self._limits))
-        death = "stillborn"
+            worker.connection.send(request)
+        member: Member | None = None
         measured = time.monotonic()
         deadline = measured + _START_SECONDS
         while True:
@@ -198,21 +223,23 @@ class ExtractionPool:
                 try:
                     kind, value = worker.connection.recv()
                 except (EOFError, OSError):
-                    return death, None
+                    return "died", member
                 if kind == "progress":
                     progress(value)
-                elif kind != "started":
+                elif kind in ("started", "member"):
+                    member = value or ()
+                else:
                     return kind, value
-                death = "died"
                 deadline = time.monotonic() + self._stall_seconds
             elif time.monotonic() > deadline:
-                if death == "stillborn":
-                    return death, None
-                raise TerminalError(
+                if member is None:
+                    return "died", None
+                raise _FatalError(
+                    member,
                     f"reading it made no progress for {self._stall_seconds:g} seconds; "
-                    "split it or raise RAG_MAX_EXTRACT_STALL_SECONDS"
+                    "split it or raise RAG_MAX_EXTRACT_STALL_SECONDS",
                 )
             if time.monotonic() - measured >= _POLL_SECONDS:
                 measured = time.monotonic()
                 if worker.memory() > self._max_memory:
-                    raise child.out_of_memory(self._max_memory)
+                    raise _FatalError(member or (), str(out_of_memory(self._max_memory)))

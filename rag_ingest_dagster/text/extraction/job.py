@@ -1,12 +1,17 @@
 """What a reader is given besides its file: the limits to keep, and a way to show that it is alive."""
 
 import importlib
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from rag_ingest_dagster.domain.errors import SkipError, TerminalError
 from rag_ingest_dagster.domain.media import SkipReason
 from rag_ingest_dagster.domain.text import Extraction, Progress
+
+Member = tuple[str, ...]
+"""A file within archives or mails, by its name in each. The outermost file is `()`."""
 
 
 @dataclass(frozen=True)
@@ -16,6 +21,15 @@ class Job:
     max_memory_bytes: int
     ocr_languages: tuple[str, ...]
     progress: Progress
+    ocr_pictures: bool = False
+    max_archive_files: int = 5000
+    within: Member = ()
+    announce: Callable[[Member], None] = lambda member: None
+    """Says which member is being read, so that a crash or a stall is blamed on that one alone."""
+    given_up: Mapping[Member, str] = field(default_factory=dict)
+    """The members that ended an earlier attempt, and how."""
+    unpacked: Counter[str] = field(default_factory=Counter)
+    """Shared by the jobs of all members, so that nesting does not multiply the limits."""
 
     def check_pages(self, pages: int) -> None:
         if pages > self.max_pages:
@@ -24,6 +38,13 @@ class Job:
     def check_unpacked(self, size: int, what: str = "bytes unpacked") -> None:
         if size > self.max_unpacked_bytes:
             raise too_large(f"{size} {what}; RAG_MAX_UNPACKED_BYTES is {self.max_unpacked_bytes}")
+
+    def count_unpacked(self, size: int, files: int = 0) -> None:
+        """Call it before unpacking. What is refused is not counted."""
+        if (total := self.unpacked["files"] + files) > self.max_archive_files:
+            raise too_large(f"{total} files; RAG_MAX_ARCHIVE_FILES is {self.max_archive_files}")
+        self.check_unpacked(self.unpacked["bytes"] + size)
+        self.unpacked.update(bytes=size, files=files)
 
 
 @dataclass(frozen=True)
@@ -41,6 +62,12 @@ def too_large(why: str) -> SkipError:
     error = SkipError(SkipReason.TOO_LARGE)
     error.add_note(why)
     return error
+
+
+def out_of_memory(limit: int) -> TerminalError:
+    return TerminalError(
+        f"reading it took over {limit} bytes of memory; split it or raise RAG_MAX_EXTRACT_MEMORY_BYTES"
+    )
 
 
 def encrypted() -> TerminalError:

@@ -24,6 +24,13 @@ Extracted = str | Sequence[Block] | Extraction
 ExtractFunction = Callable[[bytes], Extracted | Awaitable[Extracted]]
 
 _MIME_TYPE = re.compile(r"[\w.+-]+/[\w.+-]+")
+_MEMBER_LIMITS = (
+    "max_pages",
+    "max_unpacked_bytes",
+    "max_archive_files",
+    "max_extract_memory_bytes",
+    "max_extract_stall_seconds",
+)
 
 
 @dataclass(frozen=True)
@@ -83,6 +90,14 @@ class Extractor:
     def supports(self, content_type: str) -> bool:
         return _canonical(content_type) in self._readers
 
+    def added_extensions(self) -> dict[str, str]:
+        """With their types, those that users registered, and those that the first release could not tell."""
+        return {
+            extension: name
+            for extension, name in self._extensions.items()
+            if name == formats.MSG or not self._is_stock(name)
+        }
+
     def reader(self, content_type: str) -> Reader:
         if not self.supports(content_type):
             raise SkipError(SkipReason.UNSUPPORTED_TYPE)
@@ -97,15 +112,17 @@ class Extractor:
         signed = sniffing.by_signature(path)
         if signed:
             # An encrypted Office file does not show its kind, and a bare archive may be a damaged document.
-            vague = signed == "application/zip" or (signed == formats.DOCX and sniffing.is_compound(path))
+            vague = signed in (formats.ZIP, formats.UNKNOWN) or (signed == formats.DOCX and sniffing.is_compound(path))
             return labelled if vague and stock and not stock.textual else signed
         textual = sniffing.by_text(path)
         if labelled == formats.UNKNOWN:
             return textual or labelled
-        if textual and labelled in (formats.XLS, "application/msword"):
-            # Web applications export HTML and CSV under these names, since Office opens them.
+        if labelled == formats.TEXT and textual in (formats.VTT, formats.SRT) and self._is_stock(labelled):
+            return textual
+        if textual and labelled in (formats.XLS, formats.DOC, formats.PPT, formats.MSG) and self._is_stock(labelled):
+            # Web applications export HTML, CSV and MIME under these names, since Office opens them.
             return formats.CSV if textual == formats.TEXT and labelled == formats.XLS else textual
-        if stock and stock.textual and not textual and isinstance(self._readers[labelled], StockReader):
+        if stock and stock.textual and not textual and self._is_stock(labelled):
             return formats.UNKNOWN
         return labelled
 
@@ -115,11 +132,19 @@ class Extractor:
         if reader is None:
             return "none"
         if isinstance(reader, UserReader):
-            return digest(name, reader.version, part_version("markdown"))
-        # A mail's attachments may be of any stock format.
-        used = formats.FORMATS.values() if name == formats.EML else [formats.FORMATS[name]]
-        parts = sorted({part for known in used for part in (known.reader, *known.uses.split())})
-        return digest(name, *map(part_version, parts), *(settings.ocr_languages if "ocr" in parts else ()))
+            return digest(name, reader.version, part_version("markdown"), part_version("embedded"))
+        # The members of a mail or an archive may be of any stock format, and the limits decide which are left out.
+        has_members = "members" in formats.FORMATS[name].uses.split()
+        used = formats.FORMATS.values() if has_members else [formats.FORMATS[name]]
+        limits = [str(getattr(settings, limit)) for limit in _MEMBER_LIMITS] if has_members else []
+        parts = {part for known in used for part in (known.reader, "embedded", *known.uses.split())}
+        if pictures := settings.ocr_pictures and "pictures" in parts:
+            parts.update(formats.PICTURE_OCR.split())
+        languages = settings.ocr_languages if "ocr" in parts else ()
+        return digest(name, *map(part_version, sorted(parts)), *languages, *limits, str(pictures))
+
+    def _is_stock(self, content_type: str) -> bool:
+        return isinstance(self._readers[content_type], StockReader)
 
     def _labelled(self, name: str, declared: str) -> str:
         suffixes = [suffix[1:] for suffix in PurePosixPath(name.strip().lower()).suffixes] or [""]
@@ -129,12 +154,13 @@ class Extractor:
             return declared
         if named is None and guessed in self._readers and guessed not in (formats.TEXT, formats.UNKNOWN):
             named = guessed
-        # Clients send text/plain for any text, and Windows sends Excel's type for CSV.
-        if declared in self._readers and declared not in (formats.TEXT, formats.XLS, formats.UNKNOWN):
-            return named if named and named not in formats.FORMATS else declared
+        # Clients send text/plain for any text and zip's type for anything zipped; Windows sends Excel's for CSV.
+        if declared in self._readers and declared not in (formats.TEXT, formats.XLS, formats.ZIP, formats.UNKNOWN):
+            narrower = named and (named not in formats.FORMATS or formats.BROADER.get(named) == declared)
+            return named if named and narrower else declared
         if named:
             return named
-        if declared in formats.GENERIC or declared in formats.CONTAINERS or not _MIME_TYPE.fullmatch(declared):
+        if declared in formats.GENERIC or declared == formats.COMPOUND or not _MIME_TYPE.fullmatch(declared):
             declared = guessed or formats.UNKNOWN
         return declared if declared in self._readers else _family(declared)
 

@@ -19,11 +19,21 @@ _MAIN_PARTS = {
     "xl/workbook.xml": formats.XLSX,
     "META-INF/container.xml": formats.EPUB,
 }
+# Drawings, programs and the like are zipped too, and what is in them is not meant for people.
+_OTHER_PACKAGES = {
+    "[Content_Types].xml",
+    "mimetype",
+    "META-INF/MANIFEST.MF",
+    "AndroidManifest.xml",
+    "Index/Document.iwa",
+}
+_HEIC = re.compile(rb".{4}ftyp(?:hei[cxms]|hev[cx]|m[is]f1.{4}(?:.{4}){0,8}?hei[cx])", re.DOTALL)
 _OLE_STREAMS = {
     "Workbook": formats.XLS,
     "Book": formats.XLS,
-    "WordDocument": "application/msword",
-    "PowerPoint Document": "application/vnd.ms-powerpoint",
+    "WordDocument": formats.DOC,
+    "PowerPoint Document": formats.PPT,
+    "__properties_version1.0": formats.MSG,
     # Which kind of document it is cannot be seen; every Office reader reports the password.
     "EncryptedPackage": formats.DOCX,
 }
@@ -33,8 +43,14 @@ _UTF16 = re.compile(rb"(?:.[\x00-\x04\x20\x21])+|(?:[\x00-\x04\x20\x21].)+", re.
 _OPENINGS = {
     formats.HTML: r"(?:<\?xml[^>]*>\s*|<!--.*?-->\s*)*+<(?:!doctype\s+html|html|head|body|div|table|p|h1|meta)[\s>]",
     formats.XML: r"<\?xml\s",
+    formats.NOTEBOOK: r'\{\s*"cells"\s*:\s*\[\s*\{.*?"cell_type"\s*:',
+    formats.VTT: r"WEBVTT\s.*?\d\.\d{3} +--> +\d",
+    formats.SRT: r"\d+\s+\d+:\d\d:\d\d[,.]\d+ +--> +\d",
     formats.JSON: r'(?:\[\s*)?\{\s*"[^"\n]*"\s*:',
-    formats.EML: r"(?=[\w-]+:)(?=(?:.*\n)?from:)(?=(?:.*\n)?(?:mime-version|message-id|received):)",
+    formats.EML: (
+        r"(?=[\w-]+:)(?=(?:.*\n)?(?:from:|content-type:\s*multipart/))"
+        r"(?=(?:.*\n)?(?:mime-version|message-id|received):)"
+    ),
 }
 
 
@@ -45,6 +61,8 @@ def by_signature(path: Path) -> str | None:
         return _zipped(path)
     if is_compound(path):
         return _compound(path)
+    if _HEIC.match(head):
+        return formats.HEIC
     opening = head.removeprefix(codecs.BOM_UTF8).lstrip()
     if opening.startswith(b"%PDF-"):
         return formats.PDF
@@ -92,7 +110,8 @@ def _zipped(path: Path) -> str | None:
     except Exception:
         # A damaged archive fails in many ways. Its name then picks the reader, which reports the damage.
         return None
-    return next((name for part, name in _MAIN_PARTS.items() if part in names), "application/zip")
+    other = formats.ZIP if names.isdisjoint(_OTHER_PACKAGES) else formats.UNKNOWN
+    return next((name for part, name in _MAIN_PARTS.items() if part in names), other)
 
 
 def _compound(path: Path) -> str | None:

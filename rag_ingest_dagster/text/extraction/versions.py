@@ -6,7 +6,7 @@ import importlib.metadata
 import inspect
 import shutil
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from types import CodeType
 from typing import Any
@@ -30,6 +30,14 @@ def part_version(name: str) -> str:
     if not shutil.which(name):
         return "missing"
     return subprocess.run([name, "--version"], capture_output=True, text=True, check=False).stdout.partition("\n")[0]
+
+
+def has_ocr_languages(languages: Iterable[str]) -> bool:
+    """Asks each time, since they may be installed while we run."""
+    if not shutil.which("tesseract"):
+        return False
+    listing = subprocess.run(["tesseract", "--list-langs"], capture_output=True, text=True, check=False).stdout
+    return {language for each in languages for language in each.split("+")} <= set(listing.splitlines())
 
 
 def function_version(function: Any) -> str:

@@ -1,17 +1,12 @@
-// Calls the API. The token lives as long as the tab.
+// Calls the API.
 
-const TOKEN = "rag-ingest.token";
+import { missed, watchForSilence } from "./presence.js";
+import { session } from "./session.js";
 
-export const session = {
-  get token() {
-    return sessionStorage.getItem(TOKEN);
-  },
-  signIn: (token) => sessionStorage.setItem(TOKEN, token),
-  signOut: () => sessionStorage.removeItem(TOKEN),
-};
-
+/** A list's name is repeated for each of its values. */
 export function query(values) {
-  const given = Object.entries(values).filter(([, value]) => value !== "" && value != null);
+  const pairs = Object.entries(values).flatMap(([name, value]) => [value].flat().map((each) => [name, each]));
+  const given = pairs.filter(([, value]) => value !== "" && value != null);
   return given.length ? `?${new URLSearchParams(given)}` : "";
 }
 
@@ -19,18 +14,25 @@ export const documentPath = (route, { source_id, team_id, kind }, more = {}) =>
   `${route}/${encodeURIComponent(source_id)}${query({ team_id, kind, ...more })}`;
 
 // Not fetch, which cannot tell how far an upload has come.
-export function call(method, path, body, onProgress) {
+export function call(method, path, body, onProgress, responseType = "json") {
   return new Promise((resolve, reject) => {
     const request = new XMLHttpRequest();
     request.open(method, path);
-    request.responseType = "json";
-    request.setRequestHeader("Authorization", `Bearer ${session.token}`);
+    request.responseType = responseType;
+    const { token } = session;
+    request.setRequestHeader("Authorization", `Bearer ${token}`);
     if (onProgress) request.upload.onprogress = (event) => onProgress(event.loaded / event.total);
-    request.onerror = () => reject(new Error("The API does not answer."));
-    request.onload = () => {
-      const { status, response } = request;
-      if (status < 300) return resolve(response);
-      if (status === 401) dispatchEvent(new Event("signedout"));
+    const away = () => reject(Object.assign(new Error("The API is away. Try again when it is back."), { back: missed() }));
+    // A large file can fill the line, and then nothing else gets through either.
+    if (!onProgress) request.onloadend = watchForSilence();
+    request.onerror = away;
+    request.onload = async () => {
+      const { status } = request;
+      if (status < 300) return resolve(request.response);
+      const response = responseType === "blob" ? await new Response(request.response).json().catch(() => null) : request.response;
+      // The API's own refusals are JSON. This is a proxy with nothing behind it.
+      if (status >= 502 && !response) return away();
+      if (status === 401 && token && token === session.token) dispatchEvent(new Event("refused"));
       reject(Object.assign(new Error(response?.detail ?? `The API answered ${status}.`), { status, response }));
     };
     const isJson = body && !(body instanceof FormData);
@@ -39,4 +41,23 @@ export function call(method, path, body, onProgress) {
   });
 }
 
-export const get = (path) => call("GET", path);
+/** For a request that changes nothing: waits while the API is away, and asks again. */
+export async function read(method, path, body) {
+  for (;;) {
+    try {
+      return await call(method, path, body);
+    } catch (error) {
+      if (!error.back) throw error;
+      await error.back;
+    }
+  }
+}
+
+/** A link cannot carry the token, so the bytes come here first. The API types them so that they cannot be opened. */
+export async function download(path, name) {
+  const href = URL.createObjectURL(await call("GET", path, null, () => {}, "blob"));
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
+export const get = (path) => read("GET", path);

@@ -1,12 +1,11 @@
-import { documentPath, get, query } from "./api.js";
+// One document: its passages, its original, and why it is or is not searchable.
+
+import { call, documentPath, download, get, query } from "./api.js";
 import { drawer, h, show } from "./dom.js";
 import { graphPicture } from "./graph.js";
-import {
-  KINDS, action, badge, card, counted, deleteButton, empty, facts, heading, isBusy, notice, outLink, poll, progress,
-  retryButton, table, when,
-} from "./parts.js";
-
-const CHUNKS_AT_A_TIME = 25;
+import { action, badge, card, counted, deleteButton, facts, heading, isBusy, kindOf, notice, outLink, poll, progress, retryButton, table, when } from "./parts.js";
+import { passages } from "./passages.js";
+import { canRetry, hasProblem, problem } from "./reasons.js";
 
 const held = (store, description) =>
   store.unreachable ?? [description, store.differences?.length > 0 && h("small", { class: "reason" }, ` Differs: ${store.differences.join("; ")}`)];
@@ -14,7 +13,7 @@ const held = (store, description) =>
 function explanation(state) {
   const { milvus, graph } = state.stores;
   return facts([
-    ["Status", progress(state)],
+    ["Status", progress(hasProblem(state) ? { status: state.status } : state)],
     ["Visibility", state.visibility && badge(state.visibility)],
     ["Serving version", state.serving && when(state.serving.occurred_at)],
     ["Milvus", held(milvus, counted(milvus.chunks ?? 0, "chunk"))],
@@ -32,37 +31,38 @@ const eventRow = (event) => [
   event.event_id ?? event.id,
 ];
 
-function chunkItem({ chunk_index, section, page, artifact, text }) {
-  const place = [`#${chunk_index}`, section, page && `page ${page}`, artifact].filter(Boolean);
-  return h(
-    "li",
-    {},
-    h("div", { class: "trail" }, place.map((each) => h("span", {}, each))),
-    text ? h("p", { class: "text" }, text) : h("p", { class: "muted" }, "No text is stored for a confidential chunk."),
-  );
+function verdict(state) {
+  const tone = { Indexed: state.searchable ? "good" : "bad", Failed: "bad", Skipped: "warn" }[state.status] ?? "";
+  const text = hasProblem(state) ? `${state.chunks ? "The newest version failed." : "Not searchable."} ${problem(state)}` : state.verdict;
+  return h("p", { class: `notice ${tone}` }, text);
 }
 
-async function chunkList(key, offset = 0, list = h("ol", { class: "chunks" })) {
-  const { total, chunks } = await get(documentPath("chunks", key, { offset, limit: CHUNKS_AT_A_TIME }));
-  if (!total) return empty("layers", "No chunks in the index");
-  list.append(...chunks.map(chunkItem));
-  const left = total - offset - chunks.length;
-  const more = async () => show(list.parentNode, await chunkList(key, offset + chunks.length, list));
-  return [list, left > 0 && action(`Show more (${left.toLocaleString()} left)`, more)];
+function buttons(state, refresh, writes) {
+  const rewrite = () => call("POST", documentPath("retry", state)).then(refresh);
+  return [
+    state.original && action("Download the original", () => download(documentPath("originals", state), state.original), "primary"),
+    writes && state.status !== "Deleted" && [canRetry(state) && retryButton(state, refresh), !hasProblem(state) && action("Rewrite", rewrite), deleteButton(state, refresh)],
+  ];
 }
+
+const whyNoOriginal = ({ kind, serving, original, visibility }) =>
+  kind === "media" && serving && !original && (visibility === "confidential" ? "a confidential file is not given out" : "this version's original is no longer in the bucket");
 
 export function documentPage(page) {
-  const key = { source_id: page.params.get("id") ?? "", team_id: page.team, kind: page.params.get("kind") };
+  const { params } = page;
+  const key = { source_id: params.get("id") ?? "", team_id: page.team, kind: params.get("kind") };
+  const cited = /^\d{1,9}$/.test(params.get("passage") ?? "") ? { index: Number(params.get("passage")), words: params.getAll("word") } : null;
   const [top, explained, events, picture, chunks] = Array.from({ length: 5 }, () => h("div"));
-  const body = h("div", { class: "stack", hidden: true }, h("div", { class: "columns" }, card("State", explained), card("Graph neighbours", picture)), card("Events", events), card("Chunks", chunks));
+  const cards = [h("div", { class: "columns" }, card("State", explained), card("Graph neighbours", picture)), card("Events", events)];
+  const text = card("Passages", chunks);
+  const body = h("div", { class: "stack", hidden: true }, cited ? [text, cards] : [cards, text]);
   const failed = (error) => notice(error.message);
 
   const drawTop = drawer(top, (state) => {
-    const buttons = state.status !== "Deleted" && [retryButton(state, refresh), deleteButton(state, refresh)];
-    const tone = { Indexed: state.searchable ? "good" : "bad", Failed: "bad", Skipped: "warn" }[state.status] ?? "";
+    const about = [kindOf(state), state.title && state.title !== state.source_id && state.source_id, whyNoOriginal(state)];
     show(explained, explanation(state));
     show(events, table(["Type", "Outcome", "Happened", "Id"], state.events.toReversed().map(eventRow)));
-    return [heading(state.title ?? state.source_id, `${KINDS[state.kind]} · ${state.source_id}`, buttons), h("p", { class: `notice ${tone}` }, state.verdict)];
+    return [heading(state.title ?? state.source_id, about.filter(Boolean).join(" · "), buttons(state, refresh, !page.me.read_only)), verdict(state)];
   });
   let drawnFor;
   const refresh = poll(page, async () => {
@@ -71,8 +71,12 @@ export function documentPage(page) {
     body.hidden = false;
     const version = JSON.stringify([state.serving, state.stores, isBusy(state)]);
     if (version !== drawnFor) {
+      const isFirst = !drawnFor;
       drawnFor = version;
-      chunkList(key).catch(failed).then((list) => show(chunks, list));
+      passages(key, cited).catch(failed).then((list) => {
+        show(chunks, list);
+        if (isFirst) chunks.querySelector(".cited")?.scrollIntoView({ block: "nearest" });
+      });
       get(documentPath("neighbours", key)).then((found) => graphPicture(state, found), failed).then((drawn) => show(picture, drawn));
     }
     return isBusy(state);

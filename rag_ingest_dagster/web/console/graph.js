@@ -1,12 +1,16 @@
 // A document's neighbours, in a column on each side of it, so that no two labels overlap however many there are.
 
 import { h, svg } from "./dom.js";
-import { documentHref, empty } from "./parts.js";
+import { documentHref, empty, entityHref } from "./parts.js";
 
 const [WIDTH, ROW, REACH] = [460, 42, 82];
 const MOST_OF_A_RELATION = 8;
 const LABEL_CHARACTERS = 19;
-const RELATIONS = { BELONGS_TO: "belongs to", AUTHORED: "author", MENTIONS: "mentions", ATTACHED_TO: "attached", RELATED: "related" };
+const RELATIONS = {
+  BELONGS_TO: "belongs to", AUTHORED: "author", MENTIONS: "mentions", ABOUT: "about", REFERS_TO: "refers to", REPLIES_TO: "replies to",
+  LINKS_TO: "links to", LINKED_FROM: "links here", ATTACHED_TO: "attached", RELATED: "related",
+};
+const LABELS = { MicroDAO: "Team", Entity: "Name" };
 
 function shortened(text) {
   const characters = Array.from(text);
@@ -16,14 +20,15 @@ function shortened(text) {
 function spoke(neighbour, side, y, team_id) {
   const [x, name] = [side * REACH, neighbour.title ?? neighbour.id];
   const text = (shift, kind, words) => svg("text", { x: x + side * 14, y: y + shift, class: kind, "text-anchor": side > 0 ? "start" : "end" }, words);
+  const href = neighbour.label === "Entity" ? entityHref(team_id, name) : neighbour.kind && documentHref({ source_id: neighbour.id, team_id, kind: neighbour.kind });
   return svg(
-    neighbour.kind ? "a" : "g",
-    { class: neighbour.relation.toLowerCase(), href: neighbour.kind && documentHref({ source_id: neighbour.id, team_id, kind: neighbour.kind }) },
+    href ? "a" : "g",
+    { class: neighbour.relation.toLowerCase(), href },
     svg("title", {}, name),
     svg("path", { d: `M0 0C${x / 2} 0 ${x / 2} ${y} ${x} ${y}` }),
     svg("circle", { cx: x, cy: y, r: 6 }),
     text(-1, "name", shortened(name)),
-    text(13, "kind", `${neighbour.label === "MicroDAO" ? "Team" : neighbour.label} · ${RELATIONS[neighbour.relation]}`),
+    text(13, "kind", `${LABELS[neighbour.label] ?? neighbour.label} · ${RELATIONS[neighbour.relation]}`),
   );
 }
 

@@ -1,23 +1,38 @@
 // Signing in, the frame, and which page is shown.
 
-import { get, query, session } from "./api.js";
+import { accessLogPage, tokensPage } from "./access.js";
+import { activityPage } from "./activity.js";
+import { call, query } from "./api.js";
+import { deadLettersPage } from "./dead-letters.js";
 import { documentPage } from "./document.js";
 import { documentsPage } from "./documents.js";
 import { h, show } from "./dom.js";
-import { activityPage, deadLettersPage, generationsPage } from "./operations.js";
-import { brand, field, icon, notice, select, themeButton } from "./parts.js";
+import { entitiesPage, entityPage } from "./entities.js";
+import { generationsPage } from "./generations.js";
+import { brand, field, icon, notice, select, teamNamed, themeButton } from "./parts.js";
+import { awayNotice, isAway } from "./presence.js";
 import { searchPage } from "./search.js";
+import { session } from "./session.js";
+import { forgetTransfers } from "./transfers.js";
 
 const PAGES = {
   search: { draw: searchPage, title: "Search", icon: "search" },
   documents: { draw: documentsPage, title: "Documents", icon: "doc" },
   document: { draw: documentPage, title: "Document", under: "documents" },
+  names: { draw: entitiesPage, title: "Names", icon: "name" },
+  name: { draw: entityPage, title: "Name", under: "names" },
   activity: { draw: activityPage, title: "Activity", icon: "pulse", admin: true },
   "dead-letters": { draw: deadLettersPage, title: "Dead letters", icon: "alert", admin: true },
   generations: { draw: generationsPage, title: "Generations", icon: "layers", admin: true },
+  tokens: { draw: tokensPage, title: "Tokens", icon: "key", admin: true },
+  "access-log": { draw: accessLogPage, title: "Access log", icon: "list", admin: true },
 };
 
+const RETRY_MS = 3000;
+
 let shown = new AbortController();
+let known = null;
+let drawn = null;
 
 function leavePage() {
   shown.abort();
@@ -27,6 +42,7 @@ function leavePage() {
 
 function signInPage(problem) {
   leavePage();
+  known = null;
   const token = h("input", { type: "password", required: true, autocomplete: "off", placeholder: "rag_…", pattern: "\\s*[!-~]+\\s*" });
   const submit = (event) => {
     event.preventDefault();
@@ -43,12 +59,13 @@ function signInPage(problem) {
     field("Token", token),
     h("button", { class: "primary" }, "Sign in"),
   );
-  show(document.body, h("main", { class: "sign-in" }, form));
+  show(document.body, awayNotice, h("main", { class: "sign-in" }, form));
   token.focus();
 }
 
 function signOut(problem) {
   session.signOut();
+  forgetTransfers();
   signInPage(problem);
 }
 
@@ -68,36 +85,68 @@ function sidebar(me, team, name) {
     h(
       "footer",
       { class: "row" },
-      h("small", {}, me.admin ? "Admin" : `Sees ${me.visibilities.join(", ")}`),
+      h("small", {}, me.admin ? "Admin" : me.user_id ? `Reads as ${me.user_id}` : `Sees ${me.visibilities.join(", ")}`),
       themeButton(),
-      h("button", { class: "quiet", title: "Sign out", "aria-label": "Sign out", onclick: () => signOut() }, icon("leave")),
+      h("button", { class: "quiet", title: "Sign out", "aria-label": "Sign out", onclick: () => (session.signOutOtherTabs(), signOut()) }, icon("leave")),
     ),
   );
+}
+
+const otherTeam = (named, own) => [
+  notice(`This address is for the team “${named}”, and you are signed in to “${own}”. Sign out, and sign in with a token for that team.`, "warn"),
+  h("a", { href: `#/search${query({ team: own })}` }, `Stay in ${own}`),
+];
+
+/** Only a refused token signs out. Through any other trouble the last answer stands, or the page waits for one. */
+async function whoAmI(signal) {
+  while (!signal.aborted) {
+    if (known && isAway()) return known;
+    try {
+      return (known = await call("GET", "me"));
+    } catch (error) {
+      if (known || signal.aborted) return known;
+      show(document.body, awayNotice, h("main", { class: "sign-in" }, brand(), !error.back && notice(error.message)));
+      await (error.back ?? new Promise((resolve) => setTimeout(resolve, RETRY_MS)));
+    }
+  }
 }
 
 async function render() {
   if (location.hash.startsWith("#token=")) {
     session.signIn(location.hash.slice("#token=".length));
+    known = null;
+    forgetTransfers();
     history.replaceState(null, "", "#/search");
   }
   if (!session.token) return signInPage();
   const signal = leavePage();
-  const me = await get("me").catch((error) => signal.aborted || signInPage(error.message));
+  const me = await whoAmI(signal);
   if (signal.aborted) return;
   const [path, rest] = location.hash.slice(2).split("?");
   const params = new URLSearchParams(rest);
   const name = Object.hasOwn(PAGES, path) && (me.admin || !PAGES[path].admin) ? path : "search";
-  const team = (me.admin && params.get("team")) || me.teams[0] || "default";
-  const problems = h("div");
-  const content = PAGES[name].draw({ me, team, params, signal, problems });
+  const named = teamNamed(me, params.get("team") ?? "");
+  const team = (me.admin && named) || me.teams[0] || "default";
+  if (!named) {
+    // Or whoever is sent this address would get their own first team.
+    params.set("team", team);
+    history.replaceState(history.state, "", `#/${name}?${params}`);
+  }
+  const [problems, scrolled] = [h("div"), scrollY];
+  const content = named && named !== team ? otherTeam(named, team) : PAGES[name].draw({ me, team, params, signal, problems });
   document.title = `${PAGES[name].title} · rag-ingest`;
-  show(document.body, h("div", { class: "frame" }, sidebar(me, team, name), h("main", {}, problems, content)), h("div", { class: "toasts", role: "status" }));
+  show(document.body, awayNotice, h("div", { class: "frame" }, sidebar(me, team, name), h("main", {}, problems, content)), h("div", { class: "toasts", role: "status" }));
   document.querySelector("[autofocus]")?.focus();
-  scrollTo(0, 0);
+  // A list's tabs and pages are further down than the top, on a phone above all.
+  const list = drawn === name && document.querySelector(".finder");
+  scrollTo(0, list ? Math.min(scrolled, list.offsetTop) : 0);
+  drawn = name;
 }
 
 addEventListener("hashchange", render);
-addEventListener("signedout", () => signOut("That token is unknown or has been revoked."));
+addEventListener("signedout", () => signOut());
+addEventListener("refused", () => signOut("That token is unknown, has expired or has been revoked."));
 // A file that misses the drop zone would otherwise replace the console.
 for (const type of ["dragover", "drop"]) addEventListener(type, (event) => event.dataTransfer?.types.includes("Files") && event.preventDefault());
-render();
+if (session.token || location.hash.startsWith("#token=")) render();
+else session.borrow(render);

@@ -1,103 +1,98 @@
-// The pages for an admin.
+// Starting a reindex, an audit and the like, and showing how far each is.
 
-import { call, get, query } from "./api.js";
+import { call, get } from "./api.js";
+import { confirmed } from "./dialog.js";
 import { drawer, h } from "./dom.js";
-import {
-  KINDS, action, badge, card, documentHref, empty, facts, heading, notice, outLink, poll, retryButton, select, table,
-  toast, when,
-} from "./parts.js";
-import { plot } from "./plot.js";
+import { action, card, outLink, poll, when } from "./parts.js";
 
-const SPANS = [["1", "Last hour"], ["6", "Last 6 hours"], ["24", "Last day"], ["168", "Last week"]];
-const MOST_LETTERS = 200;
+const NAMES = { reindex: "Reindex", promote: "Promote", rollback: "Roll back", discard: "Discard", audit: "Audit", repair: "Repair" };
+const STATES = {
+  queued: ["queued", "busy"],
+  running: ["running", "busy"],
+  building: ["building", "busy"],
+  succeeded: ["succeeded", "good"],
+  live: ["live", "good"],
+  ready: ["ready", "good"],
+  held: ["held back", "warn"],
+  terminated: ["terminated", "warn"],
+  interrupted: ["interrupted", "bad"],
+  failed: ["failed", "bad"],
+};
 
-const figure = (name, value) => h("div", { class: "card figure" }, h("small", {}, name), h("strong", {}, value.toLocaleString()));
+export const isActive = ({ state }) => state === "queued" || state === "running";
 
-const duration = (seconds) => (seconds < 120 ? `${seconds} s` : seconds < 7200 ? `${Math.round(seconds / 60)} min` : `${Math.round(seconds / 3600)} h`);
-
-export function activityPage(page) {
-  const [figures, chart, parts, places] = Array.from({ length: 4 }, () => h("div"));
-  const span = select({ "aria-label": "Span", onchange: () => refresh() }, SPANS);
-  const drawPlot = drawer(chart, plot);
-  const drawFigures = drawer(figures, (status) => [
-    status.notices.map((text) => notice(text, "warn")),
-    h(
-      "div",
-      { class: "figures" },
-      figure("Ready documents", status.documents.Indexed),
-      figure("Chunks", status.chunks),
-      figure("Waiting", status.pending),
-      figure("Longest wait", duration(status.backlog_seconds)),
-      figure("Failed documents", status.documents.Failed),
-      figure("Refused events", status.dead_letters),
-    ),
-  ]);
-  const drawParts = drawer(parts, (states) => facts(Object.entries(states).map(([part, state]) => [part.replace("_", " "), badge(state)])));
-  const drawPlaces = drawer(places, ([{ dagster, nats, milvus, neo4j }, bucket, model]) => {
-    const code = (value) => (value ? h("code", {}, value) : h("span", { class: "muted" }, "not running"));
-    return facts([["Dagster", outLink(dagster, dagster) || code(null)], ["NATS", code(nats)], ["Milvus", code(milvus)], ["Neo4j", neo4j && code(neo4j)], ["Bucket", code(bucket)], ["Model", code(model)]]);
-  });
-  const refresh = poll(page, async () => {
-    // Its 503 is an answer too, and is wanted most when the rest fails.
-    const health = await get("health").catch((error) => (error.response?.parts ? error.response : Promise.reject(error)));
-    drawParts(health.parts);
-    const [status, activity] = await Promise.all([get("status"), get(`activity${query({ hours: span.value })}`)]);
-    if (page.signal.aborted) return;
-    drawFigures(status);
-    drawPlot({ ...activity, width: chart.clientWidth });
-    drawPlaces([status.endpoints, status.bucket, status.generation.model]);
-  });
-  return [
-    heading("Activity", "The whole installation, with every team.", span),
-    figures,
-    card("Throughput and backlog", chart),
-    h("div", { class: "columns" }, card("Health", parts), card("Addresses", places)),
-  ];
+export function stateBadge(state) {
+  const [text, tone] = STATES[state] ?? [state, ""];
+  return h("span", { class: `badge ${tone}` }, text);
 }
 
-export function deadLettersPage(page) {
-  const list = h("section", { class: "card flush" });
-  const row = (letter) => {
-    const key = letter.kind !== "event" && { ...letter, source_id: letter.id };
-    const name = key ? h("a", { href: documentHref(key) }, letter.id) : h("strong", {}, letter.event_id ?? letter.id);
-    return [
-      h("div", { class: "named" }, h("div", {}, name, h("small", {}, KINDS[letter.kind], letter.event_type && ` · ${letter.event_type}`))),
-      h("span", { class: "reason" }, letter.reason),
-      letter.team_id,
-      when(letter.captured_at),
-      key && h("div", { class: "row end" }, retryButton(key, () => toast("It will be tried again."), "small")),
-    ];
-  };
-  const draw = drawer(list, (letters) => [
-    letters.length ? table(["What", "Reason", "Team", "Captured", ""], letters.map(row)) : empty("check", "No dead letters", "Every event was understood, and no document has failed."),
-    letters.length === MOST_LETTERS && h("footer", {}, h("small", {}, `These are the first ${MOST_LETTERS}; `, h("code", {}, "rag-ingest dead-letters"), " lists all.")),
-  ]);
-  const refresh = poll(page, async () => draw(await get(`dead-letters${query({ limit: MOST_LETTERS })}`)));
-  const retry = async () => {
-    await call("POST", "dead-letters/retry");
-    toast("They are being tried again. What fails again stays here.");
-    await refresh();
-  };
-  return [heading("Dead letters", "Events that could not be understood, and documents that failed.", action("Retry all", retry)), list];
+/** The API's sentences have commands between backticks. */
+const withCommands = (text) => text.split("`").map((part, at) => (at % 2 ? h("code", {}, part) : part));
+
+const runLink = (dagster, id) => dagster && id && outLink(`${dagster.replace(/\/$/, "")}/runs/${encodeURIComponent(id)}`, "Run in Dagster");
+
+function meter(name, { state, stage, done, total, percent }) {
+  const doing = state === "queued" ? "Waiting to start" : isActive({ state }) && (stage ?? "Starting");
+  const counts = total > 0 && `${done.toLocaleString()} of ${total.toLocaleString()}`;
+  return h("div", { class: "meter" }, h("progress", { max: 100, value: percent, "aria-label": name }), h("small", {}, [doing, counts, `${percent}%`].filter(Boolean).join(" · ")));
 }
 
-export function generationsPage(page) {
-  const list = h("section", { class: "card flush" });
-  const row = (generation) => [
-    h("div", { class: "named" }, h("div", {}, h("strong", {}, generation.name), h("small", {}, generation.note))),
-    badge(generation.state),
-    h("div", { class: "named" }, h("div", {}, generation.model, h("small", {}, `${generation.dimension} dimensions · chunks of ${generation.chunk_tokens} tokens`))),
-    generation.chunks.toLocaleString(),
-    generation.behind.toLocaleString(),
-  ];
-  const draw = drawer(list, (generations) =>
-    generations.length ? table(["Generation", "State", "Model", "Chunks", "Behind"], generations.map(row)) : empty("layers", "No generation yet", "The first is made once the model is ready."),
+export const operationView = (operation, dagster) =>
+  h(
+    "div",
+    { class: "operation", "data-operation": operation.name },
+    h("div", { class: "row" }, h("strong", {}, NAMES[operation.name]), stateBadge(operation.state), h("small", {}, when(operation.ended_at ?? operation.started_at), ` · ${operation.actor}`), h("small", {}, runLink(dagster, operation.run_id))),
+    isActive(operation) ? meter(NAMES[operation.name], operation) : h("p", { class: "reason" }, withCommands(operation.outcome ?? "")),
   );
-  poll(page, async () => draw(await get("generations")));
-  const command = (name) => h("code", {}, `rag-ingest ${name}`);
-  return [
-    heading("Generations", "Each is one Milvus collection, built with one model. Searches go to the live one."),
-    list,
-    h("p", { class: "muted" }, command("reindex"), " builds a new one, ", command("promote"), " makes it live, and ", command("rollback"), " goes back."),
-  ];
+
+/** Of a reindex that is under way or has left something to do. Nothing for null. */
+export const reindexView = (reindex, dagster) =>
+  reindex &&
+  h(
+    "div",
+    { class: "operation", "data-operation": "reindex" },
+    h("div", { class: "row" }, h("strong", {}, "Reindex"), stateBadge(reindex.state), h("small", {}, reindex.generation), h("small", {}, reindex.at && when(reindex.at)), h("small", {}, runLink(dagster, reindex.run_id))),
+    (isActive(reindex) || (reindex.total > 0 && reindex.percent < 100)) && meter("Reindex", reindex),
+    reindex.cause && h("p", { class: "reason" }, withCommands(reindex.cause)),
+    reindex.remedy && h("small", {}, withCommands(reindex.remedy)),
+  );
+
+export const reindexCard = (reindex, dagster) => reindex && h("section", { class: "card stack" }, reindexView(reindex, dagster), h("a", { href: "#/generations" }, "Open Generations"));
+
+/** A button that is off, with the reason, while another operation is under way. */
+export function starter(label, busyWith, act, kind) {
+  const button = action(label, act, kind);
+  if (busyWith) Object.assign(button, { disabled: true, title: `Wait for the ${busyWith} to end.` });
+  return button;
+}
+
+export const activeName = (latest) => latest.find(isActive)?.name ?? null;
+
+export const start = (name, body) => call("POST", `operations/${name}`, body);
+
+const CHECKS = {
+  audit: ["Audit both indexes?", "All of Milvus and the graph is compared with the ledger. Nothing is changed, and searches go on."],
+  repair: ["Repair both indexes?", "What is missing or stale is written again from the ledger, and what belongs to no document is deleted. Searches go on."],
+};
+
+/** The card of Activity with the two buttons. `onChange` is called when an audit or a repair has begun or ended. */
+export function auditActions(page, onChange = () => {}) {
+  const [problems, buttons, outcomes] = [h("div"), h("div", { class: "row" }), h("div", { class: "stack" })];
+  const press = async (name) => {
+    if (await confirmed(...CHECKS[name], NAMES[name])) await start(name).finally(refresh);
+  };
+  const drawButtons = drawer(buttons, (busyWith) => Object.keys(CHECKS).map((name) => starter(NAMES[name], busyWith, () => press(name))));
+  const drawOutcomes = drawer(outcomes, ([latest, dagster]) => (latest.length ? latest.map((each) => operationView(each, dagster)) : h("small", {}, "An audit compares everything with the ledger. A repair also mends what differs.")));
+  let before;
+  const refresh = poll({ signal: page.signal, problems }, async () => {
+    const { latest, dagster } = await get("operations");
+    const ours = latest.filter(({ name }) => name in CHECKS);
+    drawButtons(activeName(latest));
+    drawOutcomes([ours, dagster]);
+    const states = ours.map(({ id, state }) => id + state).join();
+    if (before !== undefined && states !== before) onChange();
+    before = states;
+    return latest.some(isActive);
+  });
+  return card("Audit and repair", h("div", { class: "stack operations" }, problems, outcomes, buttons));
 }

@@ -1,7 +1,9 @@
 // Pieces that several pages share.
 
 import { call, documentPath, query } from "./api.js";
+import { confirmed } from "./dialog.js";
 import { h, show, svg } from "./dom.js";
+import { hasProblem, problem } from "./reasons.js";
 
 const ICONS = {
   search: "M11 4a7 7 0 1 0 0 14 7 7 0 0 0 0-14zM21 21l-5-5",
@@ -9,12 +11,15 @@ const ICONS = {
   media: "M20 11l-8 8a5 5 0 0 1-7-7l8-8a3.3 3.3 0 0 1 5 5l-8 8a1.7 1.7 0 0 1-2.5-2.5L15 7",
   message: "M20 15a2 2 0 0 1-2 2H8l-4 4V6a2 2 0 0 1 2-2h12a2 2 0 0 1 2 2z",
   upload: "M12 16V4M7 9l5-5 5 5M4 16v2a2 2 0 0 0 2 2h12a2 2 0 0 0 2-2v-2",
+  name: "M4 4h7l9 9-7 7-9-9zM8 8v.01",
   pulse: "M3 12h4l3-8 4 16 3-8h4",
   alert: "M12 4l9 16H3zM12 10v4M12 17v.01",
   layers: "M12 3l9 5-9 5-9-5zM3 12.5l9 5 9-5M3 17l9 5 9-5",
   code: "M8 7l-5 5 5 5M16 7l5 5-5 5",
   theme: "M20 14A8 8 0 1 1 10 4a6.5 6.5 0 0 0 10 10z",
   leave: "M9 20H6a2 2 0 0 1-2-2V6a2 2 0 0 1 2-2h3M16 16l4-4-4-4M20 12H10",
+  key: "M11 12a4 4 0 1 1-8 0 4 4 0 0 1 8 0zM11 12h10M17 12v4M21 12v3",
+  list: "M9 6h11M9 12h11M9 18h11M4 6h.01M4 12h.01M4 18h.01",
   check: "M5 13l4 4L19 7",
 };
 const TONES = {
@@ -26,6 +31,17 @@ const TONES = {
 const THEME = "rag-ingest.theme";
 
 export const KINDS = { message: "Message", doc: "Document", media: "File", event: "Event" };
+
+/** A type is whatever a producer or a mapping calls it. */
+export const typeName = (type) => (Object.hasOwn(KINDS, type) ? KINDS[type] : type.replace(/^./u, (first) => first.toUpperCase()));
+
+export const kindOf = ({ doc_type, kind }) => typeName(doc_type ?? kind);
+
+/** Without the spaces around it, unless a team really has them. */
+export const teamNamed = (me, typed) => (me.teams.includes(typed) && !me.teams.includes(typed.trim()) ? typed : typed.trim());
+
+/** Makes a step of history for what the page shows already. */
+export const remember = (address) => address === location.hash || history.pushState(null, "", address);
 
 export const icon = (name) =>
   svg("svg", { class: "icon", viewBox: "0 0 24 24", "aria-hidden": "true" }, svg("path", { d: ICONS[name] }));
@@ -75,7 +91,9 @@ export const facts = (pairs) =>
 export const outLink = (url, text, attributes = {}) =>
   /^https?:\/\//i.test(url ?? "") && h("a", { href: url, target: "_blank", rel: "noopener noreferrer", ...attributes }, text, " ↗");
 
-export const documentHref = ({ source_id, team_id, kind }) => `#/document${query({ team: team_id, kind, id: source_id })}`;
+export const documentHref = ({ source_id, team_id, kind }, more = {}) => `#/document${query({ team: team_id, kind, id: source_id, ...more })}`;
+
+export const entityHref = (team, name) => `#/name${query({ team, name })}`;
 
 export function toast(text, tone = "") {
   const node = h("div", { class: `toast ${tone}` }, text);
@@ -98,30 +116,17 @@ export function action(label, act, kind = "") {
   return button;
 }
 
-export function confirmed(title, text, verb) {
-  return new Promise((resolve) => {
-    const choice = (label, value, kind) => h("button", { class: kind, onclick: () => dialog.close(value) }, label);
-    const dialog = h("dialog", {}, h("h2", {}, title), h("p", { class: "muted" }, text));
-    dialog.append(h("div", { class: "row end" }, choice("Cancel", ""), choice(verb, "yes", "primary")));
-    dialog.addEventListener("close", () => {
-      dialog.remove();
-      resolve(dialog.returnValue === "yes");
-    });
-    document.body.append(dialog);
-    dialog.showModal();
-  });
-}
-
 export const isBusy = ({ status }) => status === "Pending" || status === "Processing";
 
 export function progress(state) {
   const stage = isBusy(state) && `${state.stage ?? "Waiting"} · ${state.percent}%`;
+  const said = hasProblem(state) ? problem(state) : (state.reason ?? state.note);
   return h(
     "div",
     { class: "state" },
     badge(state.status, state.status === "Indexed" ? "Ready" : state.status),
     stage && [h("progress", { max: 100, value: state.percent }), h("small", {}, stage)],
-    (state.reason || state.note) && h("small", { class: "reason" }, state.reason ?? state.note),
+    said && h("small", { class: "reason" }, said),
   );
 }
 
@@ -130,7 +135,7 @@ export const retryButton = (state, then, kind) =>
 
 export function deleteButton(state, then, kind = "") {
   const remove = async () => {
-    if (!(await confirmed("Delete this document?", `“${state.title ?? state.source_id}” will stop answering searches.`, "Delete"))) return;
+    if (!(await confirmed("Delete this document?", `“${state.title ?? state.source_id}” will stop answering searches.`, "Delete", "primary danger"))) return;
     await call("DELETE", documentPath("documents", state));
     await then();
   };
@@ -166,5 +171,5 @@ export function themeButton() {
     const isDark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
     localStorage.setItem(THEME, (root.dataset.theme = isDark ? "light" : "dark"));
   };
-  return h("button", { class: "quiet", title: "Light or dark", "aria-label": "Light or dark", onclick: toggle }, icon("theme"));
+  return h("button", { type: "button", class: "quiet", title: "Light or dark", "aria-label": "Light or dark", onclick: toggle }, icon("theme"));
 }

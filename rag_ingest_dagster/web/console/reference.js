@@ -25,12 +25,12 @@ const fieldRow = (name, schema, required, about) => [
 
 const objectsIn = (schema) => (schema.$ref ? [schema] : (schema.anyOf ?? (schema.items ? [schema.items] : [])).flatMap(objectsIn));
 
-function shape(title, schema, isInput) {
+function shape(title, schema, isInput, above = []) {
   const { properties, required = [], description } = resolved(schema.items ?? schema);
   if (!properties) return null;
   const rows = Object.entries(properties).map(([name, each]) => fieldRow(name, each, isInput && required.includes(name), each.description));
-  const nested = Object.values(properties).flatMap(objectsIn);
-  return [h("h3", {}, title), description && h("p", { class: "muted" }, prose(description)), table(["Field", "Type", ""], rows), nested.map((each) => shape(nameOf(each), each, isInput))];
+  const nested = Object.values(properties).flatMap(objectsIn).filter((each) => ![...above, title].includes(nameOf(each)));
+  return [h("h3", {}, title), description && h("p", { class: "muted" }, prose(description)), table(["Field", "Type", ""], rows), nested.map((each) => shape(nameOf(each), each, isInput, [...above, title]))];
 }
 
 function example(method, path, operation, type, body) {

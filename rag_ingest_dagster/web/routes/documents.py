@@ -1,28 +1,53 @@
 """Uploads, and each document's state."""
 
+import uuid
 from typing import Annotated
 
 from fastapi import APIRouter, Form, Query, Request
+from fastapi.responses import StreamingResponse
 
 from rag_ingest_dagster.domain.documents import Status
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.text import storable
 from rag_ingest_dagster.domain.work import FOLD
-from rag_ingest_dagster.pipeline import listing, uploads
-from rag_ingest_dagster.pipeline.capture import CAPTURE_LOCK
+from rag_ingest_dagster.locks import LockName
+from rag_ingest_dagster.pipeline.capture import uploads
+from rag_ingest_dagster.pipeline.reports import listing
+from rag_ingest_dagster.retrieval.requests import Name
 from rag_ingest_dagster.sources.envelope import Envelope
 from rag_ingest_dagster.sources.fields import Limits
-from rag_ingest_dagster.web import views
+from rag_ingest_dagster.stores.ledger.finding import Sort
+from rag_ingest_dagster.web import originals, views
 from rag_ingest_dagster.web.errors import Refusal
 from rag_ingest_dagster.web.gate import max_file_bytes, too_large
-from rag_ingest_dagster.web.routes.given import Background, Caller, NamedDocument, TeamQuery, refusals
-from rag_ingest_dagster.web.shapes import Chunk, Chunks, DocumentState, Explanation, Neighbour, Summary, UploadForm
+from rag_ingest_dagster.web.replacing import effect_of_upload, labels_to_keep
+from rag_ingest_dagster.web.routes.given import (
+    Background,
+    Caller,
+    Limit,
+    NamedDocument,
+    NamePart,
+    Offset,
+    Reading,
+    TeamQuery,
+    refusals,
+)
+from rag_ingest_dagster.web.shapes import (
+    Choices,
+    Chunk,
+    Chunks,
+    DocumentState,
+    Explanation,
+    Neighbour,
+    Summary,
+    UploadCheck,
+    UploadEffect,
+    UploadForm,
+)
 
 router = APIRouter(tags=["Documents"])
 
 _BY_ID = refusals(404, 409)
-Limit = Annotated[int, Query(ge=1, le=1000)]
-Offset = Annotated[int, Query(ge=0, lt=2**31)]
 
 
 @router.post("/documents", status_code=202, responses=refusals(400, 413))
@@ -48,18 +73,20 @@ def upload_a_file(
     key = DocumentKey(teams.pop(), "media", source_id)
     labels = form.model_dump(include={"visibility", "title", "project_id", "channel_id", "tags"}, exclude_none=True)
     _check_labels(labels | {"content_type": file.content_type}, Limits.of(services.settings))
-    labels["visibility"] = access.check_upload(key, form.visibility)
-    uploads.upload(
-        services,
-        key,
-        file.file,
-        filename=filename or source_id,
-        content_type=file.content_type,
-        collection=form.collection,
-        **labels,
-    )
+    labels["visibility"] = access.check_upload(key, form.visibility, form.channel_id)
+    labels["collection"] = form.collection
+    if form.keep_labels:
+        labels |= {name: kept for name, kept in labels_to_keep(services, key).items() if not labels.get(name)}
+    uploads.upload(services, key, file.file, filename=filename or source_id, content_type=file.content_type, **labels)
     worker.wake()
     return views.state_of(services, key)
+
+
+@router.post("/uploads/check", responses=refusals(400, 413))
+def check_an_upload(asked: UploadCheck, access: Caller) -> UploadEffect:
+    """What `POST /documents` would replace, and which visibility the file would get. Changes nothing."""
+    key = DocumentKey(access.team(asked.team_id), "media", asked.id or uuid.uuid4().hex)
+    return effect_of_upload(access, key, asked.visibility, asked.channel_id)
 
 
 def _check_labels(labels: dict[str, object], limits: Limits) -> None:
@@ -72,24 +99,45 @@ def _check_labels(labels: dict[str, object], limits: Limits) -> None:
 
 @router.get("/documents")
 def list_documents(
-    access: Caller, team_id: TeamQuery = None, status: Status | None = None, limit: Limit = 1000, offset: Offset = 0
+    access: Reading,
+    team_id: TeamQuery = None,
+    status: Status | None = None,
+    q: NamePart = "",
+    source_id: Annotated[list[Name] | None, Query(max_length=100, description="Only these. Repeat it.")] = None,
+    sort: Annotated[Sort, Query(description="A name is the title, or else the id. `-name` is from Z to A.")] = "newest",
+    limit: Limit = 1000,
+    offset: Offset = 0,
 ) -> list[DocumentState]:
-    """Newest first. A team's token gets an event's new document once its visibility has been worked out."""
+    """A team's token gets an event's new document once its visibility has been worked out."""
     services, team = access.services, access.team(team_id)
     found = listing.list_documents(
-        services, team, visibilities=access.visibilities, status=status, limit=limit, offset=offset
+        services,
+        team,
+        reach=access.reach(team),
+        status=status,
+        name_part=q,
+        source_ids=source_id or (),
+        sort=sort,
+        limit=limit,
+        offset=offset,
     )
     return [DocumentState(**view) for view in views.with_run_urls(services, found)]
 
 
 @router.get("/summary")
-def count_documents(access: Caller, team_id: TeamQuery = None) -> Summary:
+def count_documents(access: Reading, team_id: TeamQuery = None, q: NamePart = "") -> Summary:
     """How many of the documents that the token reaches have each status, and which visibilities they have."""
-    return views.summary(access, access.team(team_id))
+    return views.summary(access, access.team(team_id), q)
+
+
+@router.get("/choices")
+def list_filter_values(access: Reading, team_id: TeamQuery = None) -> Choices:
+    """For four of the search's filters, the 1,000 commonest values among the documents that the token reaches."""
+    return views.choices(access, access.team(team_id))
 
 
 @router.get("/documents/{id:text}", responses=_BY_ID)
-def explain_a_document(record: NamedDocument, access: Caller) -> Explanation:
+def explain_a_document(record: NamedDocument, access: Reading) -> Explanation:
     """Its state, what became of each of its events, and what the stores really hold."""
     return views.explanation(access, record)
 
@@ -98,7 +146,7 @@ def explain_a_document(record: NamedDocument, access: Caller) -> Explanation:
 def delete_a_document(record: NamedDocument, access: Caller, worker: Background) -> DocumentState:
     """Answers once the delete is durable. An uploaded file goes too; an object that you put in the bucket stays."""
     services, key = access.services, record.key
-    with services.ledger.lock(CAPTURE_LOCK):
+    with services.ledger.lock(LockName.CAPTURE):
         # An event may have relabelled it while this request waited for the lock.
         access.document(key.source_id, key.team_id, key.kind)
         uploads.delete_document(services, key)
@@ -115,15 +163,21 @@ def retry_a_document(record: NamedDocument, access: Caller, worker: Background) 
 
 
 @router.get("/chunks/{id:text}", responses=_BY_ID)
-def read_chunks(record: NamedDocument, access: Caller, limit: Limit = 100, offset: Offset = 0) -> Chunks:
+def read_chunks(record: NamedDocument, access: Reading, limit: Limit = 100, offset: Offset = 0) -> Chunks:
     """As Milvus holds them, so a confidential document's have no text."""
     vectors, live = access.services.vectors, access.services.ledger.generations.live()
     stored = vectors.chunks_of(live, record.key) if live and vectors.exists(live) else []
-    chunks = [chunk for chunk in stored if access.sees(chunk.visibility)]
+    chunks = reach.readable(stored) if (reach := access.reach(record.key.team_id)) else stored
     return Chunks(total=len(chunks), chunks=[Chunk(**vars(chunk)) for chunk in chunks[offset : offset + limit]])
 
 
+@router.get("/originals/{id:text}", response_class=StreamingResponse, responses=_BY_ID)
+def download_the_original(record: NamedDocument, access: Reading) -> StreamingResponse:
+    """A file's bytes, as its bucket now holds them. A confidential file's are given as little as its text."""
+    return originals.download(access, record)
+
+
 @router.get("/neighbours/{id:text}", responses=_BY_ID)
-def read_graph_neighbours(record: NamedDocument, access: Caller) -> list[Neighbour]:
-    """Its team, channel, project, authors, topics and attachments, and the closest related documents."""
+def read_graph_neighbours(record: NamedDocument, access: Reading) -> list[Neighbour]:
+    """Its team, channel, project, authors, topics, names, links and attachments, and the closest related documents."""
     return views.neighbours(access, record)

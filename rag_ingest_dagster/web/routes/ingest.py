@@ -2,25 +2,29 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Request
-from starlette.requests import ClientDisconnect
+from fastapi import APIRouter, Header
 
-from rag_ingest_dagster.domain.clock import now
-from rag_ingest_dagster.domain.events import Disposition, RawEvent
-from rag_ingest_dagster.pipeline.capture import CAPTURE_LOCK, capture
-from rag_ingest_dagster.pipeline.claims import with_refusals
-from rag_ingest_dagster.sources.fields import Limits
-from rag_ingest_dagster.sources.parsing import parse_event
+from rag_ingest_dagster.domain.text import storable
+from rag_ingest_dagster.retrieval.requests import Name
 from rag_ingest_dagster.web.access import Access
+from rag_ingest_dagster.web.batches import MAX_EVENTS, split_batch
 from rag_ingest_dagster.web.errors import Refusal
-from rag_ingest_dagster.web.routes.given import Background, Caller, refusals
-from rag_ingest_dagster.web.shapes import Accepted, Name, ReplayRun
+from rag_ingest_dagster.web.intake import Taken, take_events
+from rag_ingest_dagster.web.routes.given import Background, Caller, RawBody, refusals
+from rag_ingest_dagster.web.shapes import Accepted, Outcome, Outcomes, ReplayRun
 from rag_ingest_dagster.web.views import with_run_urls
 from rag_ingest_dagster.web.worker import Replay
 
 router = APIRouter(tags=["Ingest"])
 
-_ORIGIN = "api"
+IdempotencyKey = Annotated[
+    str | None,
+    Header(
+        alias="Idempotency-Key",
+        description="Any text that is new for each request and the same for its retries. With it, even an event that "
+        "has no id and no time is known again.",
+    ),
+]
 _EVENT = {
     "type": "object",
     "description": "One event, in either envelope.",
@@ -37,35 +41,46 @@ _EVENT = {
 }
 
 
-async def _body(request: Request) -> bytes:
-    """As it was sent, since that is what the lake keeps."""
-    try:
-        return await request.body()
-    except ClientDisconnect:
-        raise Refusal(400, "the body was cut short", "body") from None
-
-
 @router.post(
     "/ingest/one",
     status_code=202,
     responses=refusals(413),
     openapi_extra={"requestBody": {"required": True, "content": {"application/json": {"schema": _EVENT}}}},
 )
-def ingest_one_event(body: Annotated[bytes, Depends(_body)], access: Caller, worker: Background) -> Accepted:
+def ingest_one_event(body: RawBody, access: Caller, worker: Background, key: IdempotencyKey = None) -> Accepted:
     """Answers once the event is durable. One that would be a dead letter is refused, and is not stored."""
-    services, raw = access.services, RawEvent(body, _ORIGIN, 0, now())
-    event = parse_event(raw, Limits.of(services.settings))
-    if event.team_id:
-        access.team(event.team_id)
-    if event.disposition == Disposition.DEAD_LETTER:
-        raise Refusal(422, str(event.reason))
-    # Under the lock, so that no other event relabels the document between the check and the capture.
-    with services.ledger.lock(CAPTURE_LOCK):
-        access.check_event(with_refusals(services, [event])[0])
-        counts = capture(services, [raw]).counts
+    (taken,) = take_events(access, [body], key)
+    if taken.refusal:
+        raise taken.refusal
     worker.wake()
-    outcome = next((name for name in ("duplicate", "ignored", "erased") if counts[name]), "accepted")
-    return Accepted.model_validate({"outcome": outcome, "event_id": event.event_id})
+    return Accepted.model_validate({"outcome": taken.outcome, "event_id": taken.event.event_id})
+
+
+@router.post(
+    "/ingest/batch",
+    status_code=202,
+    responses=refusals(413),
+    openapi_extra={
+        "requestBody": {
+            "required": True,
+            "description": "Or JSON Lines: one event a line.",
+            "content": {"application/json": {"schema": {"type": "array", "items": _EVENT, "maxItems": MAX_EVENTS}}},
+        }
+    },
+)
+def ingest_a_batch(body: RawBody, access: Caller, worker: Background, key: IdempotencyKey = None) -> Outcomes:
+    """Answers once the events are durable. One that is bad or forbidden is not stored, and the others are."""
+    taken = take_events(access, split_batch(body), key)
+    worker.wake()
+    return Outcomes(outcomes=[_outcome(each) for each in taken])
+
+
+def _outcome(taken: Taken) -> Outcome:
+    refusal = taken.refusal
+    told = (
+        {"status": refusal.status_code, "detail": storable(refusal.detail), "field": refusal.field} if refusal else {}
+    )
+    return Outcome.model_validate({"outcome": taken.outcome, "event_id": taken.event.event_id, **told})
 
 
 @router.post("/ingest/reindex/{team_id:text}", status_code=202)

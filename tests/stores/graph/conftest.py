@@ -5,7 +5,8 @@ import ladybug
 import neo4j
 import pytest
 
-from rag_ingest_dagster.stores.graph.ladybug import LIMITS, LadybugGraph
+from rag_ingest_dagster.stores.graph.ladybug import LadybugGraph
+from rag_ingest_dagster.stores.graph.ladybug_file import LIMITS
 from rag_ingest_dagster.stores.graph.neo4j import Neo4jGraph
 
 
@@ -24,6 +25,7 @@ class LadybugBackend:
         return LadybugGraph(self.path, self.installation_id)
 
     def cypher(self, query):
+        self.again().close()
         with ladybug.Database(self.path, **LIMITS) as database, ladybug.Connection(database) as connection:
             return connection.execute(query.replace("<ours>", "").replace("<id>", self.installation_id)).get_all()
 

@@ -3,6 +3,8 @@
 from rag_ingest_dagster.domain.graph import DOCUMENT_LABELS, Edge, Node, Subgraph
 from rag_ingest_dagster.domain.ids import DocumentKey
 
+_OUTGOING = {"Topic": "MENTIONS", "Entity": "REFERS_TO", "Link": "LINKS_TO", "Message": "REPLIES_TO"}
+
 
 def subgraph(source_id, kind="message", team="orchard", visibility="public", title=None, **neighbours):
     """`neighbours` maps a label to ids, as in `Topic=["pears"]`."""
@@ -13,7 +15,7 @@ def subgraph(source_id, kind="message", team="orchard", visibility="public", tit
             if label in ("User", "Agent", "File"):
                 edges.add(Edge(other, "ATTACHED_TO" if label == "File" else "AUTHORED", node))
             else:
-                edges.add(Edge(node, "MENTIONS" if label == "Topic" else "BELONGS_TO", other))
+                edges.add(Edge(node, _OUTGOING.get(label, "BELONGS_TO"), other))
     return Subgraph(DocumentKey(team, kind, source_id), visibility, title, frozenset(edges))
 
 

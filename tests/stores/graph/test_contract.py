@@ -7,8 +7,8 @@ from dataclasses import replace
 import pytest
 
 from rag_ingest_dagster.domain.errors import SetupError, TerminalError
-from rag_ingest_dagster.domain.graph import Edge, Node
-from rag_ingest_dagster.stores.graph import base, ladybug, ranking
+from rag_ingest_dagster.domain.graph import Edge, Node, Spoke
+from rag_ingest_dagster.stores.graph import base, ladybug, ladybug_transaction, ranking
 from rag_ingest_dagster.stores.graph.schema import ID_PROPERTIES
 from tests.stores.graph.subgraphs import assert_holds, listed, repair, subgraph
 
@@ -41,6 +41,7 @@ def test_an_empty_store_answers(graph):
 
 def test_nodes_have_the_public_properties(backend, graph):
     ids = {"Channel": ["c"], "Project": ["p"], "User": ["u"], "Agent": ["a"], "File": ["f"], "Topic": ["t"]}
+    ids |= {"Entity": ["e"], "Link": ["l"]}
     written = [subgraph("m", **ids), subgraph("d", "doc", visibility="staff", title="Pears")]
     graph.write(written)
     assert_holds(graph, written)
@@ -148,8 +149,8 @@ def test_a_document_that_cannot_be_stored_is_terminal(graph, refused):
 
 
 def test_scans_come_in_pages_and_allow_writes_between_them(graph, monkeypatch):
-    monkeypatch.setattr(base, "PAGE_SIZE", 40)
-    monkeypatch.setattr(ladybug, "PAGE_SIZE", 40)
+    for module in (base, ladybug, ladybug_transaction):
+        monkeypatch.setattr(module, "PAGE_SIZE", 40)
     written = [subgraph(f"m{number}", Topic=[f"t{number % 50}"]) for number in range(100)]
     graph.write(written)
     assert_holds(graph, written)
@@ -250,6 +251,36 @@ def test_damage_is_seen_and_mended(backend, graph, damage):
 @pytest.mark.parametrize("damage", NEO4J_DAMAGE)
 def test_damage_that_only_neo4j_allows_is_seen_and_mended(on_neo4j, damage):
     assert_seen_and_mended(on_neo4j, on_neo4j.new(), NEO4J_DAMAGE[damage])
+
+
+def test_a_reply_may_come_before_its_message_and_outlive_it(backend, graph):
+    asked, reply = subgraph("asked", Entity=["ada"]), subgraph("reply", Message=["asked"], Link=["a/b.md"])
+    graph.write([reply])
+    assert_holds(graph, [reply])
+    graph.write([asked])
+    assert_holds(graph, [asked, reply])
+    graph.write([], [asked.key])
+    assert_holds(graph, [reply])
+    graph.write([], [reply.key])
+    assert node_count(backend) == 0
+
+
+def test_documents_are_found_by_a_name_unless_too_many_share_it(graph):
+    common = [subgraph(f"m{number}", Entity=["acme"]) for number in range(4)]
+    page, staff = (
+        subgraph("d", "doc", Entity=["ada", "acme"]),
+        subgraph("s", visibility="staff", Entity=["ada", "adam"]),
+    )
+    graph.write([*common, page, staff, subgraph("x", team="other", Entity=["ada", "adair"])])
+    ada, acme, nobody = (Spoke("REFERS_TO", Node("Entity", name)) for name in ("ada", "acme", "nobody"))
+    about = ada._replace(relation="ABOUT")
+    found = graph.sharing("orchard", [ada, acme, nobody, about], 4)
+    assert found == {ada: [page.key, staff.key], acme: None, nobody: [], about: []}
+    assert len(graph.sharing("orchard", [acme], 5)[acme]) == 5
+    assert [graph.some_with("orchard", ada, each, 9) for each in (["public"], None, [])] == [[page.key], found[ada], []]
+    assert len(graph.some_with("orchard", acme, ["public"], 2)) == 2
+    assert graph.entities("orchard", "", ["public"], 9) == ["acme", "ada"]
+    assert graph.entities("orchard", "da", None, 9) == ["ada", "adam"]
 
 
 def test_a_newer_format_is_refused(backend, graph):

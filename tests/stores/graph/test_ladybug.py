@@ -1,21 +1,26 @@
+import os
 import random
 import subprocess
 import sys
 import time
 
 import pytest
-from filelock import FileLock
 
 from rag_ingest_dagster.domain.errors import SetupError, TransientError
-from rag_ingest_dagster.stores.graph import ladybug
+from rag_ingest_dagster.locks import file_lock
+from rag_ingest_dagster.stores.graph import ladybug_file, ladybug_transaction
 from rag_ingest_dagster.stores.graph.ladybug import LadybugGraph
 from tests.stores.graph.subgraphs import assert_holds, round_of_writes, subgraph
 
 WRITER = """
 import itertools, pathlib, sys
+from rag_ingest_dagster.stores.graph import ladybug_file
 from rag_ingest_dagster.stores.graph.ladybug import LadybugGraph
 from tests.stores.graph.subgraphs import round_of_writes
 
+# It never closes the file for time's sake, and takes a checkpoint every few writes.
+ladybug_file.IDLE_SECONDS = ladybug_file.OPEN_SECONDS = 1e9
+ladybug_file.LOG_BYTES = ladybug_file.LEFT_LOG_BYTES = int(sys.argv[3])
 graph = LadybugGraph(pathlib.Path(sys.argv[1]), "installation")
 for number in itertools.count(int(sys.argv[2])):
     graph.write(*round_of_writes(number))
@@ -28,7 +33,7 @@ def test_a_killed_writer_leaves_a_whole_write_or_none_of_it(tmp_path, request, k
     path, chance, number = tmp_path / "graph", random.Random(kills), 0
     graph = LadybugGraph(path, "installation")
     for _ in range(kills):
-        command = [sys.executable, "-c", WRITER, path, str(number)]
+        command = [sys.executable, "-c", WRITER, path, str(number), "100000"]
         with subprocess.Popen(command, stdout=subprocess.PIPE, cwd=request.config.rootpath) as writer:
             first = writer.stdout.readline()
             time.sleep(chance.uniform(0, 0.4))
@@ -41,8 +46,72 @@ def test_a_killed_writer_leaves_a_whole_write_or_none_of_it(tmp_path, request, k
         number = finished + 2
 
 
+def test_a_writer_that_never_rests_lets_others_have_their_turn(tmp_path, request, monkeypatch):
+    monkeypatch.setattr(ladybug_file, "LOCK_SECONDS", 30)
+    graph, ours = LadybugGraph(tmp_path / "graph", "installation"), [subgraph(f"own{number}") for number in range(3)]
+    command = [sys.executable, "-c", WRITER, tmp_path / "graph", "0", str(1 << 40)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, cwd=request.config.rootpath) as writer:
+        try:
+            for each in ours:
+                assert writer.stdout.readline()
+                graph.write([each])
+        finally:
+            writer.kill()
+    assert set(graph.read([each.key for each in ours]).values()) == set(ours)
+
+
+def is_free(path, seconds=0):
+    with file_lock(path.with_suffix(".lock"), seconds) as lock:
+        return lock is not None
+
+
+def test_the_file_stays_open_between_writes_until_it_is_idle(tmp_path, monkeypatch):
+    monkeypatch.setattr(ladybug_file, "IDLE_SECONDS", 1e9)
+    LadybugGraph(tmp_path / "graph", "installation").write([subgraph("m")])
+    assert not is_free(tmp_path / "graph")
+    monkeypatch.setattr(ladybug_file, "IDLE_SECONDS", 0)
+    assert is_free(tmp_path / "graph", 30)
+
+
+def test_a_forked_child_does_not_inherit_the_open_file(tmp_path):
+    graph = LadybugGraph(tmp_path / "graph", "installation")
+    graph.write([subgraph("parent")])
+    if not (child := os.fork()):
+        os._exit(0 if is_free(tmp_path / "graph") else 1)
+    assert os.waitpid(child, 0)[1] == 0
+    assert_holds(graph, [subgraph("parent")])
+
+
+def test_a_process_that_froze_while_waiting_keeps_nobody_out(tmp_path):
+    graph = LadybugGraph(tmp_path / "graph", "installation")
+    with file_lock(tmp_path / "graph.next"):
+        graph.write([subgraph("m")])
+    assert_holds(graph, [subgraph("m")])
+
+
+def test_the_log_stays_short_under_steady_writes(tmp_path, monkeypatch):
+    for name in ("LOG_BYTES", "LEFT_LOG_BYTES"):
+        monkeypatch.setattr(ladybug_file, name, 40_000)
+    graph = LadybugGraph(tmp_path / "graph", "installation")
+    for number in range(8):
+        graph.write(*round_of_writes(number))
+    assert_holds(graph, round_of_writes(7)[0])
+    assert sum(log.stat().st_size for log in tmp_path.glob("graph.wal")) <= 40_000
+
+
+def test_a_write_that_fails_midway_leaves_nothing(tmp_path, monkeypatch):
+    graph = LadybugGraph(tmp_path / "graph", "installation")
+    graph.write([subgraph("before")])
+    with monkeypatch.context() as patched:
+        patched.setattr(ladybug_transaction.LadybugTransaction, "link", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            graph.write([subgraph("failed")])
+    graph.write([subgraph("after")])
+    assert_holds(graph, [subgraph("before"), subgraph("after")])
+
+
 def test_a_few_documents_among_many_are_found_by_key(tmp_path, monkeypatch):
-    monkeypatch.setattr(ladybug, "ROWS_PER_LOOKUP", 0)
+    monkeypatch.setattr(ladybug_transaction, "ROWS_PER_LOOKUP", 0)
     graph = LadybugGraph(tmp_path / "graph", "installation")
     for number in range(2):
         graph.write(*round_of_writes(number))
@@ -54,6 +123,7 @@ def test_a_log_that_ends_in_half_a_record_loses_only_that_write(tmp_path):
     first, torn, later = (subgraph(name, Topic=[name]) for name in ("first", "torn", "later"))
     graph.write([first])
     graph.write([torn])
+    graph.close()
     log.write_bytes(log.read_bytes()[:-100])
     graph.write([later])
     assert_holds(graph, [first, later])
@@ -67,8 +137,8 @@ def test_another_installations_file_is_refused(tmp_path):
 
 
 def test_a_lock_that_is_not_let_go_is_transient(tmp_path, monkeypatch):
-    monkeypatch.setattr(ladybug, "LOCK_SECONDS", 0.05)
-    with FileLock(tmp_path / "graph.lock"), pytest.raises(TransientError, match="Another process"):
+    monkeypatch.setattr(ladybug_file, "LOCK_SECONDS", 0.05)
+    with file_lock(tmp_path / "graph.lock"), pytest.raises(TransientError, match="Another process"):
         LadybugGraph(tmp_path / "graph", "installation").ping()
 
 

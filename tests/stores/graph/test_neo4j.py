@@ -5,9 +5,13 @@ import socket
 
 import pytest
 
+from rag_ingest_dagster.domain.documents import Document
 from rag_ingest_dagster.domain.errors import SetupError, TransientError
+from rag_ingest_dagster.domain.ids import DocumentKey
+from rag_ingest_dagster.domain.text import Block
 from rag_ingest_dagster.stores.graph import neo4j as neo4j_store
 from rag_ingest_dagster.stores.graph.neo4j import Neo4jGraph
+from rag_ingest_dagster.text.entities import names_in, subjects_of
 from tests.stores.graph.subgraphs import assert_holds, repair, subgraph
 
 DOC = subgraph("d", "doc", title="Plan", Topic=["pears"], User=["u"])
@@ -81,7 +85,7 @@ def test_repair_deletes_neither_a_users_node_nor_their_edge(on_neo4j):
 @pytest.mark.parametrize("constrained", [False, True])
 def test_the_manuals_query_keeps_to_team_and_visibility(on_neo4j, request, constrained):
     manual = (request.config.rootpath / "docs" / "graph.md").read_text()
-    (query,) = re.findall(r"```cypher\n(.*?)```", manual, re.DOTALL)
+    query, *_ = re.findall(r"```cypher\n(.*?)```", manual, re.DOTALL)
     if constrained:
         constrain(on_neo4j)
     on_neo4j.cypher(THEIR_GRAPH)
@@ -93,6 +97,42 @@ def test_the_manuals_query_keeps_to_team_and_visibility(on_neo4j, request, const
 
     assert ask("public") == [["d", "Plan"]]
     assert ask("public", "staff") == [["d", "Plan"], ["s", "Pay"]]
+
+
+@pytest.mark.services
+def test_the_manuals_two_hop_query_passes_only_through_what_the_reader_may_see(on_neo4j, request):
+    manual = (request.config.rootpath / "docs" / "graph.md").read_text()
+    (query,) = [each for each in re.findall(r"```cypher\n(.*?)```", manual, re.DOTALL) if "REFERS_TO" in each]
+
+    def page(name, title, text, visibility="public"):
+        key, names = DocumentKey("orchard", "doc", name), names_in([Block(text)])
+        said = {"names": names, "subjects": subjects_of(title, names), "visibility": visibility, "title": title}
+        return Document(key=key, digest="", receipt=0, source_type="doc", created_at=0, **said).subgraph()
+
+    on_neo4j.new().write(
+        [
+            page("kestrel", "Kestrel", "It is kept by Priya Raman and Tom Reed."),
+            page("notes", "Kestrel", "It will go to Ada Quince.", "staff"),
+            page("priya", "Priya Raman", "She works from Leeds."),
+            page("tom", "Tom Reed", "He is leaving.", "staff"),
+            page("ada", "Ada Quince", "She starts soon."),
+        ]
+    )
+
+    def ask(*visibilities):
+        return on_neo4j.cypher(query, team="orchard", name="kestrel", visibilities=list(visibilities))
+
+    assert ask("public") == [["kestrel", "priya raman", "priya"]]
+    assert [row[2] for row in ask("public", "staff")] == ["priya", "tom", "ada"]
+
+
+@pytest.mark.services
+def test_the_first_write_raises_an_older_format(on_neo4j):
+    on_neo4j.new().write([DOC])
+    on_neo4j.cypher("MATCH (m:RagInstallation) SET m.format = 1")
+    assert_holds(on_neo4j.again(), [DOC])
+    on_neo4j.again().write([subgraph("m", Entity=["ada"])])
+    assert on_neo4j.cypher("MATCH (m:RagInstallation) RETURN m.format") == [[2]]
 
 
 @pytest.mark.services

@@ -5,13 +5,11 @@ from datetime import UTC, datetime, timedelta, timezone
 
 import numpy as np
 import pytest
-from milvus_lite.adapter.grpc.server import start_server_in_thread
-from pymilvus import MilvusClient, MilvusException
 
 from rag_ingest_dagster.domain.errors import SetupError, TerminalError
 from rag_ingest_dagster.domain.search import SearchFilter
 from rag_ingest_dagster.stores.vectors.rows import to_row
-from tests.support.milvus import MilvusIndex, ServerLikeClient, StrictMilvusClient, make_chunk
+from tests.support.milvus import SERVERS, count_rows, make_chunk
 
 ORCHARD = SearchFilter("orchard")
 AWKWARD = [
@@ -34,26 +32,8 @@ AWKWARD = [
         "a%",
         " a",
     ),
-    *('" or team_id != "', '"] or true or ["', "{x}", "a:b", "🍎", "яблуко", "苹果\\"),
+    *('" or team_id != "', '"] or true or ["', "{x}", "a:b", "🍎", "яблуко", "苹果\\", "\U00020061", "\\\U00020061"),
 ]
-
-
-@pytest.fixture(scope="module")
-def stock_uri(tmp_path_factory):
-    """Lite as it ships, as a user may run it."""
-    server, database, port = start_server_in_thread(str(tmp_path_factory.mktemp("stock")), max_workers=1)
-    yield f"http://127.0.0.1:{port}"
-    server.stop(grace=None).wait()
-    database.close()
-
-
-@pytest.fixture(params=["embedded", "stock", "server"])
-def index(request):
-    uri = request.getfixturevalue("stock_uri" if request.param == "stock" else "milvus_uri")
-    index = MilvusIndex(lambda: uri, ServerLikeClient if request.param == "server" else StrictMilvusClient)
-    assert index.store.prepare(index.generation)
-    yield index
-    index.store.close()
 
 
 def found(index, where, query="pear"):
@@ -93,6 +73,7 @@ def test_the_largest_and_the_barest_chunk_round_trip(index):
         assert (stored.chunk, stored.intact) == (chunk, True)
         np.testing.assert_array_equal(stored.vector, index.embedder.embed_queries([chunk.text])[0])
         assert index.store.chunks_of(index.generation, chunk.key) == [chunk]
+        assert index.store.chunks_by_id(index.generation, [chunk.chunk_id, "absent"]) == [chunk]
         assert [row.chunk for row in scanned(index, team_id=chunk.team_id)] == [chunk]
         where = SearchFilter(chunk.team_id, (chunk.visibility,), tags=tuple(chunk.tags[-1:]))
         assert [hit.chunk for hit in index.store.search_keyword(index.generation, "pear", where, 5)] == [chunk]
@@ -108,6 +89,20 @@ def test_names_and_fetch_give_each_row_once_over_several_requests(index):
     assert sorted(row.chunk.chunk_id for row in index.store.fetch(index.generation, ids + ids)) == sorted(ids)
 
 
+def test_a_collection_with_no_words_yet_answers_with_nothing(index):
+    assert found(index, ORCHARD) == []
+    assert scanned(index) == []
+
+
+def test_a_collection_that_was_released_is_loaded_again(index):
+    kept, gone = make_chunk("kept", "pear"), make_chunk("gone", "pear")
+    index.write(kept, gone)
+    index.plain.release_collection(index.generation.name)
+    index.store.trim(index.generation, {gone.key: 0})
+    index.plain.release_collection(index.generation.name)
+    assert found(index, ORCHARD) == ["kept"]
+
+
 def test_an_upsert_replaces_the_whole_row_and_the_last_of_a_batch_wins(index):
     index.write(make_chunk("d", "plum", title="Old", page=3, tags=["old"]))
     index.write(make_chunk("d", "quince"), make_chunk("d", "pear"))
@@ -115,12 +110,12 @@ def test_an_upsert_replaces_the_whole_row_and_the_last_of_a_batch_wins(index):
     assert index.store.search_keyword(index.generation, "plum old quince", ORCHARD, 5) == []
 
 
-def test_a_confidential_chunk_keeps_no_words_in_any_column(milvus_index, milvus_uri):
+def test_a_confidential_chunk_keeps_no_words_in_any_column(milvus_index):
     index = milvus_index
     words = {"title": "marker", "section": "marker", "url": "marker", "tags": ["marker"]}
     index.write(make_chunk("d", "marker", **words))
     index.write(make_chunk("d", "marker", visibility="confidential", **words))
-    (row,) = MilvusClient(milvus_uri).query(index.generation.name, limit=5, output_fields=["*"])
+    (row,) = index.plain.query(index.generation.name, limit=5, output_fields=["*"])
     assert "marke" not in str(row)
     assert row["tag_keys"] == ""
 
@@ -158,7 +153,7 @@ def test_trimmed_and_deleted_rows_never_answer(index):
     index.store.delete(index.generation, [chunk.chunk_id for chunk in chunks["d"][1:]])
 
     assert found(index, ORCHARD) == ["a", "b", "c", "c", "c", "d"]
-    assert index.store.count(index.generation) == 6
+    assert count_rows(index.store, index.generation) == 6
     assert index.store.present(index.generation, [c.chunk_id for c in chunks["a"]]) == {chunks["a"][0].chunk_id}
     index.write(chunks["b"][0])
     assert index.store.chunks_of(index.generation, chunks["b"][0].key) == chunks["b"][:1]
@@ -198,8 +193,8 @@ def test_every_condition_narrows_the_search(index):
     assert [(change, found(index, replace(ORCHARD, **change))) for change, _ in expected] == expected
 
 
-def test_quotes_wildcards_and_operators_stay_text(milvus_index):
-    index = milvus_index
+@pytest.mark.parametrize("index", ["embedded", *SERVERS], indirect=True)
+def test_quotes_wildcards_and_operators_stay_text(index):
     index.write(
         *(make_chunk(value, "pear", project_id=value, source_type=value, tags=[value]) for value in AWKWARD),
         *(make_chunk(value, "pear", team_id=value, visibility=value) for value in AWKWARD),
@@ -243,7 +238,7 @@ def test_keywords_cover_title_and_section_and_prefer_the_exact_word(index):
     assert index.store.search_keyword(index.generation, "?!", ORCHARD, 20_000) == []
 
 
-def test_a_scan_pages_through_rows_whoever_wrote_them(milvus_index, milvus_uri):
+def test_a_scan_pages_through_rows_whoever_wrote_them(milvus_index):
     index = milvus_index
     chunks = [make_chunk("book", "pear", number) for number in range(1100)]
     index.write(*chunks)
@@ -253,7 +248,7 @@ def test_a_scan_pages_through_rows_whoever_wrote_them(milvus_index, milvus_uri):
     foreign = [
         row | change | {"chunk_id": key, "source_ref": "odd"} for key, change in zip(odd_ids, damage, strict=True)
     ]
-    MilvusClient(milvus_uri).upsert(index.generation.name, foreign)
+    index.plain.upsert(index.generation.name, foreign)
 
     rows = scanned(index, with_vectors=True)
     assert len(rows) == 1105
@@ -261,16 +256,3 @@ def test_a_scan_pages_through_rows_whoever_wrote_them(milvus_index, milvus_uri):
     assert [row.chunk.chunk_id for row in rows if not row.intact] == sorted(odd_ids)
     index.store.delete(index.generation, odd_ids)
     assert index.store.chunks_of(index.generation, chunks[0].key) == chunks
-
-
-def test_the_strict_client_refuses_what_lite_lets_pass(milvus_index, milvus_uri):
-    name = milvus_index.generation.name
-    row, _ = to_row(make_chunk("d", "pear"), np.ones(64, np.float32))
-    for call in (
-        lambda client: client.upsert(name, [row, row]),
-        lambda client: client.upsert(name, [row | {"title": "ї" * 1025}]),
-        lambda client: client.query(name, "", limit=16_385),
-    ):
-        call(MilvusClient(milvus_uri))
-        with pytest.raises(MilvusException):
-            call(StrictMilvusClient(milvus_uri))

@@ -3,18 +3,16 @@
 from dataclasses import replace
 
 import pytest
-from pymilvus import MilvusClient
 
 from rag_ingest_dagster.domain.errors import SetupError, TransientError
 from rag_ingest_dagster.domain.search import SearchFilter
 from rag_ingest_dagster.stores.vectors import schema
-from rag_ingest_dagster.stores.vectors.milvus import MilvusStore
-from tests.support.milvus import MilvusIndex, StrictMilvusClient, make_chunk
+from tests.support.milvus import count_rows, make_chunk
 
 
 @pytest.fixture
-def plain(milvus_uri):
-    return MilvusClient(milvus_uri)
+def plain(milvus_index):
+    return milvus_index.plain
 
 
 def users_collection(plain, name):
@@ -37,7 +35,7 @@ def test_generations_are_made_once_swapped_and_dropped(milvus_index, plain):
     store.drop(first.name)
     assert store.collections() == [second.name]
     with pytest.raises(TransientError, match="no collection"):
-        store.count(first)
+        count_rows(store, first)
     store.drop(second.name)
     assert not plain.has_collection(alias)
 
@@ -48,10 +46,10 @@ def test_a_collection_that_a_users_alias_points_to_is_kept(milvus_index, plain):
         milvus_index.store.drop(milvus_index.generation.name)
 
 
-def test_another_installation_is_refused_everything(milvus_index, milvus_uri):
+def test_another_installation_is_refused_everything(milvus_index):
     generation, chunk = milvus_index.generation, make_chunk("d", "pear")
     milvus_index.write(chunk)
-    other = MilvusStore(lambda: milvus_uri, installation_id="other", alias="other", client_factory=StrictMilvusClient)
+    other = milvus_index.another_store(installation_id="other", alias="other")
     for call in (
         lambda: other.prepare(generation),
         lambda: other.upsert(generation, [chunk], milvus_index.embedder.embed_queries(["plum"])),
@@ -64,7 +62,7 @@ def test_another_installation_is_refused_everything(milvus_index, milvus_uri):
         with pytest.raises(SetupError, match="not made by this installation"):
             call()
     assert other.collections() == []
-    assert milvus_index.store.count(generation) == 1
+    assert count_rows(milvus_index.store, generation) == 1
 
 
 @pytest.mark.parametrize("as_alias", [False, True])
@@ -77,30 +75,25 @@ def test_a_users_collection_or_alias_of_our_name_is_left_alone(milvus_index, pla
         milvus_index.store.point_alias(milvus_index.generation)
     with pytest.raises(SetupError):
         milvus_index.store.drop(alias)
-    assert plain.describe_collection(alias)["collection_name"] == name
+    assert name in plain.list_collections()
+    assert plain.list_aliases(name)["aliases"] == [alias] * as_alias
 
 
 def test_another_model_and_a_newer_format_are_refused(milvus_index, plain):
     generation = milvus_index.generation
     with pytest.raises(SetupError, match="another model"):
         milvus_index.store.prepare(replace(generation, model=replace(generation.model, identity="other")))
-    plain.alter_collection_properties(generation.name, {"rag.index_format": "2"})
+    plain.alter_collection_properties(generation.name, {"rag.index_format": "99"})
     with pytest.raises(SetupError, match="upgrade"):
-        milvus_index.write(make_chunk("d", "pear"))
+        milvus_index.another_store().trim(generation, {make_chunk("d", "pear").key: 0})
 
 
-def test_a_creation_cut_short_is_finished(milvus_uri, plain):
-    class Interrupted(StrictMilvusClient):
-        def load_collection(self, *_args, **_kwargs):
-            raise KeyboardInterrupt
+def test_a_creation_cut_short_is_finished(milvus_index, plain):
+    name = milvus_index.generation.name
+    plain.release_collection(name)
+    plain.drop_index(name, "sparse")
+    assert "sparse" not in plain.list_indexes(name)
 
-    index = MilvusIndex(lambda: milvus_uri, Interrupted)
-    with pytest.raises(KeyboardInterrupt):
-        index.store.prepare(index.generation)
-    plain.release_collection(index.generation.name)
-    plain.drop_index(index.generation.name, "sparse_idx")
-
-    store = MilvusStore(lambda: milvus_uri, installation_id=index.installation_id, alias=index.alias)
-    assert not store.prepare(index.generation)
-    assert plain.list_indexes(index.generation.name) == ["embedding", "sparse"]
-    assert plain.get_load_state(index.generation.name)["state"].name == "Loaded"
+    assert not milvus_index.another_store().prepare(milvus_index.generation)
+    assert "sparse" in plain.list_indexes(name)
+    assert plain.get_load_state(name)["state"].name == "Loaded"

@@ -4,14 +4,15 @@ import hashlib
 import re
 from pathlib import Path
 
-from pymilvus import MilvusClient
+import pytest
 
 from tests.support.milvus import make_chunk
 
 PAGE = (Path(__file__).parents[3] / "docs" / "milvus.md").read_text(encoding="utf-8")
 
 
-def test_the_documented_reader_sees_one_teams_allowed_chunks(milvus_index, milvus_uri):
+@pytest.mark.parametrize("milvus_index", ["embedded", "2.6"], indirect=True)
+def test_the_documented_reader_sees_one_teams_allowed_chunks(milvus_index):
     team = 'a" or team_id != "\\\n'
     milvus_index.write(
         make_chunk("open", "Зберігання canciones", team_id=team, title="Cellar"),
@@ -23,7 +24,7 @@ def test_the_documented_reader_sees_one_teams_allowed_chunks(milvus_index, milvu
     exec(re.search(r"```python\n(.*?)```", PAGE, re.DOTALL)[1], example)
 
     def find(query, *visibilities):
-        rows = example["find"](milvus_uri, query, team, *visibilities, alias=milvus_index.alias)
+        rows = example["find"](milvus_index.uri(), query, team, *visibilities, alias=milvus_index.alias)
         return sorted(row["source_id"] for row in rows)
 
     for query in ("ЗБЕРІГАННЯ", "canciones?", milvus_index.embedder.embed_queries(["canciones"])[0].tolist()):
@@ -32,9 +33,9 @@ def test_the_documented_reader_sees_one_teams_allowed_chunks(milvus_index, milvu
     assert find("cellar") == ["open"]
 
 
-def test_columns_and_properties_are_as_documented(milvus_index, milvus_uri):
+def test_columns_and_properties_are_as_documented(milvus_index):
     milvus_index.write(make_chunk("d:1", "pear", tags=["harvest"]))
-    client, name = MilvusClient(milvus_uri), milvus_index.generation.name
+    client, name = milvus_index.plain, milvus_index.generation.name
     description = client.describe_collection(name)
     documented = {word for cell in re.findall(r"^\| (`.*?) \|", PAGE, re.MULTILINE) for word in cell.split(", ")}
     actual = [*(column["name"] for column in description["fields"]), *description["properties"]]

@@ -75,7 +75,7 @@ def test_empty(extract, name, content):
         extract(name, content)
 
 
-@cases({"a.bin": NOISE, "a.txt": NOISE, "a.zip": files.zipped({"a.txt": "Pears"}), "a.mp4": NOISE})
+@cases({"a.bin": NOISE, "a.txt": NOISE, "a.jar": files.zipped({"META-INF/MANIFEST.MF": "x"}), "a.mp4": NOISE})
 def test_unsupported(extract, name, content):
     with pytest.raises(SkipError, match=r"^unsupported-type$"):
         extract(name, content)

@@ -215,7 +215,8 @@ def test_rtf(extract):
     )
     assert extract("a.rtf", source).blocks == (
         Block("Сад", "heading", 2),
-        Block("Pay twelve by June 🍐"),
+        Block("Pay twelve 🍐"),
+        Block("by June"),
         Block("Fruit | Note\nPear | one two", "table"),
         Block("End"),
     )

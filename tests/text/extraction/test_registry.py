@@ -23,6 +23,9 @@ from tests.support.files import docx_bytes, pdf_bytes, saved, xlsx_bytes, zipped
         ("a.md", "text/plain; charset=utf-8", formats.MARKDOWN),
         ("report v1.2", "text/html", formats.HTML),
         ("a", "application/ld+json", formats.JSON),
+        ("a.ipynb", "application/json", formats.NOTEBOOK),
+        ("a.srt", "text/plain", formats.SRT),
+        ("a", "application/x-zip-compressed", formats.ZIP),
         ("a.py", None, formats.TEXT),
         ("a.yaml", "application/x-yaml", formats.TEXT),
         ("a.mp4", None, "video/mp4"),
@@ -77,7 +80,13 @@ def test_a_bad_registration_is_refused():
 def test_ocr_languages_change_only_the_versions_that_use_ocr(make_settings):
     one, other, extractor = make_settings(), make_settings(ocr_languages="eng"), Extractor()
     changed = {name for name in formats.FORMATS if extractor.version(name, one) != extractor.version(name, other)}
-    assert changed == {formats.PDF, formats.EML, *(name for name in formats.FORMATS if name.startswith("image/"))}
+    assert changed == {
+        formats.PDF,
+        formats.EML,
+        formats.MSG,
+        formats.ZIP,
+        *(name for name in formats.FORMATS if name.startswith("image/")),
+    }
 
 
 def test_a_functions_version_follows_its_code_helpers_and_constants(settings):

@@ -1,3 +1,6 @@
+import base64
+import json
+import random
 from email.message import EmailMessage
 
 import pytest
@@ -20,9 +23,19 @@ def test_encodings(texts, encoding, samples):
         assert [text.strip() for text in texts("a.txt", f"{sample}\r\n".encode(encoding))] == [sample]
 
 
-def test_an_unexpected_encoding_is_refused_and_terminal_colours_go(texts):
-    with pytest.raises(TerminalError, match="save it as UTF-8"):
-        texts("a.txt", ("梨は三月まで涼しい地下室で保存されます。\n" * 9).encode("cp932"))
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+@pytest.mark.parametrize("text", ["Pear™ crates are in stock", "€", "Done ✓ → next…", "x ~{ab~} ½", "GIF89a is old ™"])
+def test_valid_utf8_is_never_misread(texts, text, encoding):
+    assert texts("a.txt", text.encode(encoding)) == [text]
+
+
+def test_the_whole_file_decides_its_encoding(texts):
+    assert texts("a.txt", ("Pears keep. " * 20_000 + "\n\nPear™").encode())[-1] == "Pear™"
+
+
+def test_other_scripts_are_read_and_terminal_colours_go(texts):
+    japanese = "梨は三月まで涼しい地下室で保存されます。" * 9
+    assert texts("a.txt", japanese.encode("cp932")) == [japanese]
     assert texts("a.log", "\x1b[32mPicked\x1b[0m pears") == ["Picked pears"]
 
 
@@ -112,6 +125,40 @@ def test_json_and_json_lines(texts):
     content = r'{"farm": {"name": "\u0421\u0430\u0434"}, "trees": [{"kg": 4.50, "tags": ["a", "b"], "note": null}]}'
     assert texts("a.json", content) == ["farm.name: Сад", "trees.kg: 4.50\ntrees.tags: a, b"]
     assert texts("a.jsonl", '{"ripe": true}\n\n{"ripe": false}\n') == ["ripe: true", "ripe: false"]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ('// Stock\n{"kg": 1}', "a comment"),
+        ('```json\n{"kg": 1}\n```', "a Markdown fence"),
+        ('{"kg": 1,\n}', "a comma before a closing bracket"),
+        ("{'kg': 1}", "not a straight double one"),
+        ('{"kg": [1', "it ends too early"),
+    ],
+)
+def test_what_is_nearly_json_is_refused_with_its_cause(texts, content, cause):
+    with pytest.raises(TerminalError, match=f"corrupt JSON at line .*{cause}"):
+        texts("a.json", content)
+
+
+PICTURE = random.Random(1).randbytes(9000)
+ADDRESS = f"data:image/png;base64,{base64.b64encode(PICTURE).decode()}"
+WRAPPED = base64.encodebytes(PICTURE).decode()
+WITH_A_PICTURE = {
+    "a.md": (f"Cut here.\n\n![A bud]({ADDRESS})\n\n[plan]: <{ADDRESS}>", "Cut here. ![A bud]() [plan]: <>"),
+    "a.html": (f'<p>Cut <img src="{ADDRESS}">here.</p><pre>{WRAPPED}</pre>', "Cut here."),
+    "a.json": (json.dumps({"note": "Cut here.", "photo": ADDRESS, "raw": WRAPPED}), "note: Cut here. photo: raw:"),
+    "a.csv": (f"Note,Photo,Kg\nCut here.,{ADDRESS},4", "Note | Photo | Kg Cut here. | | 4"),
+    "a.xml": (f"<a><note>Cut here.</note><raw>{WRAPPED}</raw></a>", "note: Cut here. raw:"),
+    "a.eml": (f"Subject: Buds\n\nCut here.\n{WRAPPED}Thanks", "Subject: Buds Cut here. Thanks"),
+}
+
+
+@pytest.mark.parametrize("name", WITH_A_PICTURE)
+def test_an_embedded_picture_is_not_text(texts, name):
+    content, expected = WITH_A_PICTURE[name]
+    assert " ".join(texts(name, content)).split() == expected.split()
 
 
 def test_mail_with_alternatives_a_forward_and_attachments(extract):

@@ -1,22 +1,21 @@
 """Bytes to text."""
 
-import charset_normalizer
-from charset_normalizer.utils import any_specified_encoding
+import chardet
 
 from rag_ingest_dagster.domain.errors import TerminalError
 
-# Among all encodings, Spanish is often taken for Czech and short Ukrainian for Japanese.
-_EXPECTED = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251", "koi8_u", "cp866"]
+# These two are written in plain ASCII, so code or a formula can pass for them.
+_NEVER_MEANT = ("hz", "utf-7")
 
 
-def decode(data: bytes, *, markup: bool = False) -> str:
-    """Markup may declare any encoding; prose that mentions one declares nothing."""
-    declared = any_specified_encoding(data) if markup else None
-    # Pages that declare Latin-1 mean cp1252, as browsers have it.
-    candidates = [*_EXPECTED, declared] if declared and declared != "latin_1" else _EXPECTED
-    match = charset_normalizer.from_bytes(
-        data, cp_isolation=candidates, preemptive_behaviour=markup, language_threshold=0.3
-    ).best()
-    if match is None:
-        raise TerminalError("its text encoding cannot be told; save it as UTF-8")
-    return str(match).lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+def decode(data: bytes) -> str:
+    """Line ends become `\\n`. A charset that HTML or XML declares is heeded, unless the bytes contradict it."""
+    encoding = chardet.detect(
+        data, max_bytes=len(data) or 1, prefer_superset=True, compat_names=False, exclude_encodings=_NEVER_MEANT
+    )["encoding"]
+    try:
+        # chardet names no encoding for text with many control characters, such as a log in colour.
+        text = data.decode(encoding, "replace") if encoding else data.decode()
+    except UnicodeError:
+        raise TerminalError("its text encoding cannot be told; save it as UTF-8") from None
+    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from rag_ingest_dagster.domain.text import Extraction
+from rag_ingest_dagster.text.embedded import without_base64
 from rag_ingest_dagster.text.extraction.job import Job
 from rag_ingest_dagster.text.extraction.readers.decoding import decode
 from rag_ingest_dagster.text.extraction.readers.tables import table_blocks
@@ -20,7 +21,8 @@ _SAMPLE_CHARS = 200_000
 
 
 def read(path: Path, job: Job) -> Extraction:
-    text = decode(path.read_bytes()).replace("\0", "")
+    # A `data:` address holds two of the separators, and would fill the sample.
+    text = without_base64(decode(path.read_bytes()).replace("\0", ""))
     csv.field_size_limit(max(len(text), csv.field_size_limit()))
     if hint := _EXCEL_HINT.match(text):
         separator, text = hint[1], text[hint.end() :]

@@ -2,28 +2,40 @@
 
 import re
 import zipfile
+from collections.abc import Iterable
 from pathlib import Path
 
 from lxml import etree
 
-from rag_ingest_dagster.domain.text import Extraction
+from rag_ingest_dagster.domain.text import Block, Extraction
 from rag_ingest_dagster.text.extraction.job import Job
+from rag_ingest_dagster.text.extraction.readers.drawings import drawing_blocks
 from rag_ingest_dagster.text.extraction.readers.elements import element_blocks, partition
+from rag_ingest_dagster.text.extraction.readers.omml import equations
 from rag_ingest_dagster.text.extraction.readers.packages import (
+    RELATION,
     Node,
     edited_office_package,
     office_part,
     open_package,
+    related_parts,
     stated_title,
 )
+from rag_ingest_dagster.text.extraction.readers.pictures import Pictures, pictures_in
+from rag_ingest_dagster.text.extraction.readers.scripts import LOWERED, RAISED, Script, resolved_blocks
 from rag_ingest_dagster.text.extraction.readers.titles import confirmed_title
 
 _W = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
-_MATH = "{http://schemas.openxmlformats.org/officeDocument/2006/math}"
 _DROPPED = [_W + name for name in ("del", "moveFrom", "sdtPr", "sdtEndPr", "lastRenderedPageBreak")]
 _WRAPPERS = [_W + name for name in ("ins", "moveTo", "sdt", "sdtContent", "smartTag", "fldSimple", "customXml", "dir")]
 _NOTE_KINDS = ("footnote", "endnote", "comment")
 _TEXT_PART = re.compile(r"word/(document|header|footer)\w*\.xml")
+_ALIGNMENTS = {"superscript": RAISED, "subscript": LOWERED}
+_SHIFTED_NUMBER = re.compile(r"[-−+]?\d{1,3}")
+_MIN_SHIFT = 4
+"""In half points. Less only lines text up."""
+# The Symbol font's own codes for the signs that stand beside numbers.
+_SYMBOLS = dict(zip(b"%+-<=>\xa3\xa5\xb0\xb1\xb3\xb4\xb8\xb9\xbb\xd7DWabmp", "%+−<=>≤∞°±≥×÷≠≈·ΔΩαβμπ", strict=True))
 
 Notes = dict[tuple[str, str], Node]
 """By the tag and id of the reference to each."""
@@ -31,8 +43,7 @@ Notes = dict[tuple[str, str], Node]
 
 def read(path: Path, job: Job) -> Extraction:
     with open_package(path, job) as archive:
-        notes = _notes(archive)
-        package = edited_office_package(archive, lambda name, root: _edit(name, root, notes))
+        package = edited_office_package(archive, _Editor(archive, job).edit)
         title = stated_title(archive, "docProps/core.xml")
     elements = partition("docx", file=package, include_page_breaks=False)
     blocks = []
@@ -43,32 +54,96 @@ def read(path: Path, job: Job) -> Extraction:
                 continue
             margins.add(element.text)
         blocks += element_blocks(element)
-    return Extraction(tuple(blocks), confirmed_title(title, blocks))
+    resolved = resolved_blocks(blocks)
+    return Extraction(resolved, confirmed_title(title, resolved))
 
 
-def _notes(archive: zipfile.ZipFile) -> Notes:
-    return {
-        (f"{_W}{kind}Reference", note.get(f"{_W}id")): note
-        for kind in _NOTE_KINDS
-        if f"word/{kind}s.xml" in archive.NameToInfo
-        for note in office_part(archive, f"word/{kind}s.xml")
-    }
+class _Editor:
+    def __init__(self, archive: zipfile.ZipFile, job: Job) -> None:
+        self._archive = archive
+        self._pictures = Pictures(job) if job.ocr_pictures else None
+        styled = "word/styles.xml" in archive.NameToInfo
+        self._script_styles = _script_styles(office_part(archive, "word/styles.xml")) if styled else {}
+        self._notes: Notes = {}
+        for kind in _NOTE_KINDS:
+            if (name := f"word/{kind}s.xml") in archive.NameToInfo:
+                notes = office_part(archive, name)
+                self._prepare(name, notes)
+                self._notes |= {(f"{_W}{kind}Reference", note.get(f"{_W}id")): note for note in notes}
 
+    def edit(self, name: str, root: Node) -> None:
+        if name == "word/styles.xml":
+            _name_headings(root)
+        elif _TEXT_PART.fullmatch(name):
+            self._prepare(name, root)
+            _lift_asides(root, self._notes)
 
-def _edit(name: str, root: Node, notes: Notes) -> None:
-    if name == "word/styles.xml":
-        _name_headings(root)
-    elif _TEXT_PART.fullmatch(name):
+    def _prepare(self, name: str, root: Node) -> None:
         _accept_changes(root)
-        _lift_asides(root, notes)
-        # Again, for the notes that have come in.
-        _accept_changes(root)
-        for formula in list(root.iter(f"{_MATH}oMath")):
-            text = "".join(formula.itertext(f"{_MATH}t", with_tail=False))
-            formula.clear()
-            formula.tag = f"{_W}r"
-            etree.SubElement(formula, f"{_W}t").text = text
-        etree.strip_tags(root, f"{_MATH}oMathPara")
+        for equation, text in equations(root):
+            equation.clear()
+            equation.tag = f"{_W}r"
+            etree.SubElement(equation, f"{_W}t").text = text
+        _write_symbols(root)
+        _mark_scripts(root, self._script_styles)
+        self._write_drawings(name, root)
+        if self._pictures:
+            self._write_pictures(name, root, self._pictures)
+
+    def _write_drawings(self, name: str, root: Node) -> None:
+        """A chart or a diagram is a part of its own."""
+        parts = related_parts(self._archive, name)
+        for reference in list(root.iter("{*}chart", "{*}relIds")):
+            if part := parts.get(reference.get(f"{RELATION}dm") or reference.get(f"{RELATION}id")):
+                _add_text_box(reference, drawing_blocks(office_part(self._archive, part)))
+
+    def _write_pictures(self, name: str, root: Node, pictures: Pictures) -> None:
+        """A picture's text becomes a text box in its place."""
+        parts = related_parts(self._archive, name)
+        for picture, relation in pictures_in(root):
+            if relation in parts:
+                _add_text_box(picture, pictures.read(self._archive.read(parts[relation]), None))
+
+
+def _add_text_box(holder: Node, blocks: Iterable[Block]) -> None:
+    box = etree.SubElement(holder, f"{_W}txbxContent")
+    for block in blocks:
+        run = etree.SubElement(etree.SubElement(box, f"{_W}p"), f"{_W}r")
+        etree.SubElement(run, f"{_W}t").text = block.text
+
+
+def _write_symbols(root: Node) -> None:
+    """Left out, the sign in 2×3 would leave 23."""
+    for symbol in root.iter(f"{_W}sym"):
+        known = symbol.get(f"{_W}font") == "Symbol" and re.fullmatch(r"[0-9a-fA-F]+", symbol.get(f"{_W}char", ""))
+        symbol.tag, symbol.text = f"{_W}t", _SYMBOLS.get(int(known[0][-2:], 16), " ") if known else " "
+
+
+def _script_styles(styles: Node) -> dict[str, Script | None]:
+    scripts: dict[str, Script | None] = {}
+    for style in styles.iter(f"{_W}style"):
+        alignment = _value(style, "rPr", "vertAlign")
+        inherited = scripts.get(_value(style, "basedOn"))
+        scripts[style.get(f"{_W}styleId")] = _ALIGNMENTS.get(alignment) if alignment else inherited
+    return scripts
+
+
+def _mark_scripts(root: Node, styles: dict[str, Script | None]) -> None:
+    settings = root.iter(f"{_W}vertAlign", f"{_W}rStyle", f"{_W}position")
+    for run in dict.fromkeys(setting.getparent().getparent() for setting in settings):
+        alignment, shift = _value(run, "rPr", "vertAlign"), _value(run, "rPr", "position")
+        script = _ALIGNMENTS.get(alignment) if alignment else styles.get(_value(run, "rPr", "rStyle"))
+        shifted = shift.removeprefix("-").isdecimal() and abs(int(shift)) >= _MIN_SHIFT
+        for text in run.iterchildren(f"{_W}t"):
+            if script:
+                text.text = script.around(text.text or "")
+            elif shifted and _SHIFTED_NUMBER.fullmatch(text.text or ""):
+                text.text = (RAISED if int(shift) > 0 else LOWERED).around(text.text)
+
+
+def _value(node: Node, *path: str) -> str:
+    found = node.find("/".join(_W + name for name in path))
+    return "" if found is None else str(found.get(f"{_W}val", ""))
 
 
 def _name_headings(styles: Node) -> None:

@@ -9,6 +9,7 @@ from rag_ingest_dagster.domain.text import Block, Extraction
 from rag_ingest_dagster.text.extraction.job import Job, encrypted
 from rag_ingest_dagster.text.extraction.readers.decoding import decode
 from rag_ingest_dagster.text.extraction.readers.html import read_html
+from rag_ingest_dagster.text.extraction.readers.html_numbers import script_classes
 from rag_ingest_dagster.text.extraction.readers.packages import open_package, parse_xml
 
 _ENCRYPTION = "META-INF/encryption.xml"
@@ -28,9 +29,11 @@ def read(path: Path, job: Job) -> Extraction:
         # Many free books have obfuscated fonts, which are listed as encrypted too.
         if _encrypted_files(archive).intersection(chapters):
             raise encrypted()
+        sheets = (archive.read(name) for name in archive.NameToInfo if name.lower().endswith(".css"))
+        classes = script_classes(b"\n".join(sheets).decode("latin-1"))
         blocks: list[Block] = []
         for number, chapter in enumerate(chapters, 1):
-            blocks += read_html(decode(archive.read(chapter), markup=True)).blocks
+            blocks += read_html(decode(archive.read(chapter)), classes).blocks
             job.progress(number / len(chapters))
     return Extraction(tuple(blocks), package.findtext(".//{*}title"))
 

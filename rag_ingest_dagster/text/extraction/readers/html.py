@@ -11,7 +11,14 @@ from rag_ingest_dagster.domain.text import Extraction
 from rag_ingest_dagster.text.extraction.job import Job
 from rag_ingest_dagster.text.extraction.readers.decoding import decode
 from rag_ingest_dagster.text.extraction.readers.elements import element_blocks, partition, table_rows
+from rag_ingest_dagster.text.extraction.readers.html_numbers import (
+    mark_scripts,
+    script_classes,
+    stylesheets,
+    write_equations,
+)
 from rag_ingest_dagster.text.extraction.readers.packages import Node
+from rag_ingest_dagster.text.extraction.readers.scripts import Script, resolved_blocks
 
 _NEVER_SHOWN = ("script", "style", "noscript", "template", "title", "del", "svg", "select", "button", "iframe")
 _NAVIGATION_ROLES = {"navigation", "menu", "menubar", "search", "banner", "contentinfo"}
@@ -19,7 +26,7 @@ _NAVIGATION_NAMES = {"nav", "navbar", "navigation", "breadcrumb", "breadcrumbs"}
 _HIDDEN_STYLE = re.compile(r"display\s*:\s*none", re.IGNORECASE)
 # unstructured drops these with all that is in them, and all that is outside of `main`.
 _CONTAINERS = ("details", "summary", "figure", "figcaption", "form", "fieldset", "legend", "main")
-_INLINE = ("label", "font", "span", "b", "i", "u", "em", "strong", "a")
+_INLINE = ("label", "font", "span", "b", "i", "u", "em", "strong", "a", "sup", "sub")
 _TABLE_PARTS = ("table", "caption", "thead", "tbody", "tfoot", "tr", "td", "th")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _SELF_CLOSED = re.compile(r"<(title|script|style|textarea|iframe)\b[^<>]*/>", re.IGNORECASE)
@@ -27,10 +34,11 @@ _MAX_DEPTH = 100
 
 
 def read(path: Path, job: Job) -> Extraction:
-    return read_html(decode(path.read_bytes(), markup=True))
+    return read_html(decode(path.read_bytes()))
 
 
-def read_html(markup: str) -> Extraction:
+def read_html(markup: str, linked_classes: dict[str, Script] | None = None) -> Extraction:
+    """`linked_classes` are the `script_classes` of style sheets outside of the page."""
     parser = lxml.html.HTMLParser(encoding="utf-8", huge_tree=True, remove_comments=True, remove_pis=True)
     # XHTML may close these in the opening tag, which HTML reads as open until the end of the file.
     markup = _SELF_CLOSED.sub("", _UNPRINTABLE.sub(" ", markup))
@@ -40,7 +48,11 @@ def read_html(markup: str) -> Extraction:
     if root is None:
         return Extraction(())
     title = root.findtext("head/title")
+    classes = (linked_classes or {}) | script_classes(stylesheets(root))
+    write_equations(root)
     _drop_furniture(root)
+    links = tuple(map(str, root.xpath("//a/@href")))
+    mark_scripts(root, classes)
     etree.strip_tags(root, *_INLINE)
     for container in list(root.iter(*_CONTAINERS)):
         container.tag = "div"
@@ -50,7 +62,8 @@ def read_html(markup: str) -> Extraction:
         _flatten(table)
     _limit_depth(root)
     elements = partition("html", text=lxml.html.tostring(root, encoding="unicode"))
-    return Extraction(tuple(block for element in elements for block in element_blocks(element)), title)
+    blocks = resolved_blocks(block for element in elements for block in element_blocks(element))
+    return Extraction(blocks, title, links=links)
 
 
 def _drop_furniture(root: Node) -> None:

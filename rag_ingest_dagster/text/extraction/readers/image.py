@@ -3,6 +3,7 @@
 import math
 from pathlib import Path
 
+import pi_heif
 from PIL import Image, ImageOps
 
 from rag_ingest_dagster.domain.text import Block, Extraction
@@ -10,43 +11,47 @@ from rag_ingest_dagster.text.extraction.job import Job
 from rag_ingest_dagster.text.extraction.readers.ocr import MAX_PIXELS, MAX_SIDE, recognize
 
 # Pillow knows more, and for some it would start another program.
-_FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP")
+_FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP", "HEIF")
 _BYTES_PER_PIXEL = 4
 _SCREEN_PIXELS = 1_500_000
+
+pi_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
 
 
 def read(path: Path, job: Job) -> Extraction:
     # The limit on unpacked bytes stands in for Pillow's own.
     Image.MAX_IMAGE_PIXELS = None
     with Image.open(path, formats=_FORMATS) as image:
-        pages = getattr(image, "n_frames", 1) if image.format == "TIFF" else 1
+        # A HEIC file opens at its main picture, which need not be its first.
+        frames = range(getattr(image, "n_frames", 1)) if image.format == "TIFF" else [image.tell()]
+        pages = len(frames)
         job.check_pages(pages)
-        for index in range(pages):
-            image.seek(index)
+        for frame in frames:
+            image.seek(frame)
             job.check_unpacked(image.width * image.height * _BYTES_PER_PIXEL, "bytes of pixels")
         blocks: list[Block] = []
-        for index in range(pages):
-            image.seek(index)
-            blocks += recognize(_scaled(_grey(image)), job, index + 1 if pages > 1 else None)
+        for index, frame in enumerate(frames):
+            image.seek(frame)
+            blocks += recognize(scaled(grey(image)), job, index + 1 if pages > 1 else None)
             job.progress((index + 1) / pages)
     return Extraction(tuple(blocks), pages=pages if pages > 1 else None)
 
 
-def _grey(image: Image.Image) -> Image.Image:
+def grey(image: Image.Image) -> Image.Image:
     image = ImageOps.exif_transpose(image)
     if image.mode.startswith("I;16"):
         # Converting would clip these to white.
         return image.convert("I").point(lambda value: value / 256).convert("L")
     if not image.has_transparency_data:
         return image.convert("L")
-    grey, alpha = image.convert("RGBA").convert("LA").split()
-    counts = grey.histogram(alpha)
+    shades, alpha = image.convert("RGBA").convert("LA").split()
+    counts = shades.histogram(alpha)
     # White letters on a transparent ground need a dark one.
     ground = 0 if not any(counts[:200]) else 255
-    return Image.composite(grey, Image.new("L", image.size, ground), alpha)
+    return Image.composite(shades, Image.new("L", image.size, ground), alpha)
 
 
-def _scaled(image: Image.Image) -> Image.Image:
+def scaled(image: Image.Image) -> Image.Image:
     """Letters in a screenshot are too small for Tesseract, and a huge picture takes too much memory."""
     pixels = image.width * image.height
     scale = min(2 if pixels < _SCREEN_PIXELS else 1, math.sqrt(MAX_PIXELS / pixels), MAX_SIDE / max(image.size))

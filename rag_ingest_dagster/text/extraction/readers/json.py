@@ -24,9 +24,24 @@ def read(path: Path, job: Job) -> Extraction:
         try:
             value, position = decoder.raw_decode(text, start.start())
         except json.JSONDecodeError as error:
-            raise TerminalError(f"corrupt JSON at line {error.lineno}, column {error.colno}; mend it there") from None
+            place = f"line {error.lineno}, column {error.colno}"
+            raise TerminalError(f"corrupt JSON at {place}{_cause(text, error.pos)}; mend it there") from None
         blocks += _records(value, "")
     return Extraction(tuple(blocks))
+
+
+def _cause(text: str, position: int) -> str:
+    """The usual ways in which a file is nearly JSON."""
+    rest = text[position : position + 100].lstrip()
+    if rest.startswith(("//", "/*", "#")):
+        return " (a comment)"
+    if rest.startswith("```"):
+        return " (a Markdown fence)"
+    if rest.startswith(("'", "“", "”")):
+        return " (a quote that is not a straight double one)"
+    if re.match(r",\s*[\]}]", rest) or (rest.startswith(("]", "}")) and text[:position].rstrip().endswith(",")):
+        return " (a comma before a closing bracket)"
+    return "" if rest else " (it ends too early)"
 
 
 def _records(value: Any, key: str) -> Iterator[Block]:

@@ -2,23 +2,27 @@
 
 import bisect
 import itertools
+import re
 import statistics
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from rag_ingest_dagster.domain.text import Block
-
-SOFT_HYPHEN = "\xad"
+from rag_ingest_dagster.text.extraction.readers.hyphens import BREAK
 
 # Distances are in line heights.
 _PIECE_GAP = 0.7
 _CELL_GAP = 1.0
+_ALIGNED = 0.2
 _PARAGRAPH_STEP = 1.6
 _HEADING_HEIGHT = 1.25
 _TITLE_HEIGHT = 1.7
 _MIN_COLUMN_LINES = 3
 _MIN_COLUMN_CHARS = 18
 _FRONT_MATTER_PAGES = 30
+_HYPHENS = ("-", "‐", "‑")
+_UNSPACED_END = re.compile(r"(?:\xad|\w[–—]|(?<!\S)\w+/)$")
+"""A line may break after these where no space was typed: 1990–1995, and/or. An address may well end in a slash."""
 _BULLETS = ("•", "◦", "▪", "●", "■", "‣")
 
 
@@ -167,13 +171,26 @@ def _blocks(lines: list[Line], usual_height: float, page: int) -> Iterator[Block
     prose: list[Span] = []
     for cells, same in itertools.groupby(lines, len):
         rows = list(same)
-        if cells >= 3 and len(rows) >= 3:
+        if cells >= 3 and len(rows) >= 3 and not _is_justified(rows):
             yield from _paragraphs(prose, usual_height, page)
             prose = []
             yield Block("\n".join(" | ".join(cell.text for cell in row) for row in rows), "table", page=page)
         else:
             prose += map(_joined, rows)
     yield from _paragraphs(prose, usual_height, page)
+
+
+def _is_justified(rows: list[Line]) -> bool:
+    """A narrow column stretches its spaces as wide as a table's: alike within a line, and out to the same margins."""
+    slack = _ALIGNED * rows[0][0].height
+    for row in rows:
+        gaps = [after.left - before.right for before, after in itertools.pairwise(row)]
+        if max(gaps) - min(gaps) > slack or abs(row[-1].right - rows[0][-1].right) > 2 * slack:
+            return False
+    # Cells of one width, such as figures, are evenly spaced too, but stand under each other.
+    starts = [row[1].left for row in rows]
+    words = [cell.text for row in rows for cell in row]
+    return max(starts) - min(starts) > slack and sum(word[0].isalpha() for word in words) > len(words) / 2
 
 
 def _paragraphs(lines: list[Span], usual_height: float, page: int) -> Iterator[Block]:
@@ -200,13 +217,19 @@ def _unwrapped(lines: list[Span]) -> str:
     margin = max(line.right for line in lines)
     parts: list[str] = []
     for line, below in itertools.pairwise(lines):
+        if line.text.endswith(BREAK) or (line.text[-2:-1].isalnum() and line.text.endswith(_HYPHENS)):
+            parts.append(line.text[:-1] + BREAK if below.text[0].isalnum() else f"{line.text}\n")
+            continue
         next_word = (len(below.text.partition(" ")[0]) + 3) * below.height * 0.6
-        parts += line.text, "" if line.text.endswith(SOFT_HYPHEN) else "\n" if line.right + next_word < margin else " "
+        if line.right + next_word < margin and not line.text.endswith("\xad"):
+            parts += line.text, "\n"
+        else:
+            parts += line.text, "" if _UNSPACED_END.search(line.text) else " "
     return "".join([*parts, lines[-1].text])
 
 
 def _continues(above: Span, below: Span, limit: float) -> bool:
-    if above.text.endswith(SOFT_HYPHEN):
+    if above.text.endswith((BREAK, "\xad")):
         return True
     indented = above.text.endswith((".", "!", "?", ":")) and 0.7 < (below.left - above.left) / below.height < 4
     alike = 1 / _HEADING_HEIGHT < above.height / below.height < _HEADING_HEIGHT

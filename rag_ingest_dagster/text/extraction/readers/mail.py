@@ -3,9 +3,9 @@
 import dataclasses
 import email
 import email.policy
+import io
 import re
-import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from rag_ingest_dagster.domain.errors import SkipError, TerminalError
 from rag_ingest_dagster.domain.text import Block, Extraction
 from rag_ingest_dagster.text.extraction.job import Job, encrypted
 from rag_ingest_dagster.text.extraction.readers.decoding import decode
-from rag_ingest_dagster.text.extraction.registry import Extractor
+from rag_ingest_dagster.text.extraction.readers.members import read_member, why_not_read
 
 Part = Any
 """An EmailMessage, whose methods' types depend on its content."""
@@ -25,6 +25,11 @@ def read(path: Path, job: Job) -> Extraction:
     data = path.read_bytes().removeprefix(b"\xef\xbb\xbf").lstrip()
     message = email.message_from_bytes(data, policy=email.policy.default)
     return Extraction(tuple(_message(message, job)), message["Subject"] and str(message["Subject"]))
+
+
+def mime_blocks(data: bytes, job: Job) -> Iterator[Block]:
+    """Of a body and attachments whose headers are kept elsewhere."""
+    return _part(email.message_from_bytes(data, policy=email.policy.default), job)
 
 
 def _message(message: Part, job: Job) -> Iterator[Block]:
@@ -48,44 +53,39 @@ def _part(part: Part, job: Job) -> Iterator[Block]:
         for inner in part.get_payload():
             yield from _part(inner, job)
     elif kind in ("text/plain", "text/html") and not part.is_attachment():
-        yield from _body(part)
+        text = decoded(part.get_payload(decode=True), part.get_content_charset())
+        yield from body_blocks(text, kind == "text/html")
     # A picture that the body embeds is a logo more often than not, and a signature holds no text.
     elif (part.is_attachment() or (part.get_filename() and not part["Content-ID"])) and "signature" not in kind:
-        yield from _attachment(part, job)
+        yield from attached_file(part.get_filename(), kind, part.get_payload(decode=True), job)
 
 
-def _body(part: Part) -> Iterator[Block]:
-    data = part.get_payload(decode=True)
-    is_html = part.get_content_type() == "text/html"
-    charset = part.get_content_charset("us-ascii")
+def decoded(data: bytes, charset: str | None) -> str:
     try:
-        text = data.decode("cp1252" if charset == "iso-8859-1" else charset)
+        return data.decode("cp1252" if charset == "iso-8859-1" else charset or "us-ascii")
     except (LookupError, UnicodeError):
-        text = decode(data, markup=is_html)
+        return decode(data)
+
+
+def body_blocks(text: str, is_html: bool) -> list[Block]:
     if is_html:
         # Plain mail should not wait for unstructured to load.
         from rag_ingest_dagster.text.extraction.readers.html import read_html
 
-        yield from read_html(text).blocks
-    else:
-        yield from (Block(paragraph.strip()) for paragraph in re.split(r"\n\s*\n", text.replace("\r\n", "\n")))
+        return list(read_html(text).blocks)
+    return [Block(paragraph.strip()) for paragraph in re.split(r"\n\s*\n", text.replace("\r\n", "\n"))]
 
 
-def _attachment(part: Part, job: Job) -> Iterator[Block]:
-    name = " ".join((part.get_filename() or "Attachment").split())
-    extractor = Extractor()
+def attached_file(name: str | None, declared: str, data: bytes, job: Job) -> list[Block]:
+    return attached(name, job, lambda name, job: read_member(name, declared, lambda: io.BytesIO(data), job))
+
+
+def attached(name: str | None, job: Job, read: Callable[[str, Job], list[Block]]) -> list[Block]:
+    name = " ".join((name or "").split()) or "Attachment"
     # The attachment's own share would make the mail's run backwards; this only shows that it is alive.
     alive = dataclasses.replace(job, progress=lambda share: job.progress(0))
-    with tempfile.NamedTemporaryFile() as file:
-        path = Path(file.name)
-        path.write_bytes(part.get_payload(decode=True))
-        try:
-            blocks = extractor.reader(extractor.content_type(name, part.get_content_type(), path))(path, alive).blocks
-        except Exception as error:
-            # The mail itself stays searchable, and says what is missing from it.
-            reason = error if isinstance(error, SkipError | TerminalError) else "corrupt file"
-            yield Block(f"Attachment not read: {name} ({reason})")
-            return
-    yield Block(name, "heading", 1)
-    for block in blocks:
-        yield dataclasses.replace(block, page=None)
+    try:
+        return [dataclasses.replace(block, page=None) for block in read(name, alive)]
+    except (SkipError, TerminalError) as error:
+        # The mail itself stays searchable, and says what is missing from it.
+        return [Block(f"Attachment not read: {name} ({why_not_read(error)})")]

@@ -14,6 +14,7 @@ from PIL import Image
 from rag_ingest_dagster.domain.errors import TerminalError
 from rag_ingest_dagster.domain.text import Block
 from rag_ingest_dagster.text.extraction.job import Job
+from rag_ingest_dagster.text.extraction.readers.hyphens import BREAK, mended
 
 MAX_PIXELS = 36_000_000
 """Larger pictures are scaled down to this, which is A2 at 300 dots an inch."""
@@ -46,7 +47,7 @@ def recognize(image: Image.Image, job: Job, page: int | None) -> list[Block]:
         turned = _tesseract(picture.getvalue(), job, _FIND_ORIENTATION)
         paragraphs = max(paragraphs, turned, key=lambda reading: _confidence(*reading))
     texts = ("".join(text for text, _ in words) for words in paragraphs if _confidence(words) >= _NOISE)
-    return [Block(_unwrapped(text), page=page) for text in texts if any(map(str.isalnum, text))]
+    return mended([Block(_unwrapped(text), page=page) for text in texts if any(map(str.isalnum, text))])
 
 
 @functools.cache
@@ -83,5 +84,4 @@ def _confidence(*paragraphs: list[Word]) -> float:
 
 
 def _unwrapped(text: str) -> str:
-    joined = re.sub(r"(?<=[^\W\d])-\n(\w)", lambda after: after[1] if after[1].islower() else f"-{after[1]}", text)
-    return " ".join(joined.split())
+    return " ".join(re.sub(r"(?<=\w)-\n(?=\w)", BREAK, text).split())

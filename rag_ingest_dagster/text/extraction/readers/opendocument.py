@@ -1,5 +1,7 @@
 """OpenDocument text and presentations."""
 
+import posixpath
+import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -7,14 +9,17 @@ from lxml import etree
 
 from rag_ingest_dagster.domain.text import Block, Extraction
 from rag_ingest_dagster.text.extraction.job import Job
+from rag_ingest_dagster.text.extraction.readers.mathml import equation_text
 from rag_ingest_dagster.text.extraction.readers.packages import Node, open_package, parse_xml, stated_title
+from rag_ingest_dagster.text.extraction.readers.scripts import LOWERED, RAISED, Script, resolved_blocks
 from rag_ingest_dagster.text.extraction.readers.tables import table_blocks
 from rag_ingest_dagster.text.extraction.readers.titles import confirmed_title
 
-_TEXT, _TABLE, _DRAW, _OFFICE, _PRESENTATION = (
+_TEXT, _TABLE, _DRAW, _OFFICE, _PRESENTATION, _STYLE = (
     f"{{urn:oasis:names:tc:opendocument:xmlns:{name}:1.0}}"
-    for name in ("text", "table", "drawing", "office", "presentation")
+    for name in ("text", "table", "drawing", "office", "presentation", "style")
 )
+_MATH = "{http://www.w3.org/1998/Math/MathML}math"
 _PARAGRAPHS = (f"{_TEXT}p", f"{_TEXT}h")
 _SPACING = {f"{_TEXT}s": " ", f"{_TEXT}tab": " ", f"{_TEXT}line-break": "\n"}
 _DROPPED = (f"{_TEXT}tracked-changes", f"{_TEXT}note-citation", f"{_TEXT}page-number", f"{_OFFICE}binary-data")
@@ -24,13 +29,70 @@ _MAX_REPEATS = 1000
 def read(path: Path, job: Job) -> Extraction:
     with open_package(path, job) as archive:
         body = parse_xml(archive.read("content.xml")).find(f"{_OFFICE}body")
+        mark_scripts(body, script_styles(archive))
+        _write_equations(body, archive)
         title = stated_title(archive, "meta.xml")
     etree.strip_elements(body, *_DROPPED, with_tail=False)
     slides = body.findall(f"{_OFFICE}presentation/{_DRAW}page")
     job.check_pages(len(slides))
-    blocks = [block for page, slide in enumerate(slides, 1) for block in _blocks(slide, page)]
-    blocks = blocks or list(_blocks(body, None))
-    return Extraction(tuple(blocks), confirmed_title(title, blocks), len(slides) or None)
+    blocks = resolved_blocks(block for page, slide in enumerate(slides, 1) for block in _blocks(slide, page))
+    blocks = blocks or resolved_blocks(_blocks(body, None))
+    return Extraction(blocks, confirmed_title(title, blocks), len(slides) or None)
+
+
+def mark_scripts(node: Node, scripts: dict[str, Script | None]) -> bool:
+    """Tells whether anything in it is raised or lowered."""
+    spans = [(span, scripts.get(span.get(f"{_TEXT}style-name"))) for span in node.iter(f"{_TEXT}span")]
+    for span, script in spans:
+        if script:
+            span.text = script.opening + (span.text or "")
+            etree.SubElement(span, f"{_TEXT}span").text = script.closing
+    return any(script for _, script in spans)
+
+
+def script_styles(archive: zipfile.ZipFile) -> dict[str, Script | None]:
+    scripts: dict[str, Script | None] = {}
+    for style in _styles(archive):
+        if style.get(f"{_STYLE}family") == "text":
+            script = scripts.get(style.get(f"{_STYLE}parent-style-name"))
+            for properties in style.iterfind(f"{_STYLE}text-properties[@{_STYLE}text-position]"):
+                # "super", "sub" or a share of the font's height, and then the size.
+                shift = properties.get(f"{_STYLE}text-position").strip().partition(" ")[0]
+                script = None if not shift.strip("-0.%") else LOWERED if shift.startswith(("sub", "-")) else RAISED
+            scripts[style.get(f"{_STYLE}name")] = script
+    return scripts if any(scripts.values()) else {}
+
+
+def _styles(archive: zipfile.ZipFile) -> Iterator[Node]:
+    """They come before the body, which may be large."""
+    for part in filter(archive.NameToInfo.__contains__, ("styles.xml", "content.xml")):
+        with archive.open(part) as file:
+            tags = (f"{_STYLE}style", f"{_OFFICE}body")
+            for event, node in etree.iterparse(
+                file, ("start", "end"), tag=tags, resolve_entities=False, huge_tree=True
+            ):
+                if node.tag == tags[1]:
+                    break
+                if event == "end":
+                    yield node
+
+
+def _write_equations(body: Node, archive: zipfile.ZipFile) -> None:
+    """An equation is an object in a frame, and most often a document of its own in the package."""
+    texts: dict[str, str | None] = {}
+    for embedded in body.findall(f".//{_DRAW}frame/{_DRAW}object"):
+        part = posixpath.normpath(f"{embedded.get('{http://www.w3.org/1999/xlink}href')}/content.xml")
+        if part not in texts and part in archive.NameToInfo and (data := archive.read(part)):
+            texts[part] = _equation(parse_xml(data))
+        if text := _equation(embedded) or texts.get(part):
+            frame = embedded.getparent()
+            inline = next(frame.iterancestors(*_PARAGRAPHS), None) is not None
+            frame.clear(keep_tail=True)
+            frame.tag, frame.text = f"{_TEXT}span" if inline else f"{_TEXT}p", text
+
+
+def _equation(node: Node) -> str | None:
+    return next(map(equation_text, node.iter(_MATH)), None)
 
 
 def _blocks(node: Node, page: int | None) -> Iterator[Block]:
@@ -50,6 +112,10 @@ def _blocks(node: Node, page: int | None) -> Iterator[Block]:
     else:
         for child in node.iterchildren(etree.Element):
             yield from _blocks(child, page)
+
+
+def inline_text(paragraph: Node) -> str:
+    return "".join(_inline(paragraph, []))
 
 
 def _inline(node: Node, asides: list[Node]) -> Iterator[str]:

@@ -1,9 +1,10 @@
 """Zipped documents: the checks that come before unpacking, and safe parsing of the XML inside."""
 
 import io
+import posixpath
 import re
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,8 @@ from rag_ingest_dagster.text.extraction.sniffing import is_compound
 
 Node = Any
 """An lxml element."""
+
+RELATION = "{http://schemas.openxmlformats.org/officeDocument/2006/relationships}"
 
 _ZIP_ENCRYPTED = 0x1
 _COMPATIBILITY = "{http://schemas.openxmlformats.org/markup-compatibility/2006}"
@@ -41,7 +44,7 @@ def open_package(path: Path, job: Job) -> zipfile.ZipFile:
     """The stated sizes can be trusted, because zipfile reads no further than they say."""
     refuse_encrypted_office(path)
     archive = zipfile.ZipFile(path)
-    job.check_unpacked(sum(member.file_size for member in archive.infolist()))
+    job.count_unpacked(sum(member.file_size for member in archive.infolist()))
     if any(member.flag_bits & _ZIP_ENCRYPTED for member in archive.infolist()):
         raise encrypted()
     manifest = "META-INF/manifest.xml"
@@ -56,6 +59,42 @@ def office_part(archive: zipfile.ZipFile, name: str) -> Node:
     etree.strip_elements(root, f"{_COMPATIBILITY}Fallback", with_tail=False)
     etree.strip_tags(root, f"{_COMPATIBILITY}AlternateContent", f"{_COMPATIBILITY}Choice")
     return root
+
+
+def streamed(archive: zipfile.ZipFile, part: str, *names: str) -> Iterator[Node]:
+    """The elements of those names in a large part, each forgotten when the next is read."""
+    tags = [f"{{*}}{name}" for name in names]
+    with archive.open(part) as file:
+        for _, node in etree.iterparse(file, tag=tags, resolve_entities=False, huge_tree=True):
+            yield node
+            node.clear()
+            while node.getprevious() is not None:
+                del node.getparent()[0]
+
+
+def mentions(archive: zipfile.ZipFile, part: str, word: bytes) -> bool:
+    """Much cheaper than parsing the part."""
+    if part not in archive.NameToInfo:
+        return False
+    with archive.open(part) as file:
+        tail = b""
+        while piece := file.read(1 << 20):
+            if word in tail + piece:
+                return True
+            tail = piece[-len(word) :]
+    return False
+
+
+def related_parts(archive: zipfile.ZipFile, name: str) -> dict[str, str]:
+    """The parts of the package that a part refers to, by the id of each relation."""
+    folder, file = posixpath.split(name)
+    if (listing := posixpath.join(folder, "_rels", f"{file}.rels")) not in archive.NameToInfo:
+        return {}
+    targets = {
+        relation.get("Id"): posixpath.normpath(posixpath.join(folder, relation.get("Target", ""))).lstrip("/")
+        for relation in parse_xml(archive.read(listing)).iter("{*}Relationship")
+    }
+    return {relation: part for relation, part in targets.items() if part in archive.NameToInfo}
 
 
 def edited_office_package(archive: zipfile.ZipFile, edit: Callable[[str, Node], None]) -> io.BytesIO:

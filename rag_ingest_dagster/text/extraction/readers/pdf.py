@@ -1,30 +1,31 @@
 """PDF, a page at a time: its text layer, or OCR where that is missing or unreadable."""
 
 import contextlib
+import dataclasses
+import functools
 import math
 import re
-import statistics
-import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
 import pypdfium2 as pdfium
 import pypdfium2.raw as raw
+from PIL import Image
 
 from rag_ingest_dagster.domain.text import Block, Extraction
 from rag_ingest_dagster.text.extraction.job import Job, encrypted
-from rag_ingest_dagster.text.extraction.readers.layout import SOFT_HYPHEN, Span, page_blocks
+from rag_ingest_dagster.text.extraction.readers.annotations import Annotation, annotations
+from rag_ingest_dagster.text.extraction.readers.hyphens import BREAK, mended
+from rag_ingest_dagster.text.extraction.readers.layout import page_blocks
 from rag_ingest_dagster.text.extraction.readers.ocr import MAX_PIXELS, MAX_SIDE, recognize
+from rag_ingest_dagster.text.extraction.readers.pdf_words import words
+from rag_ingest_dagster.text.extraction.readers.pictures import Pictures
 from rag_ingest_dagster.text.extraction.readers.titles import confirmed_title
 
 _OCR_SCALE = 300 / 72
 _STAMP_CHARS = 200
 """A scan may bear this much real text: a page number, a scanner's watermark."""
 
-# PDFium puts one of these two in place of a hyphen and the line break after it.
-_WORD = re.compile(r"[^\s\x02\ufffe]+[\x02\ufffe]?")
-_SPELLED_OUT = {code: unicodedata.normalize("NFKC", chr(code)) for code in range(0xFB00, 0xFB07)}
-_SPELLED_OUT |= {0x02: SOFT_HYPHEN, 0xFFFE: SOFT_HYPHEN}
 _UNMAPPED = re.compile("[\x00-\x08\x0e-\x1f\x80-\x9f\ue000-\uf8ff\ufffd]")
 _ACCENTED = re.compile("[\xc0-\xff]")
 
@@ -37,41 +38,80 @@ def read(path: Path, job: Job) -> Extraction:
             raise encrypted() from None
         raise
     with contextlib.closing(document):
+        document.init_forms()
         pages = len(document)
         job.check_pages(pages)
         blocks: list[Block] = []
+        # A picture tells that the reader is alive, and must not set the progress back.
+        alive = dataclasses.replace(job, progress=lambda share: job.progress(index / pages))
+        pictures = Pictures(alive) if job.ocr_pictures else None
         for index in range(pages):
-            if document.get_formtype() != raw.FORMTYPE_NONE:
-                # What was typed into a form joins the text layer, in memory, when the page is next opened.
-                with contextlib.closing(document[index]) as page:
-                    raw.FPDFPage_Flatten(page, raw.FLAT_NORMALDISPLAY)
-            with contextlib.closing(document[index]) as page:
-                blocks += _page(page, index + 1, job)
+            blocks += _annotated_page(document, index, job, pictures)
             job.progress((index + 1) / pages)
+        blocks = mended(blocks)
         title = ""
         with contextlib.suppress(UnicodeError):
             title = document.get_metadata_value("Title")
     return Extraction(tuple(blocks), confirmed_title(title, blocks), pages)
 
 
-def _page(page: pdfium.PdfPage, number: int, job: Job) -> list[Block]:
-    with contextlib.closing(page.get_textpage()) as layer:
-        blocks = page_blocks(_words(layer), number)
+def _annotated_page(document: pdfium.PdfDocument, index: int, job: Job, pictures: Pictures | None) -> list[Block]:
+    with contextlib.closing(document[index]) as page:
+        added = list(annotations(page))
+        # A text box reads best as a paragraph of its own, but some have only their drawing.
+        if not any(each.drawn and (each.label or not each.text) for each in added):
+            return _with_annotations(_page(page, index + 1, job, pictures), added, index + 1)
+        # What was typed into a form joins the text layer, in memory, when the page is next opened.
+        raw.FPDFPage_Flatten(page, raw.FLAT_NORMALDISPLAY)
+    with contextlib.closing(document[index]) as page:
+        return _with_annotations(_page(page, index + 1, job, pictures), added, index + 1)
+
+
+def _with_annotations(blocks: list[Block], added: list[Annotation], number: int) -> list[Block]:
+    shown = _spaced(" ".join(block.text for block in blocks)) if added else ""
+    missing = (str(each) for each in added if each.text and not (each.drawn and _spaced(each.text) in shown))
+    return [*blocks, *(Block(text, page=number) for text in dict.fromkeys(missing))]
+
+
+def _spaced(text: str) -> str:
+    return f" {' '.join(text.replace(BREAK, '-').split())} "
+
+
+def _page(page: pdfium.PdfPage, number: int, job: Job, pictures: Pictures | None) -> list[Block]:
+    blocks = page_blocks(words(page), number)
     text = "".join(block.text for block in blocks)
     # A font without a Unicode map gives controls, or for Cyrillic a row of accented Latin letters.
     garbled = len(_UNMAPPED.findall(text)) > len(text) / 4 or len(_ACCENTED.findall(text)) > len(text) / 2
     if text and not garbled and (len(text) > _STAMP_CHARS or not _is_mostly_picture(page)):
-        return blocks
+        return _with_new(blocks, list(_pictures(page, number, pictures))) if pictures else blocks
     if not raw.FPDFPage_CountObjects(page):
         return blocks
     width, height = page.get_size()
     scale = min(_OCR_SCALE, math.sqrt(MAX_PIXELS / (width * height)), MAX_SIDE / max(width, height))
     seen = recognize(page.render(scale=scale, grayscale=True).to_pil().convert("L"), job, number)
-    if garbled:
-        return seen
-    # The text layer is exact, so OCR only adds to it.
-    known = "".join(text.split())
+    return seen if garbled else _with_new(blocks, seen)
+
+
+def _with_new(blocks: list[Block], seen: list[Block]) -> list[Block]:
+    """The text layer is exact, so OCR only adds to it."""
+    known = "".join(word for block in blocks for word in block.text.split())
     return [*blocks, *(block for block in seen if "".join(block.text.split()) not in known)]
+
+
+def _pictures(page: pdfium.PdfPage, number: int, pictures: Pictures) -> Iterator[Block]:
+    with contextlib.closing(page.get_textpage()) as layer:
+        for picture in page.get_objects(filter=[raw.FPDF_PAGEOBJ_IMAGE]):
+            # A scan that was made searchable has its text over it already.
+            if picture.container is None and len(layer.get_text_bounded(*picture.get_bounds())) > _STAMP_CHARS:
+                continue
+            with contextlib.suppress(pdfium.PdfiumError):
+                draw = functools.partial(_upright, picture, page)
+                yield from pictures.read_drawn(bytes(picture.get_data()), picture.get_px_size(), draw, number)
+
+
+def _upright(picture: pdfium.PdfImage, page: pdfium.PdfPage) -> Image.Image:
+    image: Image.Image = picture.get_bitmap(render=True).to_pil()
+    return image.rotate(-page.get_rotation(), expand=True)
 
 
 def _is_mostly_picture(page: pdfium.PdfPage) -> bool:
@@ -83,29 +123,3 @@ def _is_mostly_picture(page: pdfium.PdfPage) -> bool:
         left, bottom, right, top = picture.get_bounds()
         area += (right - left) * (top - bottom)
     return bool(area > 0.4 * page.get_width() * page.get_height())
-
-
-def _words(layer: pdfium.PdfTextPage) -> Iterator[Span]:
-    count = layer.count_chars()
-    text = layer.get_text_range() if count else ""
-    if len(text) != count:
-        # Positions are looked up by index, and the text above has left out or merged some characters.
-        text = "".join(chr(min(raw.FPDFText_GetUnicode(layer, index), 0x10FFFF)) for index in range(count))
-    words = list(_WORD.finditer(text))
-    if not words:
-        return
-    sample = words[:: len(words) // 15 + 1]
-    turns = statistics.mode(round(raw.FPDFText_GetCharAngle(layer, w.start()) / (math.pi / 2)) % 4 for w in sample)
-    first, last, handle = raw.FS_RECTF(), raw.FS_RECTF(), layer.raw
-    for word in words:
-        raw.FPDFText_GetLooseCharBox(handle, word.start(), first)
-        raw.FPDFText_GetLooseCharBox(handle, word.end() - 1, last)
-        left, right = min(first.left, last.left), max(first.right, last.right)
-        bottom, top = min(first.bottom, last.bottom), max(first.top, last.top)
-        # A landscape page is often an upright one with its text turned.
-        for _ in range(turns):
-            left, right, bottom, top = -top, -bottom, left, right
-        spelled = word[0].translate(_SPELLED_OUT)
-        if not spelled.isascii():
-            spelled = spelled.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-        yield Span(spelled, left, right, -top, max(top - bottom, 0.1))

@@ -1,27 +1,33 @@
-"""PowerPoint decks. Speaker notes, charts and diagrams, which unstructured omits or misplaces, follow each slide."""
+"""PowerPoint decks. Notes, comments, charts and diagrams, which unstructured omits or misplaces, follow each slide."""
 
 import collections
+import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import pptx
+from lxml import etree
 
 from rag_ingest_dagster.domain.text import Block, Extraction
 from rag_ingest_dagster.text.extraction.job import Job
+from rag_ingest_dagster.text.extraction.readers.drawings import DRAWING, drawing_blocks, keep_numbers_apart
 from rag_ingest_dagster.text.extraction.readers.elements import element_blocks, partition
 from rag_ingest_dagster.text.extraction.readers.packages import (
+    RELATION,
     Node,
     edited_office_package,
     office_part,
     open_package,
     parse_xml,
+    related_parts,
     stated_title,
 )
-from rag_ingest_dagster.text.extraction.readers.tables import table_blocks
+from rag_ingest_dagster.text.extraction.readers.pictures import Pictures, pictures_in
+from rag_ingest_dagster.text.extraction.readers.scripts import resolved_blocks
 from rag_ingest_dagster.text.extraction.readers.titles import confirmed_title
 
-_A = "{http://schemas.openxmlformats.org/drawingml/2006/main}"
+_DRAWN_APART = ("/chart", "/diagramData", "/comments")
 
 
 def read(path: Path, job: Job) -> Extraction:
@@ -29,6 +35,7 @@ def read(path: Path, job: Job) -> Extraction:
         job.check_pages(len(office_part(archive, "ppt/presentation.xml").findall("{*}sldIdLst/{*}sldId")))
         package = edited_office_package(archive, _edit)
         title = stated_title(archive, "docProps/core.xml")
+        pictured = _pictures(archive, job) if job.ocr_pictures else {}
     by_slide: dict[int, list[Block]] = collections.defaultdict(list)
     for element in partition("pptx", file=package, include_page_breaks=False):
         page = element.metadata.page_number
@@ -39,43 +46,42 @@ def read(path: Path, job: Job) -> Extraction:
     blocks = []
     for page, slide in enumerate(slides, 1):
         blocks += sorted(by_slide[page], key=lambda block: block.kind != "heading")
-        blocks += _omitted(slide, page)
-    return Extraction(tuple(blocks), confirmed_title(title, blocks), len(slides))
+        blocks += [*pictured.get(page, ()), *_omitted(slide, page)]
+    resolved = resolved_blocks(blocks)
+    return Extraction(resolved, confirmed_title(title, resolved), len(slides))
+
+
+def _pictures(archive: zipfile.ZipFile, job: Job) -> dict[int, list[Block]]:
+    pictures, slides = Pictures(job), related_parts(archive, "ppt/presentation.xml")
+    by_slide: dict[int, list[Block]] = collections.defaultdict(list)
+    for page, entry in enumerate(office_part(archive, "ppt/presentation.xml").iterfind("{*}sldIdLst/{*}sldId"), 1):
+        slide = slides[entry.get(f"{RELATION}id")]
+        parts = related_parts(archive, slide)
+        for _, relation in pictures_in(office_part(archive, slide)):
+            if relation in parts:
+                by_slide[page] += pictures.read(archive.read(parts[relation]), page)
+    return by_slide
 
 
 def _edit(name: str, root: Node) -> None:
-    if not name.startswith("ppt/slide"):
+    if not name.startswith(("ppt/slide", "ppt/notesSlide")):
         return
+    keep_numbers_apart(root)
+    # python-pptx fails on what was drawn with a pen.
+    etree.strip_elements(root, "{*}contentPart", with_tail=False)
     # unstructured drops a shape that starts even slightly over the slide's edge.
-    for offset in root.iter(f"{_A}off"):
+    for offset in root.iter(f"{DRAWING}off"):
         offset.attrib.update({axis: "0" for axis in "xy" if offset.get(axis, "").startswith("-")})
-    for number in root.findall(f".//{_A}fld[@type='slidenum']"):
+    for number in root.findall(f".//{DRAWING}fld[@type='slidenum']"):
         number.getparent().remove(number)
 
 
 def _omitted(slide: Any, page: int) -> Iterator[Block]:
     for relation in slide.part.rels.values():
-        if not relation.is_external and relation.reltype.endswith(("/chart", "/diagramData")):
+        if not relation.is_external and relation.reltype.endswith(_DRAWN_APART):
             drawing = parse_xml(relation.target_part.blob)
-            yield from (Block(_text(paragraph), page=page) for paragraph in drawing.iter(f"{_A}p"))
-            yield from table_blocks(_chart_rows(drawing), page)
+            yield from drawing_blocks(drawing, page)
+            # The older kind of comment is plain text.
+            yield from (Block(text.text or "", page=page) for text in drawing.iterfind("{*}cm/{*}text"))
     if slide.has_notes_slide and (notes := slide.notes_slide.notes_text_frame):
         yield from (Block(paragraph.text.replace("\v", "\n"), page=page) for paragraph in notes.paragraphs)
-
-
-def _text(paragraph: Node) -> str:
-    return "".join(paragraph.itertext(f"{_A}t", with_tail=False))
-
-
-def _chart_rows(chart: Node) -> list[list[str]]:
-    series = list(chart.iter("{*}ser"))
-    if not series:
-        return []
-    values = [_points(one, "val") for one in series]
-    header = ["", *(one.findtext("{*}tx//{*}v") or "" for one in series)]
-    categories = _points(series[0], "cat").items()
-    return [header, *([label, *(column.get(index, "") for column in values)] for index, label in categories)]
-
-
-def _points(series: Node, axis: str) -> dict[str, str]:
-    return {point.get("idx"): point.findtext("{*}v") or "" for point in series.iterfind(f"{{*}}{axis}//{{*}}pt")}

@@ -8,6 +8,9 @@ from striprtf.striprtf import rtf_to_text
 from rag_ingest_dagster.domain.errors import TerminalError
 from rag_ingest_dagster.domain.text import Block, Extraction
 from rag_ingest_dagster.text.extraction.job import Job
+from rag_ingest_dagster.text.extraction.readers.rtf_asides import with_asides_marked, with_asides_moved
+from rag_ingest_dagster.text.extraction.readers.rtf_numbers import with_equations_as_text, with_scripts_marked
+from rag_ingest_dagster.text.extraction.readers.scripts import resolved, resolved_blocks
 from rag_ingest_dagster.text.extraction.readers.tables import table_blocks
 
 # Unicode reserves these for a program's internal use.
@@ -18,7 +21,8 @@ _REWRITES = {
     # striprtf's own treatment of links takes quadratic time.
     r"(\\fldinst[^}]{0,300}?)HYPERLINK": r"\1",
     r"\{(?=[^{}]{0,300}?\\deleted\b)[^{}]*\}": "",
-    r"\{(?:\\\*)?\\footnote\b ?": "{ ",
+    # OpenOffice names a character style so, for which striprtf would drop the text that has it.
+    r"(?<![{\\])\\\*(?=\\cs\d)": "",
     r"(?<!\\)\\cell(?![a-z]) ?": _CELL,
     r"(?<!\\)\\nest(?:cell|row)(?![a-z]) ?": "{ }",
     r"(?<!\\)\\row(?![a-z]) ?": _ROW + r"\\par ",
@@ -36,9 +40,10 @@ def read(path: Path, job: Job) -> Extraction:
         source = re.sub(r"[\x80-\xff]", lambda byte: f"\\'{ord(byte[0]):02x}", source)
     for pattern, replacement in _REWRITES.items():
         source = re.sub(pattern, replacement, source)
+    source = with_asides_marked(with_scripts_marked(with_equations_as_text(source)))
     # Characters beyond the basic plane arrive as two surrogates.
     text = rtf_to_text(source, errors="replace").encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    return Extraction(tuple(_blocks(text)))
+    return Extraction(resolved_blocks(_blocks(with_asides_moved(text, _CELL))))
 
 
 def _blocks(text: str) -> list[Block]:
@@ -54,6 +59,7 @@ def _blocks(text: str) -> list[Block]:
             continue
         blocks += _table(table)
         table = []
+        plain = resolved(plain).strip()
         blocks.append(Block(plain, "heading", int(heading[1]) + 1) if heading else Block(plain))
     return blocks + _table(table)
 

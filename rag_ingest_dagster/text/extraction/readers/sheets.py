@@ -2,13 +2,17 @@
 
 import datetime
 import zipfile
+from collections.abc import Iterable
 from pathlib import Path
 
 from python_calamine import CalamineSheet, CalamineWorkbook, PasswordError, SheetTypeEnum, SheetVisibleEnum
 
 from rag_ingest_dagster.domain.text import Block, Extraction
 from rag_ingest_dagster.text.extraction.job import Job, encrypted
+from rag_ingest_dagster.text.extraction.readers.cell_looks import Look, looks_of
+from rag_ingest_dagster.text.extraction.readers.number_formats import formatted
 from rag_ingest_dagster.text.extraction.readers.packages import open_package, refuse_encrypted_office
+from rag_ingest_dagster.text.extraction.readers.sheet_notes import notes_by_sheet
 from rag_ingest_dagster.text.extraction.readers.tables import table_blocks
 
 
@@ -16,24 +20,40 @@ def read(path: Path, job: Job) -> Extraction:
     refuse_encrypted_office(path)
     if zipfile.is_zipfile(path):
         open_package(path, job).close()
-    try:
-        # Given a path, calamine would go by its extension.
-        with path.open("rb") as file:
-            workbook = CalamineWorkbook.from_filelike(file)
-    except PasswordError:
-        raise encrypted() from None
     blocks: list[Block] = []
-    for index, sheet in enumerate(workbook.sheets_metadata):
-        if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible:
-            if tables := table_blocks(_rows(workbook.get_sheet_by_index(index))):
-                blocks += [Block(sheet.name, "heading", 1), *tables]
-            job.progress((index + 1) / len(workbook.sheet_names))
+    # First, because calamine takes some XLS files with a password for damaged ones.
+    notes = notes_by_sheet(path)
+    workbook = _workbook(path)
+    with looks_of(path) as looks:
+        for index, sheet in enumerate(workbook.sheets_metadata):
+            if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible:
+                tables = table_blocks(_rows(workbook.get_sheet_by_index(index), looks(sheet.name)))
+                if content := [*tables, *notes.get(sheet.name, ())]:
+                    blocks += [Block(sheet.name, "heading", 1), *content]
+                job.progress((index + 1) / len(workbook.sheet_names))
     return Extraction(tuple(blocks))
 
 
-def _rows(sheet: CalamineSheet) -> list[list[str]]:
-    rows = [[_shown(value) for value in row] for row in sheet.to_python()]
+def _workbook(path: Path) -> CalamineWorkbook:
+    try:
+        # Given a path, calamine would go by its extension.
+        with path.open("rb") as file:
+            return CalamineWorkbook.from_filelike(file)
+    except PasswordError:
+        raise encrypted() from None
+
+
+def _rows(sheet: CalamineSheet, looks: Iterable[Look]) -> list[list[str]]:
+    values = sheet.to_python()
     top, left = sheet.start or (0, 0)
+    for look in looks:
+        if 0 <= look.row - top < len(values) and 0 <= look.column - left < len(values[0]):
+            value = values[look.row - top][look.column - left]
+            shown: str | None = look.text
+            if look.code and isinstance(value, int | float) and not isinstance(value, bool):
+                shown = formatted(value, look.code)
+            values[look.row - top][look.column - left] = shown or value
+    rows = [[_shown(value) for value in row] for row in values]
     # A cell merged downwards labels each of its rows, and they may end in different chunks.
     for (first, column), (last, _) in sheet.merged_cell_ranges or ():
         if 0 <= first - top < len(rows) and 0 <= column - left < len(rows[0]):
@@ -51,4 +71,7 @@ def _shown(value: object) -> str:
         return str(int(value)) if value.is_integer() and abs(value) < 1e21 else f"{value:.15g}"
     if isinstance(value, datetime.datetime):
         return value.isoformat(" ", "seconds").removesuffix(" 00:00:00")
+    if isinstance(value, datetime.timedelta):
+        minutes, seconds = divmod(round(abs(value.total_seconds())), 60)
+        return f"{'-' * (value.days < 0)}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
     return str(value)

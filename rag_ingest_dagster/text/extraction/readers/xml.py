@@ -11,15 +11,18 @@ from rag_ingest_dagster.domain.errors import TerminalError
 from rag_ingest_dagster.domain.text import Block, Extraction
 from rag_ingest_dagster.text.extraction.job import Job
 from rag_ingest_dagster.text.extraction.readers.decoding import decode
+from rag_ingest_dagster.text.extraction.readers.mathml import equation_text
 from rag_ingest_dagster.text.extraction.readers.packages import Node, parse_xml
+from rag_ingest_dagster.text.extraction.readers.scripts import LOWERED, RAISED, resolved_blocks
 
 _DECLARATION = re.compile(r"\s*(?:<\?xml\s[^>]*>)?")
 _PROSE = {"p", "para"}
+_SCRIPTS = {"sup": RAISED, "superscript": RAISED, "sub": LOWERED, "subscript": LOWERED}
 _NOT_TEXT = ("{*}binary", "{*}script", etree.ProcessingInstruction)
 
 
 def read(path: Path, job: Job) -> Extraction:
-    text = decode(path.read_bytes(), markup=True)
+    text = decode(path.read_bytes())
     if not text.strip():
         return Extraction(())
     try:
@@ -28,7 +31,8 @@ def read(path: Path, job: Job) -> Extraction:
         raise TerminalError(f"corrupt XML at line {error.lineno}; mend it there") from None
     etree.strip_elements(root, *_NOT_TEXT, with_tail=False)
     _expand_entities(root)
-    return Extraction(tuple(_blocks(root)))
+    _keep_numbers_apart(root)
+    return Extraction(resolved_blocks(_blocks(root)))
 
 
 def _expand_entities(root: Node) -> None:
@@ -40,6 +44,22 @@ def _expand_entities(root: Node) -> None:
             entity.tail or ""
         )
     etree.strip_elements(root, etree.Entity, with_tail=False)
+
+
+def _keep_numbers_apart(root: Node) -> None:
+    for math in root.findall(".//{http://www.w3.org/1998/Math/MathML}math"):
+        text = equation_text(math)
+        math.clear(keep_tail=True)
+        math.text = text
+    for node in root.findall(".//{*}a[@type='note']"):
+        node.text = f" {node.text or ''}"
+    for node in list(root.iterdescendants(*(f"{{*}}{name}" for name in _SCRIPTS))):
+        # In a record, `sub` is a field like any other.
+        before = node.getparent().text if node.getprevious() is None else node.getprevious().tail
+        if (before or "").strip() or _name(node.getparent().tag) in _PROSE:
+            text = _SCRIPTS[_name(node.tag)].around("".join(node.itertext()))
+            node.clear(keep_tail=True)
+            node.text = text
 
 
 def _blocks(node: Node) -> Iterator[Block]:

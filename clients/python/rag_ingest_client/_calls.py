@@ -1,0 +1,171 @@
+"""What each call sends, and how its answer is read."""
+
+import io
+import json
+import os
+import uuid
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from contextlib import ExitStack
+from dataclasses import dataclass
+from datetime import date
+from decimal import Decimal
+from pathlib import Path
+from typing import IO, Any, TypedDict
+from urllib.parse import quote
+
+from rag_ingest_client._retries import Retries, Steps
+from rag_ingest_client.errors import InvalidRequestError, RagIngestError
+from rag_ingest_client.results import DocumentState, Kind, Matches, Outcome, Outcomes
+
+Event = Mapping[str, Any]
+File = str | os.PathLike[str] | bytes | IO[bytes]
+
+_OPTIONS = {"top_k", "offset", "mode", "context", "rerank", "min_relevance", "recency_days", "expand", "as_user"}
+_BATCH_EVENTS = 1000
+_BATCH_BYTES = 8 * 1024 * 1024
+_JSON = {"Content-Type": "application/json"}
+
+
+class UploadOptions(TypedDict, total=False):
+    id: str | None
+    filename: str | None
+    content_type: str | None
+    team_id: str | None
+    title: str | None
+    visibility: str | None
+    collection: str | None
+    project_id: str | None
+    channel_id: str | None
+    tags: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Calls:
+    retries: Retries
+    team_id: str | None
+
+    def search(
+        self, query: str, team_id: str | None, filters: Mapping[str, Any] | None, options: Mapping[str, Any]
+    ) -> Steps[Matches]:
+        # Any other name goes among the filters, where the API refuses a misspelt one.
+        loose = {name: value for name, value in options.items() if name not in _OPTIONS}
+        if twice := sorted(loose.keys() & (filters or {}).keys()):
+            raise InvalidRequestError(f"{twice[0]} is given twice", field=twice[0])
+        asked = {name: value for name, value in options.items() if name in _OPTIONS and value is not None}
+        asked |= {"query": query, **self._team(team_id), "filters": {**(filters or {}), **loose}}
+        body = _encoded(asked, "the search")
+        return self.retries.answered(
+            Matches.from_json, method="POST", url="rag/search_docs", content=body, headers=_JSON
+        )
+
+    def ingest(self, events: Event | Iterable[Event]) -> Steps[Outcomes]:
+        outcomes = Outcomes()
+        try:
+            for batch in _batches([events] if isinstance(events, Mapping) else events):
+                yield from self._send(batch, outcomes)
+        except RagIngestError as error:
+            error.outcomes = outcomes
+            raise
+        return outcomes
+
+    def _send(self, batch: list[bytes], outcomes: Outcomes) -> Steps[None]:
+        try:
+            outcomes += yield from self.retries.answered(
+                lambda answer: [Outcome.from_json(each) for each in answer["outcomes"]],
+                method="POST",
+                url="ingest/batch",
+                content=b"[" + b",".join(batch) + b"]",
+                headers=_JSON | {"Idempotency-Key": uuid.uuid4().hex},
+            )
+        except InvalidRequestError as error:
+            # A proxy may take less than the API does, and one event can make a whole array unreadable.
+            if len(batch) == 1:
+                refusal = Outcome(outcome="refused", status=error.status or 422, detail=error.detail, field=error.field)
+                outcomes.append(refusal)
+            elif error.status in (413, 422):
+                for half in (batch[: len(batch) // 2], batch[len(batch) // 2 :]):
+                    yield from self._send(half, outcomes)
+            else:
+                raise
+
+    def upload(self, file: File, options: UploadOptions) -> Steps[DocumentState]:
+        with ExitStack() as opened:
+            source = opened.enter_context(Path(file).open("rb")) if isinstance(file, str | os.PathLike) else file
+            own_name = getattr(source, "name", None)
+            filename = options.get("filename") or (Path(own_name).name if isinstance(own_name, str) else None)
+            # Also as a field, since a form's file name cannot hold every character.
+            source_id = _checked_id(filename if options.get("id") is None else options["id"])
+            form = {name: value for name, value in options.items() if name not in ("filename", "content_type")}
+            form |= {"id": source_id, "title": options.get("title") or filename}
+            form |= self._team(options.get("team_id"))
+            if isinstance(source, io.TextIOBase):
+                raise InvalidRequestError("open the file in binary mode, with 'rb'", field="file")
+            # httpx goes back to a file's start for each try, which a pipe cannot do.
+            content = source if isinstance(source, bytes) or source.seekable() else source.read()
+            return (
+                yield from self.retries.answered(
+                    DocumentState.from_json,
+                    method="POST",
+                    url="documents",
+                    data={name: _form_value(value) for name, value in form.items() if value is not None},
+                    files={"file": (filename or source_id, content, options.get("content_type") or "")},
+                )
+            )
+
+    def delete(self, source_id: str, team_id: str | None, kind: Kind | None) -> Steps[DocumentState]:
+        # Dots too, or the id `..` would be a step up the path.
+        segment = quote(_checked_id(source_id), safe="").replace(".", "%2E")
+        params = self._team(team_id) | ({"kind": kind} if kind else {})
+        return self.retries.answered(
+            DocumentState.from_json, method="DELETE", url=f"documents/{segment}", params=params
+        )
+
+    def _team(self, named: str | None) -> dict[str, Any]:
+        team_id = self.team_id if named is None else named
+        return {} if team_id is None else {"team_id": team_id}
+
+
+def _checked_id(source_id: object) -> str:
+    if source_id is None or not str(source_id).strip():
+        raise InvalidRequestError("the document needs an id that is not empty", field="id")
+    return str(source_id)
+
+
+def _form_value(value: object) -> str | list[str]:
+    return list(map(str, value)) if isinstance(value, list | tuple | Set) else str(value)
+
+
+def _batches(events: Iterable[Event]) -> Iterator[list[bytes]]:
+    batch: list[bytes] = []
+    size = 0
+    for place, event in enumerate(events):
+        body = _encoded(event, f"the event at place {place}")
+        if batch and (len(batch) == _BATCH_EVENTS or size + len(body) > _BATCH_BYTES):
+            yield batch
+            batch, size = [], 0
+        batch.append(body)
+        size += len(body)
+    if batch:
+        yield batch
+
+
+def _encoded(value: object, what: str) -> bytes:
+    try:
+        text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=_plain)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InvalidRequestError(f"{what} cannot be written as JSON: {error}") from None
+    # Half of a surrogate pair has no UTF-8, and this spells it as JSON does.
+    return text.encode(errors="backslashreplace")
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, date):
+        return value.isoformat()
+    if isinstance(value, uuid.UUID | Decimal):
+        return str(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, Set):
+        # In one order, or the same event sent by another process would not be known again.
+        return sorted(value, key=str)
+    raise TypeError(f"it holds a value of the type {type(value).__name__}")

@@ -1,0 +1,111 @@
+"""The command that lists, shows, retries and dismisses dead letters."""
+
+import sys
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from rag_ingest_dagster.cli.output import AsJson, counted, exit_unless, print_json, print_table, say, warn
+from rag_ingest_dagster.cli.session import opened, operator, running
+from rag_ingest_dagster.domain.errors import SetupError
+
+if TYPE_CHECKING:
+    from rag_ingest_dagster.pipeline.services import Services
+    from rag_ingest_dagster.stores.ledger.dead_letters import Letter
+
+_ROWS = 50
+_MOST = 2**31 - 1
+
+
+def dead_letters(
+    ids: Annotated[list[str] | None, typer.Option("--id", help="Only this one. It may be given again.")] = None,
+    cause: Annotated[str | None, typer.Option(help="Only those with this cause, as --causes spells it.")] = None,
+    dismissed: Annotated[bool, typer.Option("--dismissed", help="The dismissed ones, in place of the rest.")] = False,
+    team: Annotated[str | None, typer.Option(help="With an id that Failed documents of several teams have.")] = None,
+    kind: Annotated[str | None, typer.Option(help="Likewise: message, doc, media or event.")] = None,
+    causes: Annotated[bool, typer.Option("--causes", help="Count them by cause.")] = False,
+    show: Annotated[str | None, typer.Option(metavar="ID", help="Write this one's bytes, as they arrived.")] = None,
+    retry: Annotated[bool, typer.Option("--retry", help="Try them again first, with today's code and limits.")] = False,
+    dismiss: Annotated[bool, typer.Option("--dismiss", help="Set them aside. Their bytes stay in the lake.")] = False,
+    everything: Annotated[bool, typer.Option("--all", help="With --dismiss: every one.")] = False,
+    limit: Annotated[int | None, typer.Option(min=1, max=_MOST, help=f"By default {_ROWS}; with --json, all.")] = None,
+    offset: Annotated[int, typer.Option(min=0, max=_MOST, help="Pass over so many of the newest.")] = 0,
+    as_json: AsJson = False,
+) -> None:
+    """List events that could not be understood, and Failed documents, newest first."""
+    from rag_ingest_dagster.pipeline.maintenance import dead_letters as handling
+    from rag_ingest_dagster.pipeline.reports import dead_letters as reports
+
+    if [causes, show is not None, retry, dismiss].count(True) > 1:
+        raise SetupError("give only one of --causes, --show, --retry and --dismiss")
+    if [bool(ids), cause is not None, everything].count(True) not in ((1,) if dismiss else (0, 1)):
+        raise SetupError("give one of --id, --cause and --all")
+    if (team or kind) and not ids and show is None:
+        raise SetupError("--team and --kind go with --id or --show")
+    if (retry or dismiss) and (limit or offset):
+        raise SetupError("--limit and --offset are for a list; choose with --id or --cause")
+    with opened() as services:
+        ledger = services.ledger
+        if show is not None:
+            return _show(services, reports.find_letter(ledger, show, team, kind), as_json)
+        groups = reports.count_causes(ledger, dismissed=dismissed)
+        if causes:
+            return print_json(groups) if as_json else _print_causes(groups)
+        if not (as_json or retry or dismiss):
+            limit = limit or _ROWS
+        letters = list(dict.fromkeys(reports.find_letter(ledger, name, team, kind) for name in ids or ()))
+        letters = letters or reports.newest_letters(ledger, cause, dismissed=dismissed, limit=limit, offset=offset)
+        total = len(letters) if ids else sum(group["count"] for group in groups if cause in (None, group["cause"]))
+        if cause is not None and not total:
+            raise SetupError("no dead letter has this cause; `rag-ingest dead-letters --causes` lists them")
+        if dismiss:
+            count = handling.dismiss(services, letters, operator())
+            return print_json({"dismissed": count}) if as_json else say(f"Dismissed {counted(count, 'dead letter')}.")
+        if retry:
+            letters = _retry(services, letters)
+            total = len(letters)
+    views = [reports.describe_letter(letter) for letter in letters]
+    print_json(views) if as_json else _print_letters(views, offset, total)
+    return exit_unless(not (retry and letters))
+
+
+def _retry(services: "Services", letters: list["Letter"]) -> list["Letter"]:
+    """Gives those that still fail."""
+    from rag_ingest_dagster.pipeline.maintenance.dead_letters import retry
+
+    with running(services) as runner, runner.working("retry") as lease:
+        retry(services, letters, operator(), lease)
+    tried = {letter.document or letter.receipt for letter in letters}
+    left = [each for each in services.ledger.dead_letters.newest() if (each.document or each.receipt) in tried]
+    warn(f"Retried {len(letters):,}; {len(left):,} still fail.")
+    return left
+
+
+def _show(services: "Services", letter: "Letter", as_json: bool) -> None:
+    from rag_ingest_dagster.pipeline.reports.dead_letters import describe_letter, excerpt, read_bytes
+
+    body = read_bytes(services, letter, operator())
+    place = {name: value for name, value in excerpt(letter, body).items() if name in ("line", "column")}
+    if as_json:
+        print_json(describe_letter(letter) | place | {"body": body.decode(errors="backslashreplace")})
+        return
+    sys.stdout.buffer.write(body + b"\n")
+    sys.stdout.buffer.flush()
+    warn(letter.reason + (f" (line {place['line']}, column {place['column']})" if place["line"] else ""))
+
+
+def _print_causes(groups: list[dict[str, Any]]) -> None:
+    if groups:
+        print_table(["Count", "Cause"], [(f"{group['count']:,}", group["cause"]) for group in groups])
+    else:
+        say("No dead letters.")
+
+
+def _print_letters(views: list[dict[str, Any]], offset: int, total: int) -> None:
+    if not views:
+        say(f"There are only {total:,}." if total else "No dead letters.")
+        return
+    columns = ["id", "kind", "team_id", "event_id", "reason"]
+    print_table(["Id", "Kind", "Team", "Event id", "Reason"], [[each[name] for name in columns] for each in views])
+    if (last := offset + len(views)) < total:
+        say(f"{offset + 1:,} to {last:,} of {total:,}. --offset {last} lists the next, and --causes groups them.")

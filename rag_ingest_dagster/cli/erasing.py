@@ -1,0 +1,141 @@
+"""Commands that take documents away for good."""
+
+import sys
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from rag_ingest_dagster.cli.output import AsJson, counted, plain, print_json, print_table, say, warn
+from rag_ingest_dagster.cli.session import AnyTeam, Team, opened, operator, running
+from rag_ingest_dagster.domain.clock import parse_time, to_iso
+from rag_ingest_dagster.domain.errors import SetupError
+
+if TYPE_CHECKING:
+    from rag_ingest_dagster.pipeline.maintenance.selection import Selection
+
+Channel = Annotated[str | None, typer.Option("--channel", help="Only this channel's documents.")]
+
+
+def erase(
+    team: Team,
+    user: Annotated[str | None, typer.Option(help="Only the documents that this user wrote or edited.")] = None,
+    source_id: Annotated[str | None, typer.Option(help="Only this document.")] = None,
+    channel: Channel = None,
+    before: Annotated[str | None, typer.Option(help="Only what was first sent before this time, in ISO 8601.")] = None,
+    created_only: Annotated[
+        bool, typer.Option("--created-only", help="What --user only edited stays, without that user's id and name.")
+    ] = False,
+    delete_objects: Annotated[bool, typer.Option("--delete-objects", help="The originals in the bucket too.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="List what would go, and change nothing.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask. It cannot be undone.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Remove documents from every index, the lake and the caches, for good. The selectors combine."""
+    from rag_ingest_dagster.pipeline.maintenance import erase as erasing
+    from rag_ingest_dagster.pipeline.maintenance.selection import Selection, choose, describe_choice
+
+    selection = Selection(team, user, source_id, channel, _time(before), created_only)
+    with opened() as services:
+        if dry_run or not yes:
+            planned = describe_choice(services, choose(services, selection))
+            if dry_run:
+                return _print_plan(planned, as_json)
+            _confirm(selection, planned)
+        with running(services) as runner:
+            runner.on_progress("Erasing, once running work has ended", 0, 0)
+            count = erasing.erase(
+                services,
+                team,
+                user_id=user,
+                source_id=source_id,
+                channel_id=channel,
+                before=selection.before,
+                created_only=created_only,
+                delete_objects=delete_objects,
+                actor=operator(),
+            )
+    if as_json:
+        print_json({"documents": count})
+    elif count:
+        originals = "" if delete_objects else " Any originals that you put in the bucket yourself stay there."
+        say(f"Erased {counted(count, 'document')}.{originals}")
+    else:
+        say("No document matched; check the ids. Older events with these ids will be refused.")
+    return None
+
+
+def _time(given: str | None) -> int | None:
+    try:
+        return None if given is None else parse_time(given)
+    except ValueError:
+        raise SetupError("--before must be ISO 8601, or epoch seconds or milliseconds") from None
+
+
+def _about_edits(planned: dict[str, Any]) -> str | None:
+    if edited := sum(each["only_edited"] for each in planned["would_erase"]):
+        return f"That includes {counted(edited, 'document')} that the user only edited; --created-only spares those."
+    if spared := len(planned["would_spare"]):
+        return f"The user's id and name come off {counted(spared, 'document')} that the user only edited."
+    return None
+
+
+def _print_plan(planned: dict[str, Any], as_json: bool) -> None:
+    note = _about_edits(planned)
+    if as_json:
+        print_json(planned | {"note": note})
+        return
+    rows = [
+        (
+            each["source_id"],
+            each["kind"],
+            each["channel_id"],
+            (each["sent_at"] or "")[:19],
+            "only edited" * each["only_edited"],
+        )
+        for each in planned["would_erase"]
+    ]
+    if rows:
+        print_table(["Source id", "Kind", "Channel", "Sent", ""], rows)
+    say(f"It would erase {counted(planned['documents'], 'document')}. {note or ''}".strip())
+
+
+def _confirm(selection: "Selection", planned: dict[str, Any]) -> None:
+    limits = {
+        "of the user": selection.user_id,
+        "with the id": selection.source_id,
+        "in the channel": selection.channel_id,
+        "sent before": selection.before is not None and to_iso(selection.before),
+    }
+    what = " ".join(["everything", *(f"{words} {value}" for words, value in limits.items() if value)])
+    warn(f"This erases {counted(planned['documents'], 'document')}. {_about_edits(planned) or ''}".strip())
+    if not (sys.stdin.isatty() and typer.confirm(plain(f"Erase {what} of team {selection.team_id}?"), err=True)):
+        raise SetupError("nothing was erased; confirm with --yes")
+
+
+def retention(
+    team: AnyTeam = None,
+    channel: Annotated[str | None, typer.Option(help="A rule for this channel, in place of its team's.")] = None,
+    days: Annotated[int | None, typer.Option(help="Keep documents for so many days after they were sent.")] = None,
+    off: Annotated[bool, typer.Option("--off", help="Remove the rule.")] = False,
+    listing: Annotated[bool, typer.Option("--list", help="List the rules.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Set, remove or list the rules by which housekeeping erases what is old."""
+    from rag_ingest_dagster.pipeline.maintenance.retention import list_rules, set_rule
+
+    if [days is not None, off, listing].count(True) != 1 or not (team or listing):
+        raise SetupError("give --team with one of --days and --off, or give --list")
+    with opened() as services:
+        if team and not listing:
+            set_rule(services, team, channel, days, operator())
+        rules = list_rules(services)
+    if listing:
+        rules = [each for each in rules if team in (None, each["team_id"]) and channel in (None, each["channel_id"])]
+    if as_json:
+        print_json(rules)
+    elif rules:
+        print_table(
+            ["Team", "Channel", "Days"], [(r["team_id"], r["channel_id"] or "(others)", r["days"]) for r in rules]
+        )
+    else:
+        say("There is no rule, so nothing expires.")

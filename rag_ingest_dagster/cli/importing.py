@@ -1,0 +1,125 @@
+"""Commands that bring in a chat product's export."""
+
+import math
+from collections import Counter
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+import typer
+
+from rag_ingest_dagster.cli.feeding import finish
+from rag_ingest_dagster.cli.output import AsJson, counted, guarded, say, warn
+from rag_ingest_dagster.cli.results import KEPT_PROBLEMS, Result, conclude, result_of
+from rag_ingest_dagster.cli.session import Team, opened, running
+from rag_ingest_dagster.domain.errors import IngestError, SetupError
+
+if TYPE_CHECKING:
+    from rag_ingest_dagster.orchestration.runner import Runner
+    from rag_ingest_dagster.pipeline.capture.importing import Importer
+    from rag_ingest_dagster.sources.exports.records import Export, Progress
+
+Opener = Callable[[int, "Progress"], AbstractContextManager["Export"]]
+
+_COUNTS = ("messages", "deletions", "channels", "private_channels", "files", "absent_files")
+_SUMMED = ("events", "duplicates", "dead_letters", "ignored", "erased", "skipped", "failed")
+_LEFT_OUT = {"notices": "join or other notice", "empty": "textless message", "login_codes": "login code"}
+
+commands = typer.Typer(no_args_is_help=True, help="Bring in a Slack or Telegram export, and wait until it is indexed.")
+
+
+@commands.callback()
+def _before_any(context: typer.Context) -> None:
+    # From `rag-ingest --json import …`.
+    if context.default_map and context.invoked_subcommand:
+        context.default_map = {context.invoked_subcommand: context.default_map}
+
+
+@commands.command()
+@guarded
+def slack(
+    export: Annotated[Path, typer.Argument(help="The zip that Slack made, or the folder that it unpacks to.")],
+    team: Team,
+    as_json: AsJson = False,
+) -> None:
+    """Import a Slack export. Importing it again, or a later one, adds no duplicates."""
+    from rag_ingest_dagster.sources.exports.opening import open_slack
+
+    _import(partial(open_slack, export), team, as_json=as_json)
+
+
+@commands.command()
+@guarded
+def telegram(
+    export: Annotated[Path, typer.Argument(help="Its result.json, the folder that holds it, or a zip of that.")],
+    team: Team,
+    timezone: Annotated[
+        str | None, typer.Option(help="Such as Europe/Kyiv, for an older export that has only local times.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Import Telegram Desktop's JSON export of a chat or an account. Importing it again adds no duplicates."""
+    from rag_ingest_dagster.sources.exports.opening import open_telegram
+
+    try:
+        zone = None if timezone is None else ZoneInfo(timezone)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise SetupError(f"--timezone {timezone} is not known; give a name such as Europe/Madrid") from None
+    _import(partial(open_telegram, export, zone=zone), team, as_json=as_json)
+
+
+def _import(open_export: Opener, team: str, *, as_json: bool) -> None:
+    from rag_ingest_dagster.pipeline.capture.importing import WAVE, Importer
+    from rag_ingest_dagster.pipeline.work.leases import leased
+
+    with opened() as services, running(services) as runner:
+        # The bar counts waves, and not the partitions of each.
+        show, runner.on_progress = runner.on_progress, lambda *_: None
+        with (
+            open_export(services.settings.max_unpacked_bytes, partial(show, "Reading")) as export,
+            leased(services, "import") as lease,
+        ):
+            importer = Importer(services, export, team, lease.id)
+            stage, waves = f"Importing {counted(export.size, 'record')}", math.ceil(export.size / WAVE)
+            result, stopped = _work(importer, runner, lease.id, lambda done: show(stage, done, waves))
+            lease.failures.update({"import": stopped} if stopped else {})
+    result |= {name: importer.counts[name] for name in _COUNTS} | {"left_out": importer.left_out, "notes": export.notes}
+    result["ignored"] += importer.left_out.total()
+    for note in export.notes:
+        warn(f"Note: {note}")
+    if not as_json:
+        _print_summary(result)
+    conclude(result, stopped, as_json=as_json)
+
+
+def _work(
+    importer: "Importer", runner: "Runner", lease: str, show: Callable[[int], None]
+) -> tuple[Result, IngestError | None]:
+    """If indexing stops, the rest is still captured, so that the export is not needed again."""
+    result: Result = {}
+    sums, stopped = Counter[str](), None
+    problems: list[dict[str, Any]] = []
+    show(0)
+    for done, (captured, unread) in enumerate(importer.waves(), start=1):
+        stopped = stopped or finish(runner, lease, captured, quietly=done > 1)
+        result = result_of(runner, captured, unread)
+        sums.update({name: result[name] for name in _SUMMED})
+        # Thousands of photos without text must not crowd out one failure.
+        problems = sorted(problems + result["problems"], key=lambda each: each["status"])[:KEPT_PROBLEMS]
+        show(done)
+    return result | dict(sums) | {"problems": problems}, stopped
+
+
+def _print_summary(result: Result) -> None:
+    files = f", with {counted(result['files'], 'file')}" if result["files"] else ""
+    channels = f"{counted(result['channels'], 'channel')} ({result['private_channels']:,} private)"
+    say(f"Read {counted(result['messages'], 'message')} of {channels}{files}.")
+    omitted = [counted(count, _LEFT_OUT[why]) for why, count in result["left_out"].items()]
+    omitted += [f"{counted(result['absent_files'], 'file')} not in the export"] if result["absent_files"] else []
+    if omitted:
+        say(f"Left out: {', '.join(omitted)}.")
+    if result["private_channels"]:
+        say("To search a private channel, give --as-user with a member's id, or --visibility channel-members.")

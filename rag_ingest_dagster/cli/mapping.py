@@ -1,0 +1,176 @@
+"""Commands for mappings, which turn a user's own events into documents."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from rag_ingest_dagster.cli.output import AsJson, counted, exit_unless, guarded, print_json, print_table, say, warn
+from rag_ingest_dagster.cli.session import opened, operator, running
+
+if TYPE_CHECKING:
+    from rag_ingest_dagster.pipeline.services import Services
+
+app = typer.Typer(no_args_is_help=True, help="Turn events of your own types into documents.")
+
+MappingFile = Annotated[str, typer.Argument(help="A mapping file, or `work` for the built-in one.")]
+
+_SHOWN_CHARACTERS = 100
+_IN_THE_HEADING = ("line", "event_type", "outcome", "source_id", "doc_type", "deleted")
+
+
+def try_(
+    file: MappingFile,
+    events: Annotated[Path, typer.Option(help="Sample events, one JSON object a line.")],
+    as_json: AsJson = False,
+) -> None:
+    """Show what each sample event would become. Nothing is stored."""
+    from rag_ingest_dagster.pipeline.reports.mapping_trial import try_rules
+    from rag_ingest_dagster.settings import load_settings
+    from rag_ingest_dagster.sources.event_files import read_event_file
+    from rag_ingest_dagster.sources.fields import Limits
+    from rag_ingest_dagster.sources.mappings.files import read_rules
+
+    trial = try_rules(read_rules(file), read_event_file(events), Limits.of(load_settings()))
+    if as_json:
+        print_json(trial)
+    else:
+        for each in trial["events"]:
+            becomes = f"{each['outcome']} {each.get('source_id', '')}".strip()
+            say(f"line {each['line']}: {each['event_type'] or '?'} -> {becomes}")
+            _print_fields(each)
+        say(f"Together they make {counted(sum(not each['deleted'] for each in trial['documents']), 'document')}.")
+        for each in trial["documents"]:
+            say(f"{each['source_id']}{' is deleted' if each['deleted'] else ''}")
+            _print_fields({} if each["deleted"] else each)
+        _warn(trial["warnings"])
+    exit_unless(not trial["dead_letters"])
+
+
+def _print_fields(view: dict[str, Any]) -> None:
+    for name, value in view.items():
+        if name not in _IN_THE_HEADING and value is not None:
+            text = value if isinstance(value, str) and value else json.dumps(value, ensure_ascii=False)
+            long = name in ("title", "text") and len(text) > _SHOWN_CHARACTERS
+            say(f"  {name}: {text[:_SHOWN_CHARACTERS] + '…' if long else text}")
+
+
+def _warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        warn(f"Note: {warning}.")
+
+
+def apply(file: MappingFile, as_json: AsJson = False) -> None:
+    """Add to the mappings in force, take up the events already captured, and wait until they are searchable."""
+    from rag_ingest_dagster.pipeline.capture.streams import take_subjects
+    from rag_ingest_dagster.pipeline.maintenance.remapping import apply_rules
+    from rag_ingest_dagster.sources.mappings.files import read_rules
+    from rag_ingest_dagster.sources.mappings.rules import Mappings
+
+    given = Mappings(tuple(read_rules(file)))
+    with opened() as services:
+        apply_rules(services, given.rules, operator())
+        warnings = take_subjects(services, [name for rule in given.rules for name in rule.subjects])
+        others = [rule for rule in services.mappings.in_force().rules if rule.doc_type in given.doc_types]
+        if kept := [name for rule in others for name in rule.types if not given.rule_for(name)]:
+            warnings.append(f"these types are not in {file}, and stay mapped as before: {', '.join(kept)}")
+        _take_up(services, f"Mapped {', '.join(given.doc_types)}.", warnings, as_json)
+
+
+def remove(
+    doc_type: Annotated[str, typer.Argument(help="As `mapping show` lists it.")], as_json: AsJson = False
+) -> None:
+    """Stop mapping a doc_type, and take its documents out of the indexes. Its events stay in the lake."""
+    from rag_ingest_dagster.pipeline.maintenance.remapping import remove_rules
+
+    with opened() as services:
+        remove_rules(services, doc_type, operator())
+        _take_up(services, f"{doc_type} is no longer mapped.", [], as_json)
+
+
+def _take_up(services: "Services", done: str, warnings: list[str], as_json: bool) -> None:
+    from rag_ingest_dagster.cli.feeding import finish
+    from rag_ingest_dagster.domain.senders import BEYOND_REACH
+    from rag_ingest_dagster.pipeline.maintenance.remapping import take_up
+    from rag_ingest_dagster.pipeline.reports.listing import problems_among
+    from rag_ingest_dagster.pipeline.work.leases import leased
+
+    with running(services) as runner, leased(services, "mapping") as lease:
+        remapped = take_up(services, lease.id, lambda *counts: runner.on_progress("Reading the lake", *counts))
+        captured = remapped.captured
+        stopped = finish(runner, lease.id, captured)
+        lease.failures.update({"mapping": stopped} if stopped else {})
+    problems = problems_among(services, captured.subjects)
+    letters = [
+        {"source_id": each.key and each.key.source_id, "id": str(each.raw.receipt), "status": "Dead letter"}
+        | {"reason": each.reason}
+        for each in captured.dead_letters
+    ]
+    refusals = [
+        {"source_id": each.key.source_id, "id": str(each.receipt), "status": "Refused", "reason": BEYOND_REACH}
+        for each in remapped.beyond_reach[:1000]
+    ]
+    result = {
+        "doc_types": services.mappings.in_force().doc_types,
+        "events": captured.counts.total(),
+        "duplicates": captured.counts["duplicate"],
+        "dead_letters": captured.counts["dead-letter"],
+        "ignored": captured.counts["ignored"],
+        "refused": len(remapped.beyond_reach),
+        "erased": captured.counts["erased"],
+        "removed": remapped.removed,
+        "chunks_written": runner.counts["milvus_index.chunks_written"],
+        "chunks_embedded": runner.counts["chunk_embeddings.chunks_embedded"],
+        "skipped": sum(each["status"] == "Skipped" for each in problems),
+        "failed": sum(each["status"] == "Failed" for each in problems),
+        "problems": [*letters, *refusals, *problems[:1000]],
+        "warnings": warnings,
+    }
+    if as_json:
+        print_json(result | ({"error": str(stopped)} if stopped else {}))
+    else:
+        _print_result(done, result)
+    if stopped:
+        warn(f"rag-ingest: {stopped}. The change holds; the next `ingest` or `dev` indexes what is left.")
+    exit_unless(not (stopped or result["dead_letters"] or result["refused"] or result["failed"]))
+
+
+def _print_result(done: str, result: dict[str, Any]) -> None:
+    notes = [counted(result["duplicates"], "duplicate"), counted(result["dead_letters"], "dead letter")]
+    notes += [
+        f"{result[name]:,} {name}" for name in ("ignored", "refused", "erased", "skipped", "failed") if result[name]
+    ]
+    say(f"{done} Read {counted(result['events'], 'captured event')} again: {', '.join(notes)}.")
+    removed = f" Removed {counted(result['removed'], 'document')}." if result["removed"] else ""
+    say(f"Wrote {counted(result['chunks_written'], 'chunk')}; embedded {result['chunks_embedded']:,}.{removed}")
+    if problems := result["problems"][:50]:
+        print_table(None, [(each["source_id"] or each["id"], each["status"], each["reason"]) for each in problems])
+    _warn(result["warnings"])
+
+
+def show(as_json: AsJson = False) -> None:
+    """Print the mappings in force, as a mapping file."""
+    import yaml
+
+    with opened() as services:
+        rules = services.mappings.in_force().to_json()
+    if as_json:
+        print_json(rules)
+    elif rules:
+        for line in yaml.safe_dump(rules, allow_unicode=True, sort_keys=False, width=10_000).splitlines():
+            say(line)
+    else:
+        say("# No mapping is in force. `rag-ingest mapping apply work` maps tasks, follow-ups, meetings and proposals.")
+
+
+@app.callback()
+def _before_any(context: typer.Context) -> None:
+    # From `rag-ingest --json mapping …`.
+    if context.default_map and context.invoked_subcommand:
+        context.default_map = {context.invoked_subcommand: context.default_map}
+
+
+for _command in (try_, apply, show, remove):
+    app.command(_command.__name__.strip("_"))(guarded(_command))

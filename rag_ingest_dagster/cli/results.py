@@ -1,0 +1,93 @@
+"""What the commands that bring something in report at their end."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from rag_ingest_dagster.cli.output import counted, exit_unless, print_json, print_table, say, warn
+from rag_ingest_dagster.domain.errors import IngestError
+
+if TYPE_CHECKING:
+    from rag_ingest_dagster.orchestration.runner import Runner
+    from rag_ingest_dagster.pipeline.capture.segments import Captured
+    from rag_ingest_dagster.pipeline.capture.uploads import Copied
+
+LISTED_PROBLEMS = 50
+KEPT_PROBLEMS = 1000
+_NAMED = 10
+
+Result = dict[str, Any]
+
+
+def some(names: Sequence[str]) -> str:
+    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else "")
+
+
+def files_result(runner: "Runner", copied: "Copied") -> Result:
+    uncopied = [{"source_id": str(file), "status": "Failed", "reason": why} for file, why in copied.failures.items()]
+    return result_of(runner, copied.captured, uncopied) | {"replaced": copied.replaced}
+
+
+def result_of(runner: "Runner", captured: "Captured", problems: list[dict[str, Any]]) -> Result:
+    """`problems` are those that the ledger cannot tell of."""
+    from rag_ingest_dagster.pipeline.reports.listing import problems_among
+
+    journal = runner.services.ledger.journal
+    problems = problems + problems_among(runner.services, captured.subjects | journal.documents_of(captured.hints))
+    hints = journal.dead_among(captured.hints)
+    letters: list[tuple[int | None, int, str | None]]
+    letters = [(event.raw.position, event.raw.receipt, event.reason) for event in captured.dead_letters]
+    letters += [(None, row.receipt, row.reason) for row in hints]
+    return {
+        "events": captured.counts.total(),
+        "duplicates": captured.counts["duplicate"],
+        "dead_letters": captured.counts["dead-letter"] + len(hints),
+        "chunks_written": runner.counts["milvus_index.chunks_written"],
+        "chunks_embedded": runner.counts["chunk_embeddings.chunks_embedded"],
+        "tokens_embedded": runner.counts["chunk_embeddings.tokens_embedded"],
+        "files_extracted": runner.counts["normalized_chunks.files_extracted"],
+        "ignored": captured.counts["ignored"],
+        "erased": captured.counts["erased"],
+        "skipped": sum(problem["status"] == "Skipped" for problem in problems),
+        "failed": sum(problem["status"] == "Failed" for problem in problems),
+        "problems": [
+            *(
+                {"source_id": None, "line": line, "id": str(receipt), "status": "Dead letter", "reason": reason}
+                for line, receipt, reason in letters
+            ),
+            *sorted(problems, key=lambda problem: (problem["status"], problem["source_id"]))[:KEPT_PROBLEMS],
+        ],
+    }
+
+
+def conclude(result: Result, stopped: IngestError | None, *, as_json: bool) -> None:
+    """Prints the result, and exits 1 unless all went well."""
+    print_json(result | ({"error": str(stopped)} if stopped else {})) if as_json else _print_result(result)
+    if stopped:
+        warn(f"rag-ingest: {stopped}. What was captured is kept; the next `ingest` or `dev` indexes it.")
+    refused = result["dead_letters"] or any(each["status"] == "Dead letter" for each in result["problems"])
+    exit_unless(not (stopped or refused or result["failed"]))
+
+
+def _print_result(result: Result) -> None:
+    notes = [counted(result["duplicates"], "duplicate"), counted(result["dead_letters"], "dead letter")]
+    notes += [f"{result[name]:,} {name}" for name in ("ignored", "erased", "skipped", "failed") if result[name]]
+    say(f"{counted(result['events'], 'event')}: {', '.join(notes)}.")
+    say(
+        f"Wrote {counted(result['chunks_written'], 'chunk')}; embedded {result['chunks_embedded']:,} "
+        f"({counted(result['tokens_embedded'], 'token')})."
+    )
+    print_problems(result)
+
+
+def print_problems(result: Result) -> None:
+    if problems := result["problems"][:LISTED_PROBLEMS]:
+        names = [each["source_id"] or (f"line {each['line']}" if each["line"] else each["id"]) for each in problems]
+        print_table(
+            None,
+            [
+                (name, each["status"], each["reason"], each.get("note"))
+                for name, each in zip(names, problems, strict=True)
+            ],
+        )
+    if len(problems) < result["dead_letters"] + result["skipped"] + result["failed"]:
+        say("`rag-ingest dead-letters` and `rag-ingest documents` list the rest.")

@@ -1,0 +1,46 @@
+"""The IO manager that gives a user's own asset a partition's chunks as a pandas DataFrame."""
+
+from collections.abc import Callable
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any
+
+import dagster as dg
+
+from rag_ingest_dagster.domain.chunks import IngestChunk
+from rag_ingest_dagster.domain.errors import SetupError
+from rag_ingest_dagster.domain.visibility import PUBLIC
+from rag_ingest_dagster.pipeline.reports.partitions import embedded_chunks, partition_chunks
+from rag_ingest_dagster.pipeline.services import Services
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+_COLUMNS = [column.name for column in fields(IngestChunk)]
+
+
+class ChunkFrames(dg.IOManager):
+    """Reads the ledger when it is asked. A stored copy would keep text that has since been deleted or erased."""
+
+    def __init__(self, provide: Callable[[], Services]) -> None:
+        self._provide = provide
+
+    def handle_output(self, context: dg.OutputContext, obj: Any) -> None:
+        """Each step has written its own store."""
+
+    def load_input(self, context: dg.InputContext) -> "DataFrame":
+        from pandas import DataFrame
+
+        asset, asked = context.asset_key.path[-1], context.definition_metadata or {}
+        if asset not in ("normalized_chunks", "chunk_embeddings"):
+            raise SetupError(f"{asset} has no rows to give: name it in `deps`, or take normalized_chunks instead")
+        visibilities = asked.get("visibilities", [PUBLIC])
+        chosen = (
+            self._provide().ledger,
+            context.asset_partition_keys,
+            (visibilities,) if isinstance(visibilities, str) else tuple(visibilities),
+            asked.get("team_id"),
+        )
+        if asset == "normalized_chunks":
+            return DataFrame([vars(chunk) for chunk in partition_chunks(*chosen)], columns=_COLUMNS)
+        rows = [vars(chunk) | {"embedding": vector} for chunk, vector in embedded_chunks(*chosen)]
+        return DataFrame(rows, columns=[*_COLUMNS, "embedding"])

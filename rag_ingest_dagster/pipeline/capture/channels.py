@@ -1,0 +1,39 @@
+"""Folds channel and member events as they are captured, and marks the documents that a change bears on."""
+
+from collections.abc import Collection, Sequence
+
+from rag_ingest_dagster.domain.channels import ChannelChange
+from rag_ingest_dagster.domain.versions import Version
+from rag_ingest_dagster.domain.work import GRAPH
+from rag_ingest_dagster.stores.ledger import Ledger
+from rag_ingest_dagster.stores.ledger.channels import Place
+from rag_ingest_dagster.stores.ledger.database import batched
+from rag_ingest_dagster.stores.ledger.documents import in_channel, serving, with_id
+from rag_ingest_dagster.stores.ledger.versions import documents_of_channels
+
+
+def change_channels(ledger: Ledger, changes: Sequence[ChannelChange], lease: str | None) -> None:
+    """A change of members marks nothing, since membership is read when a query is made."""
+    narrowed, widened = [], []
+    for place, (was, now) in ledger.channels.apply(changes).items():
+        if (now.private and not was.private) or now.ended != was.ended:
+            narrowed.append(place)
+        elif (now.private, now.deleted) != (was.private, was.deleted):
+            widened.append(place)
+        if now.name != was.name:
+            # Writing any one of its documents writes its name.
+            theirs = with_id(documents_of_channels(place.team_id, [place.channel_id])) & in_channel(place.channel_id)
+            ledger.work.mark_each(GRAPH, ledger.documents.some_ids(theirs & serving()), lease)
+    for places, narrows in ((widened, False), (narrowed, True)):
+        for team_id in {place.team_id for place in places}:
+            for some in batched((place.channel_id for place in places if place.team_id == team_id), 500):
+                ledger.relabel(with_id(documents_of_channels(team_id, some)), lease, narrows=narrows)
+    if narrowed:
+        ledger.channels.begin_relabelling(narrowed)
+
+
+def moved_into_restricted(ledger: Ledger, versions: Collection[Version]) -> set[str]:
+    """The documents that these versions may move to a private or deleted channel. A new message moves nothing."""
+    moving = [each for each in versions if each.channel_id and (each.key.kind, each.effect) != ("message", "create")]
+    known = ledger.channels.get({Place(each.key.team_id, str(each.channel_id)) for each in moving})
+    return {each.key.id for each in moving if known[each.key.team_id, str(each.channel_id)].restricts}

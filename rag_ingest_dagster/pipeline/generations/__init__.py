@@ -1,0 +1,1 @@
+"""Building a new generation, judging it, and giving it the alias."""

@@ -1,0 +1,1 @@
+"""Audit, erase, rebuild and housekeeping."""

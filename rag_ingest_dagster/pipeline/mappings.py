@@ -1,0 +1,61 @@
+"""The mappings of an installation.
+
+Each change is a new edition in the lake, and none is ever rewritten. The ledger names the one in force, and a version
+names the one that it was read with. So every process reads an event as its capture did.
+"""
+
+import re
+from collections.abc import Callable, Iterable
+
+from rag_ingest_dagster.domain.errors import SetupError
+from rag_ingest_dagster.sources.mappings.rules import NO_MAPPINGS, Mappings, Rule
+from rag_ingest_dagster.stores.lake import Lake
+from rag_ingest_dagster.stores.ledger import Ledger
+
+FOLDER = "mappings"
+IN_FORCE = "mappings"
+UNSETTLED = "mappings_unsettled"
+"""The fact that lists the event types whose captured events have yet to be read with the mappings in force."""
+
+_EDITION = re.compile(rf"{FOLDER}/(\d+)\.json")
+
+
+def _path(edition: int) -> str:
+    return f"{FOLDER}/{edition:06d}.json"
+
+
+class Editions:
+    def __init__(self, lake: Lake, ledger: Callable[[], Ledger]) -> None:
+        self._lake, self._ledger = lake, ledger
+        self._read = {0: NO_MAPPINGS}
+
+    def in_force(self) -> Mappings:
+        """They change only under the capture's lock."""
+        return self.edition(self._ledger().facts.get(IN_FORCE, 0))
+
+    def unsettled(self) -> list[str]:
+        return self._ledger().facts.get(UNSETTLED, [])
+
+    def newest(self) -> Mappings:
+        """By the lake alone. They are ahead of those in force only after a change was cut short."""
+        found = filter(None, map(_EDITION.fullmatch, self._lake.paths(FOLDER)))
+        return self.edition(max((int(each[1]) for each in found), default=0))
+
+    def edition(self, number: int) -> Mappings:
+        if number not in self._read:
+            try:
+                rules = tuple(map(Rule, self._lake.get(_path(number))["rules"]))
+            except (ValueError, TypeError, KeyError, AttributeError):
+                # Going on without them would ignore events and empty documents, in silence.
+                raise SetupError(
+                    f"the mappings cannot be read: {_path(number)} in the lake is missing or damaged; "
+                    "restore it from a backup"
+                ) from None
+            self._read[number] = Mappings(rules, number)
+        return self._read[number]
+
+    def add(self, rules: Iterable[Rule]) -> Mappings:
+        """Under the capture's lock."""
+        added = Mappings(tuple(rules), max(self.newest().edition, self.in_force().edition) + 1)
+        self._lake.put(_path(added.edition), {"rules": added.to_json()})
+        return added

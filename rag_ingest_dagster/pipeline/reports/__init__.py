@@ -1,0 +1,1 @@
+"""What people are shown. Nothing here changes a document."""

@@ -1,0 +1,1 @@
+"""The second step: folds events into documents, reads files, and cuts text into passages."""

@@ -1,0 +1,1 @@
+"""How marks are worked off: leases, batches, and the one loop."""

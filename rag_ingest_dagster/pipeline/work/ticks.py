@@ -1,0 +1,62 @@
+"""When each sensor last ticked, which tells other processes whether anybody hands out work."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from rag_ingest_dagster.domain.clock import SECOND, now
+from rag_ingest_dagster.stores.ledger.facts import Facts
+
+_SENSOR_FACTS = "sensor:"
+_SWITCHED_OFF = "sensors_off"
+
+# A tick may take a minute before Dagster gives it up.
+_SILENT_SECONDS = 90
+STAND_IN_SECONDS = 20
+"""After this long without a tick, another does a sensor's work. Should it only be slow, both do, which is safe."""
+
+
+class Tick(NamedTuple):
+    time: int
+    notice: str | None
+
+    @property
+    def age(self) -> float:
+        return (now() - self.time) / SECOND
+
+    @property
+    def recent(self) -> bool:
+        return self.age < _SILENT_SECONDS
+
+
+def record_tick(facts: Facts, sensor: str, notice: str | None) -> None:
+    facts.put(_SENSOR_FACTS + sensor, [now(), notice])
+
+
+def last_ticks(facts: Facts) -> dict[str, Tick]:
+    return {name: Tick(*tick) for name, tick in facts.under(_SENSOR_FACTS).items()}
+
+
+def forget_ticks(facts: Facts) -> None:
+    """For sensors that were stopped on purpose."""
+    for sensor in last_ticks(facts):
+        facts.set(_SENSOR_FACTS + sensor, None)
+
+
+def note_switched_off(facts: Facts, sensors: Iterable[str]) -> None:
+    """By Dagster's names. Only Dagster knows, and it outlasts a restart, as the switch does."""
+    off, before = sorted(name.removesuffix("_sensor") for name in sensors), switched_off(facts)
+    if off != before:
+        for sensor, tick in last_ticks(facts).items():
+            # Until its first tick, one that is on again would look as if it had stopped by itself.
+            if sensor in before and sensor not in off and not tick.recent:
+                facts.put(_SENSOR_FACTS + sensor, None)
+        facts.put(_SWITCHED_OFF, off)
+
+
+def switched_off(facts: Facts) -> list[str]:
+    return list(facts.get(_SWITCHED_OFF, []))
+
+
+def sensors_running(facts: Facts, within: float = _SILENT_SECONDS) -> bool:
+    """Either of them is enough, since it takes the other's lane too."""
+    return any(tick.age < within for tick in last_ticks(facts).values())

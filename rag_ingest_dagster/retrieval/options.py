@@ -1,0 +1,112 @@
+"""What a search may be asked, and what of it an index can serve. Each error begins with its field's name."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+from rag_ingest_dagster.domain.errors import SetupError
+from rag_ingest_dagster.domain.generations import Generation
+from rag_ingest_dagster.domain.ids import KINDS
+from rag_ingest_dagster.domain.labels import MAX_METADATA_KEYS, listed
+from rag_ingest_dagster.domain.search import SearchFilter
+from rag_ingest_dagster.domain.visibility import clean_visibility
+from rag_ingest_dagster.settings import Settings
+
+MODES = ("hybrid", "dense", "keyword")
+MAX_OFFSET = 1000
+MAX_CONTEXT = 20
+
+_NEED_NEW_COLUMNS = ("thread_id", "metadata", "exclude_system")
+_UNKNOWN_TO_OLD_STORES = ("user_id", "source_id", "kind", "all_tags")
+
+
+class RequestError(SetupError):
+    """The search cannot be made as it was asked."""
+
+    @property
+    def field(self) -> str:
+        return str(self).split()[0]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    top_k: int = 10
+    offset: int = 0
+    mode: str = "hybrid"
+    context: int = 0
+    rerank: bool = False
+    min_relevance: float | None = None
+    recency_days: float | None = None
+
+    @property
+    def reranks(self) -> bool:
+        return self.rerank or self.min_relevance is not None
+
+
+def check_request(query: str, top_k: int, mode: str, settings: Settings, **more: Any) -> Options:
+    """`more` are the other fields of `Options`."""
+    options = Options(top_k=top_k, mode=mode, **more)
+    if _size("query", query) > settings.max_query_bytes:
+        raise RequestError(f"query is longer than {settings.max_query_bytes} bytes (RAG_MAX_QUERY_BYTES)")
+    if not query.strip():
+        raise RequestError("query is empty")
+    if mode not in MODES:
+        raise RequestError(f"mode must be one of {', '.join(MODES)}")
+    if not _within(top_k, int, 1, settings.max_top_k):
+        raise RequestError(f"top_k must be a whole number from 1 to {settings.max_top_k} (RAG_MAX_TOP_K)")
+    for name, most in (("offset", MAX_OFFSET), ("context", MAX_CONTEXT)):
+        if not _within(getattr(options, name), int, 0, most):
+            raise RequestError(f"{name} must be a whole number from 0 to {most}")
+    if options.min_relevance is not None and not _within(options.min_relevance, int | float, 0, 1):
+        raise RequestError("min_relevance must be a number from 0 to 1")
+    if options.recency_days is not None and not _within(options.recency_days, int | float, math.ulp(0), 1e300):
+        raise RequestError("recency_days must be a number above 0")
+    return options
+
+
+def _within(value: Any, kind: Any, least: float, most: float) -> bool:
+    return isinstance(value, kind) and not isinstance(value, bool) and least <= value <= most
+
+
+def checked_filter(where: SearchFilter, settings: Settings) -> SearchFilter:
+    """In the form that stores take: clean visibilities, and a single id as itself."""
+    values = {**vars(where), "metadata": [each for given in where.metadata.values() for each in listed(given)]}
+    for name in ("tags", "all_tags", "metadata"):
+        if len(values[name]) > settings.max_tags:
+            raise RequestError(f"{name} has more than {settings.max_tags} values (RAG_MAX_TAGS)")
+    if len(where.metadata) > MAX_METADATA_KEYS:
+        raise RequestError(f"metadata has more than {MAX_METADATA_KEYS} keys")
+    if not all(isinstance(each, str | int | float) for each in values["metadata"]):
+        raise RequestError("metadata must give each key a string, number or boolean, or a list of them")
+    if not set(where.ids.get("kind", ())) <= set(KINDS):
+        raise RequestError(f"kind must be one of {', '.join(KINDS)}")
+    for name, value in values.items():
+        for text in listed(value):
+            if isinstance(text, str):
+                _size(name, text)
+    ids: dict[str, Any] = {name: each[0] if len(each) == 1 else tuple(each) for name, each in where.ids.items()}
+    types = (*where.source_types, "media") if "file" in where.source_types else where.source_types
+    return replace(where, visibilities=tuple(map(clean_visibility, where.visibilities)), source_types=types, **ids)
+
+
+def require_served(where: SearchFilter, generation: Generation, store: object) -> None:
+    """A condition that was dropped would match too much, so one that cannot be applied is refused."""
+    if generation.recipe.knows_conversations:
+        return
+    old_store = getattr(store, "index_format", 1) < 2
+    given = [name for name, value in vars(where).items() if value]
+    if old_store:
+        several = [name for name, ids in where.ids.items() if len(ids) > 1]
+        for name in (each for each in given if each in (*_NEED_NEW_COLUMNS, *_UNKNOWN_TO_OLD_STORES, *several)):
+            raise RequestError(
+                f"{name} cannot be filtered this way by your own store, unless it has `index_format = 2`"
+            )
+    for name in (each for each in given if each in _NEED_NEW_COLUMNS):
+        raise RequestError(f"{name} cannot be filtered in this index until `rag-ingest reindex` has run")
+
+
+def _size(field: str, text: str) -> int:
+    try:
+        return len(text.encode())
+    except UnicodeEncodeError:
+        raise RequestError(f"{field} is not valid Unicode") from None

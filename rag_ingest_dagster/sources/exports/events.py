@@ -1,0 +1,58 @@
+"""An export's records as ordinary events.
+
+No event holds anything of the import itself, such as its time or a path. So the same record is always the same
+event, which capture knows as a duplicate, and an erasure as one that it covers.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+from rag_ingest_dagster.domain.clock import to_iso
+from rag_ingest_dagster.sources.exports.records import Conversation, Deletion, Message
+
+Body = dict[str, Any]
+
+
+def _event(event_type: str, team_id: str, time: int, **payload: Any) -> Body:
+    given = {name: value for name, value in payload.items() if value is not None}
+    return {"event_type": event_type, "team_id": team_id, "occurred_at": to_iso(time), "payload": given}
+
+
+def description(team_id: str, conversation: Conversation) -> Body:
+    """Not `channel.created`, which would bring back a channel that was deleted."""
+    said = {"channel_id": conversation.id, "name": conversation.name, "private": conversation.private}
+    return _event("channel.updated", team_id, conversation.as_of, **said)
+
+
+def membership(event_type: str, team_id: str, channel_id: str, times: Mapping[str, int]) -> Iterator[Body]:
+    users = defaultdict(list)
+    for user_id in sorted(times):
+        users[times[user_id]].append(user_id)
+    for time, user_ids in users.items():
+        yield _event(event_type, team_id, time, channel_id=channel_id, user_ids=user_ids)
+
+
+def of_message(team_id: str, message: Message, attachments: Collection[Body] | None) -> list[Body]:
+    """An edited one is sent and then edited, which keeps its date, and lets it outrank an older export's text."""
+    said = {
+        "message_id": message.id,
+        "channel_id": message.channel_id,
+        "text": message.text,
+        "author_name": message.author_name or None,
+        "thread_id": message.thread_id,
+        "reply_to": message.reply_to,
+        "metadata": message.metadata or None,
+        "attachments": attachments,
+    }
+    actor = {"actor": {"id": message.author_id, "kind": "agent" if message.by_bot else "user"}}
+    times = {"message.created": message.sent_at, "message.updated": message.edited_at}
+    return [
+        _event(event_type, team_id, time, **said) | (actor if message.author_id else {})
+        for event_type, time in times.items()
+        if time is not None
+    ]
+
+
+def of_deletion(team_id: str, deletion: Deletion, time: int) -> Body:
+    return _event("message.deleted", team_id, time, message_id=deletion.id, channel_id=deletion.channel_id)

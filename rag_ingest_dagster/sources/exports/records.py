@@ -1,0 +1,133 @@
+"""What an export says, whichever product wrote it."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any, Literal, Protocol
+
+from rag_ingest_dagster.domain.clock import DAY, now
+from rag_ingest_dagster.sources.exports.archive import Archive
+
+Progress = Callable[[int, int], None]
+"""Is told how much is done, and of how much."""
+
+
+@dataclass(frozen=True)
+class Conversation:
+    id: str
+    name: str | None
+    private: bool
+    as_of: int
+    """No export says when it was made. This is the newest time in it, which orders it among others."""
+    joined: Mapping[str, int] = field(default_factory=dict)
+    """Each member, and the latest time at which they are known to have been one."""
+    left: Mapping[str, int] = field(default_factory=dict)
+    lists_everyone: bool = False
+    """Whoever is not among `joined` is no member."""
+    other_person: tuple[str, ...] = ()
+    """The spellings of their id, where the chat's id is only theirs, and so that of anybody's chat with them."""
+
+
+@dataclass(frozen=True)
+class Attachment:
+    id: str
+    name: str
+    path: str
+    """In the archive."""
+    mime: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Message:
+    id: str
+    channel_id: str
+    sent_at: int
+    text: str
+    edited_at: int | None = None
+    author_id: str | None = None
+    author_name: str | None = None
+    by_bot: bool = False
+    thread_id: str | None = None
+    reply_to: str | None = None
+    metadata: Mapping[str, str] = field(default_factory=dict)
+    files: Sequence[Attachment] = ()
+    """Those that the export holds."""
+    absent_files: int = 0
+    lost_a_file: bool = False
+    """One of its files was deleted."""
+
+
+@dataclass(frozen=True)
+class Deletion:
+    id: str
+    channel_id: str
+    time: int
+    exact: bool = True
+    """If not, it is only known to have come after all else that happened to the message."""
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    why: Literal["notices", "empty", "login_codes"]
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    where: str
+    reason: str
+
+
+Entry = Message | Deletion | LeftOut | Unreadable
+
+
+class Export(Protocol):
+    """It is read through once when it is opened, so that a broken one is refused before anything is captured."""
+
+    archive: Archive
+    conversations: list[Conversation]
+    size: int
+    """How many entries it has."""
+    notes: list[str]
+
+    def entries(self) -> Iterator[Entry]: ...
+
+
+class FlawError(Exception):
+    """One entry cannot be read. The message names the field, and never quotes it."""
+
+
+def edit_time(sent_at: int, edited_at: int | None) -> int | None:
+    """Edits are dated to the second, which may be before the message. Older Telegram dates no edit to 1970."""
+    return None if edited_at is None or edited_at < sent_at - DAY else max(edited_at, sent_at + 1)
+
+
+def newest(*times: int | None) -> int:
+    """A time in the future is a flaw, and must not date a channel's state beyond every later change."""
+    moment = now()
+    return max((time for time in times if time is not None and time <= moment), default=0)
+
+
+def text_in(value: object) -> str:
+    """A field that should be text. Anything but a string or a number is as good as absent."""
+    if isinstance(value, str):
+        return value
+    return str(value).removesuffix(".0") if type(value) in (int, Decimal) else ""
+
+
+def object_in(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def objects_in(value: object) -> list[dict[str, Any]]:
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+
+
+def lines(*parts: str) -> str:
+    return "\n".join(part.strip("\n") for part in parts if part.strip())
+
+
+def labelled_link(label: str, address: str) -> str:
+    """The address stays in the text, so that it can be searched for and the graph can follow it."""
+    if not label.strip() or address.partition("://")[2].rstrip("/") == label.split("://")[-1].rstrip("/"):
+        return address
+    return label if address.removeprefix("mailto:").removeprefix("tel:") in (label, "") else f"{label} ({address})"

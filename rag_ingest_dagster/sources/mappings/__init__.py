@@ -1,0 +1,1 @@
+"""Mappings, which turn a user's own events into documents."""

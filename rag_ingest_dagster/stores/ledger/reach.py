@@ -1,0 +1,135 @@
+"""What one reader may read now. Channels and members are read when they are asked about, so no row has to change."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Protocol, TypeVar
+
+from sqlalchemy import bindparam, false, func, select
+
+from rag_ingest_dagster.domain.channels import OPEN, Channel
+from rag_ingest_dagster.domain.clock import to_micros
+from rag_ingest_dagster.domain.readers import ChannelFilter, ChannelSet, Reader
+from rag_ingest_dagster.domain.search import SearchFilter
+from rag_ingest_dagster.domain.visibility import CHANNEL_MEMBERS, PUBLIC
+from rag_ingest_dagster.stores.ledger.channels import Channels, in_ended_channel, in_private_channel
+from rag_ingest_dagster.stores.ledger.database import Database
+from rag_ingest_dagster.stores.ledger.schema import channels, documents, members
+
+_ITS_CHANNEL = (channels.c.team_id == members.c.team_id) & (channels.c.channel_id == members.c.channel_id)
+_MEMBERSHIPS = (
+    select(members.c.channel_id)
+    .outerjoin(channels, _ITS_CHANNEL)
+    .where(members.c.team_id == bindparam("team"), members.c.user_id == bindparam("user"), members.c.present)
+    .where(members.c.rank > func.coalesce(channels.c.ended, ""))
+)
+# By whether a channel that no event has described is private.
+_JOINED = {
+    False: _MEMBERSHIPS.where(channels.c.private),
+    True: _MEMBERSHIPS.where(channels.c.private.is_(None) | channels.c.private),
+}
+_OF_TEAM = select(channels.c.channel_id).where(channels.c.team_id == bindparam("team"))
+_PRIVATE, _OPEN = _OF_TEAM.where(channels.c.private), _OF_TEAM.where(channels.c.private == false())
+_RELABELLING = _OF_TEAM.add_columns(channels.c.private, channels.c.deleted).where(channels.c.relabelling)
+
+
+class Labelled(Protocol):
+    """A chunk, or a document's state."""
+
+    @property
+    def visibility(self) -> str: ...
+    @property
+    def channel_id(self) -> str | None: ...
+    @property
+    def created_at(self) -> Any: ...
+
+
+L = TypeVar("L", bound=Labelled)
+
+
+class Reach:
+    """Good for one request: it remembers what it has read."""
+
+    def __init__(self, database: Database, known: Channels, reader: Reader) -> None:
+        self.reader = reader
+        self._db, self._known = database, known
+        self._channels: dict[str | None, Channel] = {None: OPEN}
+
+    def _ids(self, query: Any) -> frozenset[str]:
+        rows = self._db.rows(query, {"team": self.reader.team_id, "user": self.reader.user_id})
+        return frozenset(name for (name,) in rows)
+
+    @cached_property
+    def _unknown_are_private(self) -> bool:
+        return self._known.unknown_are_private
+
+    @cached_property
+    def joined(self) -> frozenset[str]:
+        """The private channels that the user is in."""
+        return frozenset() if self.reader.user_id is None else self._ids(_JOINED[self._unknown_are_private])
+
+    def channels(self, ids: Iterable[str | None]) -> dict[str | None, Channel]:
+        if unread := {(self.reader.team_id, name) for name in ids if name and name not in self._channels}:
+            self._channels |= {name: channel for (_, name), channel in self._known.get(unread).items()}
+        return self._channels
+
+    def reads(self, visibility: str, channel_id: str | None) -> bool:
+        return self.reader.reads(visibility, self.channels([channel_id])[channel_id], member=channel_id in self.joined)
+
+    def readable(self, found: Sequence[L]) -> list[L]:
+        """Leaves out, too, what a channel's delete has ruled out and the indexes still hold."""
+        known = self.channels(each.channel_id for each in found)
+        return [
+            each
+            for each in found
+            if self.reader.reads(each.visibility, known[each.channel_id], member=each.channel_id in self.joined)
+            and not _has_ended(each, known[each.channel_id])
+        ]
+
+    @property
+    def visibilities(self) -> tuple[str, ...]:
+        """All that it may read in any channel."""
+        named = self.reader.visibilities
+        joins = self.reader.may_join and self.joined and CHANNEL_MEMBERS not in named
+        return (*named, CHANNEL_MEMBERS) if joins else named
+
+    def narrowed(self, where: SearchFilter) -> SearchFilter:
+        """Lists few channels: a private one has no public rows once it is relabelled, so most need no mention."""
+        reader, named = self.reader, self.reader.visibilities
+        relabelling = self._db.rows(_RELABELLING, {"team": reader.team_id})
+        deleted = frozenset(row.channel_id for row in relabelling if row.deleted)
+        opened = self.joined if reader.may_join else frozenset()
+        closed, not_public = ChannelSet(deleted), ChannelSet()
+        if reader.user_id is not None and set(named) - {PUBLIC}:
+            closed = self._private(but=self.joined, also=deleted)
+        if PUBLIC in named and CHANNEL_MEMBERS not in named:
+            stale = frozenset(row.channel_id for row in relabelling if row.private)
+            not_public = self._private(but=opened) if self._unknown_are_private else ChannelSet(stale - opened)
+        wanted = ChannelFilter(closed, not_public, None if self.visibilities == named else opened)
+        return replace(where, visibilities=self.visibilities, channels=None if wanted == ChannelFilter() else wanted)
+
+    def _private(self, but: frozenset[str], also: frozenset[str] = frozenset()) -> ChannelSet:
+        if self._unknown_are_private:
+            return ChannelSet((self._ids(_OPEN) | but) - also, all_but=True)
+        return ChannelSet((self._ids(_PRIVATE) - but) | also)
+
+    @property
+    def condition(self) -> Any:
+        """On the ledger's documents. One whose visibility is not yet known does not meet it."""
+        reader, label, private = self.reader, documents.c.visibility, in_private_channel(self._known)
+        inside = set(reader.visibilities) - {PUBLIC}
+        if CHANNEL_MEMBERS in inside or (reader.user_id is not None and reader.may_join):
+            inside |= {PUBLIC, CHANNEL_MEMBERS}
+        within = private & label.in_(sorted(inside))
+        if reader.user_id is not None:
+            mine = _MEMBERSHIPS.params(team=reader.team_id, user=reader.user_id).correlate(None)
+            within &= documents.c.channel_id.in_(mine)
+        readable = (~private & label.in_(reader.visibilities)) | within
+        return (documents.c.team_id == reader.team_id) & readable & ~in_ended_channel()
+
+
+def _has_ended(found: Labelled, channel: Channel) -> bool:
+    if channel.deleted or not (channel.ended and channel.relabelling):
+        return channel.deleted
+    time = found.created_at
+    return bool((time if isinstance(time, int) else to_micros(time)) <= channel.ended_at)

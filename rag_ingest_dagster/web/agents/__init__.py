@@ -1,0 +1,1 @@
+"""The Model Context Protocol (MCP) server, by which an agent searches and reads."""

@@ -1,0 +1,61 @@
+"""A file's own bytes, for those who may read its text."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+from pathlib import PurePosixPath
+from urllib.parse import quote
+
+from fastapi.responses import StreamingResponse
+
+from rag_ingest_dagster.domain.documents import Document
+from rag_ingest_dagster.domain.media import MediaRef
+from rag_ingest_dagster.domain.visibility import CONFIDENTIAL, PUBLIC, clean_visibility
+from rag_ingest_dagster.pipeline.capture.uploads import is_upload
+from rag_ingest_dagster.stores.ledger.documents import Record
+from rag_ingest_dagster.web.access import Access
+from rag_ingest_dagster.web.errors import Refusal
+
+_PIECE_BYTES = 256 * 1024
+# Separators, control characters, and the marks of direction that can disguise an extension.
+_NOT_IN_A_NAME = re.compile(r"[/\\\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_NOT_PLAIN = re.compile(r"[^A-Za-z0-9 ._()-]")
+_NAME_CHARACTERS = 200
+
+
+def original_of(access: Access, record: Record) -> tuple[MediaRef, str]:
+    """Also gives the name to save it under. For a record that the caller may know of."""
+    state = record.state
+    if not (state and state.media) or state.visibility == CONFIDENTIAL:
+        raise Refusal(404, "id: this document has no original to give", "id")
+    info = access.services.buckets.disk(state.media.disk).head(state.media.key)
+    # The object may have been written again, under a narrower label than any event has told of yet.
+    label = (info and clean_visibility(info.metadata.get("visibility", ""))) or PUBLIC
+    if not info or label == CONFIDENTIAL or not (label in (PUBLIC, state.visibility) or access.reads_everything):
+        raise Refusal(404, "id: the original is no longer in its bucket", "id")
+    return state.media, _NOT_IN_A_NAME.sub("_", _name(state, state.media))[-_NAME_CHARACTERS:]
+
+
+def _name(state: Document, media: MediaRef) -> str:
+    if not is_upload(media):
+        return media.name
+    # An upload's key keeps only the extension of its name, and the title may be a sentence.
+    suffix, title = PurePosixPath(media.key).suffix, state.title or state.key.source_id
+    names = (state.key.source_id.rpartition("/")[2], title) if suffix else ()
+    return next((name for name in names if name.lower().endswith(suffix.lower())), title + suffix)
+
+
+def download(access: Access, record: Record) -> StreamingResponse:
+    media, name = original_of(access, record)
+
+    def pieces() -> Iterator[bytes]:
+        with access.services.buckets.disk(media.disk).open(media.key) as file:
+            yield from iter(partial(file.read, _PIECE_BYTES), b"")
+
+    plain, exact = _NOT_PLAIN.sub("_", name), quote(name, safe="")
+    # Never as its own type, and in no origin, or an uploaded page would run as the console's.
+    headers = {
+        "Content-Disposition": f"attachment; filename=\"{plain}\"; filename*=UTF-8''{exact}",
+        "Content-Security-Policy": "sandbox; default-src 'none'; frame-ancestors 'none'",
+    }
+    return StreamingResponse(pieces(), headers=headers, media_type="application/octet-stream")

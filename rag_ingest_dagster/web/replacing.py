@@ -1,0 +1,41 @@
+"""What an upload would do to the document that has its id."""
+
+from typing import Any
+
+from rag_ingest_dagster.domain.fold import resolve, timeline
+from rag_ingest_dagster.domain.ids import DocumentKey
+from rag_ingest_dagster.domain.visibility import CONFIDENTIAL
+from rag_ingest_dagster.pipeline.services import Services
+from rag_ingest_dagster.web.access import Access
+from rag_ingest_dagster.web.shapes import EarlierFile, UploadEffect
+
+
+def labels_to_keep(services: Services, key: DocumentKey) -> dict[str, Any]:
+    """Those that a new version does not inherit by itself. Of the newest version, even if it waits or has failed."""
+    ledger = services.ledger
+    history = ledger.versions.histories([key.id])[key.id]
+    resolution = resolve(history, lambda *_: True, services.settings.bucket_visibility)
+    if resolution.deleted or not (newest := resolution.newest) or not (media := newest.media):
+        return {}
+    state = record.state if (record := ledger.documents.get([key.id]).get(key.id)) else None
+    kept = {
+        "title": newest.title or (state and state.title),
+        "tags": list(newest.tags),
+        "collection": media.collection,
+        "owner_type": media.owner_type,
+        "owner_id": media.owner_id,
+    }
+    return {name: value for name, value in kept.items() if value}
+
+
+def effect_of_upload(access: Access, key: DocumentKey, visibility: str | None, channel_id: str | None) -> UploadEffect:
+    """Refuses what the upload itself would refuse."""
+    services = access.services
+    stated = access.check_upload(key, visibility, channel_id)
+    history = services.ledger.versions.histories([key.id])[key.id]
+    earlier = None
+    if timeline(history):
+        before = resolve(history, lambda *_: True, services.settings.bucket_visibility)
+        kept = {} if before.labels.visibility == CONFIDENTIAL else labels_to_keep(services, key)
+        earlier = EarlierFile(deleted=before.deleted, visibility=before.labels.visibility, **kept)
+    return UploadEffect(visibility=access.visibility_after_upload(key, stated, channel_id), earlier=earlier)

@@ -1,0 +1,89 @@
+"""Installations of both recipes, and a store as a user wrote one for the first release."""
+
+from dataclasses import fields
+from unittest.mock import patch
+
+from rag_ingest_dagster.domain.chunks import SINCE_FORMAT_2, IngestChunk
+from rag_ingest_dagster.domain.generations import FIRST_RECIPE
+from rag_ingest_dagster.pipeline.storage import live_generation
+from rag_ingest_dagster.stores.vectors.protocol import Hit, RowName, StoredChunk
+
+
+def with_first_recipe(home):
+    with patch("rag_ingest_dagster.pipeline.storage.wanted_recipe", return_value=FIRST_RECIPE):
+        live_generation(home.services)
+    return home
+
+
+class FirstReleaseStore:
+    """Keeps the fields that a chunk had then, and knows the conditions that a filter had."""
+
+    def __init__(self):
+        self.tables = {}
+
+    def prepare(self, generation):
+        missing = not self.exists(generation)
+        self.tables.setdefault(generation.name, {})
+        return missing
+
+    def exists(self, generation):
+        return generation.name in self.tables
+
+    def upsert(self, generation, chunks, vectors):
+        known = [each.name for each in fields(IngestChunk) if each.name not in SINCE_FORMAT_2]
+        for chunk, vector in zip(chunks, vectors, strict=True):
+            kept = IngestChunk(**{name: getattr(chunk.as_stored(), name) for name in known})
+            self.tables[generation.name][chunk.chunk_id] = StoredChunk(kept, vector)
+
+    def _rows(self, generation):
+        return list(self.tables[generation.name].values())
+
+    def trim(self, generation, keep):
+        chunks = [row.chunk for row in self._rows(generation)]
+        self.delete(generation, [each.chunk_id for each in chunks if each.chunk_index >= keep.get(each.key, 2**62)])
+
+    def delete(self, generation, chunk_ids):
+        for name in chunk_ids:
+            del self.tables[generation.name][name]
+
+    def scan(self, generation, team_id=None, *, with_vectors=False):
+        yield [row for row in self._rows(generation) if team_id in (None, row.chunk.team_id)]
+
+    def names(self, generation):
+        yield [RowName(row.chunk.chunk_id, row.chunk.key, row.chunk.chunk_index) for row in self._rows(generation)]
+
+    def fetch(self, generation, chunk_ids):
+        return [row for row in self._rows(generation) if row.chunk.chunk_id in chunk_ids]
+
+    def present(self, generation, chunk_ids):
+        return {row.chunk.chunk_id for row in self.fetch(generation, chunk_ids)}
+
+    def chunks_of(self, generation, key):
+        return [row.chunk for row in self._rows(generation) if row.chunk.key == key]
+
+    def _best(self, generation, where, limit, without, score):
+        hits = [
+            Hit(row.chunk, score(row))
+            for row in self._rows(generation)
+            if row.chunk.team_id == where.team_id and row.chunk.visibility in where.visibilities
+            if where.channel_id in (None, row.chunk.channel_id) and row.chunk.key.id not in without
+        ]
+        return sorted((hit for hit in hits if hit.score > 0), key=lambda hit: -hit.score)[:limit]
+
+    def search_dense(self, generation, vector, where, limit, without=()):
+        return self._best(generation, where, limit, without, lambda row: float(row.vector @ vector))
+
+    def search_keyword(self, generation, query, where, limit, without=()):
+        words = set(query.lower().split())
+        return self._best(generation, where, limit, without, lambda row: len(words & {*row.chunk.text.lower().split()}))
+
+    def collections(self):
+        return list(self.tables)
+
+    def drop(self, name):
+        del self.tables[name]
+
+    def finish(self, *_):
+        pass
+
+    point_alias = ping = close = finish

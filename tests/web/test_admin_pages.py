@@ -1,0 +1,127 @@
+"""The pages Dead letters and Generations in Chromium, as an operator uses them."""
+
+import re
+import threading
+
+import dagster as dg
+import pytest
+from playwright.sync_api import expect
+
+from rag_ingest_dagster.domain.errors import SetupError
+from tests.pipeline.generations.test_reindex import corpus, states
+from tests.support.events import TEAM, doc, uploaded
+from tests.web.browser import INDEXING_MILLISECONDS, MARKUP, PHONE, fits, go
+from tests.web.test_dead_letters import broken
+
+pytestmark = pytest.mark.services
+
+
+def press(within, name):
+    within.get_by_role("button", name=name, exact=True).click()
+
+
+def confirm(page, within, name, verb=None):
+    press(within, name)
+    press(page.get_by_role("dialog"), verb or name)
+
+
+def test_dead_letters_are_paged_grouped_opened_dismissed_and_retried(page, site):
+    site.home.ingest(*broken(201), uploaded("lost", f"{TEAM}/absent.txt"))
+    site.home.ingest(doc("d", [MARKUP], event_id="e1"))
+    site.open(page, "dead-letters")
+    rows, causes = page.locator(".letters tbody tr"), page.locator(".causes tbody tr")
+    expect(page.locator(".letters footer")).to_contain_text("1 to 50 of 203")
+    expect(causes.first).to_contain_text(re.compile("broken JSON.*201"))
+    expect(rows.first).to_contain_text("event id e1")
+    assert rows.first.locator("strong").inner_text() == site.home.ledger.dead_letters.newest()[0].id
+    press(rows.first, "Bytes")
+    expect(page.locator("dialog mark")).to_have_text(re.compile(r'^"text": \["<img src=x .*<b>bold"\]$'))
+    expect(page.get_by_role("dialog")).to_contain_text("line 1, column")
+    press(page, "Close")
+
+    page.get_by_role("link", name="broken JSON").click()
+    for first in (1, 51, 101, 151):
+        expect(page.locator(".letters footer")).to_contain_text(f"{first} to {first + 49} of 201")
+        page.get_by_role("link", name="Older").click()
+    expect(rows).to_have_count(1)
+    press(rows.first, "Dismiss")
+    expect(page.locator(".letters footer")).to_contain_text("151 to 200 of 200")
+    confirm(page, causes.first, "Dismiss")
+    expect(rows).to_have_count(2)
+    page.set_viewport_size(PHONE)
+    assert fits(page)
+
+    site.home.put(f"{TEAM}/absent.txt", "here after all")
+    press(rows.last, "Retry")
+    expect(page.locator(".toasts")).to_contain_text("Trying 1 dead letter again")
+    site.home.settle()
+    expect(rows).to_have_count(1)
+    page.get_by_role("link", name="Dismissed").click()
+    expect(page.locator(".letters footer")).to_contain_text("1 to 50 of 201")
+    press(rows.first, "Retry")
+    expect(page.get_by_role("link", name="Open")).to_contain_text("2")
+
+
+def test_a_reindex_is_started_watched_resumed_promoted_rolled_back_and_discarded(page, site, monkeypatch):
+    home, released, stand_in = site.home, threading.Event(), site.app.state.worker.operations
+    home.ingest(*corpus(40))
+    ready = sum(status == "Indexed" for status, _ in home.statuses().values())
+    embedder = home.services.embedder_named("fake-2")
+    embed = embedder.embed_documents
+
+    def hanging(texts):
+        if not embedder.embedded:
+            return embed(texts)
+        released.wait()
+        raise SetupError("the model's licence has run out")
+
+    def terminated(_):
+        raise dg.DagsterExecutionInterruptedError
+
+    monkeypatch.setattr("rag_ingest_dagster.pipeline.steps.embed._FIRST_SLICE", 20)
+    monkeypatch.setattr(embedder, "embed_documents", hanging)
+    reindex, rows = page.locator("[data-operation=reindex]"), page.locator(".generations tbody tr")
+    stand_in.start()
+    try:
+        site.open(page, "generations")
+        confirm(page, page, "Reindex", "Cancel")
+        assert not site.admin.get("/operations").json()["latest"]
+        press(page, "Reindex")
+        page.get_by_label("Model").fill("fake-2")
+        page.get_by_label("Chunk size").fill("8192")
+        press(page.get_by_role("dialog"), "Reindex")
+        halfway = re.compile(rf"Filling · \d\d of {ready} · [34]\d%")
+        expect(reindex).to_contain_text(halfway, timeout=INDEXING_MILLISECONDS)
+        expect(page.get_by_role("button", name="Reindex")).to_be_disabled()
+        expect(rows.last).to_contain_text("chunks of 512 tokens (the model's limit; 8192 were asked for)")
+        go(page, "Activity")
+        expect(reindex).to_contain_text("Filling")
+        expect(page.locator(".figure", has_text="Ready documents")).to_contain_text(str(ready))
+        expect(page.locator(".figure", has_text="Waiting")).to_contain_text(re.compile(r"\D0"))
+        released.set()
+        expect(reindex).to_contain_text(re.compile("failed.*licence has run out.*rag-ingest reindex --model fake-2"))
+
+        monkeypatch.setattr(embedder, "embed_documents", terminated)
+        go(page, "Generations")
+        expect(rows.last.locator(".badge")).to_have_text("failed")
+        confirm(page, page, "Resume")
+        expect(rows.last.locator(".badge")).to_have_text("terminated", timeout=INDEXING_MILLISECONDS)
+
+        monkeypatch.setattr(embedder, "embed_documents", embed)
+        confirm(page, page, "Resume")
+        expect(reindex).to_contain_text(re.compile("held back.*nDCG@10"), timeout=INDEXING_MILLISECONDS)
+        go(page, "Activity")
+        expect(page.locator("[data-trouble=reindex]")).to_contain_text(re.compile("is held.*promote --force"))
+        go(page, "Generations")
+        page.set_viewport_size(PHONE)
+        assert fits(page)
+        confirm(page, rows.last, "Promote", "Promote all the same")
+        expect(rows.locator(".badge")).to_have_text(["retired", "live"])
+        confirm(page, rows.first, "Roll back")
+        expect(rows.locator(".badge")).to_have_text(["live", "retired"])
+        confirm(page, rows.last, "Discard")
+        expect(page.locator("[data-operation=discard]")).to_contain_text("is dropped")
+        assert states(home) == [("fake-64", "live")]
+    finally:
+        released.set()
+        stand_in.stop()
