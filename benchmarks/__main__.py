@@ -4,10 +4,11 @@ import argparse
 import multiprocessing
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
-from benchmarks.bench import FULL, QUICK, Bench
-from benchmarks.sections import GROUPS, TITLES, measure_group, show
+from benchmarks.bench import FULL, QUICK, Bench, NoDataError
+from benchmarks.sections import GROUPS, TITLES, leave_settings_behind, measure_group, show
 
 
 def _folder(text: str) -> Path:
@@ -23,6 +24,31 @@ def _sections(text: str) -> list[str]:
     return names
 
 
+def _positive(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"{text} is not a positive whole number")
+    return int(text)
+
+
+def _prepare() -> int:
+    from benchmarks import release
+    from benchmarks.peers import environments
+    from rag_ingest_dagster.embedding.loading import load_embedder
+    from rag_ingest_dagster.settings import load_settings
+
+    with tempfile.TemporaryDirectory(prefix="rag-bench-") as scratch:
+        leave_settings_behind(Path(scratch))
+        _ = load_embedder(load_settings()).info
+        for peer in environments.PINS:
+            environments.python_of(peer)
+        try:
+            release.variables()
+        except NoDataError as error:
+            print(f"The first release is not prepared: {error}.", file=sys.stderr)
+            return 1
+    return 0
+
+
 def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("folder", nargs="?", type=_folder, help="Markdown pages; by default text is generated")
@@ -31,6 +57,9 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("--retrieval", type=_folder, help="BEIR-layout sets; by default FOLDER/../retrieval")
     parser.add_argument("--out", type=Path, default=Path("build/bench"), help="keeps the figures and the plot")
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to see that each section works")
+    parser.add_argument("--rounds", type=_positive, help=f"repeats of each comparison; by default {FULL.rounds}")
+    parser.add_argument("--seconds", type=_positive, help=f"of each stream of events; by default {FULL.stream_seconds}")
+    parser.add_argument("--prepare", action="store_true", help="only fetch the model, the peers and the first release")
     parser.add_argument("--report", action="store_true", help="measure nothing: print and plot the kept figures")
     arguments = parser.parse_args()
     if arguments.folder:
@@ -46,12 +75,17 @@ def main() -> int:
     """Exit 1 if a section could not be measured. A missed target is a figure like any other."""
     arguments = _arguments()
     out = arguments.out.resolve()
+    if arguments.prepare:
+        return _prepare()
     if arguments.report:
         for name in arguments.only:
             show(name, out)
         return 0
     out.mkdir(parents=True, exist_ok=True)
     sizes, failed = QUICK if arguments.quick else FULL, []
+    sizes = replace(
+        sizes, rounds=arguments.rounds or sizes.rounds, stream_seconds=arguments.seconds or sizes.stream_seconds
+    )
     for names in filter(None, ([name for name in group if name in arguments.only] for group in GROUPS)):
         with tempfile.TemporaryDirectory(prefix="rag-bench-") as scratch:
             bench = Bench(arguments.folder, arguments.edits, arguments.retrieval, sizes, Path(scratch))

@@ -1,36 +1,59 @@
 """What the sections are given: the data, the sizes, and what neighbouring sections share."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from benchmarks import corpus
+from benchmarks.homes import fresh_home
 from benchmarks.tables import Figures
 
 if TYPE_CHECKING:
     from benchmarks.dev import Dev
+    from benchmarks.growing import GrowingHome
 
 
 @dataclass(frozen=True)
 class Sizes:
-    rounds: int
-    page_bytes: int
-    chunks_embedded: int
-    stream_seconds: int
-    single_messages: int
-    idle_seconds: int
-    messages: tuple[int, int]
-    waiting_events: int
-    bucket_objects: int
-    chunks_searched: tuple[int, int]
-    queries: int
+    # The command line may change these, and quick sizes are still known for what they are.
+    rounds: int = field(default=3, compare=False)
+    stream_seconds: int = field(default=300, compare=False)
+    page_bytes: int = 2_000_000
+    chunks_embedded: int = 256
+    single_messages: int = 5
+    idle_seconds: int = 60
+    messages: tuple[int, int] = (10_000, 100_000)
+    flood: int = 20_000
+    pdf_pages: int = 500
+    shared_messages: int = 4000
+    waiting_events: int = 100_000
+    bucket_objects: int = 50_000
+    chunks_searched: tuple[int, int] = (10_000, 100_000)
+    queries: int = 100
+    calling_seconds: int = 10
 
 
-FULL = Sizes(3, 2_000_000, 256, 300, 5, 60, (10_000, 100_000), 100_000, 50_000, (10_000, 100_000), 100)
-QUICK = Sizes(1, 40_000, 16, 10, 2, 5, (50, 500), 1000, 500, (100, 1000), 10)
+FULL = Sizes()
+QUICK = Sizes(
+    rounds=1,
+    stream_seconds=10,
+    page_bytes=40_000,
+    chunks_embedded=16,
+    single_messages=2,
+    idle_seconds=5,
+    messages=(100, 500),
+    flood=500,
+    pdf_pages=20,
+    shared_messages=1000,
+    waiting_events=1000,
+    bucket_objects=500,
+    chunks_searched=(100, 1000),
+    queries=10,
+    calling_seconds=2,
+)
 
 
 class NoDataError(Exception):
@@ -68,4 +91,12 @@ class Bench:
     def dev(self) -> "Dev":
         from benchmarks.dev import running_dev
 
-        return self.closing.enter_context(running_dev(self.messages))
+        home = self.closing.enter_context(fresh_home())
+        return self.closing.enter_context(running_dev(home, self.messages, {}))
+
+    @cached_property
+    def growing(self) -> "GrowingHome":
+        from benchmarks.growing import GrowingHome
+
+        home = self.closing.enter_context(fresh_home())
+        return self.closing.enter_context(closing(GrowingHome(home, self.messages, self.sizes.messages[0])))

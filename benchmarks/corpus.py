@@ -72,6 +72,10 @@ def messages(pages: Iterable[Path]) -> Iterator[Event]:
             yield event | {"channel_id": f"c{number % 20}", "user_id": f"u{number % 199}"}
 
 
+def deletion(message: Event) -> Event:
+    return _event("message.deleted", message_id=message["payload"]["message_id"])
+
+
 def documents(pages: Iterable[Path]) -> Iterator[Event]:
     for number, page in enumerate(pages):
         yield _event("doc.upsert", doc_id=f"d{number}", title=page.stem, text=page.read_text("utf-8"))

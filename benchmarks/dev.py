@@ -1,116 +1,126 @@
-"""A running `rag-ingest dev`, used from outside: a plain NATS client publishes, and a plain Milvus client searches."""
+"""A running `rag-ingest dev`, with the plain clients by which it is used from outside."""
 
 import asyncio
 import json
 import os
+import re
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import cached_property
 from itertools import islice
 
 import nats
-from dagster import DagsterInstance
+import psutil
+from dagster import DagsterEventType, DagsterInstance
 from pymilvus import MilvusClient
 
-from benchmarks.corpus import TEAM, Event, write_events
-from benchmarks.homes import RAG_INGEST, Home, fresh_home
+from benchmarks.corpus import TEAM, Event
+from benchmarks.homes import RAG_INGEST, Home
+from rag_ingest_dagster.local.processes import recorded
 from rag_ingest_dagster.local.servers import running_url
 from rag_ingest_dagster.orchestration.instance import open_instance
-from rag_ingest_dagster.pipeline.health import last_ticks
+from rag_ingest_dagster.pipeline.capture.streams import uncaptured
+from rag_ingest_dagster.pipeline.reports.listing import has_pending
 from rag_ingest_dagster.pipeline.services import Services
+from rag_ingest_dagster.pipeline.work.live_lease import LIVE, serving_runs
 
-_PATIENCE_SECONDS = 300
-# A message is seen up to this much late. Asking more often would take time from the runs that are measured.
-_POLL_SECONDS = 0.25
+PATIENCE_SECONDS = 900
+# NATS drops what a publisher sends too far ahead of the stream, so every so often one message waits for its receipt.
+_UNCONFIRMED = 2000
 
 
-def _wait(what: str, done: Callable[[], object]) -> None:
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+def wait(what: str, done: Callable[[], object]) -> None:
+    deadline = time.monotonic() + PATIENCE_SECONDS
     while not done():
         if time.monotonic() > deadline:
             raise RuntimeError(f"gave up waiting for {what}")
-        time.sleep(0.1)
+        time.sleep(0.5)
 
 
 class Dev:
-    def __init__(self, home: Home, services: Services, instance: DagsterInstance, messages: Iterator[Event]) -> None:
-        self.home, self.instance = home, instance
-        self._services, self._messages = services, messages
-        self.milvus = MilvusClient(running_url(home.settings, "milvus"))
+    def __init__(self, home: Home, services: Services, instance: DagsterInstance) -> None:
+        self.home, self.instance, self._services = home, instance, services
+        self.nats_url, self.api_url = running_url(home.settings, "nats"), recorded(home.settings, "api").url
+        self.milvus, self.alias = MilvusClient(running_url(home.settings, "milvus")), home.settings.milvus_alias
 
-    def send(self, offsets: Sequence[float]) -> list[tuple[float, float]]:
-        """Publishes a message at each offset from now. Gives, for each, when it was sent and when it was found."""
-        return asyncio.run(self._send(offsets))
+    @cached_property
+    def authorization(self) -> dict[str, str]:
+        return {"Authorization": f"Bearer {self.home.run('token', '--team', TEAM)[1]['token']}"}
+
+    @property
+    def dimension(self) -> int:
+        return self._services.ledger.generations.live().model.dimension
+
+    def publish(self, events: Sequence[Event]) -> None:
+        """As fast as NATS takes them. They are all in the stream when it returns."""
+        bodies = [(event["event_type"], json.dumps(event).encode()) for event in events]
+
+        async def send() -> None:
+            async with await nats.connect(self.nats_url) as client:
+                for left, (subject, body) in zip(reversed(range(len(bodies))), bodies, strict=True):
+                    await (client if left % _UNCONFIRMED else client.jetstream()).publish(subject, body)
+
+        asyncio.run(send())
+
+    def store(self, messages: Sequence[Event]) -> None:
+        """Returns when every store has them."""
+        expected = self.rows() + len(messages)
+        self.publish(messages)
+        wait("the messages", lambda: not self.in_stream() and not has_pending(self._services, TEAM))
+        if (found := self.rows()) != expected:
+            raise RuntimeError(f"Milvus has {found} rows, and should have {expected}")
+
+    def in_stream(self) -> int:
+        return uncaptured(self._services)
+
+    def rows(self, team: str = TEAM) -> int:
+        if not self.milvus.has_collection(self.alias):
+            return 0
+        return self.milvus.query(self.alias, f'team_id == "{team}"', output_fields=["count(*)"])[0]["count(*)"]
 
     def wait_until_idle(self) -> None:
-        _wait("the runs to end", lambda: all(run.is_finished for run in self.instance.get_runs(limit=10)))
+        """No run but the live one is at work."""
 
-    def wait_for_tick(self) -> None:
-        """Returns as a tick of the NATS sensor ends."""
-        before = last_ticks(self._services)["nats"]
-        _wait("a tick", lambda: last_ticks(self._services)["nats"] != before)
+        def idle() -> bool:
+            return all(run.is_finished or run.job_name == LIVE for run in self.instance.get_runs(limit=10))
 
-    async def _send(self, offsets: Sequence[float]) -> list[tuple[float, float]]:
-        sent: dict[str, float] = {}
-        found: dict[str, float] = {}
-        client = await nats.connect(running_url(self.home.settings, "nats"))
-        started = time.monotonic()
+        wait("the runs to end", idle)
 
-        async def publish() -> None:
-            for offset, event in zip(offsets, islice(self._messages, len(offsets)), strict=True):
-                await asyncio.sleep(started + offset - time.monotonic())
-                sent[event["payload"]["message_id"]] = time.monotonic() - started
-                await client.jetstream().publish(event["event_type"], json.dumps(event).encode())
+    def live_run(self) -> psutil.Process | None:
+        """None until it is warm."""
+        for run_id in serving_runs(self._services.ledger, self.home.settings.lease_seconds)[-1:]:
+            for entry in self.instance.all_logs(run_id, of_type=DagsterEventType.ENGINE_EVENT):
+                if found := re.search(r"process for run \(pid: (\d+)\)", entry.message):
+                    return psutil.Process(int(found[1]))
+        return None
 
-        async def watch() -> None:
-            while len(found) < len(offsets):
-                if time.monotonic() - started > offsets[-1] + _PATIENCE_SECONDS:
-                    raise RuntimeError(f"{len(offsets) - len(found)} messages never became searchable")
-                await asyncio.sleep(_POLL_SECONDS)
-                if waiting := [name for name in sent if name not in found]:
-                    hits = await asyncio.to_thread(self._searchable, waiting)
-                    found.update(dict.fromkeys(hits, time.monotonic() - started))
-
-        try:
-            await asyncio.gather(publish(), watch())
-        finally:
-            await client.close()
-        return [(at, found[name]) for name, at in sent.items()]
-
-    def _searchable(self, ids: list[str]) -> list[str]:
-        alias, live = self.home.settings.milvus_alias, self._services.ledger.generations.live()
-        (hits,) = self.milvus.search(
-            alias,
-            [[1.0] * live.model.dimension],
-            anns_field="embedding",
-            filter=f'team_id == "{TEAM}" and source_id in {json.dumps(ids)}',
-            limit=len(ids),
-            output_fields=["source_id"],
-        )
-        return [hit["entity"]["source_id"] for hit in hits]
+    def code_server(self) -> psutil.Process:
+        return psutil.Process(recorded(self.home.settings, "code").pid)
 
 
 @contextmanager
-def running_dev(messages: Iterator[Event]) -> Iterator[Dev]:
-    """It is handed over idle, with a message indexed by `ingest` and another by a sensor's run."""
-    with fresh_home() as home:
-        home.run("ingest", "--events", write_events(home.settings.home / "first.jsonl", islice(messages, 1)))
-        log = home.settings.home / "dev.log"
-        with log.open("w") as errors:
-            process = subprocess.Popen(
-                [*RAG_INGEST, "dev", "--json"], stdout=subprocess.PIPE, stderr=errors, env=os.environ | home.variables
-            )
-        with process:
-            try:
-                # It prints its addresses once everything is up.
-                if "endpoints" not in json.loads(process.stdout.readline() or "{}"):
-                    raise RuntimeError(f"`dev` did not start:\n{log.read_text()}")
-                with closing(Services(home.settings)) as services, open_instance(home.settings) as instance:
-                    dev = Dev(home, services, instance, messages)
-                    with closing(dev.milvus):
-                        dev.send([0])
-                        dev.wait_until_idle()
-                        yield dev
-            finally:
-                process.terminate()
+def running_dev(home: Home, messages: Iterator[Event], variables: dict[str, str]) -> Iterator[Dev]:
+    """It is handed over warm and idle, with its live run started and one more message stored."""
+    log = home.settings.home / "dev.log"
+    with log.open("w") as errors:
+        environment = os.environ | home.variables | variables
+        process = subprocess.Popen(
+            [*RAG_INGEST, "dev", "--json"], stdout=subprocess.PIPE, stderr=errors, env=environment
+        )
+    with process:
+        try:
+            # It prints its addresses once everything is up.
+            if "endpoints" not in json.loads(process.stdout.readline() or "{}"):
+                raise RuntimeError(f"`dev` did not start:\n{log.read_text()}")
+            with closing(Services(home.settings)) as services, open_instance(home.settings) as instance:
+                dev = Dev(home, services, instance)
+                with closing(dev.milvus):
+                    if home.settings.live:
+                        wait("the live run", dev.live_run)
+                    dev.store(list(islice(messages, 1)))
+                    dev.wait_until_idle()
+                    yield dev
+        finally:
+            process.terminate()

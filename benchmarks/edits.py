@@ -16,6 +16,7 @@ from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.embedding.loading import load_embedder
 from rag_ingest_dagster.settings import load_settings
 from rag_ingest_dagster.text.chunking import chunk_blocks
+from rag_ingest_dagster.text.headers import Headers
 from rag_ingest_dagster.text.markdown import parse_markdown
 
 _TARGET_SHARE = 0.13
@@ -50,8 +51,11 @@ def _ours(texts: list[str]) -> Figures:
     settings = load_settings()
     embedder = load_embedder(settings)
     tokenizer, max_tokens = embedder.tokenizer, min(settings.chunk_tokens, embedder.info.max_tokens)
-    pages = [chunk_blocks(parse_markdown(text).blocks, tokenizer, max_tokens) for text in texts]
-    return _figures([[(each.text, each.tokens) for each in page] for page in pages], sum(tokenizer.count(texts[1::2])))
+    headers = Headers(tokenizer, embedder.info.max_tokens)
+    parsed = map(parse_markdown, texts)
+    pages = [headers.put_on(chunk_blocks(page.blocks, tokenizer, max_tokens), page.title) for page in parsed]
+    cuts = [[(each.embedded, each.tokens) for each in page] for page in pages]
+    return _figures(cuts, sum(tokenizer.count(texts[1::2])))
 
 
 def run(folder: Path) -> Figures:

@@ -5,7 +5,6 @@ python -m benchmarks.embedder FOLDER [--retrieval DIR]
 
 import argparse
 import copy
-import csv
 import json
 import random
 import statistics
@@ -15,7 +14,6 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-import ir_measures
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
@@ -27,6 +25,7 @@ from rag_ingest_dagster.embedding.int8 import open_session
 from rag_ingest_dagster.embedding.loading import load_embedder
 from rag_ingest_dagster.embedding.protocol import Embedder, Vectors
 from rag_ingest_dagster.embedding.pytorch import cpu_has_bfloat16
+from rag_ingest_dagster.retrieval.evaluation import load_beir, score
 from rag_ingest_dagster.settings import load_settings
 from rag_ingest_dagster.text.chunking import chunk_blocks
 from rag_ingest_dagster.text.markdown import parse_markdown
@@ -35,6 +34,7 @@ CHUNK_TOKENS = 256
 MESSAGES = 1024
 MESSAGE_WORDS = 8
 QUICK_QUERIES = 10
+CALLERS = 32
 
 
 def run(folder: Path, retrieval: Path | None = None, sizes: Sizes = FULL) -> dict[str, Any]:
@@ -45,12 +45,13 @@ def run(folder: Path, retrieval: Path | None = None, sizes: Sizes = FULL) -> dic
     ours = load_embedder(settings)
     reference = SentenceTransformer(settings.embed_model)
     threads = settings.embed_threads or usable_cores()
-    chunks = _chunks(folder, ours, sizes.chunks_embedded)
+    chunks = sample_chunks(folder, ours, sizes.chunks_embedded)
     words = " ".join(chunks).split()
     messages = [" ".join(words[at : at + MESSAGE_WORDS]) for at in range(0, len(words), MESSAGE_WORDS)][:MESSAGES]
     figures: dict[str, Any] = {"model": ours.info.name, "back_end": type(ours).__name__, "threads": threads}
     figures["chunks"] = _race(chunks, ours, reference, threads, sizes.rounds)
     figures["messages"] = _race(messages, ours, reference, threads, sizes.rounds)
+    figures["queries_per_second"] = _queries_per_second(messages, ours, sizes.rounds)
     if retrieval:
         if not cpu_has_bfloat16():
             reference.float()
@@ -59,7 +60,7 @@ def run(folder: Path, retrieval: Path | None = None, sizes: Sizes = FULL) -> dic
     return figures
 
 
-def _chunks(folder: Path, embedder: Embedder, count: int) -> list[str]:
+def sample_chunks(folder: Path, embedder: Embedder, count: int) -> list[str]:
     chunks = [
         passage.text
         for file in sorted(folder.rglob("*.md"))
@@ -98,6 +99,17 @@ def _race(texts: list[str], ours: Embedder, reference: Any, threads: int, rounds
         "mean_cosine": float(cosines.mean()),
         "least_cosine": float(cosines.min()),
     }
+
+
+def _queries_per_second(queries: list[str], ours: Embedder, rounds: int) -> dict[str, float]:
+    def rate(callers: int) -> float:
+        with ThreadPoolExecutor(callers) as pool:
+            started = time.perf_counter()
+            list(pool.map(lambda query: ours.embed_queries([query]), queries))
+            return len(queries) / (time.perf_counter() - started)
+
+    one, many = zip(*((rate(1), rate(CALLERS)) for _ in range(rounds)), strict=True)
+    return {"one": statistics.median(one), "many": statistics.median(many)}
 
 
 def product_graph(weights: Array) -> bytes:
@@ -143,22 +155,18 @@ def _unit(vectors: Any) -> Vectors:
 
 def _quality(beir: Path, ours: Embedder, reference: Any, quick: bool) -> dict[str, float]:
     corpus, queries = _texts(beir / "corpus.jsonl"), _texts(beir / "queries.jsonl")
-    with (beir / "qrels" / "test.tsv").open(encoding="utf-8", newline="") as file:
-        judged = csv.DictReader(file, delimiter="\t")
-        qrels = [ir_measures.Qrel(row["query-id"], row["corpus-id"], int(row["score"])) for row in judged]
+    qrels = load_beir(beir).qrels
     if quick:
-        qrels = qrels[:QUICK_QUERIES]
-        corpus = {each.doc_id: corpus[each.doc_id] for each in qrels}
-        queries = {each.query_id: queries[each.query_id] for each in qrels}
+        queries = {query: queries[query] for query in list(qrels)[:QUICK_QUERIES]}
+        corpus = {document: corpus[document] for query in queries for document in qrels[query]}
 
     def ndcg(embed_documents: Callable[[Sequence[str]], Any], embed_queries: Callable[[Sequence[str]], Any]) -> float:
         scores = _unit(embed_queries(list(queries.values()))) @ _unit(embed_documents(list(corpus.values()))).T
         ids = list(corpus)
         ranked = {
-            query: {ids[column]: float(row[column]) for column in np.argsort(-row)[:10]}
-            for query, row in zip(queries, scores, strict=True)
+            query: [ids[column] for column in np.argsort(-row)[:10]] for query, row in zip(queries, scores, strict=True)
         }
-        return ir_measures.calc_aggregate([ir_measures.nDCG @ 10], qrels, ranked)[ir_measures.nDCG @ 10]
+        return score(ranked, qrels).ndcg_at_10
 
     return {
         "ours": ndcg(lambda texts: ours.embed_documents([_fitted(text, ours) for text in texts]), ours.embed_queries),
@@ -187,7 +195,7 @@ def report(figures: Figures) -> str:
     sets = figures.get("ndcg_at_10", {})
     judged = verdicts(
         ("Speed against sentence-transformers' default", f"{times:.2f}×", "2.5×", times >= 2.5),
-        ("Share of the int8 matrix-product limit", f"{share:.0%}", "50%", share >= 0.5),
+        ("Share of the int8 matrix-product limit", f"{share:.0%}", "70%", share >= 0.7),
         *(
             (
                 f"Dense nDCG@10, {name}",
@@ -214,7 +222,9 @@ def report(figures: Figures) -> str:
         )
     ]
     speeds = table([f"{figures['back_end']} on {figures['threads']} threads", "Chunks", "Short messages"], rows)
-    return f"{judged}\n\n{speeds}" + ("" if sets else "\n\nnDCG@10 is not measured: it needs --retrieval.")
+    one, many = (figures["queries_per_second"][callers] for callers in ("one", "many"))
+    shared = f"One caller gets {one:,.0f} queries embedded a second, and {CALLERS} get {many:,.0f} ({many / one:.1f}×)."
+    return f"{judged}\n\n{speeds}\n\n{shared}" + ("" if sets else "\n\nnDCG@10 is not measured: it needs --retrieval.")
 
 
 def main() -> None:

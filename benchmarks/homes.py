@@ -3,23 +3,26 @@
 import json
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from benchmarks.timing import Timed, timed
-from rag_ingest_dagster.cli.supervisor import stop_everything
+from rag_ingest_dagster.local.supervisor import stop_everything
 from rag_ingest_dagster.orchestration.instance import open_instance
 from rag_ingest_dagster.settings import load_settings
 
+REPOSITORY = Path(__file__).resolve().parent.parent
 RAG_INGEST = [sys.executable, "-P", "-m", "rag_ingest_dagster"]
 
 
 class Home:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, variables: Mapping[str, str]) -> None:
         self.settings = load_settings(home=folder)
         self.variables = {"RAG_HOME": str(folder), "RAG_DAGSTER_PORT": "0", "RAG_API_PORT": "0"}
+        # Its processes import plugins from this package.
+        self.variables |= {"PYTHONPATH": str(REPOSITORY), **variables}
 
     def run(self, *arguments: object) -> tuple[Timed, dict[str, Any]]:
         process = timed([*RAG_INGEST, *arguments, "--json"], self.variables)
@@ -51,9 +54,9 @@ class Home:
 
 
 @contextmanager
-def fresh_home() -> Iterator[Home]:
+def fresh_home(variables: Mapping[str, str] | None = None) -> Iterator[Home]:
     with tempfile.TemporaryDirectory(prefix="rag-bench-") as folder:
-        home = Home(Path(folder))
+        home = Home(Path(folder), variables or {})
         try:
             yield home
         finally:

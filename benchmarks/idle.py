@@ -6,15 +6,23 @@ from contextlib import suppress
 import psutil
 
 from benchmarks.bench import Bench
+from benchmarks.dev import Dev
 from benchmarks.tables import Figures, table, verdicts
 from rag_ingest_dagster.local.processes import recorded
-from rag_ingest_dagster.settings import MIB, Settings
+from rag_ingest_dagster.settings import MIB
+
+_TARGET_SHARE = 0.08
+# A run's process is still ending when its record says that it has, and the live run has yet to report its last work.
+_SETTLE_SECONDS = 10
 
 
-def _usage(settings: Settings) -> dict[str, tuple[float, int]]:
-    """By recorded process, its CPU seconds and memory, with those of its descendants that have no record."""
+def _usage(dev: Dev) -> dict[str, tuple[float, int]]:
+    """By named process, its CPU seconds and memory, with those of its descendants that have no name."""
+    settings = dev.home.settings
     records = {file.stem: recorded(settings, file.stem) for file in sorted((settings.home / "run").glob("*.json"))}
     names = {record.pid: name for name, record in records.items() if record}
+    if live_run := dev.live_run():
+        names[live_run.pid] = "live run"
 
     def family(process: psutil.Process) -> tuple[float, int]:
         with suppress(psutil.NoSuchProcess):
@@ -29,12 +37,10 @@ def _usage(settings: Settings) -> dict[str, tuple[float, int]]:
 
 def measure(bench: Bench) -> Figures:
     dev = bench.dev
-    # A run's process is still ending when its record says that it has.
-    dev.wait_for_tick()
-    dev.wait_for_tick()
-    runs, before, started = dev.instance.get_runs_count(), _usage(dev.home.settings), time.monotonic()
+    time.sleep(_SETTLE_SECONDS)
+    runs, before, started = dev.instance.get_runs_count(), _usage(dev), time.monotonic()
     time.sleep(bench.sizes.idle_seconds)
-    after, seconds = _usage(dev.home.settings), time.monotonic() - started
+    after, seconds = _usage(dev), time.monotonic() - started
     processes = {
         name: {"core_share": (cpu - before[name][0]) / seconds, "mib": memory / MIB}
         for name, (cpu, memory) in after.items()
@@ -46,8 +52,13 @@ def report(figures: Figures) -> str:
     processes, runs = figures["processes"], figures["runs"]
     share = sum(each["core_share"] for each in processes.values())
     judged = verdicts(
-        (f"CPU over {figures['seconds']:.0f} s", f"{share:.1%} of one core", "under 10%", share < 0.1),
-        ("Runs", str(runs), "0", not runs),
+        (
+            f"CPU over {figures['seconds']:.0f} s",
+            f"{share:.1%} of one core",
+            f"{_TARGET_SHARE:.0%}",
+            share <= _TARGET_SHARE,
+        ),
+        ("Runs started", str(runs), "0", not runs),
     )
     rows = [(name, f"{each['core_share']:.1%}", f"{each['mib']:,.0f}") for name, each in processes.items()]
     return f"{judged}\n\n{table(['Process', 'Share of a core', 'Resident MiB'], rows)}"

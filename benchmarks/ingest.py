@@ -17,6 +17,7 @@ from rag_ingest_dagster.embedding.pytorch import cpu_has_bfloat16
 from rag_ingest_dagster.settings import load_settings
 
 OURS = "rag-ingest"
+_TARGET = 3
 _PROGRAMS = {"LlamaIndex": "llamaindex_ingest.py", "LangChain": "langchain_ingest.py"}
 
 
@@ -88,7 +89,7 @@ def report(figures: Figures) -> str:
     return "\n\n".join(
         [
             verdicts(
-                (f"Speed against the faster peer, {peer}", f"{times:.2f}×", "2×", times >= 2),
+                (f"Speed against the faster peer, {peer}", f"{times:.2f}×", f"{_TARGET}×", times >= _TARGET),
                 ("Input", f"{size / 1e6:.2f} MB in {figures['pages']} pages", "at least 2 MB", size >= 2e6),
             ),
             table(header, rows),

@@ -2,12 +2,14 @@
 
 import importlib
 import json
+import keyword
 import os
 import platform
 import sys
 import time
 import traceback
 from pathlib import Path
+from types import ModuleType
 
 from benchmarks.bench import QUICK, Bench, NoDataError
 from rag_ingest_dagster.embedding.hardware import usable_cores
@@ -16,15 +18,38 @@ from rag_ingest_dagster.embedding.hardware import usable_cores
 GROUPS = [
     {"ingest": "Ingest, end to end", "breakdown": "Where the time goes"},
     {"embedder": "The embedder alone"},
+    {"reranker": "The reranker alone"},
     {"edits": "Tokens embedded again after edits"},
     {"replay": "Replay and reindex"},
-    {"idle": "An idle `dev`", "freshness": "Publish to searchable"},
+    {
+        "idle": "An idle `dev`",
+        "freshness": "Publish to searchable",
+        "pdf": "While a long PDF is read",
+        "fairness": "Behind another team's flood",
+    },
+    {"callers": "Many callers at once", "memory": "Memory as messages pass", "large": "Freshness in a large index"},
+    {"workers": "Two workers"},
+    {"overhead": "Time per message, against the first release"},
     {"scale": "As the index grows"},
+    {"import": "Memory of an import"},
     {"ticks": "Sensor ticks"},
     {"search": "Search"},
+    {"names": "Names in the graph"},
+    {"channels": "Private channels"},
 ]
 TITLES = {name: title for group in GROUPS for name, title in group.items()}
-_KEPT_SETTINGS = ("RAG_EMBED_MODEL", "RAG_EMBED_BACKEND", "RAG_EMBED_THREADS", "RAG_CACHE_DIR")
+_KEPT_SETTINGS = (
+    "RAG_EMBED_MODEL",
+    "RAG_EMBED_BACKEND",
+    "RAG_EMBED_THREADS",
+    "RAG_RERANK_MODEL",
+    "RAG_CACHE_DIR",
+    "RAG_LIVE",
+)
+
+
+def _section(name: str) -> ModuleType:
+    return importlib.import_module(f"benchmarks.{name}{'_' * keyword.iskeyword(name)}")
 
 
 def show(name: str, out: Path) -> None:
@@ -33,7 +58,7 @@ def show(name: str, out: Path) -> None:
     if not file.exists():
         print(f"Not measured: {out} holds no figures for it.")
         return
-    kept, section = json.loads(file.read_text()), importlib.import_module(f"benchmarks.{name}")
+    kept, section = json.loads(file.read_text()), _section(name)
     print(section.report(kept["figures"]))
     if name == "freshness":
         section.plot(kept["figures"], out / "freshness.png")
@@ -41,11 +66,15 @@ def show(name: str, out: Path) -> None:
     print(f"\n{kept['conditions']}; measured in {kept['seconds']:.0f} s.", flush=True)
 
 
-def measure_group(names: list[str], bench: Bench, out: Path) -> None:
-    # Neither the user's variables nor their .env may lead a benchmark to a service of theirs.
+def leave_settings_behind(scratch: Path) -> None:
+    """Neither the user's variables nor their .env may lead a benchmark to a service of theirs."""
     for variable in [name for name in os.environ if name.upper().startswith("RAG_") and name not in _KEPT_SETTINGS]:
         del os.environ[variable]
-    os.chdir(bench.scratch)
+    os.chdir(scratch)
+
+
+def measure_group(names: list[str], bench: Bench, out: Path) -> None:
+    leave_settings_behind(bench.scratch)
     text = "Generated text" if bench.given_folder is None else f"Text of `{bench.given_folder.name}`"
     conditions = f"{text}; {usable_cores()} cores, {platform.machine()}, Python {platform.python_version()}"
     if bench.sizes == QUICK:
@@ -55,7 +84,7 @@ def measure_group(names: list[str], bench: Bench, out: Path) -> None:
         for name in names:
             started = time.monotonic()
             try:
-                figures = importlib.import_module(f"benchmarks.{name}").measure(bench)
+                figures = _section(name).measure(bench)
             except NoDataError as error:
                 print(f"\n## {TITLES[name]}\n\nNot measured: {error}.", flush=True)
             except Exception:

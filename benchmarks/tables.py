@@ -15,5 +15,5 @@ def verdicts(*rows: tuple[str, str, str, bool]) -> str:
     return table(["Measure", "Figure", "Target", "Met"], [(*row, "yes" if met else "**no**") for *row, met in rows])
 
 
-def listed(seconds: Iterable[float]) -> str:
-    return ", ".join(f"{each:.1f}" for each in seconds)
+def listed(seconds: Iterable[float], digits: int = 1) -> str:
+    return ", ".join(f"{each:.{digits}f}" for each in seconds)

@@ -16,9 +16,9 @@ from rag_ingest_dagster.domain.media import DEFAULT_DISK
 from rag_ingest_dagster.logs import configure_logs
 from rag_ingest_dagster.orchestration.build import definitions_for
 from rag_ingest_dagster.orchestration.instance import open_instance
-from rag_ingest_dagster.pipeline.generations import live_generation
+from rag_ingest_dagster.pipeline.capture.streams import uncaptured
 from rag_ingest_dagster.pipeline.services import Services
-from rag_ingest_dagster.pipeline.streams import uncaptured
+from rag_ingest_dagster.pipeline.storage import live_generation
 
 _TARGET_SECONDS = 20
 _PATIENCE_SECONDS = 900

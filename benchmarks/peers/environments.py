@@ -6,9 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from filelock import FileLock
-
 from rag_ingest_dagster.domain.errors import SetupError
+from rag_ingest_dagster.locks import file_lock
 from rag_ingest_dagster.settings import load_settings
 
 # The versions that we use ourselves, so that the comparison is even and uv links torch from its cache.
@@ -36,10 +35,14 @@ OFFLINE = {"HF_HUB_OFFLINE": "1"}
 
 
 def command(peer: str, program: str) -> list[str]:
+    return [str(python_of(peer)), "-P", str(Path(__file__).with_name(program))]
+
+
+def python_of(peer: str) -> Path:
     folder = load_settings().cache_dir / "peers" / peer.lower()
     folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.with_suffix(".lock")):
-        return [str(_installed(peer, folder)), "-P", str(Path(__file__).with_name(program))]
+    with file_lock(folder.with_suffix(".lock")):
+        return _installed(peer, folder)
 
 
 def _installed(peer: str, folder: Path) -> Path:

@@ -1,0 +1,57 @@
+"""The first release, to run beside today's code: its package from git's history, in this same environment."""
+
+import compileall
+import io
+import os
+import subprocess
+import sys
+import tarfile
+import tempfile
+from pathlib import Path
+
+from benchmarks.bench import NoDataError
+from benchmarks.homes import REPOSITORY
+from benchmarks.timing import timed
+from rag_ingest_dagster.locks import file_lock
+from rag_ingest_dagster.settings import load_settings
+
+COMMIT = "8199bcb"
+_PACKAGE = "rag_ingest_dagster"
+_PREPARE_MODEL = f"""
+import {_PACKAGE}
+from {_PACKAGE}.embedding.loading import load_embedder
+from {_PACKAGE}.settings import load_settings
+load_embedder(load_settings()).info
+print({_PACKAGE}.__file__)
+"""
+
+
+def variables() -> dict[str, str]:
+    """With these, `python -P` runs the first release, as does a `fresh_home`. Its model is on disk by then."""
+    folder = load_settings().cache_dir / "releases" / COMMIT
+    with file_lock(folder.with_suffix(".lock")):
+        if not folder.exists():
+            _unpack(folder)
+    chosen = {"PYTHONPATH": os.pathsep.join([str(folder), str(REPOSITORY)])}
+    imported = timed([sys.executable, "-P", "-c", _PREPARE_MODEL], chosen).output.splitlines()[-1]
+    if not Path(imported).is_relative_to(folder):
+        raise RuntimeError(f"Python imports {imported}, and not the first release in {folder}")
+    return chosen
+
+
+def _unpack(folder: Path) -> None:
+    try:
+        archive = subprocess.run(
+            ["git", "-C", REPOSITORY, "archive", COMMIT, _PACKAGE], capture_output=True, check=True
+        )
+    except (FileNotFoundError, subprocess.CalledProcessError):
+        raise NoDataError(
+            f"it needs git and commit {COMMIT}; clone the repository, or run `git fetch --unshallow` in a shallow clone"
+        ) from None
+    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+        draft = Path(scratch, COMMIT)
+        with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+            files.extractall(draft, filter="data")
+        draft.rename(folder)
+    # Otherwise its first run would be charged with compiling.
+    compileall.compile_dir(folder, quiet=1)
