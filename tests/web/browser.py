@@ -140,3 +140,16 @@ def go(page, name):
 
 def fits(page):
     return page.evaluate("document.documentElement.scrollWidth <= document.documentElement.clientWidth")
+
+
+def ask(page, query):
+    page.get_by_label("Query").fill(query)
+    page.keyboard.press("Enter")
+
+
+def found(page):
+    return page.get_by_role("article").locator("header a")
+
+
+def names(page):
+    return page.locator("tbody .named a")
