@@ -9,7 +9,7 @@ from rag_ingest_dagster.domain.chunks import IngestChunk
 from rag_ingest_dagster.domain.clock import now
 from rag_ingest_dagster.domain.errors import TerminalError
 from rag_ingest_dagster.domain.events import RawEvent
-from rag_ingest_dagster.domain.fold import History, resolve
+from rag_ingest_dagster.domain.fold import History, as_stated
 from rag_ingest_dagster.domain.generations import text_tokens
 from rag_ingest_dagster.domain.ids import Kind
 from rag_ingest_dagster.embedding.custom import as_embedder
@@ -46,7 +46,7 @@ def _normalize(given: EventLike, kind: Kind, subject: str) -> list[IngestChunk]:
         refusal = None if event.versions else event.reason
         raise TerminalError(refusal or f"a {event.event_type} event has no {kind} text")
     version, blocks = event.versions[0], parse_markdown(without_base64(event.content.text)).blocks
-    labels = resolve(History([version]), lambda *_: True, None).labels
+    labels = as_stated(History([version]), None).labels
     if not blocks or not labels.indexed:
         return []
     parts = load_plugin(settings.plugin)

@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 import typer
 
 from rag_ingest_dagster.cli.feeding import finish
-from rag_ingest_dagster.cli.output import AsJson, counted, guarded, say, warn
+from rag_ingest_dagster.cli.output import AsJson, counted, guarded, pass_json_on, say, warn
 from rag_ingest_dagster.cli.results import KEPT_PROBLEMS, Result, conclude, result_of
 from rag_ingest_dagster.cli.session import Team, opened, running
 from rag_ingest_dagster.domain.errors import IngestError, SetupError
@@ -28,14 +28,11 @@ _COUNTS = ("messages", "deletions", "channels", "private_channels", "files", "ab
 _SUMMED = ("events", "duplicates", "dead_letters", "ignored", "erased", "skipped", "failed")
 _LEFT_OUT = {"notices": "join or other notice", "empty": "textless message", "login_codes": "login code"}
 
-commands = typer.Typer(no_args_is_help=True, help="Bring in a Slack or Telegram export, and wait until it is indexed.")
-
-
-@commands.callback()
-def _before_any(context: typer.Context) -> None:
-    # From `rag-ingest --json import …`.
-    if context.default_map and context.invoked_subcommand:
-        context.default_map = {context.invoked_subcommand: context.default_map}
+commands = typer.Typer(
+    no_args_is_help=True,
+    callback=pass_json_on,
+    help="Bring in a Slack or Telegram export, and wait until it is indexed.",
+)
 
 
 @commands.command()

@@ -7,13 +7,24 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from rag_ingest_dagster.cli.output import AsJson, counted, exit_unless, guarded, print_json, print_table, say, warn
+from rag_ingest_dagster.cli.output import (
+    AsJson,
+    counted,
+    exit_unless,
+    guarded,
+    pass_json_on,
+    print_json,
+    print_table,
+    say,
+    warn,
+)
+from rag_ingest_dagster.cli.results import KEPT_PROBLEMS, LISTED_PROBLEMS, tally
 from rag_ingest_dagster.cli.session import opened, operator, running
 
 if TYPE_CHECKING:
     from rag_ingest_dagster.pipeline.services import Services
 
-app = typer.Typer(no_args_is_help=True, help="Turn events of your own types into documents.")
+app = typer.Typer(no_args_is_help=True, callback=pass_json_on, help="Turn events of your own types into documents.")
 
 MappingFile = Annotated[str, typer.Argument(help="A mapping file, or `work` for the built-in one.")]
 
@@ -110,7 +121,7 @@ def _take_up(services: "Services", done: str, warnings: list[str], as_json: bool
     ]
     refusals = [
         {"source_id": each.key.source_id, "id": str(each.receipt), "status": "Refused", "reason": BEYOND_REACH}
-        for each in remapped.beyond_reach[:1000]
+        for each in remapped.beyond_reach[:KEPT_PROBLEMS]
     ]
     result = {
         "doc_types": services.mappings.in_force().doc_types,
@@ -125,7 +136,7 @@ def _take_up(services: "Services", done: str, warnings: list[str], as_json: bool
         "chunks_embedded": runner.counts["chunk_embeddings.chunks_embedded"],
         "skipped": sum(each["status"] == "Skipped" for each in problems),
         "failed": sum(each["status"] == "Failed" for each in problems),
-        "problems": [*letters, *refusals, *problems[:1000]],
+        "problems": [*letters, *refusals, *problems[:KEPT_PROBLEMS]],
         "warnings": warnings,
     }
     if as_json:
@@ -138,14 +149,10 @@ def _take_up(services: "Services", done: str, warnings: list[str], as_json: bool
 
 
 def _print_result(done: str, result: dict[str, Any]) -> None:
-    notes = [counted(result["duplicates"], "duplicate"), counted(result["dead_letters"], "dead letter")]
-    notes += [
-        f"{result[name]:,} {name}" for name in ("ignored", "refused", "erased", "skipped", "failed") if result[name]
-    ]
-    say(f"{done} Read {counted(result['events'], 'captured event')} again: {', '.join(notes)}.")
+    say(f"{done} Read {counted(result['events'], 'captured event')} again: {tally(result)}.")
     removed = f" Removed {counted(result['removed'], 'document')}." if result["removed"] else ""
     say(f"Wrote {counted(result['chunks_written'], 'chunk')}; embedded {result['chunks_embedded']:,}.{removed}")
-    if problems := result["problems"][:50]:
+    if problems := result["problems"][:LISTED_PROBLEMS]:
         print_table(None, [(each["source_id"] or each["id"], each["status"], each["reason"]) for each in problems])
     _warn(result["warnings"])
 
@@ -163,13 +170,6 @@ def show(as_json: AsJson = False) -> None:
             say(line)
     else:
         say("# No mapping is in force. `rag-ingest mapping apply work` maps tasks, follow-ups, meetings and proposals.")
-
-
-@app.callback()
-def _before_any(context: typer.Context) -> None:
-    # From `rag-ingest --json mapping …`.
-    if context.default_map and context.invoked_subcommand:
-        context.default_map = {context.invoked_subcommand: context.default_map}
 
 
 for _command in (try_, apply, show, remove):

@@ -17,6 +17,12 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value and n
 _CONTROLS = re.compile("[\0-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
+def pass_json_on(context: typer.Context) -> None:
+    """The callback of a group of commands, so that `rag-ingest --json GROUP COMMAND` reaches the command."""
+    if context.default_map and context.invoked_subcommand:
+        context.default_map = {context.invoked_subcommand: context.default_map}
+
+
 def plain(value: object) -> str:
     text = "" if value is None else str(value)
     return _CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), text)

@@ -68,10 +68,14 @@ def conclude(result: Result, stopped: IngestError | None, *, as_json: bool) -> N
     exit_unless(not (stopped or refused or result["failed"]))
 
 
-def _print_result(result: Result) -> None:
+def tally(result: Result) -> str:
     notes = [counted(result["duplicates"], "duplicate"), counted(result["dead_letters"], "dead letter")]
-    notes += [f"{result[name]:,} {name}" for name in ("ignored", "erased", "skipped", "failed") if result[name]]
-    say(f"{counted(result['events'], 'event')}: {', '.join(notes)}.")
+    names = ("ignored", "refused", "erased", "skipped", "failed")
+    return ", ".join(notes + [f"{result[name]:,} {name}" for name in names if result.get(name)])
+
+
+def _print_result(result: Result) -> None:
+    say(f"{counted(result['events'], 'event')}: {tally(result)}.")
     say(
         f"Wrote {counted(result['chunks_written'], 'chunk')}; embedded {result['chunks_embedded']:,} "
         f"({counted(result['tokens_embedded'], 'token')})."

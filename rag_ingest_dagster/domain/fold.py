@@ -90,6 +90,11 @@ def resolve(history: History, usable: Callable[[Version, Labels], bool], bucket_
     return Resolution(newest, None, within_bound(_inherited(versions, defaults)))
 
 
+def as_stated(history: History, bucket_visibility: str | None) -> Resolution:
+    """As if every version could serve."""
+    return resolve(history, lambda *_: True, bucket_visibility)
+
+
 def _in_its_channel(labels: Labels, latest_channel_id: str | None, history: History) -> Labels:
     if history.channel(latest_channel_id).private and not history.channel(labels.channel_id).private:
         # A newer version that moves it to a private channel does so even if it fails.

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from rag_ingest_dagster.domain.chunks import IngestChunk
+from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.retrieval.matches import Step
 from rag_ingest_dagster.retrieval.query import Query
 
@@ -63,6 +64,13 @@ def only_asks(chunk: IngestChunk) -> bool:
 
 def best_first(candidates: Iterable[Candidate]) -> list[Candidate]:
     return sorted(candidates, key=lambda each: (-each.score, -said_at(each.chunk).timestamp(), each.chunk.chunk_id))
+
+
+def first_of_each_document(candidates: Iterable[Candidate]) -> dict[DocumentKey, Candidate]:
+    first: dict[DocumentKey, Candidate] = {}
+    for each in candidates:
+        first.setdefault(each.chunk.key, each)
+    return first
 
 
 def aged(candidates: Sequence[Candidate], half_life_days: float, query: Query) -> list[Candidate]:

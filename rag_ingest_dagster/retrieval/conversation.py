@@ -16,7 +16,7 @@ from rag_ingest_dagster.domain.documents import Document
 from rag_ingest_dagster.domain.generations import Generation
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.search import SearchFilter
-from rag_ingest_dagster.retrieval.candidates import Candidate, asks, said_at
+from rag_ingest_dagster.retrieval.candidates import Candidate, asks, first_of_each_document, said_at
 from rag_ingest_dagster.stores.ledger.conversations import Around
 from rag_ingest_dagster.stores.vectors.protocol import VectorStore
 
@@ -73,10 +73,7 @@ class Neighbours:
 
     def lend(self, ranked: Sequence[Candidate]) -> list[Candidate]:
         """Each of the best messages lends a part of its score, which must be within 0..1, to those around it."""
-        found: dict[DocumentKey, Candidate] = {}
-        for each in ranked:
-            if each.chunk.kind == "message":
-                found.setdefault(each.chunk.key, each)
+        found = first_of_each_document(each for each in ranked if each.chunk.kind == "message")
         lenders = [each for each in found.values() if each.chunk.author_kind != SYSTEM][:_LENDERS]
         arounds = self._around([each.chunk for each in lenders], len(_BEFORE), len(_AFTER_A_QUESTION) + 1)
         lacking: dict[DocumentKey, float] = defaultdict(lambda: 1.0)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from rag_ingest_dagster.domain.documents import Document
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.names import name_key
-from rag_ingest_dagster.retrieval.candidates import Candidate
+from rag_ingest_dagster.retrieval.candidates import Candidate, first_of_each_document
 from rag_ingest_dagster.retrieval.leads import Lead, as_phrase, leads_from
 from rag_ingest_dagster.retrieval.matches import Step
 from rag_ingest_dagster.retrieval.query import Query
@@ -62,9 +62,7 @@ def expanded(
     top, last = head[0].score, head[-1].score
     zero = last - (top - last) if crowded else min(last, 0.0)
     span = top - zero or 1.0
-    hits: dict[DocumentKey, Candidate] = {}
-    for each in head:
-        hits.setdefault(each.chunk.key, each)
+    hits = first_of_each_document(head)
     worth = {key: (each.score - zero) / span for key, each in hits.items()}
     reached = _walk(hits, worth, query, around)
     unread = [key for key in reached if key not in hits]
@@ -107,10 +105,8 @@ def _walk(
     best = sorted(weights, key=lambda key: -weights[key])[:_SEEDS]
     first = _hop([_Reached(states[key], hits[key], weights[key], ()) for key in best], asked, around)
     onwards = [each._replace(loan=each.loan * _SECOND_HOP) for each in first if each.document.key not in best]
-    reached: dict[DocumentKey, _Reached] = {}
-    for each in _best_first([*first, *_hop(onwards[:_SECOND_SEEDS], asked, around)]):
-        reached.setdefault(each.document.key, each)
-    return dict(list(reached.items())[:_DOCUMENTS_REACHED])
+    reached = _best_ways([*first, *_hop(onwards[:_SECOND_SEEDS], asked, around)])
+    return {each.document.key: each for each in reached[:_DOCUMENTS_REACHED]}
 
 
 def _hop(starts: Sequence[_Reached], asked: str, around: Surroundings) -> list[_Reached]:
@@ -143,11 +139,12 @@ def _hop(starts: Sequence[_Reached], asked: str, around: Surroundings) -> list[_
             step = Step(at.source_id, at.kind, way, (spoke and spelling(document, spoke)) or through)
             loan = start.loan * share / len(documents) ** _CROWD_POWER
             found.append(_Reached(document, start.seed, loan, (*start.path, step)))
+    return _best_ways(found)
+
+
+def _best_ways(reached: Iterable[_Reached]) -> list[_Reached]:
+    """One for each document, the greatest loan first."""
     best: dict[DocumentKey, _Reached] = {}
-    for each in _best_first(found):
+    for each in sorted(reached, key=lambda each: (-each.loan, each.document.key, each.path)):
         best.setdefault(each.document.key, each)
     return list(best.values())
-
-
-def _best_first(reached: Iterable[_Reached]) -> list[_Reached]:
-    return sorted(reached, key=lambda each: (-each.loan, each.document.key, each.path))

@@ -11,7 +11,14 @@ from rag_ingest_dagster.domain.generations import Generation
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.search import SearchFilter
 from rag_ingest_dagster.embedding.protocol import Embedder, Vectors
-from rag_ingest_dagster.retrieval.candidates import Candidate, aged, best_first, held_below, only_asks
+from rag_ingest_dagster.retrieval.candidates import (
+    Candidate,
+    aged,
+    best_first,
+    first_of_each_document,
+    held_below,
+    only_asks,
+)
 from rag_ingest_dagster.retrieval.conversation import Neighbours
 from rag_ingest_dagster.retrieval.options import Options
 from rag_ingest_dagster.retrieval.query import Query
@@ -107,11 +114,9 @@ class Searcher:
     def nearest(self, where: SearchFilter, count: int) -> list[Candidate]:
         """The best chunk of each of some documents, which need share no word with the query."""
         mode = "dense" if self.options.mode == "keyword" else self.options.mode
-        best: dict[DocumentKey, Candidate] = {}
         hits, _ = self._hits(where, mode, FUSION_DEPTH, count, 1)
-        for each in self._with_phrases([Candidate(hit.chunk, hit.score) for hit in hits], where):
-            best.setdefault(each.chunk.key, each)
-        return list(best.values())[:count]
+        found = self._with_phrases([Candidate(hit.chunk, hit.score) for hit in hits], where)
+        return list(first_of_each_document(found).values())[:count]
 
     def _with_phrases(self, found: list[Candidate], where: SearchFilter) -> list[Candidate]:
         return [each for each in found if self.query.has_phrases(each.chunk)] if where.phrases else found

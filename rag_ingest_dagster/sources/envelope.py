@@ -11,13 +11,18 @@ from rag_ingest_dagster.sources.details import Details
 from rag_ingest_dagster.sources.fields import Fields, Limits, wrong_type
 
 
+def places_in(body: dict[str, Any]) -> list[dict[str, Any]]:
+    """Where an event may keep a field. Erasure must look wherever reading does."""
+    return [place for place in (body.get("payload"), body, body.get("meta")) if isinstance(place, dict)]
+
+
 class Envelope:
     """Each part is read when it is asked for, so that an event with one bad part can still name its owner."""
 
     def __init__(self, body: dict[str, Any], limits: Limits) -> None:
         self.top = Fields(body, limits)
         self._payload: Fields | None = None
-        self._places = [place for place in (body.get("payload"), body, body.get("meta")) if isinstance(place, dict)]
+        self._places = places_in(body)
 
     @property
     def payload(self) -> Fields:

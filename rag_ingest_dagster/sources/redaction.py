@@ -9,6 +9,7 @@ from typing import Any
 from rag_ingest_dagster.domain.errors import TerminalError
 from rag_ingest_dagster.domain.events import Event, RawEvent
 from rag_ingest_dagster.domain.labels import listed
+from rag_ingest_dagster.sources.envelope import places_in
 from rag_ingest_dagster.sources.fields import Fields, Limits
 from rag_ingest_dagster.sources.mappings.expressions import Expression
 from rag_ingest_dagster.sources.mappings.rules import Rule
@@ -33,7 +34,7 @@ def without_users(event: Event, user_ids: Collection[str], rule: Rule | None = N
     # Without its author, whoever acted would be taken for that.
     if isinstance(actor := body.get("actor"), dict) and (wrote or is_erased(actor.get("id"))):
         del body["actor"]
-    for place in (each for each in (body.get("payload"), body, body.get("meta")) if isinstance(each, dict)):
+    for place in places_in(body):
         for name in {"user_id", "author_user_id", "user_ids", "author_name"} & place.keys():
             kept = [each for each in listed(place[name]) if not is_erased(each)]
             if not kept or (wrote and name != "user_ids"):

@@ -8,7 +8,7 @@ from rag_ingest_dagster.domain.channels import ChannelChange
 from rag_ingest_dagster.domain.clock import FOREVER, SECOND, now
 from rag_ingest_dagster.domain.documents import Status
 from rag_ingest_dagster.domain.events import Event, Notification, Upload
-from rag_ingest_dagster.domain.fold import History, resolve
+from rag_ingest_dagster.domain.fold import History, as_stated
 from rag_ingest_dagster.domain.ids import DocumentKey, Kind
 from rag_ingest_dagster.domain.labels import Labels
 from rag_ingest_dagster.domain.media import MediaRef, scanned_key, stays_inside
@@ -231,7 +231,7 @@ class Access:
             return None
         # Without this, a scanned file whose object is claimed would have no version left to give its label.
         history = replace(history, claimed_objects=frozenset())
-        return resolve(history, lambda *_: True, self.services.settings.bucket_visibility).labels
+        return as_stated(history, self.services.settings.bucket_visibility).labels
 
 
 def _would_be(key: DocumentKey, visibility: str | None, time: int, media: MediaRef | None = None) -> Version:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rag_ingest_dagster.domain.fold import resolve, timeline
+from rag_ingest_dagster.domain.fold import as_stated, timeline
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.visibility import CONFIDENTIAL
 from rag_ingest_dagster.pipeline.services import Services
@@ -14,7 +14,7 @@ def labels_to_keep(services: Services, key: DocumentKey) -> dict[str, Any]:
     """Those that a new version does not inherit by itself. Of the newest version, even if it waits or has failed."""
     ledger = services.ledger
     history = ledger.versions.histories([key.id])[key.id]
-    resolution = resolve(history, lambda *_: True, services.settings.bucket_visibility)
+    resolution = as_stated(history, services.settings.bucket_visibility)
     if resolution.deleted or not (newest := resolution.newest) or not (media := newest.media):
         return {}
     state = record.state if (record := ledger.documents.get([key.id]).get(key.id)) else None
@@ -35,7 +35,7 @@ def effect_of_upload(access: Access, key: DocumentKey, visibility: str | None, c
     history = services.ledger.versions.histories([key.id])[key.id]
     earlier = None
     if timeline(history):
-        before = resolve(history, lambda *_: True, services.settings.bucket_visibility)
+        before = as_stated(history, services.settings.bucket_visibility)
         kept = {} if before.labels.visibility == CONFIDENTIAL else labels_to_keep(services, key)
         earlier = EarlierFile(deleted=before.deleted, visibility=before.labels.visibility, **kept)
     return UploadEffect(visibility=access.visibility_after_upload(key, stated, channel_id), earlier=earlier)

@@ -241,4 +241,4 @@ def test_unread_files_are_found_by_their_reason_and_name(ledger):
     assert unread.skip_details(ledger.database, "unsupported-type") == ["no reader"]
     chosen = unread.skipped_with(["no reader"]) & unread.file_ending_in([".msg", "._in"])
     assert ledger.documents.ids(chosen) == [records[0].key.id]
-    assert unread.count_documents(ledger.database, unread.skipped_with([]) | unread.failed_with("it needs OCR")) == 1
+    assert ledger.documents.count(unread.skipped_with([]) | unread.failed_with("it needs OCR")) == 1

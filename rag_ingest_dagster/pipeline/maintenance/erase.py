@@ -22,7 +22,7 @@ from rag_ingest_dagster.domain.erasure import (
 )
 from rag_ingest_dagster.domain.errors import IngestError, TerminalError
 from rag_ingest_dagster.domain.events import content_digest
-from rag_ingest_dagster.domain.fold import resolve
+from rag_ingest_dagster.domain.fold import as_stated
 from rag_ingest_dagster.domain.ids import sha256
 from rag_ingest_dagster.domain.versions import Version
 from rag_ingest_dagster.domain.visibility import CHANNEL_MEMBERS, PUBLIC, narrower
@@ -213,7 +213,7 @@ def _document_markers(services: Services, chosen: set[str], whole_team: bool) ->
     for batch in batched(chosen):
         records = services.ledger.documents.get(batch)
         for name, history in services.ledger.versions.histories(batch).items():
-            labels = resolve(history, lambda *_: True, services.settings.bucket_visibility).labels
+            labels = as_stated(history, services.settings.bucket_visibility).labels
             # A later event need not name the channel that kept this label from others.
             named = narrower(labels.visibility, history.channel(labels.channel_id).stores(PUBLIC))
             visibility = narrower(named, (records[name].visibility if name in records else None) or PUBLIC)

@@ -10,7 +10,7 @@ from rag_ingest_dagster.pipeline.maintenance.erase import expire
 from rag_ingest_dagster.pipeline.maintenance.selection import Selection
 from rag_ingest_dagster.pipeline.services import Services
 from rag_ingest_dagster.stores.lake import erasure_path
-from rag_ingest_dagster.stores.ledger.access_log import PYTHON
+from rag_ingest_dagster.stores.ledger.access_log import PYTHON, Action
 
 MAX_DAYS = 36_500
 
@@ -45,7 +45,7 @@ def set_rule(services: Services, team_id: str, channel_id: str | None, days: int
         if rules.get((team_id, channel_id)) == days:
             return
         with ledger.write():
-            action: Any = "retention.set" if days else "retention.removed"
+            action: Action = "retention.set" if days else "retention.removed"
             ledger.access_log.add(actor, action, team_id=team_id, channel_id=channel_id, days=days)
             services.lake.put(_RULES, _listed(rules | {(team_id, channel_id): days}))
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from rag_ingest_dagster.domain.clock import to_iso
 from rag_ingest_dagster.domain.errors import SetupError
-from rag_ingest_dagster.domain.fold import History, resolve, timeline
+from rag_ingest_dagster.domain.fold import History, as_stated, timeline
 from rag_ingest_dagster.domain.ids import KINDS, DocumentKey
 from rag_ingest_dagster.domain.labels import Labels
 from rag_ingest_dagster.domain.records import changed
@@ -100,7 +100,7 @@ def _candidates(services: Services, selection: Selection) -> set[str]:
 
 
 def _labels(services: Services, history: History) -> Labels:
-    return resolve(history, lambda *_: True, services.settings.bucket_visibility).labels
+    return as_stated(history, services.settings.bucket_visibility).labels
 
 
 def _is_in_scope(selection: Selection, record: Record, history: History, labels: Labels) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 from rag_ingest_dagster.domain.clock import to_iso
 from rag_ingest_dagster.domain.events import Content, Disposition, Event, RawEvent
-from rag_ingest_dagster.domain.fold import History, resolve
+from rag_ingest_dagster.domain.fold import History, as_stated
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.labels import Provenance
 from rag_ingest_dagster.domain.partial import CONTENT_FIELDS, layers, merged_content
@@ -58,7 +58,7 @@ def _fields(content: Content, names: Iterable[str], labels: Provenance) -> dict[
 
 def _document(key: DocumentKey, events: Sequence[Event]) -> dict[str, Any]:
     versions = [event.versions[0] for event in events]
-    resolution = resolve(History(versions), lambda *_: True, None)
+    resolution = as_stated(History(versions), None)
     view = {"team_id": key.team_id, "source_id": key.source_id, "deleted": resolution.deleted}
     if not resolution.serving:
         return view

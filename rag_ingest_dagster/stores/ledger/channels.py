@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import Row, bindparam, delete, exists, false, func, select, tuple_, update
+from sqlalchemy import Row, Table, bindparam, delete, exists, false, func, select, tuple_, update
 
 from rag_ingest_dagster.domain.channels import OPEN, Channel, ChannelChange, Statements, rank
 from rag_ingest_dagster.domain.work import WITHDRAW
@@ -126,10 +126,12 @@ class Channels:
 
     def erase(self, team_id: str, channel_id: str | None) -> None:
         """Until `forget_erased`, a private channel stays so, since the indexes may still hold its rows."""
-        for table in (members, channels):
-            chosen = [table.c.team_id == team_id, *([table.c.channel_id == channel_id] if channel_id else [])]
-            blank = update(channels).values(name=None, statements={}, erased=True)
-            self._db.change((blank if table is channels else delete(members)).where(*chosen))
+
+        def chosen(table: Table) -> list[Any]:
+            return [table.c.team_id == team_id, *([table.c.channel_id == channel_id] if channel_id else [])]
+
+        self._db.change(delete(members).where(*chosen(members)))
+        self._db.change(update(channels).where(*chosen(channels)).values(name=None, statements={}, erased=True))
 
     def forget_erased(self) -> None:
         self._db.change(delete(channels).where(channels.c.erased))

@@ -7,10 +7,9 @@ from sqlalchemy import Row, delete, select, update
 
 from rag_ingest_dagster.domain.clock import now
 from rag_ingest_dagster.domain.erasure import Marker, document_subject
-from rag_ingest_dagster.domain.events import Disposition
 from rag_ingest_dagster.stores.ledger import schema
 from rag_ingest_dagster.stores.ledger.database import Database, batched
-from rag_ingest_dagster.stores.ledger.journal import about_channels
+from rag_ingest_dagster.stores.ledger.journal import unused
 from rag_ingest_dagster.stores.ledger.schema import documents, erasing, erasures, events, versions
 
 _BY_DOCUMENT = (
@@ -55,8 +54,7 @@ class Erasures:
             return set(self._db.values(of_team))
         queries = [query.where(events.c.document.in_(batch)) for batch in batched(document_ids)]
         # What else the user said of documents and channels has to stay, and loses only the user's id.
-        unused = events.c.disposition.not_in([Disposition.VERSION, Disposition.DUPLICATE]) & ~about_channels()
-        queries += [of_team.where(events.c.user_id == user_id, unused)] if user_id else []
+        queries += [of_team.where(events.c.user_id == user_id, unused())] if user_id else []
         return {digest for each in queries for digest in self._db.values(each)}
 
     def begin(self, document_ids: Iterable[str], object_ids: Iterable[str]) -> None:

@@ -15,6 +15,12 @@ _DEAD = events.c.disposition == Disposition.DEAD_LETTER
 EVENT_DISMISSED = exists().where(dismissals.c.receipt == events.c.receipt, dismissals.c.document == "")
 
 
+def unused() -> Any:
+    """Events that became no version and are about no channel. They may hold text all the same."""
+    others = [each for each in Disposition if each not in (Disposition.VERSION, Disposition.DUPLICATE)]
+    return events.c.disposition.in_(others) & ~about_channels()
+
+
 def about_channels() -> Any:
     return func.coalesce(events.c.event_type, "").in_(list(CHANNEL_EFFECTS))
 
@@ -167,12 +173,10 @@ class Journal:
         return {each for batch in batched(document_ids) for each in self._with_repeats(events.c.document.in_(batch))}
 
     def unused_before(self, team_id: str, time: int, channel_id: str | None, but: Iterable[str]) -> list[int]:
-        """The receipts of a team's or channel's old events that became no version, and may hold text all the same."""
-        unused = [each for each in Disposition if each not in (Disposition.VERSION, Disposition.DUPLICATE)]
+        """The receipts of a team's or channel's old `unused` events."""
         elsewhere = events.c.channel_id.is_(None) | events.c.channel_id.not_in(sorted(but))
         theirs = (events.c.team_id == team_id) & (events.c.channel_id == channel_id if channel_id else elsewhere)
-        old = (events.c.occurred_at < time) & ~about_channels()
-        return self._with_repeats(events.c.disposition.in_(unused) & theirs & old)
+        return self._with_repeats(unused() & theirs & (events.c.occurred_at < time))
 
     def _with_repeats(self, condition: Any) -> list[int]:
         digests = select(events.c.digest).where(condition).correlate(None)

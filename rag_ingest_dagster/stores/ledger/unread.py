@@ -16,10 +16,6 @@ def skip_details(database: Database, reason: str) -> list[str]:
     return database.values(select(documents.c.detail).where(*chosen).distinct())
 
 
-def count_documents(database: Database, condition: Any) -> int:
-    return int(database.value(select(func.count()).select_from(documents).where(condition)))
-
-
 def skipped_with(details: Sequence[str]) -> Any:
     return with_outcome(Status.SKIPPED) & documents.c.listed & documents.c.detail.in_(details)
 

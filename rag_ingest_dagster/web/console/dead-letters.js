@@ -1,7 +1,7 @@
 // The Dead letters page: their causes, the letters of one cause or all, and one letter's bytes.
 
 import { call, get, query } from "./api.js";
-import { confirmed } from "./dialog.js";
+import { confirmed, openDialog } from "./dialog.js";
 import { drawer, h } from "./dom.js";
 import { KINDS, action, counted, documentHref, empty, facts, heading, poll, table, toast, when } from "./parts.js";
 import { advice } from "./reasons.js";
@@ -32,14 +32,7 @@ async function showBytes(letter) {
     h("pre", { tabindex: 0 }, gap(opened.left_out_before), opened.before, mark, opened.after, gap(opened.left_out_after)),
     h("div", { class: "row end" }, h("button", { autofocus: true, onclick: () => dialog.close() }, "Close")),
   );
-  const leave = () => dialog.close();
-  addEventListener("hashchange", leave);
-  dialog.addEventListener("close", () => {
-    removeEventListener("hashchange", leave);
-    dialog.remove();
-  });
-  document.body.append(dialog);
-  dialog.showModal();
+  openDialog(dialog);
   if (mark) mark.scrollIntoView({ block: "center" });
 }
 

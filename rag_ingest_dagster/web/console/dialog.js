@@ -2,6 +2,19 @@
 
 import { h } from "./dom.js";
 
+/** Shows it until it is closed or the page is left, and then gives its value to `onClose`. */
+export function openDialog(dialog, onClose = () => {}) {
+  const leave = () => dialog.close("");
+  dialog.addEventListener("close", () => {
+    removeEventListener("hashchange", leave);
+    dialog.remove();
+    onClose(dialog.returnValue);
+  });
+  addEventListener("hashchange", leave);
+  document.body.append(dialog);
+  dialog.showModal();
+}
+
 /** Gives the value of the `[label, value, class]` that was pressed, and "" for Cancel or Escape. Cancel has the focus. */
 export function chosen(title, content, choices) {
   return new Promise((resolve) => {
@@ -13,15 +26,7 @@ export function chosen(title, content, choices) {
       h("div", { class: "stack about" }, typeof content === "string" ? h("p", {}, content) : content),
       h("div", { class: "row end" }, [["Cancel", ""], ...choices].map(button)),
     );
-    const leave = () => dialog.close("");
-    dialog.addEventListener("close", () => {
-      removeEventListener("hashchange", leave);
-      dialog.remove();
-      resolve(dialog.returnValue);
-    });
-    addEventListener("hashchange", leave);
-    document.body.append(dialog);
-    dialog.showModal();
+    openDialog(dialog, resolve);
   });
 }
 

@@ -1,7 +1,7 @@
 // The record of health: what wants attention, every finding, and how much of each index has been verified.
 
 import { h } from "./dom.js";
-import { counted, facts, when } from "./parts.js";
+import { counted, facts, when, withCommands } from "./parts.js";
 
 const TITLES = {
   ledger: "Ledger",
@@ -30,7 +30,6 @@ const TONES = { failed: "bad", warning: "warn", off: "warn", unknown: "", ok: "g
 
 const title = (name) => TITLES[name] ?? name;
 const stateBadge = (state) => h("span", { class: `badge ${TONES[state]}` }, state);
-const withCommands = (text) => text.split("`").map((part, at) => (at % 2 ? h("code", {}, part) : part));
 const sentence = (text) => withCommands(`${text.replace(/^[a-z]+\b/, (word) => word[0].toUpperCase() + word.slice(1))}.`);
 const wantsAttention = ({ state }) => state !== "ok" && state !== "unknown";
 const rank = ({ state }) => Object.keys(TONES).indexOf(state);

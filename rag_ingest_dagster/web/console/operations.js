@@ -3,7 +3,7 @@
 import { call, get } from "./api.js";
 import { confirmed } from "./dialog.js";
 import { drawer, h } from "./dom.js";
-import { action, card, outLink, poll, when } from "./parts.js";
+import { action, card, outLink, poll, when, withCommands } from "./parts.js";
 
 const NAMES = { reindex: "Reindex", promote: "Promote", rollback: "Roll back", discard: "Discard", audit: "Audit", repair: "Repair" };
 const STATES = {
@@ -25,9 +25,6 @@ export function stateBadge(state) {
   const [text, tone] = STATES[state] ?? [state, ""];
   return h("span", { class: `badge ${tone}` }, text);
 }
-
-/** The API's sentences have commands between backticks. */
-const withCommands = (text) => text.split("`").map((part, at) => (at % 2 ? h("code", {}, part) : part));
 
 const runLink = (dagster, id) => dagster && id && outLink(`${dagster.replace(/\/$/, "")}/runs/${encodeURIComponent(id)}`, "Run in Dagster");
 

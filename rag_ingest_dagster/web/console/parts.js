@@ -173,3 +173,6 @@ export function themeButton() {
   };
   return h("button", { type: "button", class: "quiet", title: "Light or dark", "aria-label": "Light or dark", onclick: toggle }, icon("theme"));
 }
+
+/** The API's sentences have commands between backticks. */
+export const withCommands = (text = "") => text.split("`").map((part, at) => (at % 2 ? h("code", {}, part) : part));

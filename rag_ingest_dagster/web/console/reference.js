@@ -1,13 +1,12 @@
 // Draws the OpenAPI document.
 
 import { h, show } from "./dom.js";
-import { brand, heading, table, themeButton } from "./parts.js";
+import { brand, heading, table, themeButton, withCommands } from "./parts.js";
 
 const spec = await (await fetch("openapi.json")).json();
 
 const nameOf = (schema) => schema.$ref.split("/").at(-1);
 const resolved = (schema) => (schema.$ref ? spec.components.schemas[nameOf(schema)] : schema);
-const prose = (text = "") => text.split("`").map((part, at) => (at % 2 ? h("code", {}, part) : part));
 
 function typeOf(schema) {
   if (schema.anyOf) return schema.anyOf.map(typeOf).join(" | ");
@@ -20,7 +19,7 @@ function typeOf(schema) {
 const fieldRow = (name, schema, required, about) => [
   [h("code", {}, name), required && h("small", {}, " required")],
   typeOf(schema),
-  [prose(about), schema.default != null && h("small", {}, ` Default: ${JSON.stringify(schema.default)}`)],
+  [withCommands(about), schema.default != null && h("small", {}, ` Default: ${JSON.stringify(schema.default)}`)],
 ];
 
 const objectsIn = (schema) => (schema.$ref ? [schema] : (schema.anyOf ?? (schema.items ? [schema.items] : [])).flatMap(objectsIn));
@@ -30,7 +29,7 @@ function shape(title, schema, isInput, above = []) {
   if (!properties) return null;
   const rows = Object.entries(properties).map(([name, each]) => fieldRow(name, each, isInput && required.includes(name), each.description));
   const nested = Object.values(properties).flatMap(objectsIn).filter((each) => ![...above, title].includes(nameOf(each)));
-  return [h("h3", {}, title), description && h("p", { class: "muted" }, prose(description)), table(["Field", "Type", ""], rows), nested.map((each) => shape(nameOf(each), each, isInput, [...above, title]))];
+  return [h("h3", {}, title), description && h("p", { class: "muted" }, withCommands(description)), table(["Field", "Type", ""], rows), nested.map((each) => shape(nameOf(each), each, isInput, [...above, title]))];
 }
 
 function example(method, path, operation, type, body) {
@@ -56,13 +55,13 @@ function route([method, path, operation]) {
     h(
       "div",
       { class: "stack" },
-      h("p", {}, prose(operation.description)),
+      h("p", {}, withCommands(operation.description)),
       example(method, path, operation, type, content?.schema),
       parameters.length > 0 && [h("h3", {}, "Parameters"), table(["Name", "Type", ""], parameters)],
       content && shape(`Body (${type})`, content.schema, true),
       answer && shape(`Answer (${code})${answer.items ? ": a list of" : ""}`, answer, false),
       h("h3", {}, "Other answers"),
-      table(["Status", ""], refusals.map(([status, { description }]) => [status, prose(description)])),
+      table(["Status", ""], refusals.map(([status, { description }]) => [status, withCommands(description)])),
     ),
   );
 }
@@ -75,7 +74,7 @@ show(
     "main",
     {},
     h("div", { class: "row apart" }, brand(), themeButton()),
-    heading("HTTP API", prose("Send `Authorization: Bearer TOKEN` to every route but `/health`. A refusal is `{detail, field}`."), h("a", { class: "button", href: "openapi.json" }, "openapi.json")),
+    heading("HTTP API", withCommands("Send `Authorization: Bearer TOKEN` to every route but `/health`. A refusal is `{detail, field}`."), h("a", { class: "button", href: "openapi.json" }, "openapi.json")),
     [...groups].map(([name, members]) => h("section", { class: "routes" }, h("h2", {}, name), members.map(route))),
   ),
 );

@@ -8,7 +8,6 @@ from rag_ingest_dagster.domain.media import SkipReason
 from rag_ingest_dagster.domain.work import FOLD
 from rag_ingest_dagster.pipeline.services import Services
 from rag_ingest_dagster.stores.ledger.unread import (
-    count_documents,
     failed_with,
     file_ending_in,
     skip_details,
@@ -58,7 +57,7 @@ def _readable_now(services: Services) -> Any:
 
 
 def count_readable_now(services: Services) -> int:
-    return count_documents(services.ledger.database, _readable_now(services))
+    return services.ledger.documents.count(_readable_now(services))
 
 
 def readable_notice(files: int) -> str | None:
@@ -71,7 +70,7 @@ def mark_readable_now(services: Services, lease: str | None) -> int:
     ledger, chosen = services.ledger, _readable_now(services)
     with ledger.write():
         ledger.work.mark(FOLD, chosen, lease, forced=True, in_bulk=True)
-        return count_documents(ledger.database, chosen)
+        return ledger.documents.count(chosen)
 
 
 def _refused_type(services: Services, detail: str) -> str | None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from rag_ingest_dagster.domain.clock import FOREVER, to_micros
 from rag_ingest_dagster.domain.documents import Document
-from rag_ingest_dagster.domain.fold import History, resolve, timeline
+from rag_ingest_dagster.domain.fold import History, as_stated, resolve, timeline
 from rag_ingest_dagster.domain.generations import Generation
 from rag_ingest_dagster.domain.visibility import PUBLIC, narrower
 from rag_ingest_dagster.domain.work import FOLD, GRAPH, WITHDRAW
@@ -59,7 +59,7 @@ def _restrict(own: Batch, ids: Sequence[str]) -> None:
         records, histories = ledger.documents.get(ids), ledger.versions.histories(ids)
         gone, narrowed = [], {}
         for name, record in records.items():
-            newest = resolve(histories[name], lambda *_: True, bucket_visibility)
+            newest = as_stated(histories[name], bucket_visibility)
             if newest.deleted or not newest.labels.indexed:
                 gone.append(name)
             elif record.state and (state := _allowed(record.state, histories[name], bucket_visibility)) != record.state:

@@ -17,7 +17,7 @@ from rag_ingest_dagster.text.extraction.job import encrypted
 from rag_ingest_dagster.text.extraction.readers.number_formats import is_telling
 from rag_ingest_dagster.text.extraction.readers.opendocument import inline_text, mark_scripts, script_styles
 from rag_ingest_dagster.text.extraction.readers.packages import Node, mentions, parse_xml, related_parts, streamed
-from rag_ingest_dagster.text.extraction.readers.scripts import LOWERED, RAISED, Script, resolved
+from rag_ingest_dagster.text.extraction.readers.scripts import ALIGNMENTS, LOWERED, RAISED, Script, resolved
 from rag_ingest_dagster.text.extraction.sniffing import is_compound
 
 
@@ -34,7 +34,6 @@ Looks = Callable[[str], Iterator[Look]]
 """Takes a sheet's name."""
 
 _BUILT_IN = {"9": "0%", "10": "0.00%", "12": "# ?/?", "13": "# ??/??"}
-_ALIGNMENTS = {"superscript": RAISED, "subscript": LOWERED}
 _ESCAPEMENTS = {1: RAISED, 2: LOWERED}
 _TABLE, _OFFICE = (f"{{urn:oasis:names:tc:opendocument:xmlns:{name}:1.0}}" for name in ("table", "office"))
 _LONG_DURATION = re.compile(r"PT0*(2[4-9]|[3-9]\d|[1-9]\d{2,})H(\d+)M(\d+)")
@@ -107,7 +106,7 @@ def rich_text(string: Node) -> str | None:
     parts = []
     for run in string.iter("{*}r"):
         alignment, text = run.find("{*}rPr/{*}vertAlign"), run.findtext("{*}t") or ""
-        script = None if alignment is None else _ALIGNMENTS.get(alignment.get("val"))
+        script = None if alignment is None else ALIGNMENTS.get(alignment.get("val"))
         parts.append(script.around(text) if script else text)
     return resolved("".join(parts).replace("_x000D_", ""))
 

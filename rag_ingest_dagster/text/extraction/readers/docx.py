@@ -22,7 +22,14 @@ from rag_ingest_dagster.text.extraction.readers.packages import (
     stated_title,
 )
 from rag_ingest_dagster.text.extraction.readers.pictures import Pictures, pictures_in
-from rag_ingest_dagster.text.extraction.readers.scripts import LOWERED, RAISED, Script, resolved_blocks
+from rag_ingest_dagster.text.extraction.readers.scripts import (
+    ALIGNMENTS,
+    LOWERED,
+    MIN_SHIFT,
+    RAISED,
+    Script,
+    resolved_blocks,
+)
 from rag_ingest_dagster.text.extraction.readers.titles import confirmed_title
 
 _W = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
@@ -30,10 +37,7 @@ _DROPPED = [_W + name for name in ("del", "moveFrom", "sdtPr", "sdtEndPr", "last
 _WRAPPERS = [_W + name for name in ("ins", "moveTo", "sdt", "sdtContent", "smartTag", "fldSimple", "customXml", "dir")]
 _NOTE_KINDS = ("footnote", "endnote", "comment")
 _TEXT_PART = re.compile(r"word/(document|header|footer)\w*\.xml")
-_ALIGNMENTS = {"superscript": RAISED, "subscript": LOWERED}
 _SHIFTED_NUMBER = re.compile(r"[-−+]?\d{1,3}")
-_MIN_SHIFT = 4
-"""In half points. Less only lines text up."""
 # The Symbol font's own codes for the signs that stand beside numbers.
 _SYMBOLS = dict(zip(b"%+-<=>\xa3\xa5\xb0\xb1\xb3\xb4\xb8\xb9\xbb\xd7DWabmp", "%+−<=>≤∞°±≥×÷≠≈·ΔΩαβμπ", strict=True))
 
@@ -124,7 +128,7 @@ def _script_styles(styles: Node) -> dict[str, Script | None]:
     for style in styles.iter(f"{_W}style"):
         alignment = _value(style, "rPr", "vertAlign")
         inherited = scripts.get(_value(style, "basedOn"))
-        scripts[style.get(f"{_W}styleId")] = _ALIGNMENTS.get(alignment) if alignment else inherited
+        scripts[style.get(f"{_W}styleId")] = ALIGNMENTS.get(alignment) if alignment else inherited
     return scripts
 
 
@@ -132,8 +136,8 @@ def _mark_scripts(root: Node, styles: dict[str, Script | None]) -> None:
     settings = root.iter(f"{_W}vertAlign", f"{_W}rStyle", f"{_W}position")
     for run in dict.fromkeys(setting.getparent().getparent() for setting in settings):
         alignment, shift = _value(run, "rPr", "vertAlign"), _value(run, "rPr", "position")
-        script = _ALIGNMENTS.get(alignment) if alignment else styles.get(_value(run, "rPr", "rStyle"))
-        shifted = shift.removeprefix("-").isdecimal() and abs(int(shift)) >= _MIN_SHIFT
+        script = ALIGNMENTS.get(alignment) if alignment else styles.get(_value(run, "rPr", "rStyle"))
+        shifted = shift.removeprefix("-").isdecimal() and abs(int(shift)) >= MIN_SHIFT
         for text in run.iterchildren(f"{_W}t"):
             if script:
                 text.text = script.around(text.text or "")

@@ -8,11 +8,10 @@ from PIL import Image, ImageOps
 
 from rag_ingest_dagster.domain.text import Block, Extraction
 from rag_ingest_dagster.text.extraction.job import Job
-from rag_ingest_dagster.text.extraction.readers.ocr import MAX_PIXELS, MAX_SIDE, recognize
+from rag_ingest_dagster.text.extraction.readers.ocr import MAX_PIXELS, MAX_SIDE, check_pixels, recognize
 
 # Pillow knows more, and for some it would start another program.
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP", "HEIF")
-_BYTES_PER_PIXEL = 4
 _SCREEN_PIXELS = 1_500_000
 
 pi_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
@@ -28,7 +27,7 @@ def read(path: Path, job: Job) -> Extraction:
         job.check_pages(pages)
         for frame in frames:
             image.seek(frame)
-            job.check_unpacked(image.width * image.height * _BYTES_PER_PIXEL, "bytes of pixels")
+            check_pixels(image.size, job)
         blocks: list[Block] = []
         for index, frame in enumerate(frames):
             image.seek(frame)

@@ -13,7 +13,7 @@ from rag_ingest_dagster.domain.text import Block, Extraction
 from rag_ingest_dagster.text.extraction import formats, sniffing
 from rag_ingest_dagster.text.extraction.job import Job, encrypted
 from rag_ingest_dagster.text.extraction.readers.packages import refuse_encrypted_office
-from rag_ingest_dagster.text.extraction.readers.scripts import LOWERED, RAISED, resolved
+from rag_ingest_dagster.text.extraction.readers.scripts import ALIGNMENTS, resolved
 from rag_ingest_dagster.text.extraction.readers.tables import table_blocks
 from rag_ingest_dagster.text.extraction.readers.titles import confirmed_title
 
@@ -24,7 +24,6 @@ _FOOTERS = ("first_page_footer", "footer", "even_page_footer")
 _TITLE_PROPERTY = 2
 _FIELD = "*"
 """What a slide holds in place of its number or today's date."""
-_SHIFTS = {"superscript": RAISED.around, "subscript": LOWERED.around}
 
 
 def read(path: Path, job: Job) -> Extraction:
@@ -106,4 +105,5 @@ def _text(paragraph: Node) -> str:
 
 def _run(run: Node) -> str:
     text = "\n" if run["type"] == "line_break" else run.get("text", "")
-    return _SHIFTS.get(run.get("vertical_align", ""), str)(text)
+    script = ALIGNMENTS.get(run.get("vertical_align", ""))
+    return script.around(text) if script else text

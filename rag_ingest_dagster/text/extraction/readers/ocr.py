@@ -21,12 +21,17 @@ MAX_PIXELS = 36_000_000
 MAX_SIDE = 32_000
 """Tesseract's own limit."""
 
+_BYTES_PER_PIXEL = 4
 _AS_IT_LIES, _FIND_ORIENTATION = "3", "1"
 _DOUBTFUL = 65
 _NOISE = 40
 
 Word = tuple[str, float]
 """Its text, after the space or line break before it, and Tesseract's confidence out of 100."""
+
+
+def check_pixels(size: tuple[int, int], job: Job) -> None:
+    job.check_unpacked(size[0] * size[1] * _BYTES_PER_PIXEL, "bytes of pixels")
 
 
 def recognize(image: Image.Image, job: Job, page: int | None) -> list[Block]:

@@ -8,12 +8,11 @@ from PIL import Image
 
 from rag_ingest_dagster.domain.text import Block
 from rag_ingest_dagster.text.extraction.job import Job
-from rag_ingest_dagster.text.extraction.readers.ocr import recognize
+from rag_ingest_dagster.text.extraction.readers.ocr import check_pixels, recognize
 from rag_ingest_dagster.text.extraction.readers.packages import RELATION, Node
 
 # Pillow knows more, and for some it would start another program.
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP")
-_BYTES_PER_PIXEL = 4
 _MIN_SHORT_SIDE, _MIN_LONG_SIDE = 12, 64
 """In pixels. Anything smaller is a rule, a bullet or an icon."""
 _MIN_LETTERS = 3
@@ -49,7 +48,7 @@ class Pictures:
         if identity in self._seen or min(size) < _MIN_SHORT_SIDE or max(size) < _MIN_LONG_SIDE:
             return []
         self._seen.add(identity)
-        self._job.check_unpacked(size[0] * size[1] * _BYTES_PER_PIXEL, "bytes of pixels")
+        check_pixels(size, self._job)
         try:
             image = scaled(grey(draw()))
         except (OSError, ValueError, SyntaxError):

@@ -7,13 +7,11 @@ from striprtf.striprtf import rtf_to_text
 
 from rag_ingest_dagster.text.extraction.readers.omml import MATH, equations
 from rag_ingest_dagster.text.extraction.readers.packages import Node
-from rag_ingest_dagster.text.extraction.readers.scripts import LOWERED, RAISED
+from rag_ingest_dagster.text.extraction.readers.scripts import LOWERED, MIN_SHIFT, RAISED
 
 _SCRIPT_WORD = re.compile(r"\\(?:super|sub|(?:up|dn)[1-9]\d*)(?![a-z])")
 _SCRIPT_TOKEN = re.compile(r"\\[\\{}]|[{}]|\\(?:(super|sub|nosupersub|plain)|(up|dn)(\d{0,9}))(?![a-z]) ?")
 _SCRIPTS = {"super": RAISED, "up": RAISED, "sub": LOWERED, "dn": LOWERED}
-_MIN_SHIFT = 4
-"""In half points. Less only lines text up."""
 _EQUATION = re.compile(r"\{\\mmath(?![a-zA-Z])")
 _GROUP_TOKEN = re.compile(r"\\[\\{}]|\}|\{(?:\s*(?:\\\*)?\\m([a-zA-Z]+) ?)?")
 _CODE_PAGE = re.compile(r"\\ansicpg\d+")
@@ -32,7 +30,7 @@ def with_scripts_marked(source: str) -> str:
         elif token[0] == "}" and len(groups) > 1:
             groups.pop()
             return _change(before, groups[-1]) + "}"
-        elif token[1] or (token[2] and int(token[3] or _MIN_SHIFT) >= _MIN_SHIFT):
+        elif token[1] or (token[2] and int(token[3] or MIN_SHIFT) >= MIN_SHIFT):
             groups[-1] = token[1] or token[2]
         elif token[2] and before in ("up", "dn"):
             groups[-1] = ""

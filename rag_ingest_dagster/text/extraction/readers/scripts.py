@@ -23,6 +23,9 @@ class Script(NamedTuple):
 
 
 RAISED, LOWERED = Script("\ufdd4", "\ufdd5"), Script("\ufdd6", "\ufdd7")
+ALIGNMENTS = {"superscript": RAISED, "subscript": LOWERED}
+MIN_SHIFT = 4
+"""In half points. Less only lines text up."""
 
 _MARK = re.compile("[\ufdd4-\ufdd7]")
 _INNERMOST = re.compile("\ufdd4([^\ufdd4-\ufdd7]*+)\ufdd5|\ufdd6([^\ufdd4-\ufdd7]*+)\ufdd7")
