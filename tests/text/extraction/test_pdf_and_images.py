@@ -1,5 +1,7 @@
 import io
+import subprocess
 import textwrap
+from pathlib import Path
 
 import pypdf
 import pytest
@@ -135,3 +137,15 @@ def test_a_missing_language_or_tesseract_fails_only_what_needs_ocr(texts, make_p
     with pytest.raises(TerminalError, match="Tesseract is missing"):
         texts("a.pdf", scan, pool)
     assert texts("a.pdf", pdf_bytes(["Pears", ""]), pool) == ["Pears"]
+
+
+def test_a_language_that_is_installed_after_a_failure_is_used_by_the_retry(texts, make_pool, monkeypatch, tmp_path):
+    listing = subprocess.run(["tesseract", "--list-langs"], capture_output=True, text=True, check=True).stdout
+    languages = tmp_path / "tessdata"
+    languages.mkdir()
+    monkeypatch.setenv("TESSDATA_PREFIX", str(languages))
+    scan, pool = scanned_pdf(["Pears are picked in September"]), make_pool(ocr_languages="eng")
+    with pytest.raises(TerminalError, match="install tesseract-ocr-eng"):
+        texts("a.pdf", scan, pool)
+    (languages / "eng.traineddata").symlink_to(Path(listing.split('"')[1], "eng.traineddata"))
+    assert texts("a.pdf", scan, pool) == ["Pears are picked in September"]

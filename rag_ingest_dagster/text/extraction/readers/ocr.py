@@ -40,6 +40,8 @@ def recognize(image: Image.Image, job: Job, page: int | None) -> list[Block]:
         return []
     installed = _installed_languages()
     if missing := [language for language in job.ocr_languages if not set(language.split("+")) <= installed]:
+        # This process may well be the one that gets the retry.
+        _installed_languages.cache_clear()
         raise TerminalError(
             f"it needs OCR, and Tesseract lacks {', '.join(missing)}; "
             f"install tesseract-ocr-{missing[0]} or change RAG_OCR_LANGUAGES, then retry"
