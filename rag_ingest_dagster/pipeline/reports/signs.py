@@ -73,7 +73,9 @@ def backlog_age(services: Services) -> Finding:
 def expired_messages(services: Services) -> Finding:
     """They stay on record for good, as dead letters do, so each fails its check for a day only."""
     expired = sum(each["expired"] for each in consumers(services).values() if each.get("expired_at", 0) > now() - DAY)
-    summary = f"{_counted(expired, 'message', 'messages')} left NATS uncaptured in the last day"
+    # A consumer's count runs from its beginning.
+    period = ", the latest in the last day" if expired else " in the last day"
+    summary = f"{_counted(expired, 'message', 'messages')} left NATS uncaptured{period}"
     return _judged("expired_messages", expired, summary, "send them again, and give the stream more room", expired)
 
 

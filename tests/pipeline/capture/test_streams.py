@@ -141,6 +141,8 @@ def test_expired_messages_are_reported_and_a_recreated_stream_is_read_anew(make_
     assert list(home.texts()) == ["anew", "d3", "d4", "first"]
     assert [position["expired"] for position in consumers(home.services).values()] == [3]
     assert [each.name for each in health(home.services) if each.alarming] == ["expired_messages"]
+    (summary,) = (each.summary for each in health(home.services) if each.alarming)
+    assert summary == "3 messages left NATS uncaptured, the latest in the last day"
 
 
 @pytest.mark.parametrize(
