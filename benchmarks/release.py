@@ -51,7 +51,9 @@ def _unpack(folder: Path) -> None:
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         draft = Path(scratch, COMMIT)
         with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-            files.extractall(draft, filter="data")
+            # Python has the filter from 3.11.4 on, and Debian 12 has 3.11.2.
+            files.extraction_filter = getattr(tarfile, "data_filter", None)
+            files.extractall(draft)
         draft.rename(folder)
     # Otherwise its first run would be charged with compiling.
     compileall.compile_dir(folder, quiet=1)

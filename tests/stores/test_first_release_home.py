@@ -25,7 +25,9 @@ from tests.support.events import TEAM, deleted, doc, edit
 @pytest.fixture
 def services(settings):
     with tarfile.open(Path(__file__).with_name("formats") / "1" / "home.tar.xz") as home:
-        home.extractall(settings.home, filter="data")
+        # Python has the filter from 3.11.4 on, and Debian 12 has 3.11.2.
+        home.extraction_filter = getattr(tarfile, "data_filter", None)
+        home.extractall(settings.home)
     with closing(Services(settings)) as services:
         yield services
     stop_servers(settings)
@@ -41,7 +43,8 @@ def test_it_opens_answers_takes_events_and_gains_the_rest_by_a_reindex(services)
         return {chunk.source_id: chunk for chunk in export_chunks(services, TEAM)}
 
     exported = json.loads((home / "chunks.json").read_text())
-    assert [{name: chunks()[old["source_id"]].to_json()[name] for name in old} for old in exported] == exported
+    found = {name: chunk.to_json() for name, chunk in chunks().items()}
+    assert [{name: found[old["source_id"]][name] for name in old} for old in exported] == exported
     edges = {(*each["from"], each["type"], *each["to"]) for each in json.loads((home / "edges.json").read_text())}
     assert {(*each.source, each.relation, *each.target) for each in services.graph.edges(TEAM)} == edges
     assert (best("How cold should apples be kept?"), audit(services).total) == ("storage", 0)
