@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rag_ingest_dagster.domain.fold import as_stated, timeline
+from rag_ingest_dagster.domain.fold import Resolution, as_stated, timeline
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.visibility import CONFIDENTIAL
 from rag_ingest_dagster.pipeline.services import Services
@@ -12,12 +12,14 @@ from rag_ingest_dagster.web.shapes import EarlierFile, UploadEffect
 
 def labels_to_keep(services: Services, key: DocumentKey) -> dict[str, Any]:
     """Those that a new version does not inherit by itself. Of the newest version, even if it waits or has failed."""
-    ledger = services.ledger
-    history = ledger.versions.histories([key.id])[key.id]
-    resolution = as_stated(history, services.settings.bucket_visibility)
+    history = services.ledger.versions.histories([key.id])[key.id]
+    return _kept(services, key, as_stated(history, services.settings.bucket_visibility))
+
+
+def _kept(services: Services, key: DocumentKey, resolution: Resolution) -> dict[str, Any]:
     if resolution.deleted or not (newest := resolution.newest) or not (media := newest.media):
         return {}
-    state = record.state if (record := ledger.documents.get([key.id]).get(key.id)) else None
+    state = record.state if (record := services.ledger.documents.get([key.id]).get(key.id)) else None
     kept = {
         "title": newest.title or (state and state.title),
         "tags": list(newest.tags),
@@ -36,6 +38,6 @@ def effect_of_upload(access: Access, key: DocumentKey, visibility: str | None, c
     earlier = None
     if timeline(history):
         before = as_stated(history, services.settings.bucket_visibility)
-        kept = {} if before.labels.visibility == CONFIDENTIAL else labels_to_keep(services, key)
+        kept = {} if before.labels.visibility == CONFIDENTIAL else _kept(services, key, before)
         earlier = EarlierFile(deleted=before.deleted, visibility=before.labels.visibility, **kept)
     return UploadEffect(visibility=access.visibility_after_upload(key, stated, channel_id), earlier=earlier)

@@ -25,8 +25,9 @@ def capture_file(services: Services, path: Path, lease: str | None = None, into:
 def _edition(facts: Facts, path: Path) -> str:
     name, size = fingerprint(path.resolve()), path.stat().st_size
     rewrites, known_size, checksum = facts.get(f"file:{name}", (0, 0, _checksum(path, 0)))
-    rewrites += _checksum(path, known_size) != checksum
-    facts.set(f"file:{name}", [rewrites, size, _checksum(path, size)])
+    whole = _checksum(path, size)
+    rewrites += (whole if known_size == size else _checksum(path, known_size)) != checksum
+    facts.set(f"file:{name}", [rewrites, size, whole])
     return f"{name} {rewrites}"
 
 

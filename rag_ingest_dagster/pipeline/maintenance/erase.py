@@ -236,7 +236,7 @@ def _delete_objects(services: Services, objects: dict[str, list[Version]], *, or
 
 
 def _object_markers(services: Services, objects: dict[str, list[Version]]) -> dict[str, Marker]:
-    markers = {object_subject(name): Marker(_this_moment(services)) for name in objects}
+    markers = dict.fromkeys(map(object_subject, objects), Marker(_this_moment(services)))
     for name, naming in objects.items():
         media = naming[0].media
         assert media

@@ -17,7 +17,8 @@ from rag_ingest_dagster.stores.ledger.reach import Reach
 def describe_documents(services: Services, records: Sequence[Record]) -> list[dict[str, Any]]:
     ledger, ids = services.ledger, [record.key.id for record in records]
     with ledger.snapshot():
-        targets, live = status_targets(services.ledger.generations.live()), ledger.generations.live()
+        live = ledger.generations.live()
+        targets = status_targets(live)
         rows = [row for row in ledger.work.of_documents(ids) if row.target in targets and not row.upkeep]
         cuts = ledger.passages.cuts(live.name, ids) if live else {}
         runs = {lease.id: lease.run_id for lease in ledger.leases.all()}
