@@ -111,15 +111,23 @@ def browser():
 
 @pytest.fixture
 def new_page(browser):
-    """Makes a page as in a browser of its own. A script error, or a request to another host, fails the test."""
+    """Makes a page as in a browser of its own. A script error, or a request to a second server, fails the test."""
     contexts, faults = [], []
 
     def make(**options):
         contexts.append(context := browser.new_context(**options))
+        opened = []
+
+        def check(sent):
+            address = urlsplit(sent.url)
+            opened[:] = opened or [address.netloc]
+            if address.hostname != "127.0.0.1" or address.netloc not in opened:
+                faults.append(sent.url)
+
         context.set_default_timeout(60_000)
         context.on("weberror", lambda failure: faults.append(failure.error.message))
         context.on("console", lambda message: "Content Security" in message.text and faults.append(message.text))
-        context.on("request", lambda sent: urlsplit(sent.url).hostname == "127.0.0.1" or faults.append(sent.url))
+        context.on("request", check)
         return context.new_page()
 
     yield make

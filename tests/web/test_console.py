@@ -161,7 +161,7 @@ def test_an_admin_sees_every_page_with_markup_as_text(page, served):
         assert page.evaluate("document.documentElement.scrollWidth") <= 375, name
 
 
-def test_an_admin_issues_a_token_for_one_user_and_revokes_it(page, served):
+def test_an_admin_issues_a_token_for_one_user_and_revokes_it(page, new_page, served):
     team, user = {"team": "board"}, f"ada{MARKUP}"
     with httpx.Client(headers={"Authorization": f"Bearer {served.admin}"}, trust_env=False, timeout=60) as client:
         for sent in (
@@ -186,7 +186,7 @@ def test_an_admin_issues_a_token_for_one_user_and_revokes_it(page, served):
     page.get_by_label("Expires after days").fill("7")
     page.get_by_role("button", name="Issue").click()
     secret = page.get_by_label("The new token").input_value()
-    theirs = page.context.browser.new_page()
+    theirs = new_page()
     theirs.goto(f"{served.url}/#token={secret}")
     go(theirs, "Documents")
     expect(theirs.get_by_role("row").filter(has_text="channel-members")).to_be_visible()
@@ -198,6 +198,5 @@ def test_an_admin_issues_a_token_for_one_user_and_revokes_it(page, served):
     expect(row).to_contain_text("Revoked")
     expect(page.locator("main img, main b")).to_have_count(0)
     expect(theirs.get_by_role("alert")).to_contain_text("revoked")
-    theirs.close()
     go(page, "Access log")
     expect(page.get_by_role("row").nth(1)).to_contain_text(re.compile(f"token.revoked.*{secret.split('_')[1]}"))
