@@ -8,6 +8,7 @@ import pytest
 from rag_ingest_dagster.domain.errors import SetupError, TerminalError, TransientError
 from rag_ingest_dagster.domain.search import SearchFilter
 from rag_ingest_dagster.domain.work import Queue
+from rag_ingest_dagster.orchestration.operations import rebuild
 from rag_ingest_dagster.pipeline import searching
 from rag_ingest_dagster.pipeline.maintenance import remapping, retention
 from rag_ingest_dagster.pipeline.maintenance.erase import erase
@@ -18,7 +19,7 @@ from rag_ingest_dagster.pipeline.steps.sequence import run_share
 from rag_ingest_dagster.pipeline.work.batch import Share
 from tests.support.events import TEAM, channel, deleted, doc, event, message
 from tests.support.home import StrictServices
-from tests.support.mappings import TICKETS, apply, assert_as_rebuilt, in_the_lake, remove, rules, task, ticket
+from tests.support.mappings import TICKETS, apply, assert_as_rebuilt, in_the_lake, remove, rules, stores, task, ticket
 
 # Nothing of it is where an envelope would have it.
 NOTES = """
@@ -79,6 +80,27 @@ def test_work_takes_up_captured_events_and_a_new_status_embeds_nothing(home):
     assert [each["outcome"] for each in told["events"]] == ["merged", "superseded", "indexed"]
     assert not apply(home, "work").captured.counts
     assert_as_rebuilt(home)
+    before = stores(home)
+    assert (rebuild(home.runner)[1].total, stores(home)) == (0, before)
+
+
+def test_any_order_of_the_work_events_gives_the_same_stores(make_home):
+    events = [
+        task("created", 1, title="Mend the press", description="The cider press leaks.", labels=["barn"]),
+        task("updated", 1, at=1, title="Mend the cider press", priority=2),
+        task("completed", 1, at=2),
+        event("meeting.created", meeting_id="w1", title="Weekly", participant_ids=["u1"]),
+        event("meeting.summary.upserted", at=5, meeting_id="w1", summary_text="We buy a press."),
+    ]
+    results = []
+    for order in (events, events[::-1], events[2:] + events[:2]):
+        home = make_home()
+        home.ingest(*order[:3])
+        apply(home, "work")
+        home.ingest(*order[3:])
+        results.append(({each.source_id: each for each in home.chunks()}, home.edges()))
+    assert results[0][0]["task:1"].metadata == {"status": "completed", "priority": 2}
+    assert results[1:] == [results[0]] * 2
 
 
 def test_a_changed_or_removed_mapping_leaves_what_a_rebuild_would(home):
