@@ -1,8 +1,5 @@
 """`doctor --round-trip`: it passes on real parts, finds what a plain check cannot, and leaves nothing."""
 
-import asyncio
-
-import nats
 import neo4j
 import pytest
 from pymilvus import MilvusClient
@@ -14,28 +11,18 @@ from rag_ingest_dagster.pipeline.reports.diagnosis import diagnose
 from rag_ingest_dagster.stores.vectors.milvus import MilvusStore
 from tests.support.events import message
 from tests.support.fakes import FakeEmbedder
+from tests.support.jetstream import on_nats
 from tests.support.milvus_double import READER_TOKEN
 from tests.support.servers import NatsServer
 from tests.support.stack import neo4j_settings, s3_settings
 
 
-def on_jetstream(url, action):
-    async def run():
-        client = await nats.connect(url)
-        try:
-            return await action(client.jetstream())
-        finally:
-            await client.close()
-
-    return asyncio.run(run())
-
-
 def add_stream(url, subject):
-    on_jetstream(url, lambda jetstream: jetstream.add_stream(name="APP", subjects=[subject], no_ack=subject == "*"))
+    on_nats(url, lambda jetstream: jetstream.add_stream(name="APP", subjects=[subject], no_ack=subject == "*"))
 
 
 def contents(home, nats_url):
-    streams = on_jetstream(nats_url, lambda jetstream: jetstream.streams_info())
+    streams = on_nats(nats_url, lambda jetstream: jetstream.streams_info())
     milvus = MilvusClient(home.options["milvus_uri"])
     ours = [name for name in milvus.list_collections() if name.startswith(home.settings.milvus_alias)]
     return {

@@ -130,7 +130,6 @@ def test_a_first_recipe_index_refuses_the_filters_that_it_cannot_serve_and_warns
 
 def test_a_first_release_store_is_never_given_a_filter_that_it_would_drop(make_home):
     home = make_home({"store": FirstReleaseStore()})
-    vars(home.services)["vectors"] = home.services.parts.store
     home.ingest(*FILTERED)
     (match,) = searching.search(home.services, '"pear"', read_filters(TEAM, {"channel_id": ["a"]}), context=1)
     assert match.source_id == "root"

@@ -8,9 +8,9 @@ import uvicorn
 
 
 @contextmanager
-def served(app, lifespan="off"):
-    """Gives its address. The API's background worker runs only with `lifespan="on"`."""
-    server = uvicorn.Server(uvicorn.Config(app, lifespan=lifespan, log_config=None, timeout_graceful_shutdown=2))
+def served(app):
+    """Gives its address. The API's background worker does not run."""
+    server = uvicorn.Server(uvicorn.Config(app, lifespan="off", log_config=None, timeout_graceful_shutdown=2))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)

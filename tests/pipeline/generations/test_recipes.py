@@ -46,7 +46,6 @@ def test_a_first_recipe_index_goes_on_until_one_reindex_brings_everything_from_t
 
 def test_a_first_release_store_keeps_the_first_recipe_through_a_reindex(make_home):
     home = make_home({"store": FirstReleaseStore()})
-    vars(home.services)["vectors"] = home.services.parts.store
     home.ingest(*EVENTS)
     assert reindex(home.runner).swapped
     assert (details(home), reindex_notice(home.services), audit(home.services).total) == ({}, None, 0)
