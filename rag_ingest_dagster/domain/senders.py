@@ -27,6 +27,12 @@ def sender_of(origin: str) -> Sender | None:
     return json.loads(origin.removeprefix(_API)) if origin.startswith(_API + "{") else None
 
 
+def may_open_channels(origin: str) -> bool:
+    """A token that cannot read a private channel could otherwise keep one open, by being the last to call it so."""
+    sender = sender_of(origin)
+    return sender is None or CHANNEL_MEMBERS in sender["visibilities"]
+
+
 def within_reach(history: History) -> History:
     """Sets aside the versions that the API would have refused, had it known their mapping."""
     if not any(version.sender for version in history.versions):

@@ -11,6 +11,8 @@ from rag_ingest_dagster.domain.errors import TerminalError
 from rag_ingest_dagster.domain.events import CHANNEL_EFFECTS, Disposition, Event
 from rag_ingest_dagster.domain.labels import listed
 from rag_ingest_dagster.domain.records import changed
+from rag_ingest_dagster.domain.senders import may_open_channels
+from rag_ingest_dagster.domain.visibility import CHANNEL_MEMBERS
 from rag_ingest_dagster.sources.details import display_name
 from rag_ingest_dagster.sources.envelope import Envelope
 from rag_ingest_dagster.sources.fields import Fields, wrong_type
@@ -52,6 +54,9 @@ def _channel(effect: ChannelEffect, event: Event, envelope: Envelope) -> Event:
     read = _members if effect in ("join", "leave") else _description
     said = {} if effect == "delete" else read(envelope.payload, notes)
     raw = event.raw
+    if said.get("private") is False and not may_open_channels(raw.origin):
+        notes.append(f"left out: private, since only a token with {CHANNEL_MEMBERS} can open a channel")
+        said["private"] = None
     place = None if event.timed else (raw.arrived_at, raw.position, raw.receipt)
     change = ChannelChange(team_id, named[0], effect, event.occurred_at, place, **said)
     return changed(

@@ -127,7 +127,7 @@ class Access:
             self._check_change(event.change)
 
     def as_sender(self, event: Event, checked_by: str | None) -> Sender:
-        """What a later mapping has to know of this token, to hold the event to its reach."""
+        """What the lake keeps of this token, to hold the event to its reach whenever it is read."""
         team_id, channel_id, closed = self.team(None), event.channel_id, []
         if channel_id and not self.sees(CHANNEL_MEMBERS):
             closed = [channel_id] if self.services.ledger.channels.one(team_id, channel_id).private else []

@@ -69,8 +69,12 @@ def take_events(access: Access, bodies: Sequence[bytes], idempotency_key: str | 
 
 
 def _to_store(access: Access, event: Event, mappings: Mappings) -> RawEvent:
-    """A later mapping may make another document of it than was checked, so it keeps what its token reaches."""
-    if access.token.admin or event.event_type in EVENT_TYPES:
+    """It keeps what its token reaches if what comes later can give it another effect than was checked.
+
+    A mapping may make another document of it, and an older event may make the channel private that it calls open.
+    """
+    calls_open = event.change is not None and event.change.private is False
+    if access.token.admin or (event.event_type in EVENT_TYPES and not calls_open):
         return event.raw
     rule = mappings.rule_for(event.event_type)
     return replace(event.raw, origin=origin_of(access.as_sender(event, rule.fingerprint if rule else None)))

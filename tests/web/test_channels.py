@@ -1,5 +1,6 @@
 """Channels, members and the tokens that stand for people."""
 
+import shutil
 from functools import partial
 
 import pytest
@@ -9,6 +10,7 @@ from rag_ingest_dagster.domain.errors import TransientError
 from rag_ingest_dagster.domain.events import Disposition
 from rag_ingest_dagster.domain.search import SearchFilter
 from rag_ingest_dagster.domain.work import Queue
+from rag_ingest_dagster.orchestration.operations import rebuild
 from rag_ingest_dagster.pipeline.reports.explain import explain
 from rag_ingest_dagster.pipeline.reports.listing import list_dead_letters
 from rag_ingest_dagster.pipeline.reports.status import status
@@ -169,6 +171,22 @@ def test_a_team_token_cannot_open_a_channel_to_itself(api):
     assert platform.post("/ingest/one", json=refused[0]).status_code == 202
     home.settle()
     assert found(api.public, "pear plum") == {"m", "a.txt"}
+
+
+@pytest.mark.parametrize("action", ["created", "updated"])
+def test_a_team_token_cannot_keep_a_channel_open_by_saying_so_last(api, action):
+    home, platform = api.home, api.client(TEAM, "public", MEMBERS)
+    for client, name in ((api.public, "narrow"), (platform, "wide")):
+        stays_open = channel(action, name, name="Open", private=False, at=2) | {"event_id": f"e-{name}"}
+        assert client.post("/ingest/one", json=stays_open).status_code == 202
+        home.ingest(channel("updated", name, private=True, at=1), message(name, "pear", channel_id=name))
+    assert found(api.public, "pear") == {"wide"}
+    assert home.services.ledger.channels.one(TEAM, "narrow").name == "Open"
+    assert "left out: private" in explain(home.services, "e-narrow")["events"][0]["reason"]
+    home = home.reopened(rebuilding=True)
+    shutil.rmtree(home.settings.home / "ledger")
+    rebuild(home.runner)
+    assert labels(home) == {"narrow": MEMBERS, "wide": "public"}
 
 
 def test_tokens_that_are_read_only_bound_or_expiring_and_the_log_of_them(api, monkeypatch):
