@@ -6,7 +6,7 @@ from functools import lru_cache
 
 MAX_NAME_CHARACTERS = 120
 
-_WORD = re.compile(r"[^\W_](?:[^\W_]|[\u0900-\u0dff]|(?<=\d)\.(?=\d)|['-](?=[^\W_]))*+")
+_WORD = re.compile(r"[^\W_](?>[^\W_]|[\u0900-\u0dff]|(?<=\d)\.(?=\d)|['-](?=[^\W_]))*+")
 _APOSTROPHES = str.maketrans(dict.fromkeys("’ʼ‘`", "'") | dict.fromkeys("‐‑", "-") | dict.fromkeys("\u0301\u00ad"))
 _LATIN_ACCENT = re.compile(r"(?<=[a-z])[\u0300-\u036f]+")
 _CYRILLIC = re.compile(r"[а-яіїєґ']{3,}")

@@ -4,15 +4,15 @@ import re
 import string
 
 _DIGIT = r"(?:[A-Za-z0-9+/_-]|\\/|%2[BbFf]|&#(?:43|x2[BbFf]);)"
-_RUN = rf"(?P<run>(?:[A-Za-z0-9+/_-]++|{_DIGIT})++)(?P<padding>(?:=|%3[Dd]|\\u003[Dd]){{0,2}})"
+_RUN = rf"(?P<run>(?>[A-Za-z0-9+/_-]++|{_DIGIT})++)(?P<padding>(?:=|%3[Dd]|\\u003[Dd]){{0,2}})"
 _START = re.compile(
     rf"(?P<uri>(?i:data:[\w.+/-]{{0,100}}+(?:;[\w.+=-]{{1,100}}+){{0,5}}?;base64), ?){_RUN}"
-    r"|(?P<drawing>data:image/svg\+xml[\w;=-]{0,30}+,%3[Cc](?:[^\s\"()<>]|\([^\s\"()<>]{0,200}+\))++)"
+    r"|(?P<drawing>data:image/svg\+xml[\w;=-]{0,30}+,%3[Cc](?>[^\s\"()<>]|\([^\s\"()<>]{0,200}+\))++)"
     r"|(?<![A-Za-z0-9+/_-])(?=[A-Za-z0-9+/_-]{60}|\\/9j\\/)"
 )
 _FIRST_LINE = re.compile(_RUN)
 # A line break, as itself or escaped, and the indent or the marks of a quoted mail after it.
-_NEXT_LINE = re.compile(rf"(?:\s|\\[rn]|&#(?:1[03]|x[AaDd]);)++(?:> ?)*+{_RUN}")
+_NEXT_LINE = re.compile(rf"(?>\s|\\[rn]|&#(?:1[03]|x[AaDd]);)++(?>> ?)*+{_RUN}")
 _SIGNATURES = ("iVBORw0KGg", "/9j/", "\\/9j\\/", "_9j_", "R0lGOD", "UklGR", "PHN2Zy", "JVBERi0", "UEsDB", "0M8R4KGx")
 """How PNG, JPEG, GIF, WebP, SVG, PDF, zip and older Office files begin."""
 _UNLIKE_A_WORD = re.compile(r".[A-Z0-9+/]")

@@ -10,13 +10,13 @@ from typing import Literal, NamedTuple
 from rag_ingest_dagster.domain.text import Block, Extraction
 
 LINE = re.compile(r"[^\r\n]*+(?:\r\n|[\r\n])|[^\r\n]++")
-TABLE_RULE = re.compile(r"(?=[^|]*+\|)\s*+\|?+\s*+:?-++:?\s*+(?:\|\s*+:?-++:?\s*+)*+\|?\s*+")
+TABLE_RULE = re.compile(r"(?=[^|]*+\|)\s*+\|?+\s*+:?-++:?\s*+(?>\|\s*+:?-++:?\s*+)*+\|?\s*+")
 
 _ATX = re.compile(r" {0,3}(#{1,6})[ \t]++(?=\S)")
 _UNDERLINE = re.compile(r" {0,3}(?:={2,}+|-{2,}+)\s*+")
 _FENCE = re.compile(r"\s*+(?:(?:[-*+]|\d{1,9}[.)]) ++)?(`{3,}+(?![^`]*+`)|~{3,}+)")
 _NOT_A_TITLE = re.compile(r"\s*+(?:>|(?:[-*+]|\d{1,9}[.)])\s|[-=*_]{2,}+\s*+$)")
-_FRONT_MATTER_START = re.compile(r"(---|\+\+\+)[ \t]*+(?=[\r\n]++(?:#[^\r\n]*+[\r\n]++)*+[\w-]++ *+[:=])")
+_FRONT_MATTER_START = re.compile(r"(---|\+\+\+)[ \t]*+(?=[\r\n]++(?>#[^\r\n]*+[\r\n]++)*+[\w-]++ *+[:=])")
 _FRONT_MATTER_TITLE = re.compile(r"[\r\n]title *+[:=][ \t]*+(?:[>|][-+]?[\r\n]++[ \t]++)?([^\r\n]*+)", re.IGNORECASE)
 _HEADING_ID = re.compile(r"\{:? ?#[^{}]*+\}$")
 

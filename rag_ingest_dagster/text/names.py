@@ -15,7 +15,7 @@ _MAX_NAME_CHARACTERS = 80
 _MIN_OPENINGS = 3
 """How often a word that only ever opens sentences must do so to pass for a name."""
 
-_WORD = re.compile(r"[^\W\d_]++(?:['-][^\W\d_]++)*+")
+_WORD = re.compile(r"[^\W\d_]++(?>['-][^\W\d_]++)*+")
 _MARKUP = re.compile(r"://\S++|</?[A-Za-z][^<>]*+>|`[^`]*+`")
 _SENTENCE_BREAK = re.compile(r"""[.!?…:¿¡"“«„—–|•*>)\t]|(?:^|\s)[-']""")
 # Three characters serve as the apostrophe, and Ukrainian books mark stress with a combining accent.

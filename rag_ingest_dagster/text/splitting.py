@@ -12,7 +12,7 @@ _SENTENCE_END = re.compile(
     r"|[。！？][。！？」』”）]*+\s*+"
     r"|[\r\n](?=[ \t]{0,16}+(?:[-*+•]|\d{1,3}[.)])[ \t])"
 )
-_LINE_END = re.compile(r"[\r\n](?:[ \t]*+[\r\n])*+")
+_LINE_END = re.compile(r"[\r\n](?>[ \t]*+[\r\n])*+")
 _SPACE = re.compile(r"\s++")
 _JOINER = "\u200d"
 

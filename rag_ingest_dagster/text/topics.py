@@ -11,8 +11,8 @@ MAX_TOPIC_BYTES = 512
 
 _NOT_PROSE = re.compile(
     r"""
-      (?<!`)(?P<ticks>`{1,3}+)(?!`)(?:[^`]++|(?!(?P=ticks)(?!`))`++){1,32}+(?P=ticks)  # inline code
-    | <(?P<tag>code|pre|style|script)\b[^<]*+(?:<(?!/?(?P=tag)\b)[^<]*+){0,200}+</(?P=tag)>
+      (?<!`)(?P<ticks>`{1,3}+)(?!`)(?>[^`]++|(?!(?P=ticks)(?!`))`++){1,32}+(?P=ticks)  # inline code
+    | <(?P<tag>code|pre|style|script)\b[^<]*+(?><(?!/?(?P=tag)\b)[^<]*+){0,200}+</(?P=tag)>
     | </?[A-Za-z][\w-]*+\s[^<>=]*+=[^<>]*+>     # an HTML tag's attributes
     | (?:://|\bwww\.|\bmailto:)[^\s<>]*+        # a URL
     | \]\([^()\[\]]*+\)                         # a link's target

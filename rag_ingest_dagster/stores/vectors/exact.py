@@ -11,7 +11,7 @@ from rag_ingest_dagster.domain.chunks import IngestChunk
 
 _JOINERS = r"\-‐‑_./\\@:+#"
 # Possessive, so that a long word with no joiner is read once.
-_COMPOUND = re.compile(rf"(?<![^\W_])[^\W_]++(?:[{_JOINERS}]++[^\W_]++)++")
+_COMPOUND = re.compile(rf"(?<![^\W_])[^\W_]++(?>[{_JOINERS}]++[^\W_]++)++")
 _TELLING = re.compile(r"[\d@_/\\]|\w\w\.\w\w")
 _VERSION_MARK = re.compile(r"^v(?=\d)")
 _EXTENSION = re.compile(r"\.\w{1,5}$")

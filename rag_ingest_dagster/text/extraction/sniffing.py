@@ -41,7 +41,7 @@ _BOMS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 _UTF16 = re.compile(rb"(?:.[\x00-\x04\x20\x21])+|(?:[\x00-\x04\x20\x21].)+", re.DOTALL)
 _OPENINGS = {
-    formats.HTML: r"(?:<\?xml[^>]*>\s*|<!--.*?-->\s*)*+<(?:!doctype\s+html|html|head|body|div|table|p|h1|meta)[\s>]",
+    formats.HTML: r"(?><\?xml[^>]*>\s*|<!--.*?-->\s*)*+<(?:!doctype\s+html|html|head|body|div|table|p|h1|meta)[\s>]",
     formats.XML: r"<\?xml\s",
     formats.NOTEBOOK: r'\{\s*"cells"\s*:\s*\[\s*\{.*?"cell_type"\s*:',
     formats.VTT: r"WEBVTT\s.*?\d\.\d{3} +--> +\d",

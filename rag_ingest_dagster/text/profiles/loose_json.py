@@ -9,15 +9,15 @@ Value = str | list["Value"] | dict[str, "Value"]
 _TOKEN = re.compile(
     r"""
       (?P<mark>[{}\[\]])
-    | "(?P<double>(?:[^"\\]|\\.|"(?=[^\s,:\]}"]|[ ][^\s"\]}:,/]))*+)"?
-    | '(?P<single>(?:[^'\\]|\\.|'(?!\s*+[,:\]}]))*+)'?
+    | "(?P<double>(?>[^"\\]|\\.|"(?=[^\s,:\]}"]|[ ][^\s"\]}:,/]))*+)"?
+    | '(?P<single>(?>[^'\\]|\\.|'(?!\s*+[,:\]}]))*+)'?
     | “(?P<curly>[^”]*+)”?
     | //[^\n]*+
     | (?P<bare>[^\s,:{}\[\]"][^,:{}\[\]"\n]*+)
     """,
     re.VERBOSE | re.DOTALL,
 )
-_ESCAPE = re.compile(r'(?:\\u[0-9a-fA-F]{4})++|\\["\\/bfnrt]')
+_ESCAPE = re.compile(r'(?>\\u[0-9a-fA-F]{4})++|\\["\\/bfnrt]')
 _MAX_DEPTH = 16
 
 _Tokens = Iterator[re.Match[str]]

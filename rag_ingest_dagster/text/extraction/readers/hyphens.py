@@ -12,7 +12,7 @@ from rag_ingest_dagster.domain.text import Block
 BREAK = "\ufdd8"
 """Stands for a hyphen and the line break after it, until the whole text is known."""
 
-_WORD = re.compile(rf"[^\W_]++(?:[-‐{BREAK}][^\W_]++)*+")
+_WORD = re.compile(rf"[^\W_]++(?>[-‐{BREAK}][^\W_]++)*+")
 _BROKEN = re.compile(rf"(?<!\S)[^\s{BREAK}]*+{BREAK}\S*+")
 _PART = re.compile(r"[^\W_]*")
 _ADDRESS = re.compile(r"://|^\W?www\.|\w@\w|\w_\w|^\W?/\w|\w\\\w|\w\.[a-z]{2,4}\b")
