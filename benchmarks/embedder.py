@@ -20,6 +20,7 @@ from onnx import TensorProto, helper, numpy_helper
 from benchmarks.bench import FULL, QUICK, Bench, Sizes
 from benchmarks.tables import Figures, table, verdicts
 from rag_ingest_dagster.embedding.export.graph import Array
+from rag_ingest_dagster.embedding.export.source import hub_options
 from rag_ingest_dagster.embedding.hardware import usable_cores
 from rag_ingest_dagster.embedding.int8 import open_session
 from rag_ingest_dagster.embedding.loading import load_embedder
@@ -43,7 +44,7 @@ def run(folder: Path, retrieval: Path | None = None, sizes: Sizes = FULL) -> dic
     from sentence_transformers import SentenceTransformer
 
     ours = load_embedder(settings)
-    reference = SentenceTransformer(settings.embed_model)
+    reference = SentenceTransformer(settings.embed_model, **hub_options(settings.embed_model))
     threads = settings.embed_threads or usable_cores()
     chunks = sample_chunks(folder, ours, sizes.chunks_embedded)
     words = " ".join(chunks).split()

@@ -11,7 +11,9 @@ from pathlib import Path
 
 from benchmarks.bench import NoDataError
 from benchmarks.homes import REPOSITORY
+from benchmarks.peers.environments import OFFLINE
 from benchmarks.timing import timed
+from rag_ingest_dagster.embedding.loading import load_embedder
 from rag_ingest_dagster.locks import file_lock
 from rag_ingest_dagster.settings import load_settings
 
@@ -33,7 +35,9 @@ def variables() -> dict[str, str]:
         if not folder.exists():
             _unpack(folder)
     chosen = {"PYTHONPATH": os.pathsep.join([str(folder), str(REPOSITORY)])}
-    imported = timed([sys.executable, "-P", "-c", _PREPARE_MODEL], chosen).output.splitlines()[-1]
+    # Today's code downloads the model, so that both releases run the same revision of it.
+    load_embedder(load_settings())
+    imported = timed([sys.executable, "-P", "-c", _PREPARE_MODEL], chosen | OFFLINE).output.splitlines()[-1]
     if not Path(imported).is_relative_to(folder):
         raise RuntimeError(f"Python imports {imported}, and not the first release in {folder}")
     return chosen

@@ -11,6 +11,7 @@ import numpy as np
 from benchmarks.bench import Bench
 from benchmarks.embedder import sample_chunks
 from benchmarks.tables import Figures, table, verdicts
+from rag_ingest_dagster.embedding.export.source import hub_options
 from rag_ingest_dagster.embedding.loading import load_embedder, load_reranker
 from rag_ingest_dagster.embedding.protocol import Reranker
 from rag_ingest_dagster.settings import load_settings
@@ -28,7 +29,8 @@ def measure(bench: Bench) -> Figures:
     if settings.embed_threads:
         torch.set_num_threads(settings.embed_threads)
     ours = load_reranker(settings)
-    reference = CrossEncoder(settings.rerank_model, device="cpu", activation_fn=torch.nn.Sigmoid())
+    model = settings.rerank_model
+    reference = CrossEncoder(model, device="cpu", activation_fn=torch.nn.Sigmoid(), **hub_options(model))
     chunks = sample_chunks(
         bench.sample, load_embedder(settings), min(settings.rerank_candidates, bench.sizes.chunks_embedded)
     )

@@ -1,3 +1,5 @@
+import hashlib
+import json
 import socket
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +12,7 @@ import tokenizers
 from rag_ingest_dagster.domain.errors import SetupError, TransientError
 from rag_ingest_dagster.embedding import cache, hardware, model_tokenizer
 from rag_ingest_dagster.embedding.loading import load_embedder
+from rag_ingest_dagster.embedding.manifest import Manifest
 from rag_ingest_dagster.embedding.model_tokenizer import ModelTokenizer
 
 
@@ -22,6 +25,13 @@ def tokenizer_folder(tmp_path):
     (tmp_path / "source").mkdir()
     tokenizer.save(str(tmp_path / "source" / "tokenizer.json"))
     return tmp_path / "source"
+
+
+@pytest.fixture(scope="module")
+def model_files(make_model):
+    """Made before `hub`, as the hub's client keeps the address that is set when it is first imported."""
+    folder, _ = make_model()
+    return {str(file.relative_to(folder)): file.read_bytes() for file in folder.rglob("*") if file.is_file()}
 
 
 @pytest.fixture
@@ -87,6 +97,40 @@ def test_a_missing_model_is_told_from_a_failing_hub(tmp_path, hub, form, status,
     hub.status = status
     with pytest.raises(error, match="orchard/model"):
         cache.prepared_folder(tmp_path, "orchard/model", form)
+
+
+@pytest.mark.services
+def test_a_model_comes_from_a_mirror_that_lists_a_newer_commit_than_it_holds(tmp_path, hub, model_files):
+    files, held, listed = model_files, "a" * 40, "b" * 40
+    listing = {"id": "orchard/model", "sha": listed, "siblings": [{"rfilename": name} for name in files]}
+    tree = [{"type": "file", "path": name, "size": len(body), "oid": held} for name, body in files.items()]
+    pages = {f"/orchard/model/resolve/{at}/{name}": body for at in ("main", held) for name, body in files.items()}
+    pages["/api/models/orchard/model"] = json.dumps(listing).encode()
+    pages[f"/api/models/orchard/model/tree/{held}"] = json.dumps(tree).encode()
+
+    class Mirror(hub.RequestHandlerClass):
+        def do_GET(self):
+            body = pages.get(self.path.partition("?")[0])
+            self.send_response(404 if body is None else 200)
+            if body is None and listed not in self.path:
+                self.send_header("X-Error-Code", "EntryNotFound")
+            if listed not in self.path:
+                self.send_header("X-Repo-Commit", held)
+            self.send_header("ETag", hashlib.sha256(body or b"").hexdigest())
+            self.send_header("Content-Length", str(len(body or b"")))
+            self.end_headers()
+            self.wfile.write(body if body and self.command == "GET" else b"")
+
+        def do_HEAD(self):
+            self.do_GET()
+
+    failing, hub.RequestHandlerClass = hub.RequestHandlerClass, Mirror
+    mirrored = Manifest.read(cache.prepared_folder(tmp_path / "first", "orchard/model", "original"))
+    assert (mirrored.dimension, mirrored.sequence_tokens) == (64, 64)
+
+    # What was downloaded is still found by its name when the mirror is away.
+    hub.RequestHandlerClass, hub.status = failing, 503
+    assert Manifest.read(cache.prepared_folder(tmp_path / "second", "orchard/model", "original")) == mirrored
 
 
 @pytest.mark.services

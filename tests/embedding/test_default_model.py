@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rag_ingest_dagster.domain.errors import TerminalError
+from rag_ingest_dagster.embedding.export.source import hub_options
 from rag_ingest_dagster.embedding.loading import load_embedder
 from rag_ingest_dagster.embedding.manifest import GRAPH
 from rag_ingest_dagster.embedding.model_tokenizer import ModelTokenizer
@@ -63,7 +64,8 @@ def test_int8_agrees_with_sentence_transformers(make_settings, model, dimension,
     torch.set_num_threads(1)
     embedder = load_embedder(make_settings(embed_backend="onnx"), model)
     texts = [text[:400] for text in TEXTS]
-    expected = SentenceTransformer(embedder.info.name, device="cpu").float().encode(texts, normalize_embeddings=True)
+    reference = SentenceTransformer(embedder.info.name, device="cpu", **hub_options(embedder.info.name))
+    expected = reference.float().encode(texts, normalize_embeddings=True)
     vectors = embedder.embed_documents(texts)
     assert type(embedder).__name__ == "Int8Embedder"
     assert (embedder.info.dimension, embedder.info.max_tokens, vectors.dtype) == (dimension, max_tokens, np.float32)

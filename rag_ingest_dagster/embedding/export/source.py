@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -64,6 +64,19 @@ def _fetch(model: str, file: str) -> Path:
     return Path(hf_hub_download(model, file, local_files_only=_is_offline(model)))
 
 
+def hub_options(model: str) -> dict[str, Any]:
+    """For sentence-transformers, which would ask for the newest commit listed. A mirror may not hold that one yet."""
+    if _is_offline(model):
+        return {"local_files_only": True}
+    from huggingface_hub import hf_hub_download
+
+    # The library knows short names and models without this file, and reports one that is really missing.
+    with suppress(OSError, ValueError):
+        # The hub's cache keeps a file in a folder named after the commit that it came from.
+        return {"revision": Path(hf_hub_download(model, "config.json")).parent.name}
+    return {}
+
+
 def copy_tokenizer(model: str, folder: Path) -> None:
     with _explained(model, "RAG_EMBED_TOKENIZER"):
         save_tokenizer(_fetch(model, "tokenizer.json").read_text("utf-8"), folder)
@@ -91,7 +104,7 @@ def _load(kind: str, model: str, setting: str) -> Any:
         torch.manual_seed(0)
         # Only a few short texts run here, and on a busy machine torch's threads spend far longer waiting on each other.
         torch.set_num_threads(1)
-        return getattr(sentence_transformers, kind)(model, device="cpu", local_files_only=_is_offline(model)).eval()
+        return getattr(sentence_transformers, kind)(model, device="cpu", **hub_options(model)).eval()
 
 
 def describe(model: Any, folder: Path) -> Manifest:
