@@ -44,7 +44,7 @@ def _prepare() -> int:
         try:
             release.variables()
         except NoDataError as error:
-            print(f"The first release is not prepared: {error}.", file=sys.stderr)
+            print(f"The last release is not prepared: {error}.", file=sys.stderr)
             return 1
     return 0
 
@@ -59,7 +59,7 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to see that each section works")
     parser.add_argument("--rounds", type=_positive, help=f"repeats of each comparison; by default {FULL.rounds}")
     parser.add_argument("--seconds", type=_positive, help=f"of each stream of events; by default {FULL.stream_seconds}")
-    parser.add_argument("--prepare", action="store_true", help="only fetch the model, the peers and the first release")
+    parser.add_argument("--prepare", action="store_true", help="only fetch the model, the peers and the last release")
     parser.add_argument("--report", action="store_true", help="measure nothing: print and plot the kept figures")
     arguments = parser.parse_args()
     if arguments.folder:

@@ -16,18 +16,18 @@ from benchmarks.bench import QUICK, Bench
 from benchmarks.corpus import Event
 from benchmarks.homes import fresh_home
 from benchmarks.tables import Figures, table, verdicts
+from rag_ingest_dagster.capture.segments import capture
 from rag_ingest_dagster.domain.events import sent_once
 from rag_ingest_dagster.domain.search import SearchFilter
 from rag_ingest_dagster.domain.work import Queue
 from rag_ingest_dagster.embedding.protocol import Vectors
-from rag_ingest_dagster.pipeline.capture.segments import capture
-from rag_ingest_dagster.pipeline.parts import Parts
-from rag_ingest_dagster.pipeline.searching import search
-from rag_ingest_dagster.pipeline.services import Services
-from rag_ingest_dagster.pipeline.steps.sequence import run_share
-from rag_ingest_dagster.pipeline.storage import live_generation
-from rag_ingest_dagster.pipeline.work.batch import live_targets
-from rag_ingest_dagster.pipeline.work.loop import due_work, work_off
+from rag_ingest_dagster.engine.batch import live_targets
+from rag_ingest_dagster.engine.loop import due_work, work_off
+from rag_ingest_dagster.indexing.steps.sequence import run_share
+from rag_ingest_dagster.indexing.storage import live_generation
+from rag_ingest_dagster.installation.parts import Parts
+from rag_ingest_dagster.installation.services import Services
+from rag_ingest_dagster.searching.guarded import search
 
 _TEAM, _USER, _LARGE = "bench", "ada", "large"
 _TARGET_RATIO = 1.5

@@ -18,13 +18,13 @@ from pymilvus import MilvusClient
 
 from benchmarks.corpus import TEAM, Event
 from benchmarks.homes import RAG_INGEST, Home
+from rag_ingest_dagster.capture.streams import uncaptured
+from rag_ingest_dagster.engine.live_lease import LIVE, serving_runs
+from rag_ingest_dagster.health.listing import has_pending
+from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.local.processes import recorded
 from rag_ingest_dagster.local.servers import running_url
 from rag_ingest_dagster.orchestration.instance import open_instance
-from rag_ingest_dagster.pipeline.capture.streams import uncaptured
-from rag_ingest_dagster.pipeline.reports.listing import has_pending
-from rag_ingest_dagster.pipeline.services import Services
-from rag_ingest_dagster.pipeline.work.live_lease import LIVE, serving_runs
 
 PATIENCE_SECONDS = 900
 # NATS drops what a publisher sends too far ahead of the stream, so every so often one message waits for its receipt.

@@ -26,7 +26,7 @@ from rag_ingest_dagster.embedding.int8 import open_session
 from rag_ingest_dagster.embedding.loading import load_embedder
 from rag_ingest_dagster.embedding.protocol import Embedder, Vectors
 from rag_ingest_dagster.embedding.pytorch import cpu_has_bfloat16
-from rag_ingest_dagster.retrieval.evaluation import load_beir, score
+from rag_ingest_dagster.searching.evaluation import load_beir, score
 from rag_ingest_dagster.settings import load_settings
 from rag_ingest_dagster.text.chunking import chunk_blocks
 from rag_ingest_dagster.text.markdown import parse_markdown

@@ -1,4 +1,4 @@
-"""An embedder that costs nothing, so that the pipeline's own work shows. The first release imports this too."""
+"""An embedder that costs nothing, so that the pipeline's own work shows. The last release imports this too."""
 
 from collections.abc import Sequence
 from functools import cached_property

@@ -24,21 +24,21 @@ from benchmarks.bench import Bench
 from benchmarks.free import random_vectors
 from benchmarks.search_index import words_in
 from benchmarks.tables import Figures, table, verdicts
+from rag_ingest_dagster.capture.files import capture_file
 from rag_ingest_dagster.domain.clock import SECOND
 from rag_ingest_dagster.domain.documents import Document, Status
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.search import SearchFilter
 from rag_ingest_dagster.domain.text import Block, Passage
 from rag_ingest_dagster.domain.work import Queue
+from rag_ingest_dagster.engine.batch import Batch, live_targets
+from rag_ingest_dagster.engine.leases import RUN, leased
+from rag_ingest_dagster.indexing.steps.sequence import STEPS
+from rag_ingest_dagster.indexing.storage import live_generation, prepare_storage
+from rag_ingest_dagster.installation.parts import Parts
+from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.local.servers import stop_servers
-from rag_ingest_dagster.pipeline.capture.files import capture_file
-from rag_ingest_dagster.pipeline.parts import Parts
-from rag_ingest_dagster.pipeline.searching import search
-from rag_ingest_dagster.pipeline.services import Services
-from rag_ingest_dagster.pipeline.steps.sequence import STEPS
-from rag_ingest_dagster.pipeline.storage import live_generation, prepare_storage
-from rag_ingest_dagster.pipeline.work.batch import Batch, live_targets
-from rag_ingest_dagster.pipeline.work.leases import RUN, leased
+from rag_ingest_dagster.searching.guarded import search
 from rag_ingest_dagster.settings import load_settings
 from rag_ingest_dagster.stores.ledger.documents import Placement, Record
 from rag_ingest_dagster.text.entities import names_in

@@ -1,4 +1,4 @@
-"""The time for each short message with a free embedder, beside the first release. Both are whole processes."""
+"""The time for each short message with a free embedder, beside the last release. Both are whole processes."""
 
 from collections import Counter
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""The first release, to run beside today's code: its package from git's history, in this same environment."""
+"""The last release, to run beside today's code: its package from git's history, in this same environment."""
 
 import compileall
 import io
@@ -17,7 +17,7 @@ from rag_ingest_dagster.embedding.loading import load_embedder
 from rag_ingest_dagster.locks import file_lock
 from rag_ingest_dagster.settings import load_settings
 
-COMMIT = "8199bcb"
+COMMIT = "6110dc2"
 _PACKAGE = "rag_ingest_dagster"
 _PREPARE_MODEL = f"""
 import {_PACKAGE}
@@ -29,7 +29,7 @@ print({_PACKAGE}.__file__)
 
 
 def variables() -> dict[str, str]:
-    """With these, `python -P` runs the first release, as does a `fresh_home`. Its model is on disk by then."""
+    """With these, `python -P` runs the last release, as does a `fresh_home`. Its model is on disk by then."""
     folder = load_settings().cache_dir / "releases" / COMMIT
     with file_lock(folder.with_suffix(".lock")):
         if not folder.exists():
@@ -39,7 +39,7 @@ def variables() -> dict[str, str]:
     load_embedder(load_settings())
     imported = timed([sys.executable, "-P", "-c", _PREPARE_MODEL], chosen | OFFLINE).output.splitlines()[-1]
     if not Path(imported).is_relative_to(folder):
-        raise RuntimeError(f"Python imports {imported}, and not the first release in {folder}")
+        raise RuntimeError(f"Python imports {imported}, and not the last release in {folder}")
     return chosen
 
 

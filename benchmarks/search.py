@@ -1,4 +1,4 @@
-"""Warm hybrid search on Milvus Lite as the index grows, beside the first release's, and the cost of one write.
+"""Warm hybrid search on Milvus Lite as the index grows, beside the last release's, and the cost of one write.
 
 Half of the chunks are passages of the folder's text, and half are chat messages cut from it, so that every search also
 looks up neighbours. The queries are runs of its words, embedded by the real model. The stored vectors are random, which
@@ -99,14 +99,12 @@ def report(figures: Figures) -> str:
     labels = {"p50_ms": "Median, ms"}
     if released := sizes[-1]["first_release_p95_ms"]:
         ratio = sizes[-1]["p95_ms"] / released
-        checks.append(
-            ("That against the first release's", f"{ratio:.2f}×", f"{_TARGET_RATIO}×", ratio <= _TARGET_RATIO)
-        )
+        checks.append(("That against the last release's", f"{ratio:.2f}×", f"{_TARGET_RATIO}×", ratio <= _TARGET_RATIO))
         labels |= {
             "first_release_p50_ms": "First release: median, ms",
             "first_release_p95_ms": "First release: p95, ms",
         }
-    judged = verdicts(*checks) + ("" if released else "\n\nNot compared with the first release, which git lacks here.")
+    judged = verdicts(*checks) + ("" if released else "\n\nNot compared with the last release, which git lacks here.")
     labels |= {
         "tag_filter_p95_ms": "p95 with a tag filter, ms",
         "metadata_filter_p95_ms": "p95 with a metadata filter, ms",

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -25,8 +26,6 @@ from rag_ingest_dagster.domain.text import Passage
 from rag_ingest_dagster.domain.work import Queue
 from rag_ingest_dagster.local.processes import recorded
 from rag_ingest_dagster.local.servers import stop_servers
-from rag_ingest_dagster.pipeline.searching import search
-from rag_ingest_dagster.pipeline.services import Services
 from rag_ingest_dagster.settings import MIB, load_settings
 from rag_ingest_dagster.stores.ledger.documents import Placement, Record
 
@@ -37,8 +36,15 @@ _QUERY_WORDS = 8
 _CHUNKS_PER_DOCUMENT = 10
 _CHUNKS_PER_RUN = 2500
 _START = 1_700_000_000 * SECOND
-_HAS_CONVERSATIONS = hasattr(Document, "thread_id")
-_storage = import_module(f"rag_ingest_dagster.pipeline.{'storage' if _HAS_CONVERSATIONS else 'generations'}")
+# The release that today's code is compared with keeps these modules in another package.
+_searching, _services, _storage = (
+    import_module(f"rag_ingest_dagster.{name}")
+    for name in (
+        ("pipeline.searching", "pipeline.services", "pipeline.storage")
+        if find_spec("rag_ingest_dagster.pipeline")
+        else ("searching.guarded", "installation.services", "indexing.storage")
+    )
+)
 
 
 def words_in(folder: Path) -> list[str]:
@@ -47,7 +53,7 @@ def words_in(folder: Path) -> list[str]:
 
 
 class _Index:
-    def __init__(self, services: Services, words: list[str]) -> None:
+    def __init__(self, services: Any, words: list[str]) -> None:
         self._services, self._words = services, words
         self._random, self._noise = random.Random(0), np.random.default_rng(0)
         self._generation = _storage.live_generation(services)
@@ -67,7 +73,7 @@ class _Index:
         query, where = self._text(_QUERY_WORDS), SearchFilter(_TEAM, **conditions[filtered])
 
         def ask() -> None:
-            if not search(self._services, query, where):
+            if not _searching.search(self._services, query, where):
                 raise RuntimeError("a search found nothing")
 
         return _milliseconds(ask)
@@ -116,9 +122,8 @@ class _Index:
             title=f"Page {name}" if is_page else None,
             tags=(key.kind, f"tag {name % 5}"),
         )
-        if _HAS_CONVERSATIONS:
-            thread = None if is_page or name % 3 else str(name - name % 21)
-            state = replace(state, author_name=f"Writer{name % 11}", thread_id=thread, metadata={"row": name % 5})
+        thread = None if is_page or name % 3 else str(name - name % 21)
+        state = replace(state, author_name=f"Writer{name % 11}", thread_id=thread, metadata={"row": name % 5})
         return state, state.chunk(index, Passage(self._text(CHUNK_WORDS if is_page else _MESSAGE_WORDS), 0))
 
 
@@ -131,7 +136,7 @@ def _milliseconds(action: Callable[[], None]) -> float:
 def main() -> None:
     settings = load_settings(home=sys.argv[2], _env_file=None)
     try:
-        index = _Index(Services(settings), words_in(Path(sys.argv[1])))
+        index = _Index(_services.Services(settings), words_in(Path(sys.argv[1])))
         for name, argument in map(json.loads, sys.stdin):
             print(json.dumps(getattr(index, name)(argument)), flush=True)
     finally:

@@ -29,7 +29,7 @@ GROUPS = [
     },
     {"callers": "Many callers at once", "memory": "Memory as messages pass", "large": "Freshness in a large index"},
     {"workers": "Two workers"},
-    {"overhead": "Time per message, against the first release"},
+    {"overhead": "Time per message, against the last release"},
     {"scale": "As the index grows"},
     {"import": "Memory of an import"},
     {"ticks": "Sensor ticks"},

@@ -12,13 +12,13 @@ from benchmarks.bench import Bench
 from benchmarks.corpus import TEAM, write_events
 from benchmarks.homes import Home, fresh_home
 from benchmarks.tables import Figures, listed, table, verdicts
+from rag_ingest_dagster.capture.streams import uncaptured
 from rag_ingest_dagster.domain.media import DEFAULT_DISK
+from rag_ingest_dagster.indexing.storage import live_generation
+from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.logs import configure_logs
 from rag_ingest_dagster.orchestration.build import definitions_for
 from rag_ingest_dagster.orchestration.instance import open_instance
-from rag_ingest_dagster.pipeline.capture.streams import uncaptured
-from rag_ingest_dagster.pipeline.services import Services
-from rag_ingest_dagster.pipeline.storage import live_generation
 
 _TARGET_SECONDS = 20
 _PATIENCE_SECONDS = 900

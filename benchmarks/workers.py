@@ -18,15 +18,15 @@ from benchmarks.bench import Bench, NoDataError
 from benchmarks.corpus import write_events
 from benchmarks.free import random_vectors
 from benchmarks.tables import Figures, table, verdicts
+from rag_ingest_dagster.capture.files import capture_file
 from rag_ingest_dagster.domain.chunks import IngestChunk
 from rag_ingest_dagster.domain.generations import Generation
 from rag_ingest_dagster.embedding.protocol import Vectors
-from rag_ingest_dagster.pipeline.capture.files import capture_file
-from rag_ingest_dagster.pipeline.parts import Parts
-from rag_ingest_dagster.pipeline.services import Services
-from rag_ingest_dagster.pipeline.steps.sequence import run_share
-from rag_ingest_dagster.pipeline.storage import live_generation
-from rag_ingest_dagster.pipeline.work.loop import due_work, work_off
+from rag_ingest_dagster.engine.loop import due_work, work_off
+from rag_ingest_dagster.indexing.steps.sequence import run_share
+from rag_ingest_dagster.indexing.storage import live_generation
+from rag_ingest_dagster.installation.parts import Parts
+from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.settings import MIB, load_settings
 from tests.support.servers import PostgresServer
 

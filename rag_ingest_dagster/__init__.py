@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from rag_ingest_dagster.orchestration.build import build_definitions
     from rag_ingest_dagster.orchestration.resources import capture_partitions
     from rag_ingest_dagster.querying import search
-    from rag_ingest_dagster.retrieval.matches import Match, Matches
+    from rag_ingest_dagster.searching.matches import Match, Matches
     from rag_ingest_dagster.settings import load_settings
     from rag_ingest_dagster.text.extraction.registry import Extractor, default_extractor
 
@@ -70,7 +70,7 @@ _HOMES = {
     "orchestration.build": ["build_definitions"],
     "orchestration.resources": ["capture_partitions"],
     "querying": ["search"],
-    "retrieval.matches": ["Match", "Matches"],
+    "searching.matches": ["Match", "Matches"],
     "settings": ["load_settings"],
     "text.extraction.registry": ["Extractor", "default_extractor"],
 }

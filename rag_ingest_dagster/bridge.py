@@ -9,22 +9,22 @@ from contextlib import AsyncExitStack
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from rag_ingest_dagster.capture.hints import finding
+from rag_ingest_dagster.capture.segments import Captured, originate
+from rag_ingest_dagster.capture.streams import publish_outcomes
+from rag_ingest_dagster.capture.uploads import delete_document
 from rag_ingest_dagster.domain.documents import Status
 from rag_ingest_dagster.domain.errors import ResolveRequiredError, SetupError, TerminalError
 from rag_ingest_dagster.domain.ids import DEFAULT_TEAM, DocumentKey
 from rag_ingest_dagster.domain.media import DEFAULT_DISK, Ingested, MediaRef, Skipped, passed_over
+from rag_ingest_dagster.engine.leases import leased
+from rag_ingest_dagster.health.listing import describe_documents
+from rag_ingest_dagster.indexing.storage import live_generation
+from rag_ingest_dagster.installation.parts import Parts, Resolver
+from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.orchestration.instance import open_instance
 from rag_ingest_dagster.orchestration.runner import Runner
-from rag_ingest_dagster.pipeline.capture.hints import finding
-from rag_ingest_dagster.pipeline.capture.segments import Captured, originate
-from rag_ingest_dagster.pipeline.capture.streams import publish_outcomes
-from rag_ingest_dagster.pipeline.capture.uploads import delete_document
-from rag_ingest_dagster.pipeline.parts import Parts, Resolver
-from rag_ingest_dagster.pipeline.reports.listing import describe_documents
-from rag_ingest_dagster.pipeline.services import Services
-from rag_ingest_dagster.pipeline.storage import live_generation
-from rag_ingest_dagster.pipeline.work.leases import leased
 from rag_ingest_dagster.settings import Settings, load_settings
 from rag_ingest_dagster.sources.envelope import Envelope
 from rag_ingest_dagster.sources.event_types import upload_of

@@ -14,9 +14,9 @@ from rag_ingest_dagster.domain.generations import text_tokens
 from rag_ingest_dagster.domain.ids import Kind
 from rag_ingest_dagster.embedding.custom import as_embedder
 from rag_ingest_dagster.embedding.loading import load_embedder
-from rag_ingest_dagster.pipeline.parts import load_plugin
-from rag_ingest_dagster.pipeline.steps.normalize.cut import cut_text
-from rag_ingest_dagster.pipeline.steps.normalize.describe import describe_text
+from rag_ingest_dagster.indexing.steps.normalize.cut import cut_text
+from rag_ingest_dagster.indexing.steps.normalize.describe import describe_text
+from rag_ingest_dagster.installation.parts import load_plugin
 from rag_ingest_dagster.settings import load_settings
 from rag_ingest_dagster.sources.fields import Limits
 from rag_ingest_dagster.sources.parsing import parse_event

@@ -7,12 +7,12 @@ from collections.abc import Mapping
 from typing import Any
 from uuid import UUID
 
-from rag_ingest_dagster.pipeline import searching
-from rag_ingest_dagster.pipeline.parts import Parts
-from rag_ingest_dagster.pipeline.services import Services
-from rag_ingest_dagster.retrieval.matches import Matches
-from rag_ingest_dagster.retrieval.options import RequestError
-from rag_ingest_dagster.retrieval.requests import OPTIONS, read_filters
+from rag_ingest_dagster.installation.parts import Parts
+from rag_ingest_dagster.installation.services import Services
+from rag_ingest_dagster.searching import guarded
+from rag_ingest_dagster.searching.matches import Matches
+from rag_ingest_dagster.searching.options import RequestError
+from rag_ingest_dagster.searching.requests import OPTIONS, read_filters
 from rag_ingest_dagster.settings import Settings, load_settings
 
 _opened: list[tuple[tuple[Settings, int, int], Services]] = []
@@ -48,7 +48,7 @@ def search(
     if twice := sorted(loose.keys() & (filters or {}).keys()):
         raise RequestError(f"{twice[0]} is given twice")
     where = read_filters(str(team_id), {**(filters or {}), **loose})
-    return searching.search(_services(settings or load_settings(), embedder, store), query, where, **options)
+    return guarded.search(_services(settings or load_settings(), embedder, store), query, where, **options)
 
 
 def _services(settings: Settings, embedder: Any, store: Any) -> Services:

@@ -10,7 +10,7 @@ from rag_ingest_dagster.cli.session import opened, operator, running
 from rag_ingest_dagster.domain.errors import SetupError
 
 if TYPE_CHECKING:
-    from rag_ingest_dagster.pipeline.services import Services
+    from rag_ingest_dagster.installation.services import Services
     from rag_ingest_dagster.stores.ledger.dead_letters import Letter
 
 _ROWS = 50
@@ -33,8 +33,8 @@ def dead_letters(
     as_json: AsJson = False,
 ) -> None:
     """List events that could not be understood, and Failed documents, newest first."""
-    from rag_ingest_dagster.pipeline.maintenance import dead_letters as handling
-    from rag_ingest_dagster.pipeline.reports import dead_letters as reports
+    from rag_ingest_dagster.health import dead_letters as reports
+    from rag_ingest_dagster.upkeep import dead_letters as handling
 
     if [causes, show is not None, retry, dismiss].count(True) > 1:
         raise SetupError("give only one of --causes, --show, --retry and --dismiss")
@@ -71,7 +71,7 @@ def dead_letters(
 
 def _retry(services: "Services", letters: list["Letter"]) -> list["Letter"]:
     """Gives those that still fail."""
-    from rag_ingest_dagster.pipeline.maintenance.dead_letters import retry
+    from rag_ingest_dagster.upkeep.dead_letters import retry
 
     with running(services) as runner, runner.working("retry") as lease:
         retry(services, letters, operator(), lease)
@@ -82,7 +82,7 @@ def _retry(services: "Services", letters: list["Letter"]) -> list["Letter"]:
 
 
 def _show(services: "Services", letter: "Letter", as_json: bool) -> None:
-    from rag_ingest_dagster.pipeline.reports.dead_letters import describe_letter, excerpt, read_bytes
+    from rag_ingest_dagster.health.dead_letters import describe_letter, excerpt, read_bytes
 
     body = read_bytes(services, letter, operator())
     place = {name: value for name, value in excerpt(letter, body).items() if name in ("line", "column")}

@@ -7,24 +7,24 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from rag_ingest_dagster.capture.streams import uncaptured
 from rag_ingest_dagster.cli.output import print_json, say, warn
 from rag_ingest_dagster.cli.searching import print_matches
 from rag_ingest_dagster.domain.errors import IngestError, SetupError, TransientError
 from rag_ingest_dagster.domain.search import SearchFilter
+from rag_ingest_dagster.engine.live_lease import serving_runs
+from rag_ingest_dagster.engine.ticks import forget_ticks, last_ticks
+from rag_ingest_dagster.health.listing import has_pending
+from rag_ingest_dagster.health.status import status
+from rag_ingest_dagster.indexing.storage import live_generation, prepare_storage
+from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.local.processes import record_process
 from rag_ingest_dagster.local.servers import stop_servers
 from rag_ingest_dagster.local.supervisor import Supervisor, stop_children
 from rag_ingest_dagster.locks import file_lock
 from rag_ingest_dagster.orchestration.instance import dagster_home, open_instance, stopped_sensors
 from rag_ingest_dagster.orchestration.names import CAPTURING_SENSORS
-from rag_ingest_dagster.pipeline.capture.streams import uncaptured
-from rag_ingest_dagster.pipeline.reports.listing import has_pending
-from rag_ingest_dagster.pipeline.reports.status import status
-from rag_ingest_dagster.pipeline.searching import search
-from rag_ingest_dagster.pipeline.services import Services
-from rag_ingest_dagster.pipeline.storage import live_generation, prepare_storage
-from rag_ingest_dagster.pipeline.work.live_lease import serving_runs
-from rag_ingest_dagster.pipeline.work.ticks import forget_ticks, last_ticks
+from rag_ingest_dagster.searching.guarded import search
 from rag_ingest_dagster.sources.event_files import read_event_file
 from rag_ingest_dagster.sources.nats_publisher import publish
 

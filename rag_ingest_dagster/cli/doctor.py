@@ -16,9 +16,9 @@ def doctor(
     ] = False,
 ) -> None:
     """Try each part, the model and the system programs, and say how to mend what is wrong."""
+    from rag_ingest_dagster.health.diagnosis import diagnose
     from rag_ingest_dagster.orchestration.instance import open_instance
-    from rag_ingest_dagster.pipeline.maintenance.round_trip import trips
-    from rag_ingest_dagster.pipeline.reports.diagnosis import diagnose
+    from rag_ingest_dagster.upkeep.round_trip import trips
 
     with opened() as services:
         findings = diagnose(

@@ -11,7 +11,7 @@ from rag_ingest_dagster.domain.clock import parse_time, to_iso
 from rag_ingest_dagster.domain.errors import SetupError
 
 if TYPE_CHECKING:
-    from rag_ingest_dagster.pipeline.maintenance.selection import Selection
+    from rag_ingest_dagster.upkeep.selection import Selection
 
 Channel = Annotated[str | None, typer.Option("--channel", help="Only this channel's documents.")]
 
@@ -31,8 +31,8 @@ def erase(
     as_json: AsJson = False,
 ) -> None:
     """Remove documents from every index, the lake and the caches, for good. The selectors combine."""
-    from rag_ingest_dagster.pipeline.maintenance import erase as erasing
-    from rag_ingest_dagster.pipeline.maintenance.selection import Selection, choose, describe_choice
+    from rag_ingest_dagster.upkeep import erase as erasing
+    from rag_ingest_dagster.upkeep.selection import Selection, choose, describe_choice
 
     selection = Selection(team, user, source_id, channel, _time(before), created_only)
     with opened() as services:
@@ -121,7 +121,7 @@ def retention(
     as_json: AsJson = False,
 ) -> None:
     """Set, remove or list the rules by which housekeeping erases what is old."""
-    from rag_ingest_dagster.pipeline.maintenance.retention import list_rules, set_rule
+    from rag_ingest_dagster.upkeep.retention import list_rules, set_rule
 
     if [days is not None, off, listing].count(True) != 1 or not (team or listing):
         raise SetupError("give --team with one of --days and --off, or give --list")

@@ -13,9 +13,9 @@ from rag_ingest_dagster.cli.session import AnyTeam, Team, opened, running
 from rag_ingest_dagster.domain.errors import IngestError, SetupError
 
 if TYPE_CHECKING:
+    from rag_ingest_dagster.capture.segments import Captured
+    from rag_ingest_dagster.installation.services import Services
     from rag_ingest_dagster.orchestration.runner import Runner
-    from rag_ingest_dagster.pipeline.capture.segments import Captured
-    from rag_ingest_dagster.pipeline.services import Services
 
 Visibility = Annotated[str | None, typer.Option(help="For the files. By default the bucket's.")]
 ConfirmDeletes = Annotated[bool, typer.Option("--confirm-deletes", help="Even if most files are gone.")]
@@ -50,9 +50,9 @@ def ingest(
     as_json: AsJson = False,
 ) -> None:
     """Capture events or files, run the assets, and wait until they are searchable."""
-    from rag_ingest_dagster.pipeline.capture.files import capture_file
-    from rag_ingest_dagster.pipeline.capture.uploads import Copied, copy_files, files_under
-    from rag_ingest_dagster.pipeline.work.leases import leased
+    from rag_ingest_dagster.capture.files import capture_file
+    from rag_ingest_dagster.capture.uploads import Copied, copy_files, files_under
+    from rag_ingest_dagster.engine.leases import leased
 
     if not paths and not events:
         raise SetupError("give files or folders with --team, or --events FILE.jsonl")
@@ -86,8 +86,8 @@ def sync(
     as_json: AsJson = False,
 ) -> None:
     """Make the documents under a prefix equal to a folder, deletes included. It honours .gitignore."""
-    from rag_ingest_dagster.pipeline.capture import syncing
-    from rag_ingest_dagster.pipeline.work.leases import leased
+    from rag_ingest_dagster.capture import syncing
+    from rag_ingest_dagster.engine.leases import leased
 
     with opened() as services:
         plan = syncing.plan_sync(services, folder, team, prefix)
@@ -123,10 +123,10 @@ def sync(
 
 def finish(runner: "Runner", lease: str, captured: "Captured", *, quietly: bool = False) -> IngestError | None:
     """With no sensor to do it, older work that is still waiting is done as well."""
-    from rag_ingest_dagster.pipeline.generations.build import reindex_notice
-    from rag_ingest_dagster.pipeline.storage import live_generation
-    from rag_ingest_dagster.pipeline.work.batch import live_targets
-    from rag_ingest_dagster.pipeline.work.ticks import sensors_running
+    from rag_ingest_dagster.engine.batch import live_targets
+    from rag_ingest_dagster.engine.ticks import sensors_running
+    from rag_ingest_dagster.indexing.generations.build import reindex_notice
+    from rag_ingest_dagster.indexing.storage import live_generation
 
     services = runner.services
     if services.ledger.work.partitions(live_targets(services.ledger)):
@@ -158,7 +158,7 @@ def scan(
     as_json: AsJson = False,
 ) -> None:
     """Scan the whole bucket now, and index what has changed."""
-    from rag_ingest_dagster.pipeline.capture.scan import scan_bucket
+    from rag_ingest_dagster.capture.scan import scan_bucket
 
     with opened() as services, running(services) as runner, runner.working("scan") as lease:
         found = scan_bucket(services, float("inf"), confirmed=confirm_deletes, lease=lease)

@@ -18,8 +18,8 @@ from rag_ingest_dagster.cli.session import Team, opened, running
 from rag_ingest_dagster.domain.errors import IngestError, SetupError
 
 if TYPE_CHECKING:
+    from rag_ingest_dagster.capture.importing import Importer
     from rag_ingest_dagster.orchestration.runner import Runner
-    from rag_ingest_dagster.pipeline.capture.importing import Importer
     from rag_ingest_dagster.sources.exports.records import Export, Progress
 
 Opener = Callable[[int, "Progress"], AbstractContextManager["Export"]]
@@ -69,8 +69,8 @@ def telegram(
 
 
 def _import(open_export: Opener, team: str, *, as_json: bool) -> None:
-    from rag_ingest_dagster.pipeline.capture.importing import WAVE, Importer
-    from rag_ingest_dagster.pipeline.work.leases import leased
+    from rag_ingest_dagster.capture.importing import WAVE, Importer
+    from rag_ingest_dagster.engine.leases import leased
 
     with opened() as services, running(services) as runner:
         # The bar counts waves, and not the partitions of each.

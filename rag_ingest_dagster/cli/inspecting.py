@@ -16,7 +16,7 @@ from rag_ingest_dagster.domain.health import State
 @contextmanager
 def _blaming_a_full_disk() -> Iterator[None]:
     """SQLite cannot even open the ledger then, and its own message does not say why."""
-    from rag_ingest_dagster.pipeline.reports.disk import disk_finding
+    from rag_ingest_dagster.health.disk import disk_finding
     from rag_ingest_dagster.settings import load_settings
 
     try:
@@ -29,7 +29,7 @@ def _blaming_a_full_disk() -> Iterator[None]:
 
 def status(as_json: AsJson = False) -> None:
     """Show health and backlog."""
-    from rag_ingest_dagster.pipeline.reports import status as reports
+    from rag_ingest_dagster.health import status as reports
 
     with _blaming_a_full_disk(), opened() as services:
         report = reports.status(services)
@@ -78,7 +78,7 @@ def documents(
     as_json: AsJson = False,
 ) -> None:
     """List a team's documents with their status, newest first."""
-    from rag_ingest_dagster.pipeline.reports.listing import list_documents
+    from rag_ingest_dagster.health.listing import list_documents
 
     with opened() as services:
         views = list_documents(services, team, status=only)
@@ -105,7 +105,7 @@ def explain(
     as_json: AsJson = False,
 ) -> None:
     """Say why something is or is not searchable."""
-    from rag_ingest_dagster.pipeline.reports import explain as reports
+    from rag_ingest_dagster.health import explain as reports
 
     with opened() as services:
         report = reports.explain(services, name, team)

@@ -21,7 +21,7 @@ def audit(
 ) -> None:
     """Compare Milvus and the graph with the ledger, by content."""
     from rag_ingest_dagster.orchestration import operations
-    from rag_ingest_dagster.pipeline.maintenance import audit as auditing
+    from rag_ingest_dagster.upkeep import audit as auditing
 
     with opened() as services, running(services) as runner:
         runner.on_progress("Auditing", 0, 0)

@@ -22,7 +22,7 @@ from rag_ingest_dagster.cli.results import KEPT_PROBLEMS, LISTED_PROBLEMS, tally
 from rag_ingest_dagster.cli.session import opened, operator, running
 
 if TYPE_CHECKING:
-    from rag_ingest_dagster.pipeline.services import Services
+    from rag_ingest_dagster.installation.services import Services
 
 app = typer.Typer(no_args_is_help=True, callback=pass_json_on, help="Turn events of your own types into documents.")
 
@@ -38,7 +38,7 @@ def try_(
     as_json: AsJson = False,
 ) -> None:
     """Show what each sample event would become. Nothing is stored."""
-    from rag_ingest_dagster.pipeline.reports.mapping_trial import try_rules
+    from rag_ingest_dagster.health.mapping_trial import try_rules
     from rag_ingest_dagster.settings import load_settings
     from rag_ingest_dagster.sources.event_files import read_event_file
     from rag_ingest_dagster.sources.fields import Limits
@@ -75,10 +75,10 @@ def _warn(warnings: Iterable[str]) -> None:
 
 def apply(file: MappingFile, as_json: AsJson = False) -> None:
     """Add to the mappings in force, take up the events already captured, and wait until they are searchable."""
-    from rag_ingest_dagster.pipeline.capture.streams import take_subjects
-    from rag_ingest_dagster.pipeline.maintenance.remapping import apply_rules
+    from rag_ingest_dagster.capture.streams import take_subjects
     from rag_ingest_dagster.sources.mappings.files import read_rules
     from rag_ingest_dagster.sources.mappings.rules import Mappings
+    from rag_ingest_dagster.upkeep.remapping import apply_rules
 
     given = Mappings(tuple(read_rules(file)))
     with opened() as services:
@@ -94,7 +94,7 @@ def remove(
     doc_type: Annotated[str, typer.Argument(help="As `mapping show` lists it.")], as_json: AsJson = False
 ) -> None:
     """Stop mapping a doc_type, and take its documents out of the indexes. Its events stay in the lake."""
-    from rag_ingest_dagster.pipeline.maintenance.remapping import remove_rules
+    from rag_ingest_dagster.upkeep.remapping import remove_rules
 
     with opened() as services:
         remove_rules(services, doc_type, operator())
@@ -104,9 +104,9 @@ def remove(
 def _take_up(services: "Services", done: str, warnings: list[str], as_json: bool) -> None:
     from rag_ingest_dagster.cli.feeding import finish
     from rag_ingest_dagster.domain.senders import BEYOND_REACH
-    from rag_ingest_dagster.pipeline.maintenance.remapping import take_up
-    from rag_ingest_dagster.pipeline.reports.listing import problems_among
-    from rag_ingest_dagster.pipeline.work.leases import leased
+    from rag_ingest_dagster.engine.leases import leased
+    from rag_ingest_dagster.health.listing import problems_among
+    from rag_ingest_dagster.upkeep.remapping import take_up
 
     with running(services) as runner, leased(services, "mapping") as lease:
         remapped = take_up(services, lease.id, lambda *counts: runner.on_progress("Reading the lake", *counts))

@@ -6,7 +6,7 @@ from rag_ingest_dagster.cli.session import opened, running
 
 def read_skipped(as_json: AsJson = False) -> None:
     """Read the files that were skipped, or lacked OCR, and can be read now."""
-    from rag_ingest_dagster.pipeline.steps.normalize.admission import mark_readable_now
+    from rag_ingest_dagster.indexing.steps.normalize.admission import mark_readable_now
 
     with opened() as services, running(services) as runner, runner.working("read-skipped") as lease:
         files = mark_readable_now(services, lease)

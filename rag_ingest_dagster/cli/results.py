@@ -7,9 +7,9 @@ from rag_ingest_dagster.cli.output import counted, exit_unless, print_json, prin
 from rag_ingest_dagster.domain.errors import IngestError
 
 if TYPE_CHECKING:
+    from rag_ingest_dagster.capture.segments import Captured
+    from rag_ingest_dagster.capture.uploads import Copied
     from rag_ingest_dagster.orchestration.runner import Runner
-    from rag_ingest_dagster.pipeline.capture.segments import Captured
-    from rag_ingest_dagster.pipeline.capture.uploads import Copied
 
 LISTED_PROBLEMS = 50
 KEPT_PROBLEMS = 1000
@@ -29,7 +29,7 @@ def files_result(runner: "Runner", copied: "Copied") -> Result:
 
 def result_of(runner: "Runner", captured: "Captured", problems: list[dict[str, Any]]) -> Result:
     """`problems` are those that the ledger cannot tell of."""
-    from rag_ingest_dagster.pipeline.reports.listing import problems_among
+    from rag_ingest_dagster.health.listing import problems_among
 
     journal = runner.services.ledger.journal
     problems = problems + problems_among(runner.services, captured.subjects | journal.documents_of(captured.hints))

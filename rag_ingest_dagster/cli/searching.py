@@ -113,9 +113,9 @@ def search(
     as_json: AsJson = False,
 ) -> None:
     """Search a team's chunks."""
-    from rag_ingest_dagster.pipeline import searching
-    from rag_ingest_dagster.pipeline.reports.listing import list_documents
-    from rag_ingest_dagster.retrieval.requests import read_filters
+    from rag_ingest_dagster.health.listing import list_documents
+    from rag_ingest_dagster.searching import guarded
+    from rag_ingest_dagster.searching.requests import read_filters
 
     filters = {
         "visibility": visibility,
@@ -138,7 +138,7 @@ def search(
     }
     where = read_filters(team, {name: value for name, value in filters.items() if value not in (None, [])})
     with opened() as services:
-        found = searching.search(
+        found = guarded.search(
             services,
             query,
             where,
@@ -166,7 +166,7 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Print what Milvus, or the graph, really holds of a team."""
-    from rag_ingest_dagster.pipeline.searching import export_chunks, export_edges
+    from rag_ingest_dagster.searching.guarded import export_chunks, export_edges
 
     with opened() as services:
         rows = (
@@ -204,11 +204,11 @@ def eval_(
     as_json: AsJson = False,
 ) -> None:
     """Score search on a labelled set in BEIR's layout."""
-    from rag_ingest_dagster.pipeline.capture.segments import capture
-    from rag_ingest_dagster.pipeline.searching import score
-    from rag_ingest_dagster.pipeline.work.leases import leased
-    from rag_ingest_dagster.retrieval.evaluation import CUTOFF, load_beir
-    from rag_ingest_dagster.retrieval.requests import read_filters
+    from rag_ingest_dagster.capture.segments import capture
+    from rag_ingest_dagster.engine.leases import leased
+    from rag_ingest_dagster.searching.evaluation import CUTOFF, load_beir
+    from rag_ingest_dagster.searching.guarded import score
+    from rag_ingest_dagster.searching.requests import read_filters
 
     labelled = load_beir(folder, split)
     where = read_filters(team, {"visibility": visibility, "exclude_system": exclude_system})

@@ -18,8 +18,8 @@ from rag_ingest_dagster.domain.errors import IngestError, TransientError
 from rag_ingest_dagster.domain.health import State
 
 if TYPE_CHECKING:
+    from rag_ingest_dagster.installation.services import Services
     from rag_ingest_dagster.orchestration.runner import Runner
-    from rag_ingest_dagster.pipeline.services import Services
 
 
 def _not_blank(value: str | None) -> str | None:
@@ -45,9 +45,9 @@ def operator() -> str:
 def opened(*, rebuilding: bool = False) -> Iterator["Services"]:
     from sqlalchemy.exc import DBAPIError
 
+    from rag_ingest_dagster.health.disk import disk_finding
+    from rag_ingest_dagster.installation.services import Services
     from rag_ingest_dagster.logs import configure_logs
-    from rag_ingest_dagster.pipeline.reports.disk import disk_finding
-    from rag_ingest_dagster.pipeline.services import Services
     from rag_ingest_dagster.settings import load_settings, misspelt_settings
 
     settings = load_settings()
@@ -67,14 +67,14 @@ def opened(*, rebuilding: bool = False) -> Iterator["Services"]:
 @contextmanager
 def running(services: "Services") -> Iterator["Runner"]:
     """A runner that shows its progress, and whose outcomes go out at the end if NATS is there."""
+    from rag_ingest_dagster.engine.tracking import Origin
     from rag_ingest_dagster.orchestration.runner import Runner
-    from rag_ingest_dagster.pipeline.work.tracking import Origin
 
     with closing(Runner(services)) as runner, _progress(runner):
         runner.origin = Origin(operator())
         yield runner
     if services.ledger.outbox.oldest(1):
-        from rag_ingest_dagster.pipeline.capture.streams import publish_outcomes
+        from rag_ingest_dagster.capture.streams import publish_outcomes
 
         publish_outcomes(services)
 
@@ -87,9 +87,9 @@ def _progress(runner: "Runner") -> Iterator[None]:
     from rich.console import Console
     from rich.progress import Progress, SpinnerColumn, TimeElapsedColumn
 
-    from rag_ingest_dagster.pipeline.generations.progress import progress_of
-    from rag_ingest_dagster.pipeline.work.loop import FILLING
-    from rag_ingest_dagster.pipeline.work.tracking import operations
+    from rag_ingest_dagster.engine.loop import FILLING
+    from rag_ingest_dagster.engine.tracking import operations
+    from rag_ingest_dagster.indexing.generations.progress import progress_of
 
     columns = SpinnerColumn(), *Progress.get_default_columns()[:3], TimeElapsedColumn()
     ended, latest = threading.Event(), deque([("Starting", 0, 0)], maxlen=1)

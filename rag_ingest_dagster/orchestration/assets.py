@@ -12,12 +12,12 @@ import dagster as dg
 
 from rag_ingest_dagster.domain.clock import to_iso
 from rag_ingest_dagster.domain.ids import DocumentKey
+from rag_ingest_dagster.engine.batch import Batch
+from rag_ingest_dagster.indexing.steps.sequence import STEPS
+from rag_ingest_dagster.indexing.storage import live_generation
 from rag_ingest_dagster.orchestration.names import INTERRUPTED, PRODUCT_TAG, Names
 from rag_ingest_dagster.orchestration.resources import IO_MANAGER, capture_partitions, reported
 from rag_ingest_dagster.orchestration.shown_checks import show_checks
-from rag_ingest_dagster.pipeline.steps.sequence import STEPS
-from rag_ingest_dagster.pipeline.storage import live_generation
-from rag_ingest_dagster.pipeline.work.batch import Batch
 from rag_ingest_dagster.stores.ledger import Ledger
 
 PREVIEW_ROWS = 5

@@ -6,14 +6,14 @@ from typing import Any, get_args
 
 import dagster as dg
 
+from rag_ingest_dagster.installation.parts import Parts
+from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.logs import configure_logs
 from rag_ingest_dagster.orchestration.jobs import build_and_swap
 from rag_ingest_dagster.orchestration.live_run import live_job
 from rag_ingest_dagster.orchestration.names import Names
 from rag_ingest_dagster.orchestration.runnable import runnable
 from rag_ingest_dagster.orchestration.sensors import build_sensors
-from rag_ingest_dagster.pipeline.parts import Parts
-from rag_ingest_dagster.pipeline.services import Services
 from rag_ingest_dagster.settings import Settings, load_settings
 from rag_ingest_dagster.stores.ledger.access_log import OperationName
 

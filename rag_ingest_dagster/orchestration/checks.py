@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterator
 import dagster as dg
 
 from rag_ingest_dagster.domain.health import Finding, State
+from rag_ingest_dagster.engine.batch import Batch
+from rag_ingest_dagster.health.health import health
+from rag_ingest_dagster.health.watch import note_told, note_unread, tell_webhook
+from rag_ingest_dagster.indexing.generations.progress import audit_progress
+from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.orchestration.names import OPERATION_TAG, Names
 from rag_ingest_dagster.orchestration.resources import reported
 from rag_ingest_dagster.orchestration.shown_checks import check_fields
-from rag_ingest_dagster.pipeline.generations.progress import audit_progress
-from rag_ingest_dagster.pipeline.maintenance.audit import FAULTS, Audit, audit_graph, audit_vectors
-from rag_ingest_dagster.pipeline.reports.health import health
-from rag_ingest_dagster.pipeline.services import Services
-from rag_ingest_dagster.pipeline.watch import note_told, note_unread, tell_webhook
-from rag_ingest_dagster.pipeline.work.batch import Batch
+from rag_ingest_dagster.upkeep.audit import FAULTS, Audit, audit_graph, audit_vectors
 
 _HEALTH = {
     "backlog_age": "No document has waited longer than RAG_ALERT_BACKLOG_SECONDS.",

@@ -6,12 +6,12 @@ from collections.abc import Collection, Sequence
 import dagster as dg
 
 from rag_ingest_dagster.domain.work import Queue, back_off
+from rag_ingest_dagster.engine.batch import live_targets
+from rag_ingest_dagster.engine.loop import next_shares
+from rag_ingest_dagster.indexing.steps.sequence import STEPS
 from rag_ingest_dagster.orchestration.instance import sync_partitions
 from rag_ingest_dagster.orchestration.names import PRODUCT_TAG, QUEUE_TAG, Names
 from rag_ingest_dagster.orchestration.resources import run_config_for
-from rag_ingest_dagster.pipeline.steps.sequence import STEPS
-from rag_ingest_dagster.pipeline.work.batch import live_targets
-from rag_ingest_dagster.pipeline.work.loop import next_shares
 from rag_ingest_dagster.stores.ledger import Ledger
 
 UNFINISHED = [

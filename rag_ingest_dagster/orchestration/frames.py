@@ -9,8 +9,8 @@ import dagster as dg
 from rag_ingest_dagster.domain.chunks import IngestChunk
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.visibility import PUBLIC
-from rag_ingest_dagster.pipeline.reports.partitions import embedded_chunks, partition_chunks
-from rag_ingest_dagster.pipeline.services import Services
+from rag_ingest_dagster.health.partitions import embedded_chunks, partition_chunks
+from rag_ingest_dagster.installation.services import Services
 
 if TYPE_CHECKING:
     from pandas import DataFrame

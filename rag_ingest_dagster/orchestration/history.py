@@ -4,8 +4,8 @@ from datetime import UTC, datetime, timedelta
 
 import dagster as dg
 
+from rag_ingest_dagster.indexing.steps.sequence import STEPS
 from rag_ingest_dagster.orchestration.dispatch import is_ours
-from rag_ingest_dagster.pipeline.steps.sequence import STEPS
 
 _ENDED = [dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED]
 _PAGE = 500

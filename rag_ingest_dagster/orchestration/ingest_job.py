@@ -4,8 +4,8 @@ from typing import Any
 
 import dagster as dg
 
+from rag_ingest_dagster.indexing.steps.sequence import STEPS
 from rag_ingest_dagster.orchestration.names import PRODUCT_TAG, Names
-from rag_ingest_dagster.pipeline.steps.sequence import STEPS
 
 
 def ingest_job(names: Names) -> Any:

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rag_ingest_dagster.domain.errors import SetupError
+from rag_ingest_dagster.engine.ticks import note_switched_off
 from rag_ingest_dagster.locks import LockName, file_lock
 from rag_ingest_dagster.orchestration.names import CAPTURING_SENSORS, PARTITIONS_NAME, Names
-from rag_ingest_dagster.pipeline.work.ticks import note_switched_off
 from rag_ingest_dagster.settings import Settings
 from rag_ingest_dagster.stores.ledger import Ledger
 

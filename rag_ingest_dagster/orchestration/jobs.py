@@ -13,13 +13,13 @@ from pydantic import Field
 
 from rag_ingest_dagster.domain.clock import parse_time
 from rag_ingest_dagster.domain.errors import IngestError, SetupError
+from rag_ingest_dagster.engine.leases import leased
+from rag_ingest_dagster.engine.tracking import Origin
+from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.orchestration import operations
 from rag_ingest_dagster.orchestration.names import OPERATION_TAG, PRODUCT_TAG, Names
 from rag_ingest_dagster.orchestration.resources import BULK_NICENESS, reported
 from rag_ingest_dagster.orchestration.runner import Runner
-from rag_ingest_dagster.pipeline.services import Services
-from rag_ingest_dagster.pipeline.work.leases import leased
-from rag_ingest_dagster.pipeline.work.tracking import Origin
 
 T = TypeVar("T")
 

@@ -14,18 +14,18 @@ from pydantic import SecretStr
 
 from rag_ingest_dagster.domain.errors import TransientError
 from rag_ingest_dagster.domain.ids import fingerprint
+from rag_ingest_dagster.engine.leases import leased
+from rag_ingest_dagster.engine.live_lease import LIVE, serving_runs
+from rag_ingest_dagster.engine.ticks import sensors_running
+from rag_ingest_dagster.health.watch import Watch
+from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.orchestration.assets import describe, describe_failures
 from rag_ingest_dagster.orchestration.dispatch import QUIET_CONSOLE, UNFINISHED, Dispatcher, is_ours, sensor_tags
 from rag_ingest_dagster.orchestration.instance import stopped_sensors, sync_partitions
+from rag_ingest_dagster.orchestration.live_threads import LiveWork
 from rag_ingest_dagster.orchestration.names import PRODUCT_TAG, QUEUE_TAG, Names
 from rag_ingest_dagster.orchestration.shown_checks import show_checks
-from rag_ingest_dagster.pipeline.live import LiveWork
-from rag_ingest_dagster.pipeline.services import Services
-from rag_ingest_dagster.pipeline.watch import Watch
-from rag_ingest_dagster.pipeline.work.leases import leased
-from rag_ingest_dagster.pipeline.work.live_lease import LIVE, serving_runs
-from rag_ingest_dagster.pipeline.work.ticks import sensors_running
 from rag_ingest_dagster.settings import revealed
 
 _EDITION_TAG = "rag/edition"

@@ -8,29 +8,29 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from rag_ingest_dagster.capture.again import read_new_fields
 from rag_ingest_dagster.domain.clock import now
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.generations import Generation, GenerationState
 from rag_ingest_dagster.domain.work import FOLD
+from rag_ingest_dagster.engine.leases import leased
+from rag_ingest_dagster.engine.tracking import Tracker, forget, tracked
+from rag_ingest_dagster.indexing.generations import choice
+from rag_ingest_dagster.indexing.generations import swap as steps
+from rag_ingest_dagster.indexing.generations.build import configured_build
+from rag_ingest_dagster.indexing.generations.gate import Verdict, judge
+from rag_ingest_dagster.indexing.generations.progress import AUDITING, CHECKING, SCORING, SWAPPING
+from rag_ingest_dagster.indexing.storage import live_generation, prepare_storage
 from rag_ingest_dagster.orchestration.runner import Runner
-from rag_ingest_dagster.pipeline.capture.again import read_new_fields
-from rag_ingest_dagster.pipeline.generations import choice
-from rag_ingest_dagster.pipeline.generations import swap as steps
-from rag_ingest_dagster.pipeline.generations.build import configured_build
-from rag_ingest_dagster.pipeline.generations.gate import Verdict, judge
-from rag_ingest_dagster.pipeline.generations.progress import AUDITING, CHECKING, SCORING, SWAPPING
-from rag_ingest_dagster.pipeline.maintenance.audit import Audit, audit, audit_vectors
-from rag_ingest_dagster.pipeline.maintenance.housekeeping import keep_house
-from rag_ingest_dagster.pipeline.maintenance.pruning import prune_vectors
-from rag_ingest_dagster.pipeline.maintenance.purge import UNFINISHED_ERASURE, finish_erasure
-from rag_ingest_dagster.pipeline.maintenance.rebuild import restore_ledger
-from rag_ingest_dagster.pipeline.storage import live_generation, prepare_storage
-from rag_ingest_dagster.pipeline.work.leases import leased
-from rag_ingest_dagster.pipeline.work.tracking import Tracker, forget, tracked
-from rag_ingest_dagster.retrieval.evaluation import load_beir
+from rag_ingest_dagster.searching.evaluation import load_beir
 from rag_ingest_dagster.stores.ledger.access_log import OperationName
 from rag_ingest_dagster.stores.ledger.documents import serving, with_id
 from rag_ingest_dagster.stores.ledger.versions import documents_in_span
+from rag_ingest_dagster.upkeep.audit import Audit, audit, audit_vectors
+from rag_ingest_dagster.upkeep.housekeeping import keep_house
+from rag_ingest_dagster.upkeep.pruning import prune_vectors
+from rag_ingest_dagster.upkeep.purge import UNFINISHED_ERASURE, finish_erasure
+from rag_ingest_dagster.upkeep.rebuild import restore_ledger
 
 
 @dataclass(frozen=True)

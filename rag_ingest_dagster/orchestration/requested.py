@@ -10,14 +10,14 @@ from typing import cast
 import dagster as dg
 
 from rag_ingest_dagster.domain.clock import SECOND, now
+from rag_ingest_dagster.engine import tracking
+from rag_ingest_dagster.engine.tracking import Operation, State
 from rag_ingest_dagster.orchestration.dispatch import QUIET_CONSOLE
 from rag_ingest_dagster.orchestration.jobs import run_config_of
 from rag_ingest_dagster.orchestration.names import OPERATION_TAG, Names
 from rag_ingest_dagster.orchestration.runner import Runner
-from rag_ingest_dagster.pipeline.maintenance.audit import FAULTS, Audit
-from rag_ingest_dagster.pipeline.work import tracking
-from rag_ingest_dagster.pipeline.work.tracking import Operation, State
 from rag_ingest_dagster.stores.ledger import Ledger
+from rag_ingest_dagster.upkeep.audit import FAULTS, Audit
 
 # Dagster gives a tick up after a minute, and with it the run that it asked for.
 _LAUNCH_SECONDS = 90

@@ -10,12 +10,12 @@ from pydantic import Field
 
 from rag_ingest_dagster.domain.errors import TransientError
 from rag_ingest_dagster.domain.work import Queue
+from rag_ingest_dagster.engine.batch import Batch, Share, taken
+from rag_ingest_dagster.engine.faults import without_text
+from rag_ingest_dagster.engine.live_lease import LIVE_QUEUES
+from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.orchestration.frames import ChunkFrames
 from rag_ingest_dagster.orchestration.names import PARTITION_TAG, RANGE_END_TAG, RANGE_START_TAG, Names
-from rag_ingest_dagster.pipeline.services import Services
-from rag_ingest_dagster.pipeline.work.batch import Batch, Share, taken
-from rag_ingest_dagster.pipeline.work.faults import without_text
-from rag_ingest_dagster.pipeline.work.live_lease import LIVE_QUEUES
 
 T = TypeVar("T")
 

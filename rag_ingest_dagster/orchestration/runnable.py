@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 import dagster as dg
 
+from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.orchestration.assets import build_assets
 from rag_ingest_dagster.orchestration.checks import build_checks
 from rag_ingest_dagster.orchestration.ingest_job import ingest_job
 from rag_ingest_dagster.orchestration.jobs import build_jobs
 from rag_ingest_dagster.orchestration.names import Names
 from rag_ingest_dagster.orchestration.resources import resources
-from rag_ingest_dagster.pipeline.services import Services
 
 
 def runnable(provide: Callable[[], Services], names: Names) -> dg.Definitions:

@@ -8,13 +8,13 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from rag_ingest_dagster.domain.errors import IngestError
+from rag_ingest_dagster.engine.batch import Share
+from rag_ingest_dagster.engine.leases import leased
+from rag_ingest_dagster.engine.loop import FILLING, Plan, filling, own_work, work_off
+from rag_ingest_dagster.engine.tracking import Origin
+from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.orchestration import names
 from rag_ingest_dagster.orchestration.instance import open_instance, sync_partitions
-from rag_ingest_dagster.pipeline.services import Services
-from rag_ingest_dagster.pipeline.work.batch import Share
-from rag_ingest_dagster.pipeline.work.leases import leased
-from rag_ingest_dagster.pipeline.work.loop import FILLING, Plan, filling, own_work, work_off
-from rag_ingest_dagster.pipeline.work.tracking import Origin
 from rag_ingest_dagster.stores.ledger.access_log import PYTHON
 
 if TYPE_CHECKING:

@@ -8,10 +8,18 @@ from typing import Any
 
 import dagster as dg
 
+from rag_ingest_dagster.capture.scan import scan_bucket
 from rag_ingest_dagster.domain.clock import SECOND, now
 from rag_ingest_dagster.domain.errors import IngestError
 from rag_ingest_dagster.domain.events import Lane
 from rag_ingest_dagster.domain.work import Queue
+from rag_ingest_dagster.engine.batch import live_targets
+from rag_ingest_dagster.engine.live_lease import LIVE_NOTICE, LIVE_QUEUES, serving_runs
+from rag_ingest_dagster.engine.ticks import STAND_IN_SECONDS, Tick, last_ticks, record_tick
+from rag_ingest_dagster.health.alerts import alert
+from rag_ingest_dagster.health.signs import TRUSTED_SECONDS
+from rag_ingest_dagster.health.watch import Watch
+from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.orchestration.dispatch import Dispatcher, is_ours
 from rag_ingest_dagster.orchestration.instance import stopped_sensors
@@ -19,14 +27,6 @@ from rag_ingest_dagster.orchestration.live_run import live_requests
 from rag_ingest_dagster.orchestration.names import Names
 from rag_ingest_dagster.orchestration.requested import operation_requests
 from rag_ingest_dagster.orchestration.shown_checks import show_checks
-from rag_ingest_dagster.pipeline.alerts import alert
-from rag_ingest_dagster.pipeline.capture.scan import scan_bucket
-from rag_ingest_dagster.pipeline.reports.signs import TRUSTED_SECONDS
-from rag_ingest_dagster.pipeline.services import Services
-from rag_ingest_dagster.pipeline.watch import Watch
-from rag_ingest_dagster.pipeline.work.batch import live_targets
-from rag_ingest_dagster.pipeline.work.live_lease import LIVE_NOTICE, LIVE_QUEUES, serving_runs
-from rag_ingest_dagster.pipeline.work.ticks import STAND_IN_SECONDS, Tick, last_ticks, record_tick
 from rag_ingest_dagster.stores.ledger import Ledger
 
 _SENSORS: dict[Lane, str] = {"events": "nats", "media": "bucket"}
@@ -40,7 +40,7 @@ _Capture = Callable[[Services, Dispatcher, bool], tuple[Counter[str], str | None
 
 
 def _tail_nats(services: Services, dispatcher: Dispatcher, live: bool) -> tuple[Counter[str], str | None]:
-    from rag_ingest_dagster.pipeline.capture.streams import tail_streams
+    from rag_ingest_dagster.capture.streams import tail_streams
 
     if live:
         return Counter(), services.ledger.facts.get(LIVE_NOTICE)

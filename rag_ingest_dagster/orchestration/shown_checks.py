@@ -13,13 +13,13 @@ from dagster._core.definitions.asset_checks.asset_check_evaluation import AssetC
 
 from rag_ingest_dagster.domain.clock import SECOND, to_iso
 from rag_ingest_dagster.domain.health import Finding, State
+from rag_ingest_dagster.engine.faults import without_text
+from rag_ingest_dagster.engine.live_lease import LIVE, serving_runs
+from rag_ingest_dagster.engine.ticks import sensors_running
+from rag_ingest_dagster.health.health import health
+from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.orchestration.names import Names
-from rag_ingest_dagster.pipeline.reports.health import health
-from rag_ingest_dagster.pipeline.services import Services
-from rag_ingest_dagster.pipeline.work.faults import without_text
-from rag_ingest_dagster.pipeline.work.live_lease import LIVE, serving_runs
-from rag_ingest_dagster.pipeline.work.ticks import sensors_running
 
 CHECKED_ASSETS = {
     **dict.fromkeys(["backlog_age", "consumer_lag", "expired_messages", "dead_letters"], "raw_events"),

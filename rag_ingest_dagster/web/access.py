@@ -16,7 +16,7 @@ from rag_ingest_dagster.domain.readers import Reader
 from rag_ingest_dagster.domain.senders import CLOCK_SKEW_SECONDS
 from rag_ingest_dagster.domain.versions import Sender, Version
 from rag_ingest_dagster.domain.visibility import CHANNEL_MEMBERS, PUBLIC, clean_visibility
-from rag_ingest_dagster.pipeline.services import Services
+from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.stores.ledger.database import batched
 from rag_ingest_dagster.stores.ledger.documents import Record, with_id
 from rag_ingest_dagster.stores.ledger.reach import Reach

@@ -1,8 +1,8 @@
 """Throughput and backlog as an unbroken series."""
 
 from rag_ingest_dagster.domain.clock import HOUR, now
-from rag_ingest_dagster.pipeline.services import Services
-from rag_ingest_dagster.pipeline.work.batch import live_targets
+from rag_ingest_dagster.engine.batch import live_targets
+from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.stores.ledger.activity import DELAY_BOUNDS, MINUTE, summed
 from rag_ingest_dagster.web.shapes import Activity, ActivityPoint, FreshnessBucket
 

@@ -9,9 +9,9 @@ from fastapi import FastAPI
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
-from rag_ingest_dagster.pipeline.reports.probes import Probes
-from rag_ingest_dagster.pipeline.services import Services
-from rag_ingest_dagster.pipeline.watch import Watch
+from rag_ingest_dagster.health.probes import Probes
+from rag_ingest_dagster.health.watch import Watch
+from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.web.errors import answer_errors
 from rag_ingest_dagster.web.gate import CONSOLE_FILES, Gate
 from rag_ingest_dagster.web.metrics import Metrics

@@ -4,7 +4,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from rag_ingest_dagster.pipeline.services import Services
+from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.settings import MIB
 from rag_ingest_dagster.stores.ledger.tokens import Token, Tokens
 from rag_ingest_dagster.web.errors import Refusal, answer_to

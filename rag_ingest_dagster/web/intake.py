@@ -5,14 +5,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import repeat
 
+from rag_ingest_dagster.capture.claims import with_refusals
+from rag_ingest_dagster.capture.rehearsal import rehearsal
+from rag_ingest_dagster.capture.segments import Captured, capture
 from rag_ingest_dagster.domain.clock import now
 from rag_ingest_dagster.domain.events import Disposition, Event, RawEvent
 from rag_ingest_dagster.domain.ids import fingerprint
 from rag_ingest_dagster.domain.senders import origin_of
 from rag_ingest_dagster.locks import LockName
-from rag_ingest_dagster.pipeline.capture.claims import with_refusals
-from rag_ingest_dagster.pipeline.capture.rehearsal import rehearsal
-from rag_ingest_dagster.pipeline.capture.segments import Captured, capture
 from rag_ingest_dagster.sources.event_types import EVENT_TYPES
 from rag_ingest_dagster.sources.fields import Limits
 from rag_ingest_dagster.sources.mappings.rules import Mappings

@@ -10,17 +10,17 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, generate_la
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from rag_ingest_dagster.capture.positions import consumers
 from rag_ingest_dagster.domain.clock import SECOND, now
 from rag_ingest_dagster.domain.health import Finding, State
-from rag_ingest_dagster.pipeline.capture.positions import consumers
-from rag_ingest_dagster.pipeline.reports.health import health, parts_of
-from rag_ingest_dagster.pipeline.reports.indexes import STORES, faults_of, proof_of
-from rag_ingest_dagster.pipeline.reports.listing import count_by_status
-from rag_ingest_dagster.pipeline.reports.probes import Probes
-from rag_ingest_dagster.pipeline.services import Services
-from rag_ingest_dagster.pipeline.work.batch import live_targets
-from rag_ingest_dagster.pipeline.work.live_lease import serving_runs
-from rag_ingest_dagster.pipeline.work.ticks import last_ticks
+from rag_ingest_dagster.engine.batch import live_targets
+from rag_ingest_dagster.engine.live_lease import serving_runs
+from rag_ingest_dagster.engine.ticks import last_ticks
+from rag_ingest_dagster.health.health import health, parts_of
+from rag_ingest_dagster.health.indexes import STORES, faults_of, proof_of
+from rag_ingest_dagster.health.listing import count_by_status
+from rag_ingest_dagster.health.probes import Probes
+from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.stores.ledger.activity import DELAY_BOUNDS
 
 _SEARCH_BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.2, 0.4, 1, 2.5, 10)

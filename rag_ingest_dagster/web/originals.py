@@ -8,10 +8,10 @@ from urllib.parse import quote
 
 from fastapi.responses import StreamingResponse
 
+from rag_ingest_dagster.capture.uploads import is_upload
 from rag_ingest_dagster.domain.documents import Document
 from rag_ingest_dagster.domain.media import MediaRef
 from rag_ingest_dagster.domain.visibility import CONFIDENTIAL, PUBLIC, clean_visibility
-from rag_ingest_dagster.pipeline.capture.uploads import is_upload
 from rag_ingest_dagster.stores.ledger.documents import Record
 from rag_ingest_dagster.web.access import Access
 from rag_ingest_dagster.web.errors import Refusal

@@ -5,7 +5,7 @@ from typing import Any
 from rag_ingest_dagster.domain.fold import Resolution, as_stated, timeline
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.visibility import CONFIDENTIAL
-from rag_ingest_dagster.pipeline.services import Services
+from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.web.access import Access
 from rag_ingest_dagster.web.shapes import EarlierFile, UploadEffect
 

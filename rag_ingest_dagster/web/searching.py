@@ -5,10 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 from rag_ingest_dagster.domain.visibility import CHANNEL_MEMBERS, PUBLIC
-from rag_ingest_dagster.pipeline.searching import search
-from rag_ingest_dagster.retrieval.matches import Matches
-from rag_ingest_dagster.retrieval.options import RequestError
-from rag_ingest_dagster.retrieval.requests import Filters, SearchRequest
+from rag_ingest_dagster.searching.guarded import search
+from rag_ingest_dagster.searching.matches import Matches
+from rag_ingest_dagster.searching.options import RequestError
+from rag_ingest_dagster.searching.requests import Filters, SearchRequest
 from rag_ingest_dagster.web.access import Access
 from rag_ingest_dagster.web.errors import Refusal
 from rag_ingest_dagster.web.metrics import Metrics

@@ -9,8 +9,8 @@ from contextlib import suppress
 import uvicorn
 
 from rag_ingest_dagster.domain.errors import SetupError
+from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.local.processes import LOOPBACK, record_process
-from rag_ingest_dagster.pipeline.services import Services
 from rag_ingest_dagster.web.app import create_app
 
 _USUAL_PORT = 8000

@@ -9,8 +9,8 @@ from rag_ingest_dagster.domain.documents import Status
 from rag_ingest_dagster.domain.graph import Label, Relation
 from rag_ingest_dagster.domain.health import State
 from rag_ingest_dagster.domain.ids import Kind
-from rag_ingest_dagster.retrieval.matches import Way
-from rag_ingest_dagster.retrieval.requests import Name, Visibility
+from rag_ingest_dagster.searching.matches import Way
+from rag_ingest_dagster.searching.requests import Name, Visibility
 from rag_ingest_dagster.web.worker import ReplayStatus
 
 _or_none = BeforeValidator(lambda value: None if value == "" else value)

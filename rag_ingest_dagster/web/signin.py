@@ -1,6 +1,6 @@
 """The link that `dev` prints."""
 
-from rag_ingest_dagster.pipeline.services import Services
+from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.stores.ledger.tokens import Tokens
 
 _DEV_TOKEN = "dev_token"

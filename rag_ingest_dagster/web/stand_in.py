@@ -5,12 +5,12 @@ import threading
 from contextlib import closing, suppress
 
 from rag_ingest_dagster.domain.errors import IngestError
+from rag_ingest_dagster.engine import tracking
+from rag_ingest_dagster.engine.leases import leased
+from rag_ingest_dagster.engine.ticks import STAND_IN_SECONDS, sensors_running
+from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.orchestration.runner import Runner
-from rag_ingest_dagster.pipeline.services import Services
-from rag_ingest_dagster.pipeline.work import tracking
-from rag_ingest_dagster.pipeline.work.leases import leased
-from rag_ingest_dagster.pipeline.work.ticks import STAND_IN_SECONDS, sensors_running
 
 # Only for a request that came through another process, or that the sensors have left behind.
 _IDLE_SECONDS = 5
@@ -59,6 +59,6 @@ class StandIn:
                 log("operation_failed", logging.ERROR, error=error, operation=asked.name)
                 tracking.end(ledger, asked.id, "failed", tracking.failure_of(error))
         if ledger.outbox.oldest(1):
-            from rag_ingest_dagster.pipeline.capture.streams import publish_outcomes
+            from rag_ingest_dagster.capture.streams import publish_outcomes
 
             publish_outcomes(services)

@@ -11,12 +11,12 @@ from rag_ingest_dagster.domain.graph import DOCUMENT_LABELS, Relation
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.names import name_key
 from rag_ingest_dagster.domain.visibility import CONFIDENTIAL, PUBLIC
-from rag_ingest_dagster.pipeline.reports.explain import explain_document
-from rag_ingest_dagster.pipeline.reports.listing import describe_documents
-from rag_ingest_dagster.pipeline.reports.status import dagster_url
-from rag_ingest_dagster.pipeline.services import Services
-from rag_ingest_dagster.pipeline.work.outcomes import status_targets
-from rag_ingest_dagster.retrieval.surroundings import Surroundings
+from rag_ingest_dagster.engine.outcomes import status_targets
+from rag_ingest_dagster.health.explain import explain_document
+from rag_ingest_dagster.health.listing import describe_documents
+from rag_ingest_dagster.health.status import dagster_url
+from rag_ingest_dagster.installation.services import Services
+from rag_ingest_dagster.searching.surroundings import Surroundings
 from rag_ingest_dagster.stores.ledger.documents import Record, of_team
 from rag_ingest_dagster.stores.ledger.finding import with_name_part
 from rag_ingest_dagster.web.access import Access

@@ -13,16 +13,16 @@ from typing import Literal
 from rag_ingest_dagster.domain.ids import DEFAULT_TEAM
 from rag_ingest_dagster.domain.search import SearchFilter
 from rag_ingest_dagster.domain.work import back_off
+from rag_ingest_dagster.engine.batch import Share, live_targets
+from rag_ingest_dagster.engine.loop import due_work, work_off
+from rag_ingest_dagster.engine.ticks import STAND_IN_SECONDS, sensors_running
+from rag_ingest_dagster.engine.tracking import failure_of
+from rag_ingest_dagster.indexing.steps.sequence import run_share
+from rag_ingest_dagster.indexing.storage import ensure_storage, live_generation
+from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.orchestration.runner import Runner, turn_to_run
-from rag_ingest_dagster.pipeline.searching import search
-from rag_ingest_dagster.pipeline.services import Services
-from rag_ingest_dagster.pipeline.steps.sequence import run_share
-from rag_ingest_dagster.pipeline.storage import ensure_storage, live_generation
-from rag_ingest_dagster.pipeline.work.batch import Share, live_targets
-from rag_ingest_dagster.pipeline.work.loop import due_work, work_off
-from rag_ingest_dagster.pipeline.work.ticks import STAND_IN_SECONDS, sensors_running
-from rag_ingest_dagster.pipeline.work.tracking import failure_of
+from rag_ingest_dagster.searching.guarded import search
 from rag_ingest_dagster.web.stand_in import StandIn
 
 _IDLE_SECONDS = 1
@@ -144,6 +144,6 @@ class Worker:
             self._publish_outcomes()
 
     def _publish_outcomes(self) -> None:
-        from rag_ingest_dagster.pipeline.capture.streams import publish_outcomes
+        from rag_ingest_dagster.capture.streams import publish_outcomes
 
         publish_outcomes(self._services)

@@ -16,12 +16,12 @@ from pathlib import Path
 import nats.errors
 import psutil
 
+from rag_ingest_dagster.capture.streams import uncaptured
 from rag_ingest_dagster.domain.clock import SECOND
 from rag_ingest_dagster.domain.errors import TransientError
+from rag_ingest_dagster.engine.batch import live_targets
+from rag_ingest_dagster.engine.ticks import last_ticks
 from rag_ingest_dagster.local.servers import running_url
-from rag_ingest_dagster.pipeline.capture.streams import uncaptured
-from rag_ingest_dagster.pipeline.work.batch import live_targets
-from rag_ingest_dagster.pipeline.work.ticks import last_ticks
 from tests.chaos.plugin import PLUGIN
 from tests.chaos.traffic import TEAMS, UNTIMED, Traffic
 from tests.support.dev import Dev, is_alive

@@ -8,16 +8,16 @@ import time
 
 import pytest
 
+from rag_ingest_dagster.capture.streams import tail_streams, uncaptured
 from rag_ingest_dagster.domain.events import RawEvent
-from rag_ingest_dagster.pipeline.capture.streams import tail_streams, uncaptured
 from rag_ingest_dagster.sources.nats_publisher import publish
 from tests.support.events import message
 
 TICK_WITHOUT_ROOM = """
 import resource, sys
 from rag_ingest_dagster.domain.errors import TransientError
-from rag_ingest_dagster.pipeline.services import Services
-from rag_ingest_dagster.pipeline.capture.streams import tail_streams
+from rag_ingest_dagster.installation.services import Services
+from rag_ingest_dagster.capture.streams import tail_streams
 from rag_ingest_dagster.settings import load_settings
 
 services = Services(load_settings(_env_file=None, home=sys.argv[1]))

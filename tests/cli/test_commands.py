@@ -245,7 +245,7 @@ def test_a_library_s_error_on_a_full_disk_is_one_line_with_that_cause(shell, mon
     monkeypatch.setattr("rag_ingest_dagster.orchestration.operations.housekeeping", failing)
     with pytest.raises(sqlite3.OperationalError):
         shell.run("housekeeping")
-    monkeypatch.setattr("rag_ingest_dagster.pipeline.reports.disk._FULL_BYTES", 2**60)
+    monkeypatch.setattr("rag_ingest_dagster.health.disk._FULL_BYTES", 2**60)
     assert "is full" in shell.json("housekeeping", exit_code=1)["error"]
 
 

@@ -7,10 +7,10 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
+from rag_ingest_dagster.capture.streams import Streams, take_subjects
 from rag_ingest_dagster.cli.app import app
 from rag_ingest_dagster.domain.events import RawEvent
 from rag_ingest_dagster.local.servers import ensure_nats
-from rag_ingest_dagster.pipeline.capture.streams import Streams, take_subjects
 from rag_ingest_dagster.sources.nats_publisher import publish
 from tests.support.events import event, message
 from tests.support.home import StrictServices

@@ -9,11 +9,11 @@ from dagster import DagsterRunStatus, RunsFilter
 from dagster._core.execution.backfill import BulkActionStatus
 from sqlalchemy import delete
 
+from rag_ingest_dagster.engine.live_lease import serving_runs
+from rag_ingest_dagster.health.listing import list_documents
+from rag_ingest_dagster.indexing.steps.sequence import STEPS
+from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.orchestration.names import PARTITIONS_NAME
-from rag_ingest_dagster.pipeline.reports.listing import list_documents
-from rag_ingest_dagster.pipeline.services import Services
-from rag_ingest_dagster.pipeline.steps.sequence import STEPS
-from rag_ingest_dagster.pipeline.work.live_lease import serving_runs
 from rag_ingest_dagster.settings import load_settings
 from rag_ingest_dagster.stores.ledger import schema
 from tests.support.events import TEAM, deleted, doc, edit, message, paragraphs

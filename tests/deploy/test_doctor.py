@@ -5,7 +5,7 @@ from typer.testing import CliRunner
 
 from rag_ingest_dagster.cli.app import app
 from rag_ingest_dagster.domain.clock import DAY, now
-from rag_ingest_dagster.pipeline.reports.diagnosis import diagnose
+from rag_ingest_dagster.health.diagnosis import diagnose
 from tests.support.events import message
 from tests.support.servers import HOST, NatsServer, free_port
 

@@ -5,10 +5,10 @@ import pytest
 from pymilvus import MilvusClient
 
 from rag_ingest_dagster.domain.errors import TransientError
-from rag_ingest_dagster.pipeline.maintenance.audit import audit
-from rag_ingest_dagster.pipeline.maintenance.round_trip import trips
-from rag_ingest_dagster.pipeline.reports.diagnosis import diagnose
+from rag_ingest_dagster.health.diagnosis import diagnose
 from rag_ingest_dagster.stores.vectors.milvus import MilvusStore
+from rag_ingest_dagster.upkeep.audit import audit
+from rag_ingest_dagster.upkeep.round_trip import trips
 from tests.support.events import message
 from tests.support.fakes import FakeEmbedder
 from tests.support.jetstream import on_nats
@@ -88,7 +88,7 @@ def test_services_that_answer_but_do_not_work_fail_and_nothing_is_left(connected
     monkeypatch.setattr(lake, "get", lambda path, get=lake.get: "stale" if "round" in path else get(path))
     monkeypatch.setattr(home.services.graph, "related", lambda *_: [])
     monkeypatch.setattr("fcntl.flock", lambda *_: None)
-    monkeypatch.setattr("rag_ingest_dagster.pipeline.maintenance.round_trip._publish_and_pull", refuse)
+    monkeypatch.setattr("rag_ingest_dagster.upkeep.round_trip._publish_and_pull", refuse)
 
     findings = round_trip(home)
     assert states(findings) == dict.fromkeys(trips(), "failed")

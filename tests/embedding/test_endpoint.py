@@ -13,7 +13,7 @@ from rag_ingest_dagster.domain.errors import SetupError, SuspectInputError, Term
 from rag_ingest_dagster.embedding import loading
 from rag_ingest_dagster.embedding.loading import load_embedder
 from rag_ingest_dagster.embedding.remote import Remote
-from rag_ingest_dagster.pipeline.services import Services
+from rag_ingest_dagster.installation.services import Services
 
 pytestmark = pytest.mark.usefixtures("pauses")
 

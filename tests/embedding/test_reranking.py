@@ -7,7 +7,7 @@ from rag_ingest_dagster.domain.errors import SetupError, TransientError
 from rag_ingest_dagster.embedding.export import prepare
 from rag_ingest_dagster.embedding.loading import load_reranker
 from rag_ingest_dagster.embedding.reranking import Int8Reranker, ReferenceReranker
-from rag_ingest_dagster.pipeline.services import Services
+from rag_ingest_dagster.installation.services import Services
 
 TEXTS = ["late apples", "a", "the cold store is shut until nine", "pears 42", "quince and medlar jam " * 9]
 

@@ -6,8 +6,8 @@ from typer.testing import CliRunner
 
 from rag_ingest_dagster.cli import feeding, importing
 from rag_ingest_dagster.cli.app import app
+from rag_ingest_dagster.indexing.steps.sequence import run_share
 from rag_ingest_dagster.orchestration.runner import Runner
-from rag_ingest_dagster.pipeline.steps.sequence import run_share
 from tests.support.events import TEAM
 
 
@@ -38,5 +38,5 @@ def commands(home, monkeypatch):
     for module in (feeding, importing):
         monkeypatch.setattr(module, "opened", lambda: nullcontext(commands.home.services))
     monkeypatch.setattr(Runner, "materialize", lambda runner, share: run_share(runner.services, share))
-    monkeypatch.setattr("rag_ingest_dagster.pipeline.capture.streams.publish_outcomes", lambda services: None)
+    monkeypatch.setattr("rag_ingest_dagster.capture.streams.publish_outcomes", lambda services: None)
     return commands

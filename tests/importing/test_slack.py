@@ -3,15 +3,15 @@ from datetime import UTC, datetime
 
 import pytest
 
+from rag_ingest_dagster.capture import importing
 from rag_ingest_dagster.domain.errors import TransientError
-from rag_ingest_dagster.pipeline.capture import importing
-from rag_ingest_dagster.pipeline.maintenance.erase import erase
-from rag_ingest_dagster.pipeline.maintenance.rebuild import restore_ledger
-from rag_ingest_dagster.pipeline.maintenance.retention import apply_rules, set_rule
 from rag_ingest_dagster.sources.exports.slack_text import SlackText
-from tests.pipeline.maintenance.test_erase import MARKER, files_holding
+from rag_ingest_dagster.upkeep.erase import erase
+from rag_ingest_dagster.upkeep.rebuild import restore_ledger
+from rag_ingest_dagster.upkeep.retention import apply_rules, set_rule
 from tests.support.events import TEAM
 from tests.support.exports import START, USERS, said, slack_files, ts, write_folder, write_zip
+from tests.upkeep.test_erase import MARKER, files_holding
 
 MEMBERS = "channel-members"
 PLAN = {"id": "FPLAN", "name": "plan.txt", "title": "The plan", "mimetype": "text/plain"}

@@ -7,7 +7,7 @@ import signal
 import httpx
 import pytest
 
-from rag_ingest_dagster.pipeline.work.ticks import last_ticks
+from rag_ingest_dagster.engine.ticks import last_ticks
 from tests.support.dev import Dev
 from tests.support.events import TEAM, message
 

@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 
 from rag_ingest_dagster.local.supervisor import LOCATION_NAME
 from rag_ingest_dagster.orchestration.shown_checks import CHECKED_ASSETS
-from rag_ingest_dagster.pipeline.searching import export_chunks
+from rag_ingest_dagster.searching.guarded import export_chunks
 from rag_ingest_dagster.stores.ledger.tokens import Tokens
 from tests.chaos.plugin import PLUGIN
 from tests.support.dev import ENDED, Dev

@@ -6,11 +6,11 @@ import pytest
 from rag_ingest_dagster import build_definitions
 from rag_ingest_dagster.domain.clock import SECOND, now
 from rag_ingest_dagster.domain.errors import IngestError, TransientError
+from rag_ingest_dagster.engine.ticks import record_tick
 from rag_ingest_dagster.orchestration.build import definitions_for
 from rag_ingest_dagster.orchestration.dispatch import is_ours
 from rag_ingest_dagster.orchestration.history import prune_history
 from rag_ingest_dagster.orchestration.instance import sync_partitions
-from rag_ingest_dagster.pipeline.work.ticks import record_tick
 from tests.support.events import doc, message
 from tests.support.webhook import listening
 

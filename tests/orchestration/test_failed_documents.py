@@ -7,10 +7,10 @@ import dagster as dg
 
 from rag_ingest_dagster.domain.errors import TerminalError
 from rag_ingest_dagster.domain.work import Queue
+from rag_ingest_dagster.engine.batch import Share
+from rag_ingest_dagster.engine.loop import due_work
 from rag_ingest_dagster.orchestration.live_run import _materializations
-from rag_ingest_dagster.pipeline.live import LiveWork
-from rag_ingest_dagster.pipeline.work.batch import Share
-from rag_ingest_dagster.pipeline.work.loop import due_work
+from rag_ingest_dagster.orchestration.live_threads import LiveWork
 from tests.support.events import TEAM, message, uploaded
 
 

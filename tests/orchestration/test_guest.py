@@ -11,7 +11,7 @@ from rag_ingest_dagster import SetupError, build_definitions, capture_partitions
 from rag_ingest_dagster.orchestration.build import definitions_for
 from rag_ingest_dagster.orchestration.dispatch import Dispatcher, is_ours
 from rag_ingest_dagster.orchestration.instance import sync_partitions
-from rag_ingest_dagster.pipeline.maintenance.erase import erase
+from rag_ingest_dagster.upkeep.erase import erase
 from tests.orchestration import host_project
 from tests.support.events import channel, deleted, doc, message
 from tests.support.fakes import FakeEmbedder

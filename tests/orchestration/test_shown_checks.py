@@ -5,13 +5,13 @@ import asyncio
 import dagster as dg
 from dagster._core.loader import LoadingContextForTest
 
+from rag_ingest_dagster.capture.positions import Unread
 from rag_ingest_dagster.domain.clock import HOUR, SECOND, now
+from rag_ingest_dagster.engine.live_lease import LIVE
+from rag_ingest_dagster.engine.ticks import note_switched_off, record_tick
+from rag_ingest_dagster.health.signs import UNREAD
 from rag_ingest_dagster.orchestration.shown_checks import CHECKED_ASSETS, show_checks
-from rag_ingest_dagster.pipeline.capture.positions import Unread
-from rag_ingest_dagster.pipeline.maintenance.proof import prove
-from rag_ingest_dagster.pipeline.reports.signs import UNREAD
-from rag_ingest_dagster.pipeline.work.live_lease import LIVE
-from rag_ingest_dagster.pipeline.work.ticks import note_switched_off, record_tick
+from rag_ingest_dagster.upkeep.proof import prove
 from tests.support.events import doc
 
 

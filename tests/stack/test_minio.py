@@ -8,11 +8,11 @@ from contextlib import contextmanager
 import pytest
 from botocore.stub import Stubber
 
+from rag_ingest_dagster.capture.scan import scan_bucket
+from rag_ingest_dagster.capture.streams import tail_streams
 from rag_ingest_dagster.domain.errors import TerminalError, TransientError
-from rag_ingest_dagster.pipeline.capture.scan import scan_bucket
-from rag_ingest_dagster.pipeline.capture.streams import tail_streams
-from rag_ingest_dagster.pipeline.maintenance.audit import audit
 from rag_ingest_dagster.stores.s3 import S3Objects
+from rag_ingest_dagster.upkeep.audit import audit
 from tests.support.events import paragraphs
 from tests.support.files import pdf_bytes
 from tests.support.jetstream import on_nats, stream

@@ -10,15 +10,15 @@ from pathlib import Path
 
 import pytest
 
+from rag_ingest_dagster.capture.segments import capture
 from rag_ingest_dagster.domain.events import sent_once
 from rag_ingest_dagster.domain.search import SearchFilter
+from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.local.servers import stop_servers
 from rag_ingest_dagster.orchestration.operations import reindex, rollback
 from rag_ingest_dagster.orchestration.runner import Runner
-from rag_ingest_dagster.pipeline.capture.segments import capture
-from rag_ingest_dagster.pipeline.maintenance.audit import audit
-from rag_ingest_dagster.pipeline.searching import export_chunks, search
-from rag_ingest_dagster.pipeline.services import Services
+from rag_ingest_dagster.searching.guarded import export_chunks, search
+from rag_ingest_dagster.upkeep.audit import audit
 from tests.support.events import TEAM, deleted, doc, edit
 
 

@@ -9,8 +9,8 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
+from rag_ingest_dagster.health.listing import list_dead_letters
 from rag_ingest_dagster.orchestration.operations import rebuild, repair
-from rag_ingest_dagster.pipeline.reports.listing import list_dead_letters
 from rag_ingest_dagster.stores.ledger import schema
 from tests.support.events import doc, edit
 from tests.support.home import Home

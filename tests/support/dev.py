@@ -15,11 +15,11 @@ import httpx
 import nats
 import psutil
 
+from rag_ingest_dagster.engine.live_lease import serving_runs
+from rag_ingest_dagster.health.listing import list_documents
+from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.local.processes import recorded
 from rag_ingest_dagster.local.supervisor import LOCATION_NAME, stop_everything
-from rag_ingest_dagster.pipeline.reports.listing import list_documents
-from rag_ingest_dagster.pipeline.services import Services
-from rag_ingest_dagster.pipeline.work.live_lease import serving_runs
 from rag_ingest_dagster.settings import load_settings
 from tests.support.events import TEAM
 

@@ -9,23 +9,23 @@ from functools import cached_property
 import dagster as dg
 import pytest
 
+from rag_ingest_dagster.capture.scan import scan_bucket
+from rag_ingest_dagster.capture.segments import capture
 from rag_ingest_dagster.domain.clock import now
 from rag_ingest_dagster.domain.events import RawEvent
 from rag_ingest_dagster.domain.search import SearchFilter
+from rag_ingest_dagster.engine.batch import Batch, live_targets
+from rag_ingest_dagster.engine.leases import RUN, leased
+from rag_ingest_dagster.health.listing import list_documents
+from rag_ingest_dagster.indexing.steps import sequence
+from rag_ingest_dagster.indexing.storage import live_generation
+from rag_ingest_dagster.installation.parts import Parts
+from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.local.servers import stop_servers
 from rag_ingest_dagster.logs import configure_logs
 from rag_ingest_dagster.orchestration.build import definitions_for
 from rag_ingest_dagster.orchestration.runner import Runner
-from rag_ingest_dagster.pipeline import searching
-from rag_ingest_dagster.pipeline.capture.scan import scan_bucket
-from rag_ingest_dagster.pipeline.capture.segments import capture
-from rag_ingest_dagster.pipeline.parts import Parts
-from rag_ingest_dagster.pipeline.reports.listing import list_documents
-from rag_ingest_dagster.pipeline.services import Services
-from rag_ingest_dagster.pipeline.steps import sequence
-from rag_ingest_dagster.pipeline.storage import live_generation
-from rag_ingest_dagster.pipeline.work.batch import Batch, live_targets
-from rag_ingest_dagster.pipeline.work.leases import RUN, leased
+from rag_ingest_dagster.searching import guarded
 from rag_ingest_dagster.settings import load_settings
 from tests.support.events import TEAM
 from tests.support.fakes import FakeEmbedder
@@ -139,7 +139,7 @@ class Home:
         return scan
 
     def chunks(self, team=TEAM):
-        return searching.export_chunks(self.services, team)
+        return guarded.export_chunks(self.services, team)
 
     def texts(self, team=TEAM):
         """By source id, the text of each of its chunks in Milvus."""
@@ -158,7 +158,7 @@ class Home:
         return {name: (view["status"], view["reason"]) for name, view in self.documents(team).items()}
 
     def search(self, query, team=TEAM, visibilities=("public",), **how):
-        matches = searching.search(self.services, query, SearchFilter(team, visibilities), **how)
+        matches = guarded.search(self.services, query, SearchFilter(team, visibilities), **how)
         return [match.source_id for match in matches]
 
     def close(self):

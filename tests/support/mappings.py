@@ -1,10 +1,10 @@
 """Mappings for tests, applied as the command does it but without Dagster."""
 
-from rag_ingest_dagster.pipeline.maintenance import remapping
-from rag_ingest_dagster.pipeline.maintenance.audit import audit
-from rag_ingest_dagster.pipeline.maintenance.rebuild import restore_ledger
-from rag_ingest_dagster.pipeline.work.leases import leased
+from rag_ingest_dagster.engine.leases import leased
 from rag_ingest_dagster.sources.mappings.files import parse_rules, read_rules
+from rag_ingest_dagster.upkeep import remapping
+from rag_ingest_dagster.upkeep.audit import audit
+from rag_ingest_dagster.upkeep.rebuild import restore_ledger
 from tests.support.events import event
 
 TICKETS = """\

@@ -5,12 +5,12 @@ from unittest.mock import patch
 
 from rag_ingest_dagster.domain.chunks import SINCE_FORMAT_2, IngestChunk
 from rag_ingest_dagster.domain.generations import FIRST_RECIPE
-from rag_ingest_dagster.pipeline.storage import live_generation
+from rag_ingest_dagster.indexing.storage import live_generation
 from rag_ingest_dagster.stores.vectors.protocol import Hit, RowName, StoredChunk
 
 
 def with_first_recipe(home):
-    with patch("rag_ingest_dagster.pipeline.storage.wanted_recipe", return_value=FIRST_RECIPE):
+    with patch("rag_ingest_dagster.indexing.storage.wanted_recipe", return_value=FIRST_RECIPE):
         live_generation(home.services)
     return home
 

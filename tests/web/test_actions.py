@@ -5,9 +5,9 @@ import threading
 import dagster as dg
 import pytest
 
+from rag_ingest_dagster.engine.ticks import forget_ticks, record_tick
 from rag_ingest_dagster.orchestration.names import OPERATION_TAG
-from rag_ingest_dagster.pipeline.work.ticks import forget_ticks, record_tick
-from tests.pipeline.generations.test_reindex import corpus, states
+from tests.indexing.generations.test_reindex import corpus, states
 from tests.web.client import eventually, found, upload
 
 

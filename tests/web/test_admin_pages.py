@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from rag_ingest_dagster.domain.errors import SetupError
-from tests.pipeline.generations.test_reindex import corpus, states
+from tests.indexing.generations.test_reindex import corpus, states
 from tests.support.events import TEAM, doc, uploaded
 from tests.web.browser import INDEXING_MILLISECONDS, MARKUP, PHONE, fits, go
 from tests.web.test_dead_letters import broken
@@ -78,7 +78,7 @@ def test_a_reindex_is_started_watched_resumed_promoted_rolled_back_and_discarded
     def terminated(_):
         raise dg.DagsterExecutionInterruptedError
 
-    monkeypatch.setattr("rag_ingest_dagster.pipeline.steps.embed._FIRST_SLICE", 20)
+    monkeypatch.setattr("rag_ingest_dagster.indexing.steps.embed._FIRST_SLICE", 20)
     monkeypatch.setattr(embedder, "embed_documents", hanging)
     reindex, rows = page.locator("[data-operation=reindex]"), page.locator(".generations tbody tr")
     stand_in.start()

@@ -1,8 +1,8 @@
 """What the API does with real Dagster runs."""
 
 from rag_ingest_dagster.domain.errors import TransientError
+from rag_ingest_dagster.engine.ticks import record_tick
 from rag_ingest_dagster.orchestration import operations
-from rag_ingest_dagster.pipeline.work.ticks import record_tick
 from tests.support.events import TEAM, doc
 from tests.web.client import eventually, found, upload
 

@@ -10,13 +10,13 @@ from rag_ingest_dagster.domain.errors import TransientError
 from rag_ingest_dagster.domain.events import Disposition
 from rag_ingest_dagster.domain.search import SearchFilter
 from rag_ingest_dagster.domain.work import Queue
+from rag_ingest_dagster.engine.batch import Share
+from rag_ingest_dagster.health.explain import explain
+from rag_ingest_dagster.health.listing import list_dead_letters
+from rag_ingest_dagster.health.status import status
+from rag_ingest_dagster.indexing.steps.sequence import run_share
 from rag_ingest_dagster.orchestration.operations import rebuild
-from rag_ingest_dagster.pipeline.reports.explain import explain
-from rag_ingest_dagster.pipeline.reports.listing import list_dead_letters
-from rag_ingest_dagster.pipeline.reports.status import status
-from rag_ingest_dagster.pipeline.steps.sequence import run_share
-from rag_ingest_dagster.pipeline.work.batch import Share
-from rag_ingest_dagster.retrieval.options import RequestError
+from rag_ingest_dagster.searching.options import RequestError
 from rag_ingest_dagster.sources.event_types import EVENT_TYPES
 from rag_ingest_dagster.stores.ledger import REBUILDING
 from tests.support.events import TEAM, channel, doc, edit, message, uploaded

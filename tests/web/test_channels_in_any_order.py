@@ -9,8 +9,8 @@ import pytest
 from pymilvus import MilvusClient
 
 from rag_ingest_dagster.orchestration.operations import reindex, rollback
-from rag_ingest_dagster.pipeline.maintenance.audit import audit
-from tests.pipeline.test_any_order import failing, restart
+from rag_ingest_dagster.upkeep.audit import audit
+from tests.indexing.test_any_order import failing, restart
 from tests.support.events import channel, deleted, edit, message
 from tests.web.client import Api, at, search
 

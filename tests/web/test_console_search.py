@@ -6,7 +6,7 @@ from urllib.parse import parse_qs
 import pytest
 from playwright.sync_api import expect
 
-from rag_ingest_dagster.retrieval.requests import OPTIONS, Filters
+from rag_ingest_dagster.searching.requests import OPTIONS, Filters
 from tests.support import mappings
 from tests.support.events import channel, doc, event, message, paragraphs
 from tests.web.browser import MARKUP, ask, found

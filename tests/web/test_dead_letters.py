@@ -8,13 +8,13 @@ from typer.testing import CliRunner
 
 from rag_ingest_dagster.cli.app import app
 from rag_ingest_dagster.domain.clock import DAY, now
+from rag_ingest_dagster.engine.batch import Share
+from rag_ingest_dagster.indexing.steps.sequence import run_share
 from rag_ingest_dagster.orchestration.operations import rebuild
-from rag_ingest_dagster.pipeline.maintenance import housekeeping
-from rag_ingest_dagster.pipeline.maintenance.erase import erase
-from rag_ingest_dagster.pipeline.steps.sequence import run_share
-from rag_ingest_dagster.pipeline.work.batch import Share
-from tests.pipeline.maintenance.test_erase import MARKER, files_holding
+from rag_ingest_dagster.upkeep import housekeeping
+from rag_ingest_dagster.upkeep.erase import erase
 from tests.support.events import TEAM, doc, event, uploaded
+from tests.upkeep.test_erase import MARKER, files_holding
 from tests.web.client import Api, at
 
 

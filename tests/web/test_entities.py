@@ -1,6 +1,6 @@
 import pytest
 
-from rag_ingest_dagster.retrieval import entities
+from rag_ingest_dagster.searching import entities
 from tests.support.events import TEAM, doc, event, message
 from tests.web.client import at
 

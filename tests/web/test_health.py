@@ -13,18 +13,18 @@ import pytest
 from playwright.sync_api import expect
 from prometheus_client.parser import text_string_to_metric_families
 
+from rag_ingest_dagster.capture.streams import tail_streams
 from rag_ingest_dagster.domain.clock import HOUR, now
 from rag_ingest_dagster.domain.errors import TransientError
 from rag_ingest_dagster.domain.events import RawEvent
+from rag_ingest_dagster.engine.ticks import forget_ticks, note_switched_off, record_tick
+from rag_ingest_dagster.health.health import health
+from rag_ingest_dagster.health.signs import UNREAD
+from rag_ingest_dagster.health.watch import Watch
 from rag_ingest_dagster.local.processes import recorded
 from rag_ingest_dagster.local.servers import restart_nats, stop_servers
-from rag_ingest_dagster.pipeline.capture.streams import tail_streams
-from rag_ingest_dagster.pipeline.maintenance.audit import audit
-from rag_ingest_dagster.pipeline.reports.health import health
-from rag_ingest_dagster.pipeline.reports.signs import UNREAD
-from rag_ingest_dagster.pipeline.watch import Watch
-from rag_ingest_dagster.pipeline.work.ticks import forget_ticks, note_switched_off, record_tick
 from rag_ingest_dagster.sources.nats_publisher import publish
+from rag_ingest_dagster.upkeep.audit import audit
 from tests.support.events import TEAM, doc, message, uploaded
 from tests.support.webhook import listening
 from tests.web.browser import PHONE, fits

@@ -2,8 +2,8 @@
 
 import time
 
-from rag_ingest_dagster.pipeline.maintenance.erase import erase
-from rag_ingest_dagster.pipeline.reports.explain import explain
+from rag_ingest_dagster.health.explain import explain
+from rag_ingest_dagster.upkeep.erase import erase
 from tests.support.events import TEAM, channel
 from tests.support.mappings import apply, assert_as_rebuilt, in_the_lake, task
 from tests.web.client import found

@@ -8,12 +8,12 @@ from fastapi.testclient import TestClient
 from prometheus_client.parser import text_string_to_metric_families
 
 import rag_ingest_dagster.web
+from rag_ingest_dagster.capture.positions import CONSUMER_FACTS
+from rag_ingest_dagster.capture.segments import capture
 from rag_ingest_dagster.domain.clock import HOUR, SECOND, now
 from rag_ingest_dagster.domain.errors import TransientError
 from rag_ingest_dagster.domain.events import RawEvent
-from rag_ingest_dagster.pipeline.capture.positions import CONSUMER_FACTS
-from rag_ingest_dagster.pipeline.capture.segments import capture
-from rag_ingest_dagster.pipeline.work.ticks import record_tick
+from rag_ingest_dagster.engine.ticks import record_tick
 from rag_ingest_dagster.web.signin import dev_link
 from tests.support.events import TEAM, doc, event, message
 from tests.web.client import Api, at, found, search, upload

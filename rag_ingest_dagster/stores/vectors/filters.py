@@ -9,8 +9,8 @@ from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.readers import ChannelFilter, ChannelSet
 from rag_ingest_dagster.domain.search import SearchFilter
 from rag_ingest_dagster.domain.visibility import CHANNEL_MEMBERS, PUBLIC
-from rag_ingest_dagster.stores.vectors.keywords import as_phrase
 from rag_ingest_dagster.stores.vectors.rows import microseconds, tag_key
+from rag_ingest_dagster.text.keywords import as_phrase
 
 # Not JSON's escapes: Lite knows no \u, \b or \f, and both it and the server take those characters as they are.
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "\r": "\\r"})

@@ -19,7 +19,6 @@ from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.search import SearchFilter
 from rag_ingest_dagster.stores.vectors import calls, filters, refusals, schema
 from rag_ingest_dagster.stores.vectors.connection import CALL_SECONDS, LOAD_SECONDS, Connection, Session
-from rag_ingest_dagster.stores.vectors.keywords import keywords_of_query
 from rag_ingest_dagster.stores.vectors.protocol import Hit, RowName, StoredChunk
 from rag_ingest_dagster.stores.vectors.rows import (
     NAME_COLUMNS,
@@ -32,6 +31,7 @@ from rag_ingest_dagster.stores.vectors.rows import (
     to_stored,
 )
 from rag_ingest_dagster.stores.vectors.sharing import SharedSearches
+from rag_ingest_dagster.text.keywords import keywords_of_query
 
 T = TypeVar("T")
 

@@ -14,8 +14,8 @@ from rag_ingest_dagster.domain.errors import TerminalError
 from rag_ingest_dagster.domain.generations import RECIPE, Recipe
 from rag_ingest_dagster.domain.ids import DocumentKey, Kind, sha256
 from rag_ingest_dagster.domain.labels import MAX_METADATA_VALUES, metadata_terms
-from rag_ingest_dagster.stores.vectors.keywords import MAX_KEYWORD_BYTES, keywords_of
 from rag_ingest_dagster.stores.vectors.protocol import RowName, StoredChunk
+from rag_ingest_dagster.text.keywords import MAX_KEYWORD_BYTES, keywords_of
 
 Row = dict[str, Any]
 

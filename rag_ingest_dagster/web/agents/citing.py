@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
-from rag_ingest_dagster.retrieval.matches import Match
+from rag_ingest_dagster.searching.matches import Match
 from rag_ingest_dagster.web.agents.shapes import Neighbour, Result, Source
 from rag_ingest_dagster.web.errors import Refusal
 

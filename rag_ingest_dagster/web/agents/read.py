@@ -11,9 +11,9 @@ from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.readers import Reader
 from rag_ingest_dagster.domain.search import SearchFilter
 from rag_ingest_dagster.domain.visibility import CHANNEL_MEMBERS, CONFIDENTIAL, PUBLIC
-from rag_ingest_dagster.pipeline.guard import GuardedConversations, GuardedVectors, with_channel_name
-from rag_ingest_dagster.retrieval.conversation import Neighbours
-from rag_ingest_dagster.retrieval.matches import Match, to_match
+from rag_ingest_dagster.searching.conversation import Neighbours
+from rag_ingest_dagster.searching.guard import GuardedConversations, GuardedVectors, with_channel_name
+from rag_ingest_dagster.searching.matches import Match, to_match
 from rag_ingest_dagster.stores.ledger.documents import Record
 from rag_ingest_dagster.stores.ledger.reach import Reach
 from rag_ingest_dagster.stores.vectors.protocol import Hit, VectorStore

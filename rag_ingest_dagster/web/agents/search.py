@@ -1,8 +1,8 @@
 """The tool `search`."""
 
-from rag_ingest_dagster.retrieval.matches import SNIPPET_CHARACTERS, Match
-from rag_ingest_dagster.retrieval.options import MAX_OFFSET
-from rag_ingest_dagster.retrieval.requests import Filters, SearchRequest
+from rag_ingest_dagster.searching.matches import SNIPPET_CHARACTERS, Match
+from rag_ingest_dagster.searching.options import MAX_OFFSET
+from rag_ingest_dagster.searching.requests import Filters, SearchRequest
 from rag_ingest_dagster.web.agents.agent import Agent
 from rag_ingest_dagster.web.agents.citing import ever_shorter, fits, most_that_fits, neighbours, source_of
 from rag_ingest_dagster.web.agents.shapes import Found, SearchArguments, SearchResult

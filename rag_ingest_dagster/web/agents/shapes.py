@@ -5,8 +5,8 @@ from typing import Annotated, Any
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field
 
 from rag_ingest_dagster.domain.ids import Kind
-from rag_ingest_dagster.retrieval.options import MAX_CONTEXT, MAX_OFFSET
-from rag_ingest_dagster.retrieval.requests import Filters, Mode, Name
+from rag_ingest_dagster.searching.options import MAX_CONTEXT, MAX_OFFSET
+from rag_ingest_dagster.searching.requests import Filters, Mode, Name
 
 DEFAULT_CHARACTERS = 12_000
 Place = Annotated[int, Field(ge=0, lt=2**31)]

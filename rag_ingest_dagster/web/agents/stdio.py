@@ -13,7 +13,7 @@ from mcp.server.stdio import stdio_server
 from rag_ingest_dagster.domain.clock import now
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.visibility import PUBLIC, clean_visibility
-from rag_ingest_dagster.pipeline.services import Services
+from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.stores.ledger.tokens import Token
 from rag_ingest_dagster.web.access import Access
 from rag_ingest_dagster.web.agents.agent import Agent

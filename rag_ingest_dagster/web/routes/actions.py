@@ -9,13 +9,13 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.generations import GenerationState as State
-from rag_ingest_dagster.pipeline.generations import choice
-from rag_ingest_dagster.pipeline.generations.build import configured_build
-from rag_ingest_dagster.pipeline.generations.progress import reindex_state, resume_options
-from rag_ingest_dagster.pipeline.reports.generations import describe_operation, list_generations
-from rag_ingest_dagster.pipeline.reports.status import dagster_url
-from rag_ingest_dagster.pipeline.work import tracking
-from rag_ingest_dagster.retrieval.requests import Name
+from rag_ingest_dagster.engine import tracking
+from rag_ingest_dagster.health.generations import describe_operation, list_generations
+from rag_ingest_dagster.health.status import dagster_url
+from rag_ingest_dagster.indexing.generations import choice
+from rag_ingest_dagster.indexing.generations.build import configured_build
+from rag_ingest_dagster.indexing.generations.progress import reindex_state, resume_options
+from rag_ingest_dagster.searching.requests import Name
 from rag_ingest_dagster.stores.ledger.access_log import OperationName
 from rag_ingest_dagster.web.access import Access
 from rag_ingest_dagster.web.errors import Refusal

@@ -7,10 +7,10 @@ from pydantic import AfterValidator, BaseModel, Field
 
 from rag_ingest_dagster.domain.ids import Kind
 from rag_ingest_dagster.domain.text import storable
-from rag_ingest_dagster.pipeline.maintenance import dead_letters as handling
-from rag_ingest_dagster.pipeline.reports import dead_letters as reports
-from rag_ingest_dagster.retrieval.requests import Name
+from rag_ingest_dagster.health import dead_letters as reports
+from rag_ingest_dagster.searching.requests import Name
 from rag_ingest_dagster.stores.ledger.dead_letters import Letter
+from rag_ingest_dagster.upkeep import dead_letters as handling
 from rag_ingest_dagster.web.access import Access
 from rag_ingest_dagster.web.errors import Refusal
 from rag_ingest_dagster.web.routes.given import Admin, Background, Offset, refusals

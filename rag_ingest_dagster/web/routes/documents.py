@@ -6,14 +6,14 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Query, Request
 from fastapi.responses import StreamingResponse
 
+from rag_ingest_dagster.capture import uploads
 from rag_ingest_dagster.domain.documents import Status
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.text import storable
 from rag_ingest_dagster.domain.work import FOLD
+from rag_ingest_dagster.health import listing
 from rag_ingest_dagster.locks import LockName
-from rag_ingest_dagster.pipeline.capture import uploads
-from rag_ingest_dagster.pipeline.reports import listing
-from rag_ingest_dagster.retrieval.requests import Name
+from rag_ingest_dagster.searching.requests import Name
 from rag_ingest_dagster.sources.envelope import Envelope
 from rag_ingest_dagster.sources.fields import Limits
 from rag_ingest_dagster.stores.ledger.finding import Sort

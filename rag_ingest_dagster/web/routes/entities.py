@@ -8,7 +8,7 @@ from fastapi import APIRouter, Path, Query
 from rag_ingest_dagster.domain.clock import to_iso
 from rag_ingest_dagster.domain.documents import Document
 from rag_ingest_dagster.domain.visibility import CONFIDENTIAL
-from rag_ingest_dagster.retrieval.entities import entities, entity
+from rag_ingest_dagster.searching.entities import entities, entity
 from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.web import views
 from rag_ingest_dagster.web.errors import Refusal

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Header
 
 from rag_ingest_dagster.domain.text import storable
-from rag_ingest_dagster.retrieval.requests import Name
+from rag_ingest_dagster.searching.requests import Name
 from rag_ingest_dagster.web.access import Access
 from rag_ingest_dagster.web.batches import MAX_EVENTS, split_batch
 from rag_ingest_dagster.web.errors import Refusal

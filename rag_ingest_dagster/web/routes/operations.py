@@ -6,10 +6,10 @@ from fastapi import APIRouter, Path, Query, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from rag_ingest_dagster.pipeline.reports.explain import explain
-from rag_ingest_dagster.pipeline.reports.health import health, parts_of
-from rag_ingest_dagster.pipeline.reports.status import status
-from rag_ingest_dagster.retrieval.requests import Name
+from rag_ingest_dagster.health.explain import explain
+from rag_ingest_dagster.health.health import health, parts_of
+from rag_ingest_dagster.health.status import status
+from rag_ingest_dagster.searching.requests import Name
 from rag_ingest_dagster.web.activity import activity
 from rag_ingest_dagster.web.gate import max_file_bytes
 from rag_ingest_dagster.web.routes import actions, dead_letters

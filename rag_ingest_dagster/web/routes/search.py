@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Request
 
 from rag_ingest_dagster.domain.text import storable
-from rag_ingest_dagster.retrieval.requests import Filters, SearchRequest
+from rag_ingest_dagster.searching.requests import Filters, SearchRequest
 from rag_ingest_dagster.web.routes.given import Caller, refusals
 from rag_ingest_dagster.web.searching import search_as
 from rag_ingest_dagster.web.shapes import Matches

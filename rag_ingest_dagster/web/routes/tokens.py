@@ -6,7 +6,7 @@ from fastapi import APIRouter, Path
 from pydantic import BaseModel, ConfigDict, Field
 
 from rag_ingest_dagster.domain.errors import SetupError
-from rag_ingest_dagster.retrieval.requests import Name, Names
+from rag_ingest_dagster.searching.requests import Name, Names
 from rag_ingest_dagster.stores.ledger.tokens import MAX_DAYS, Tokens
 from rag_ingest_dagster.web.errors import Refusal
 from rag_ingest_dagster.web.routes.given import Admin, Limit, Offset, refusals

@@ -1,0 +1,119 @@
+"""Enters a segment's events in the ledger, and marks every document that they bear on. Runs inside a transaction."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from rag_ingest_dagster.capture.channels import change_channels, moved_into_restricted
+from rag_ingest_dagster.domain.events import OWN_ORIGIN, Disposition, Event
+from rag_ingest_dagster.domain.versions import Version
+from rag_ingest_dagster.domain.work import FOLD, HINT, WITHDRAW, queue_for
+from rag_ingest_dagster.installation.services import Services
+from rag_ingest_dagster.sources.own_events import sighting
+from rag_ingest_dagster.stores.lake import Segment
+from rag_ingest_dagster.stores.ledger import Ledger
+from rag_ingest_dagster.stores.ledger.database import batched
+from rag_ingest_dagster.stores.ledger.documents import Placement, serving, with_id
+
+
+def register(
+    services: Services, segment: Segment, events: Sequence[Event], media_partition: str, lease: str | None
+) -> list[Event]:
+    """Files that messages have attached go to `media_partition`. Gives the events with their final dispositions."""
+    ledger = services.ledger
+    is_new = ledger.journal.segment(segment.path) is None
+    events = _with_duplicates(ledger, events)
+    fresh = [event for event in events if event.disposition == Disposition.VERSION]
+    ledger.journal.add_segment(segment)
+    ledger.journal.extend_partition(segment.partition, segment.events * is_new, [each.occurred_at for each in fresh])
+    ledger.journal.record(segment.path, events)
+    if attached := [event.occurred_at for event in fresh if len(event.versions) > 1]:
+        ledger.journal.extend_partition(media_partition, len(attached) * is_new, attached)
+    placed = [
+        (version, media_partition if version.parent else segment.partition, event)
+        for event in fresh
+        for version in event.versions
+    ]
+    ledger.versions.add([(version, partition) for version, partition, _ in placed])
+    _note_objects(ledger, events if is_new else [])
+    _mark(ledger, placed, lease)
+    if changes := [change for event in fresh for change in (event.inherited, event.change) if change]:
+        change_channels(ledger, changes, lease)
+    waiting = [event.raw.receipt for event in events if event.disposition == Disposition.WAITING]
+    ledger.work.add_hints(waiting, segment.partition, lease)
+    for event in events:
+        _answer_hint(ledger, event)
+    return events
+
+
+def _with_duplicates(ledger: Ledger, events: Sequence[Event]) -> list[Event]:
+    receipts = {event.raw.receipt for event in events}
+    seen: dict[str, set[str]] = defaultdict(set)
+    for row in ledger.journal.originals({event.digest for event in events}):
+        if row.receipt not in receipts:
+            seen[row.digest].add(row.disposition)
+    judged = []
+    for event in events:
+        earlier = seen[event.digest]
+        # An event that was refused before, and is acceptable now, has not been had yet.
+        if earlier - {Disposition.DEAD_LETTER} or (earlier and event.disposition == Disposition.DEAD_LETTER):
+            refused = earlier == {Disposition.DEAD_LETTER}
+            judged.append(replace(event, disposition=Disposition.DUPLICATE, repeats_dead_letter=refused))
+        else:
+            earlier.add(event.disposition)
+            judged.append(event)
+    return judged
+
+
+def _note_objects(ledger: Ledger, events: Sequence[Event]) -> None:
+    by_disk: dict[str, dict[str, str | None]] = defaultdict(dict)
+    for disk, key, etag in filter(None, map(sighting, events)):
+        by_disk[disk][key] = etag
+    for disk, etags in by_disk.items():
+        ledger.objects.note(disk, etags)
+
+
+def _mark(ledger: Ledger, placed: Sequence[tuple[Version, str, Event]], lease: str | None) -> None:
+    on_objects = ledger.versions.of_objects({version.object_id for version, _, _ in placed if version.object_id})
+    claimants: dict[str | None, list[Version]] = defaultdict(list)
+    for version in on_objects:
+        if version.claims:
+            claimants[version.object_id].append(version)
+    placements: dict[str, Placement] = {}
+    for version, partition, event in placed:
+        is_file = version.key.kind == "media"
+        size = (version.media and version.media.size) or 0 if is_file else len(event.raw.body)
+        queue = queue_for("media" if is_file else "events", size, age=version.receipt - version.occurred_at)
+        renewed = claimants[version.object_id] if version.via == "scan" else []
+        # Who uploads a file should see it listed at once; for any other document the fold decides who may.
+        visibility = version.visibility if event.raw.origin == OWN_ORIGIN and version.claims else None
+        placement = Placement(
+            version.key, partition, queue, size, version.receipt, not renewed, visibility, version.arrived_at
+        )
+        if visibility:
+            placement = replace(placement, channel_id=version.channel_id)
+        placements[version.key.id] = placement
+        placements |= {claim.key.id: replace(placement, key=claim.key, listed=True) for claim in renewed}
+    ledger.documents.place(placements.values())
+    messages = [name for name, placement in placements.items() if placement.key.kind == "message"]
+    attached = ledger.versions.attached_to(messages)
+    sharing = ledger.versions.of_objects({version.object_id for version in attached if version.object_id})
+    related = {version.key.id for version in (*on_objects, *attached, *sharing)}
+    # Only a later version can move a message's files, so most messages need no look.
+    naming = {v.key.id for v, _, _ in placed if v.named_files or (v.key.kind, v.effect) == ("message", "update")}
+    related |= ledger.versions.files_named_by(naming)
+    ledger.work.mark_each(FOLD, related.union(placements), lease)
+    restricted = {version.key.id for version, _, _ in placed if version.may_restrict}
+    restricted |= moved_into_restricted(ledger, [version for version, _, _ in placed])
+    # A file follows its message, and shares its object. Only what an index may hold has to go ahead of the queues.
+    for batch in batched(restricted | (related - {version.key.id for version, _, _ in placed})):
+        ledger.work.mark(WITHDRAW, with_id(batch) & serving(), lease)
+
+
+def _answer_hint(ledger: Ledger, event: Event) -> None:
+    if event.follows and event.verdict:
+        ledger.journal.amend(event.follows, disposition=event.verdict, reason=event.reason)
+        ledger.work.drop(HINT, [str(row.receipt) for row in ledger.journal.originals([event.follows])])
+    elif event.follows and event.key:
+        # The hint does not say whose it is, so an erasure can only know it by its digest.
+        ledger.journal.amend(event.follows, document=event.key.id, team_id=event.key.team_id, timed=False)

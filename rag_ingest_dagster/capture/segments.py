@@ -1,0 +1,135 @@
+"""Makes events durable: first in the lake, then in the ledger. Only after that may their source be told."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from rag_ingest_dagster.capture.claims import with_refusals
+from rag_ingest_dagster.capture.erased import without_erased
+from rag_ingest_dagster.capture.register import register
+from rag_ingest_dagster.domain.clock import now, to_datetime
+from rag_ingest_dagster.domain.events import LANES, Disposition, Event, Lane, RawEvent
+from rag_ingest_dagster.domain.records import changed
+from rag_ingest_dagster.installation.services import Services
+from rag_ingest_dagster.locks import LockName
+from rag_ingest_dagster.logs import log
+from rag_ingest_dagster.sources.fields import Limits
+from rag_ingest_dagster.sources.own_events import GONE, SEEN, OwnEvent
+from rag_ingest_dagster.sources.parsing import parse_event
+
+SEGMENT_EVENTS = 2000
+SEGMENT_BYTES = 16 * 1024 * 1024
+
+
+@dataclass
+class Captured:
+    counts: Counter[str] = field(default_factory=Counter)
+    """By disposition, and `erased` for those that were not even stored."""
+    subjects: set[str] = field(default_factory=set)
+    """The ids of the documents and hints that the events are about, those of duplicates included."""
+    hints: list[int] = field(default_factory=list)
+    dead_letters: list[Event] = field(default_factory=list)
+    """The first few, those that came before included."""
+
+    def add(self, events: Iterable[Event]) -> None:
+        for event in events:
+            self.counts[event.disposition] += 1
+            self.subjects.update(version.key.id for version in event.versions)
+            if event.hint:
+                self.hints.append(event.raw.receipt)
+                self.subjects.add(str(event.raw.receipt))
+            bad = event.disposition == Disposition.DEAD_LETTER or event.repeats_dead_letter
+            if bad and len(self.dead_letters) < 20:
+                self.dead_letters.append(changed(event, raw=changed(event.raw, body=b"")))
+
+
+def capture(
+    services: Services, raws: Iterable[RawEvent], lease: str | None = None, into: Captured | None = None
+) -> Captured:
+    """With a lease, the work that the events cause is that lease's, and no sensor takes it."""
+    captured = into or Captured()
+    for batch in _segment_sized(raws):
+        with services.ledger.lock(LockName.CAPTURE):
+            _store(services, batch, lease, captured)
+    return captured
+
+
+def originate(
+    services: Services, events: Sequence[OwnEvent], lease: str | None = None, into: Captured | None = None
+) -> Captured:
+    captured = into or Captured()
+    ledger = services.ledger
+    for start in range(0, len(events), SEGMENT_EVENTS):
+        with ledger.lock(LockName.CAPTURE):
+            arrived_at = now()
+            raws = []
+            with ledger.snapshot():
+                for position, event in enumerate(events[start : start + SEGMENT_EVENTS]):
+                    if not _already_known(services, event):
+                        newest = ledger.versions.newest_time(event.key.id, event.object_id) if event.key else 0
+                        time = max(arrived_at, newest + 1) if event.time is None else event.time
+                        raws.append(event.stamped(time, arrived_at, position))
+            _store(services, raws, lease, captured)
+    return captured
+
+
+def _already_known(services: Services, event: OwnEvent) -> bool:
+    """A scan, a notification and the command line may all see the same change."""
+    if event.type not in (SEEN, GONE):
+        return False
+    disk, key = event.payload["disk"], event.payload["key"]
+    return services.ledger.objects.etags(disk, [key]).get(key) == event.payload.get("etag")
+
+
+def _segment_sized(raws: Iterable[RawEvent]) -> Iterator[list[RawEvent]]:
+    batch: list[RawEvent] = []
+    size = 0
+    for raw in raws:
+        batch.append(raw)
+        size += len(raw.body)
+        if len(batch) >= SEGMENT_EVENTS or size >= SEGMENT_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def understand(services: Services, raws: Iterable[RawEvent], limits: Limits) -> list[Event]:
+    """Parses the events, leaves out what was erased, and settles their claims on objects."""
+    mappings = services.mappings.in_force()
+    events = [parse_event(raw, Limits() if raw.admitted else limits, mappings) for raw in raws]
+    if services.ledger.erasures.any():
+        events = without_erased(services, events, limits)
+    return with_refusals(services, events)
+
+
+def partition_with_room(services: Services, lane: Lane, time: int) -> tuple[str, int]:
+    bound = services.settings.partition_files if lane == "media" else services.settings.partition_events
+    return services.ledger.journal.open_partition(lane, to_datetime(time).date(), bound)
+
+
+def _as_stored(event: Event) -> RawEvent:
+    return changed(event.raw, admitted=event.disposition != Disposition.DEAD_LETTER)
+
+
+def _store(services: Services, raws: Sequence[RawEvent], lease: str | None, captured: Captured) -> None:
+    ledger = services.ledger
+    first = max(now(), ledger.journal.last_receipt() + 1)
+    numbered = (changed(raw, receipt=first + offset) for offset, raw in enumerate(raws))
+    events = understand(services, numbered, Limits.of(services.settings))
+    captured.counts["erased"] += len(raws) - len(events)
+    for lane in LANES:
+        waiting = [event for event in events if event.lane == lane]
+        while waiting:
+            partition, room = partition_with_room(services, lane, first)
+            fitting, waiting = waiting[:room], waiting[room:]
+            segment = services.lake.write_segment(partition, [_as_stored(event) for event in fitting])
+            with ledger.write():
+                media_partition, _ = partition_with_room(services, "media", first)
+                registered = register(services, segment, fitting, media_partition, lease)
+            captured.add(registered)
+            log(
+                "segment_captured",
+                segment=segment.path,
+                events=Counter(event.disposition.value for event in registered),
+            )

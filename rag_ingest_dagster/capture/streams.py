@@ -1,0 +1,208 @@
+"""Traffic with NATS: captures what waits in the streams, and publishes waiting outcomes."""
+
+import asyncio
+import logging
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+from functools import partial
+from itertools import chain
+from typing import Self, TypeVar
+
+from rag_ingest_dagster.capture.positions import consumers, note_position, starts
+from rag_ingest_dagster.capture.segments import SEGMENT_EVENTS, capture
+from rag_ingest_dagster.domain.errors import IngestError, TransientError
+from rag_ingest_dagster.installation.services import Services
+from rag_ingest_dagster.local.servers import running_url
+from rag_ingest_dagster.logs import log
+from rag_ingest_dagster.sources.nats_consumers import open_consumers, unread_subjects
+from rag_ingest_dagster.sources.nats_reader import raw_event
+from rag_ingest_dagster.sources.nats_session import Session
+
+_POLL_SECONDS = 0.5
+_NOTE_SECONDS = 5
+_OUTCOMES_PER_FLUSH = 1000
+
+T = TypeVar("T")
+
+
+class Streams:
+    """The configured streams, on one connection that is opened at first use and again after it is lost.
+
+    It is for one thread. Any number of processes may read at once: the server gives each message to one of them.
+    """
+
+    def __init__(self, services: Services) -> None:
+        self.behind = 0
+        """How many messages waited behind those of the last pull."""
+        self._services = services
+        self._session: Session | None = None
+        self._origins: dict[str, str] = {}
+        self._unnoted: dict[str, set[int]] = defaultdict(set)
+        self._noted_at = self._publish_at = 0.0
+        self._unpublished: str | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def notice(self) -> str | None:
+        """Why a stream gives nothing though it may not be empty, or takes no outcomes. The rest goes on meanwhile."""
+        obstacles = [reader.obstacle for reader in self._session.readers] if self._session else []
+        return "; ".join(filter(None, [*obstacles, self._unpublished])) or None
+
+    def wait(self, seconds: float) -> bool:
+        """Sleeps until a message has arrived from any stream, for the next pull to capture, or the time is over."""
+        deadline = time.monotonic() + seconds
+        while True:
+            if self._session and time.monotonic() - self._noted_at >= _NOTE_SECONDS:
+                self.note_positions()
+            left = min(max(deadline - time.monotonic(), 0), _NOTE_SECONDS)
+            if self._connected(partial(Session.wait, seconds=left)):
+                return True
+            if time.monotonic() >= deadline:
+                return False
+
+    def pull(self, seconds: float = 0, *, lease: str | None = None, most: int | None = None) -> Counter[str]:
+        """Waits for a message, captures it with what else waits, `most` from each consumer, and then acknowledges.
+
+        Gives the counts by disposition. What could not be captured is tried again by the next pull.
+        """
+        self.behind = 0
+        if not self.wait(seconds):
+            return Counter()
+        session, taken = self._connected(lambda session: (session, session.take(most or SEGMENT_EVENTS)))
+        raws = {}
+        for reader, messages in zip(session.readers, taken, strict=True):
+            name, stream = reader.consumer.name, reader.consumer.stream.name
+            raws[name] = [raw_event(message, stream, self._origins[name]) for message in messages]
+        counts = capture(self._services, chain(*raws.values()), lease).counts
+        for name, stored in raws.items():
+            self._unnoted[name].update(raw.position for raw in stored)
+        try:
+            self.behind = session.acknowledge(taken)
+        except TransientError:
+            # They are stored, and will come again as duplicates.
+            self._disconnect()
+        return +counts
+
+    def publish_outcomes(self) -> int:
+        """The oldest that wait, up to a thousand. Gives how many. A stream that refuses them holds up no capture."""
+        if time.monotonic() < self._publish_at:
+            return 0
+        try:
+            self._unpublished = None
+            return _publish_outcomes(self._services, self._connected)
+        except TransientError as error:
+            self._unpublished, self._publish_at = f"outcomes wait: {error}", time.monotonic() + _NOTE_SECONDS
+            return 0
+
+    def note_positions(self) -> None:
+        """Records each consumer's lag and what expired. Waiting and pulling do this every few seconds."""
+        self._note(self._connected(Session.refresh))
+
+    def close(self) -> None:
+        if self._session:
+            try:
+                with suppress(IngestError):
+                    self._note(self._session.refresh())
+            finally:
+                self._disconnect()
+
+    def _note(self, session: Session) -> None:
+        for reader in session.readers:
+            name = reader.consumer.name
+            position = note_position(self._services.ledger.facts, reader.consumer, self._unnoted.pop(name, ()))
+            self._origins[name] = position["origin"]
+        self._noted_at = time.monotonic()
+
+    def _connected(self, use: Callable[[Session], T]) -> T:
+        """Tries once more on a new connection, which mends a server's restart and a deleted consumer."""
+        services, may_retry = self._services, True
+        while True:
+            try:
+                if not self._session:
+                    may_retry = False
+                    start = starts(services.settings.nats_start, consumers(services))
+                    self._session = Session(services.nats, (services.installation_id, start))
+                    self._note(self._session)
+                return use(self._session)
+            except BaseException as error:
+                self._disconnect()
+                if not (may_retry and isinstance(error, TransientError)):
+                    raise
+
+    def _disconnect(self) -> None:
+        session, self._session = self._session, None
+        if session:
+            session.close()
+
+
+def tail_streams(
+    services: Services, seconds: float, linger: float = 0, worth_ending: Callable[[], bool] = lambda: True
+) -> Counter[str]:
+    """Captures for at most `seconds`. With nothing to capture it stays for `linger`, or until it is `worth_ending`."""
+    counts: Counter[str] = Counter()
+    started, busy = time.monotonic(), True
+    with Streams(services) as streams:
+        while time.monotonic() - started < seconds:
+            counts += (pulled := streams.pull(0 if busy else _POLL_SECONDS))
+            sent = streams.publish_outcomes()
+            busy = pulled.total() > 1 or streams.behind > 0 or sent == _OUTCOMES_PER_FLUSH
+            if not busy and (time.monotonic() - started >= linger or worth_ending()):
+                break
+        if streams.notice:
+            raise TransientError(streams.notice)
+    return counts
+
+
+def uncaptured(services: Services) -> int:
+    """How many messages wait in the streams at this moment."""
+    link, start = services.nats, starts(services.settings.nats_start, consumers(services))
+
+    async def ask() -> int:
+        async with link.connect() as client:
+            return sum(each.lag for each in await open_consumers(link, client, services.installation_id, start))
+
+    return asyncio.run(ask())
+
+
+def take_subjects(services: Services, subjects: Sequence[str]) -> list[str]:
+    """Has the embedded stream take newly mapped subjects, if it runs. Gives a warning for those that nothing reads."""
+    link = services.nats
+
+    async def ask() -> list[str]:
+        # Connecting is what brings the embedded stream up to date.
+        async with link.connect() as client:
+            return await unread_subjects(link, client, subjects)
+
+    try:
+        unread = asyncio.run(ask()) if not link.embedded or running_url(services.settings, "nats") else []
+    except IngestError as error:
+        return [f"NATS could not be asked whether the mapped subjects are read: {error}"]
+    advice = "add them to a stream of RAG_NATS_STREAMS, and to RAG_NATS_SUBJECTS if that is set"
+    return [f"events published as {', '.join(unread)} are not read; {advice}"] if unread else []
+
+
+def publish_outcomes(services: Services) -> None:
+    """For a process with no sensor. It starts no server, and what it cannot send stays in the outbox."""
+    if services.ledger.outbox.oldest(1) and (services.settings.nats_url or running_url(services.settings, "nats")):
+        try:
+            with closing(Session(services.nats)) as session:
+                while _publish_outcomes(services, lambda use: use(session)):
+                    pass
+        except IngestError as error:
+            log("outcomes_kept", logging.WARNING, reason=str(error))
+
+
+def _publish_outcomes(services: Services, connected: Callable[[Callable[[Session], None]], None]) -> int:
+    if rows := services.ledger.outbox.oldest(_OUTCOMES_PER_FLUSH):
+        # The id lets a stream drop the repeats that follow a crash between publishing and recording it.
+        outcomes = [(row.subject, row.body, f"{services.installation_id}-{row.created_at}-{row.id}") for row in rows]
+        connected(lambda session: session.publish(outcomes))
+        services.ledger.outbox.sent([row.id for row in rows])
+    return len(rows)

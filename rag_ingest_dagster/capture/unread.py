@@ -1,0 +1,38 @@
+"""What waits in NATS, asked of NATS itself, so that it is known while nothing reads the streams too."""
+
+import asyncio
+import json
+from contextlib import suppress
+
+import nats.errors
+
+from rag_ingest_dagster.capture.positions import Unread, consumers, starts
+from rag_ingest_dagster.domain.clock import now, parse_time, to_micros
+from rag_ingest_dagster.installation.services import Services
+from rag_ingest_dagster.sources.nats_consumers import Consumer, open_consumers
+
+
+def ask_unread(services: Services) -> Unread:
+    link, start = services.nats, starts(services.settings.nats_start, consumers(services))
+
+    async def ask() -> Unread:
+        async with link.connect() as client:
+            found = await open_consumers(link, client, services.installation_id, start)
+            times = [await _waits_since(each) for each in found if each.lag]
+            return Unread(now(), {each.name: each.lag for each in found}, min(filter(None, times), default=None))
+
+    return asyncio.run(ask())
+
+
+async def _waits_since(consumer: Consumer) -> int | None:
+    """A message that is older than its consumer has waited for us only since that was created."""
+    info = consumer.info
+    had = info.ack_floor if info.num_ack_pending else info.delivered
+    request = {"seq": (had.stream_seq if had else 0) + 1, "next_by_subj": info.config.filter_subject or ">"}
+    subject = f"{consumer.link.api}.STREAM.MSG.GET.{consumer.stream.name}"
+    # A user may be allowed to consume, and not to fetch single messages.
+    with suppress(nats.errors.TimeoutError):
+        answer = json.loads((await consumer.client.request(subject, json.dumps(request).encode(), timeout=2)).data)
+        if "message" in answer:
+            return max(parse_time(answer["message"]["time"]), to_micros(info.created))
+    return None

@@ -1,0 +1,155 @@
+"""Why something is or is not searchable."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from sqlalchemy import Row
+
+from rag_ingest_dagster.domain.clock import to_iso
+from rag_ingest_dagster.domain.documents import Status
+from rag_ingest_dagster.domain.erasure import document_subject
+from rag_ingest_dagster.domain.errors import TransientError
+from rag_ingest_dagster.domain.events import Disposition
+from rag_ingest_dagster.domain.fold import History, timeline
+from rag_ingest_dagster.domain.ids import KINDS, DocumentKey
+from rag_ingest_dagster.domain.media import object_id
+from rag_ingest_dagster.domain.partial import layers, showing
+from rag_ingest_dagster.domain.senders import BEYOND_REACH
+from rag_ingest_dagster.domain.visibility import PUBLIC
+from rag_ingest_dagster.health.listing import describe_documents
+from rag_ingest_dagster.installation.services import Services
+from rag_ingest_dagster.stores.lake import partition_of
+from rag_ingest_dagster.stores.ledger.documents import Record
+from rag_ingest_dagster.upkeep.audit import compare_chunks, compare_subgraphs
+
+_FATES = {Status.INDEXED: "indexed", Status.SKIPPED: "skipped", Status.DELETED: "removed", Status.FAILED: "failed"}
+
+
+def explain(services: Services, name: str, team_id: str | None = None) -> dict[str, Any]:
+    """`name` is a source id, a storage key, an event id or a dead letter's id."""
+    ledger = services.ledger
+    events = [row for row in ledger.journal.named(name) if team_id in (None, row.team_id)]
+    ids = {record.key.id for record in ledger.documents.named(name)} | {row.document for row in events if row.document}
+    ids |= {
+        version.key.id
+        for version in ledger.versions.of_objects(object_id(disk, name) for disk in services.buckets.names)
+    }
+    records = [
+        each for each in ledger.documents.get(ids).values() if each.listed and team_id in (None, each.key.team_id)
+    ]
+    # An event that never became a version may still have named the document that is asked about.
+    teams = [team_id] if team_id else ledger.journal.teams_with_dead_letters()
+    possible = [DocumentKey(team, kind, name).id for team in teams for kind in KINDS]
+    events += [row for document in possible for row in ledger.journal.of_document(document)]
+    shown = {record.key.id for record in records}
+    loose = {row.receipt: _event(row) for row in events if row.document not in shown}
+    unshown = {row.document for row in events if row.document} - shown
+    loose = _with_refusals(loose, ledger.versions.histories(list(unshown)).values())
+    erased = bool(team_id and ledger.erasures.markers(map(document_subject, possible)))
+    documents = [explain_document(services, record) for record in sorted(records, key=lambda record: record.key)]
+    return {"id": name, "documents": documents, "events": list(loose.values()), "erased": erased and not documents}
+
+
+def explain_document(services: Services, record: Record) -> dict[str, Any]:
+    view = describe_documents(services, [record])[0]
+    stores = {"milvus": _in_milvus(services, record), "graph": _in_graph(services, record)}
+    serving = record.state and {"id": str(record.state.receipt), "occurred_at": to_iso(record.state.created_at)}
+    return view | {
+        "searchable": bool(stores["milvus"].get("chunks")),
+        "verdict": _verdict(view, stores["milvus"]),
+        "serving": serving,
+        "events": _events(services, record, view["status"]),
+        "stores": stores,
+    }
+
+
+def _event(row: Row[Any], fate: str | None = None) -> dict[str, Any]:
+    return {
+        "id": str(row.receipt),
+        "event_id": row.event_id,
+        "event_type": row.event_type,
+        "occurred_at": to_iso(row.occurred_at),
+        "outcome": fate or row.disposition,
+        "reason": row.reason,
+        "partition": partition_of(row.segment),
+    }
+
+
+def _with_refusals(events: dict[int, dict[str, Any]], histories: Iterable[History]) -> dict[int, dict[str, Any]]:
+    refused = {version.receipt for history in histories for version in history.beyond_reach}
+    told = {"outcome": "refused", "reason": BEYOND_REACH}
+    return {receipt: event | told if receipt in refused else event for receipt, event in events.items()}
+
+
+def _events(services: Services, record: Record, status: Status) -> list[dict[str, Any]]:
+    ledger = services.ledger
+    history = ledger.versions.histories([record.key.id])[record.key.id]
+    versions = timeline(history)
+    rows = {row.receipt: row for row in ledger.journal.of_document(record.key.id)}
+    rows |= {
+        row.receipt: row
+        for each in versions
+        if each.receipt not in rows
+        for row in ledger.journal.named(str(each.receipt))
+    }
+    order = [version.receipt for version in versions]
+    serving = record.state.receipt if record.state else None
+    merged = {each.receipt for top in versions if top.receipt == serving for each in showing(layers(versions, top))}
+    events = {
+        receipt: _event(
+            row, _fate(receipt, order, serving, merged, status) if row.disposition == Disposition.VERSION else None
+        )
+        for receipt, row in sorted(rows.items(), key=lambda item: (item[1].occurred_at, item[0]))
+    }
+    return list(_with_refusals(events, [history]).values())
+
+
+def _fate(receipt: int, order: Sequence[int], serving: int | None, merged: set[int], status: Status) -> str:
+    if order and receipt == order[-1]:
+        return _FATES.get(status, "pending")
+    if receipt == serving:
+        return "indexed"
+    if receipt in merged:
+        return "merged"
+    newer = serving in order and receipt in order and order.index(receipt) > order.index(serving)
+    return "failed" if newer and status == Status.FAILED else "superseded"
+
+
+def _in_milvus(services: Services, record: Record) -> dict[str, Any]:
+    try:
+        if not (live := services.ledger.generations.live()) or not services.vectors.exists(live):
+            return {"chunks": 0, "differences": []}
+        differences = [f"{each.fault}: {each.detail}" for each in compare_chunks(services, live, [record.key.id])]
+        chunks = len(services.vectors.chunks_of(live, record.key))
+        return {"generation": live.name, "chunks": chunks, "differences": differences[:10]}
+    except TransientError as error:
+        return {"unreachable": str(error)}
+
+
+def _in_graph(services: Services, record: Record) -> dict[str, Any]:
+    try:
+        subgraph = services.graph.read([record.key]).get(record.key)
+        differences = [f"{each.fault}: {each.detail}" for each in compare_subgraphs(services, [record.key.id])]
+        return {
+            "node": subgraph is not None,
+            "edges": len(subgraph.edges) if subgraph else 0,
+            "differences": differences,
+        }
+    except TransientError as error:
+        return {"unreachable": str(error)}
+
+
+def _verdict(view: dict[str, Any], milvus: dict[str, Any]) -> str:
+    status, reason = view["status"], f": {view['reason']}" if view["reason"] else ""
+    older = "; an older version answers" if milvus.get("chunks") else ""
+    if "unreachable" in milvus:
+        return f"{status}{reason}; but {milvus['unreachable']}"
+    if status in (Status.PENDING, Status.PROCESSING, Status.FAILED):
+        return f"{status}{reason}{older}"
+    if milvus["differences"] or milvus["chunks"] != view["chunks"]:
+        return f"{status}, but Milvus differs from the ledger; run `rag-ingest audit --repair`"
+    if status != Status.INDEXED:
+        return f"Not searchable: {status}{reason}"
+    return (
+        "Searchable" if view["visibility"] == PUBLIC else f"Searchable with the visibility {view['visibility']!r} only"
+    )

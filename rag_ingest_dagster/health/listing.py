@@ -1,0 +1,116 @@
+"""Documents and dead letters as people see them."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rag_ingest_dagster.domain.channels import OPEN
+from rag_ingest_dagster.domain.clock import to_iso
+from rag_ingest_dagster.domain.documents import Stage, Status
+from rag_ingest_dagster.engine.outcomes import status_targets
+from rag_ingest_dagster.health.dead_letters import describe_letter, newest_letters
+from rag_ingest_dagster.installation.services import Services
+from rag_ingest_dagster.stores.ledger.documents import Record, has_work, with_outcome, with_source_id, with_visibility
+from rag_ingest_dagster.stores.ledger.finding import Sort, with_name_part
+from rag_ingest_dagster.stores.ledger.reach import Reach
+
+
+def describe_documents(services: Services, records: Sequence[Record]) -> list[dict[str, Any]]:
+    ledger, ids = services.ledger, [record.key.id for record in records]
+    with ledger.snapshot():
+        live = ledger.generations.live()
+        targets = status_targets(live)
+        rows = [row for row in ledger.work.of_documents(ids) if row.target in targets and not row.upkeep]
+        cuts = ledger.passages.cuts(live.name, ids) if live else {}
+        runs = {lease.id: lease.run_id for lease in ledger.leases.all()}
+        channels = ledger.channels.get({(each.key.team_id, each.channel_id) for each in records if each.channel_id})
+    furthest = {row.document: row for row in sorted(rows, key=lambda row: (bool(row.lease), row.percent or 0))}
+    views = []
+    for record in records:
+        cut, status = cuts.get(record.key.id), record.outcome or Status.PENDING
+        stage, percent, reason, run_id = (
+            Stage.READY if status == Status.INDEXED else None,
+            100,
+            record.reason,
+            record.run_id,
+        )
+        if row := furthest.get(record.key.id):
+            status = Status.PROCESSING if row.stage else Status.PENDING
+            stage, percent, reason, run_id = row.stage, row.percent or 0, row.reason, runs.get(row.lease) or run_id
+        # A private channel holds from its first moment, and not only once the fold has been by.
+        channel = channels[record.key.team_id, record.channel_id] if record.channel_id else OPEN
+        views.append(
+            {
+                "source_id": record.key.source_id,
+                "status": status,
+                "stage": stage,
+                "percent": percent,
+                "reason": reason,
+                "chunks": cut.chunks if cut else 0,
+                "note": cut.note if cut else record.detail,
+                "team_id": record.key.team_id,
+                "kind": record.key.kind,
+                "doc_type": record.state.source_type if record.state else None,
+                "visibility": record.visibility and channel.stores(record.visibility),
+                "title": record.state.subgraph().title if record.state else None,
+                "updated_at": to_iso(record.position),
+                "partition": record.partition,
+                "run_id": run_id,
+            }
+        )
+    return views
+
+
+def list_documents(
+    services: Services,
+    team_id: str,
+    *,
+    visibilities: Sequence[str] | None = None,
+    reach: Reach | None = None,
+    status: Status | None = None,
+    name_part: str = "",
+    source_ids: Sequence[str] = (),
+    sort: Sort = "newest",
+    limit: int = 2**31 - 1,
+    offset: int = 0,
+) -> list[dict[str, Any]]:
+    """With `visibilities` or a `reach`, a document whose own is not yet known is left out."""
+    conditions = [] if visibilities is None else [with_visibility(visibilities)]
+    conditions += [reach.condition] if reach else []
+    conditions += [with_name_part(name_part)] if name_part else []
+    conditions += [with_source_id(source_ids)] if source_ids else []
+    with services.ledger.snapshot():
+        targets = status_targets(services.ledger.generations.live())
+        if status == Status.PROCESSING:
+            conditions.append(has_work(targets, begun=True))
+        elif status == Status.PENDING:
+            conditions += [has_work(targets), ~has_work(targets, begun=True)]
+        elif status:
+            conditions += [with_outcome(status), ~has_work(targets)]
+        records = services.ledger.documents.ordered(team_id, sort, *conditions, limit=limit, offset=offset)
+        return describe_documents(services, records)
+
+
+def has_pending(services: Services, team_id: str) -> bool:
+    return bool(
+        services.ledger.documents.newest(team_id, has_work(status_targets(services.ledger.generations.live())), limit=1)
+    )
+
+
+def problems_among(services: Services, document_ids: Iterable[str]) -> list[dict[str, Any]]:
+    """Those of the documents that are Skipped or Failed."""
+    unindexed = with_outcome(Status.SKIPPED) | with_outcome(Status.FAILED)
+    documents = services.ledger.documents
+    return [
+        {"source_id": record.key.source_id, "status": record.outcome, "reason": record.reason, "note": record.detail}
+        for record in documents.get(documents.ids_among(document_ids, unindexed)).values()
+    ]
+
+
+def count_by_status(services: Services) -> dict[Status, int]:
+    rows = services.ledger.documents.tally(status_targets(services.ledger.generations.live()))
+    return {wanted: sum(count for found, _, count in rows if found == wanted) for wanted in Status}
+
+
+def list_dead_letters(services: Services, limit: int | None = None) -> list[dict[str, Any]]:
+    """Refused events and Failed documents in the order of their capture, without those that were dismissed."""
+    return [describe_letter(letter) for letter in newest_letters(services.ledger)[::-1][:limit]]

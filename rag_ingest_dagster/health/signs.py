@@ -1,0 +1,126 @@
+"""Signs that events are not getting through, read from the ledger alone."""
+
+from rag_ingest_dagster.capture.positions import Unread, consumers
+from rag_ingest_dagster.capture.scan import SCAN_OFF, scan_notice
+from rag_ingest_dagster.domain.clock import DAY, SECOND, now, parse_time
+from rag_ingest_dagster.domain.health import Finding, State, spoken
+from rag_ingest_dagster.engine.batch import live_targets
+from rag_ingest_dagster.engine.ticks import last_ticks, switched_off
+from rag_ingest_dagster.health.disk import disk_finding
+from rag_ingest_dagster.indexing.generations.progress import reindex_state
+from rag_ingest_dagster.installation.services import Services
+from rag_ingest_dagster.local.servers import running_url
+
+UNREAD = "unread"
+"""The fact that holds NATS's last answer."""
+TRUSTED_SECONDS = 120
+"""What was measured longer ago than this is unknown."""
+ASK_DOCTOR = "`rag-ingest doctor` says what to check"
+
+_SOURCES = {"nats": "NATS is not read", "bucket": "the bucket is not scanned"}
+_SWITCH_ON = "switch it on under Automation in the Dagster UI"
+
+
+def _counted(number: int, one: str, many: str) -> str:
+    return f"{number:,} {one if number == 1 else many}"
+
+
+def _judged(name: str, failed: object, summary: str, remedy: str, value: float, at: int | None = None) -> Finding:
+    return Finding(name, State.FAILED if failed else State.OK, summary, remedy if failed else None, value, at or now())
+
+
+def reads_streams(services: Services) -> bool:
+    """Asking what waits creates the consumer, which an installation that never reads NATS must not get."""
+    return bool(consumers(services) or switched_off(services.ledger.facts))
+
+
+def last_unread(services: Services) -> Unread | None:
+    """None if nobody has looked lately."""
+    facts, settings = services.ledger.facts, services.settings
+    stored = facts.get(UNREAD)
+    if stored and now() - stored[0] < TRUSTED_SECONDS * SECOND:
+        return Unread(*stored)
+    tick, lags = last_ticks(facts).get("nats"), {name: each["lag"] for name, each in consumers(services).items()}
+    if tick and tick.recent and not tick.notice and "nats" not in switched_off(facts):
+        return Unread(tick.time, lags)
+    in_use = stored or lags or settings.nats_url or running_url(settings, "nats")
+    return None if in_use else Unread(now(), {})
+
+
+def consumer_lag(services: Services, unread: Unread | None) -> Finding:
+    if not unread:
+        summary = "how many messages wait in NATS is not known, since it is not running or has not answered lately"
+        return Finding("consumer_lag", State.UNKNOWN, summary, "start it; `rag-ingest doctor` tries it", at=None)
+    settings, waited = services.settings, unread.seconds
+    summary = f"{_counted(unread.messages, 'message waits', 'messages wait')} in NATS"
+    summary += f", the oldest for {spoken(waited)}" if waited else ""
+    off = unread.messages and "nats" in switched_off(services.ledger.facts)
+    failed = off or unread.messages > settings.alert_consumer_lag or (waited or 0) > settings.alert_backlog_seconds
+    remedy = f"nats_sensor is off; {_SWITCH_ON}" if off else "see that nats_sensor ticks, or wait out the burst"
+    return _judged("consumer_lag", failed, summary, remedy, unread.messages, unread.at)
+
+
+def backlog_age(services: Services) -> Finding:
+    backlog = services.ledger.work.backlog(live_targets(services.ledger))
+    age = round((now() - backlog.since) / SECOND) if backlog.since else 0
+    waiting = _counted(backlog.documents, "document waits", "documents wait")
+    waiting += f", the oldest for {spoken(age)}" if age else ""
+    remedy = "mend that cause, and the work goes on" if backlog.reason else "see that the sensors tick and runs start"
+    failed = age > services.settings.alert_backlog_seconds
+    return _judged("backlog_age", failed, "; ".join(filter(None, [waiting, backlog.reason])), remedy, age)
+
+
+def expired_messages(services: Services) -> Finding:
+    """They stay on record for good, as dead letters do, so each fails its check for a day only."""
+    expired = sum(each["expired"] for each in consumers(services).values() if each.get("expired_at", 0) > now() - DAY)
+    # A consumer's count runs from its beginning.
+    period = ", the latest in the last day" if expired else " in the last day"
+    summary = f"{_counted(expired, 'message', 'messages')} left NATS uncaptured{period}"
+    return _judged("expired_messages", expired, summary, "send them again, and give the stream more room", expired)
+
+
+def dead_letters(services: Services) -> Finding:
+    dead = services.ledger.journal.count_dead_letters(after=now() - DAY)
+    remedy = "retry or dismiss them on the Dead letters page, or with `rag-ingest dead-letters`"
+    summary = f"{_counted(dead, 'dead letter', 'dead letters')} in the last day"
+    return _judged("dead_letters", dead, summary, remedy, dead)
+
+
+def failed_documents(services: Services) -> Finding:
+    """A bad file hurts only itself, so it is a warning only."""
+    if not (failed := services.ledger.dead_letters.count_failed_documents()):
+        return Finding("failed_documents", State.OK, "there is none that has not been dismissed", value=0)
+    summary = f"{_counted(failed, 'document has', 'documents have')} failed"
+    remedy = "see why on the Dead letters page, or with `rag-ingest dead-letters`; then replace, retry or dismiss each"
+    return Finding("failed_documents", State.WARNING, summary, remedy, failed)
+
+
+def sensor(services: Services, source: str) -> Finding:
+    facts, name = services.ledger.facts, f"{source}_sensor"
+    if source in switched_off(facts):
+        return Finding(name, State.OFF, f"{name} is off, so {_SOURCES[source]}", _SWITCH_ON)
+    if not (tick := last_ticks(facts).get(source)):
+        remedy = "start `rag-ingest dev` or the deployment"
+        return Finding(name, State.UNKNOWN, f"it has not ticked, so {_SOURCES[source]}", remedy, at=None)
+    if not tick.recent:
+        # A tick that cannot be recorded looks like none.
+        disk = disk_finding(services.settings)
+        advice = disk.remedy if disk.state == State.FAILED else "start Dagster's daemon, or see its log"
+        return Finding(name, State.FAILED, f"the {source} sensor has stopped ticking", advice, since=tick.time)
+    if not tick.notice or tick.notice == SCAN_OFF:
+        return Finding(name, State.OK, tick.notice or "it ticks", at=tick.time)
+    # The scan's notice has its own advice.
+    advice = None if tick.notice == scan_notice(services) else ASK_DOCTOR
+    return Finding(name, State.WARNING, tick.notice, advice, at=tick.time)
+
+
+def reindex(services: Services) -> Finding:
+    """The live generation answers meanwhile, so one that has stopped is a warning only."""
+    if not (found := reindex_state(services.ledger)):
+        return Finding("reindex", State.OK, "none is under way")
+    if not found.needs_attention:
+        return Finding("reindex", State.OK, f"it is {found.state}, at {found.percent}%", found.remedy, found.percent)
+    fate = {"failed": "has failed", "held": "is held"}.get(found.state, f"was {found.state}")
+    summary = ": ".join(filter(None, [f"the reindex {fate}", found.cause]))
+    since = parse_time(found.at) if found.at else None
+    return Finding("reindex", State.WARNING, summary, found.remedy, found.percent, since=since)

@@ -1,0 +1,150 @@
+"""Keeps the record of health: asks the parts and NATS, takes the proof's samples, and calls the webhook.
+
+The live run does this, since it has every connection open. Without one the API does, or else `health_sensor`.
+"""
+
+import logging
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+
+from rag_ingest_dagster.domain.clock import SECOND, now
+from rag_ingest_dagster.domain.errors import IngestError, TransientError
+from rag_ingest_dagster.domain.health import Finding, State
+from rag_ingest_dagster.engine.faults import without_text
+from rag_ingest_dagster.health.alerts import alert
+from rag_ingest_dagster.health.disk import DISK
+from rag_ingest_dagster.health.health import health
+from rag_ingest_dagster.health.indexes import STORES, proof_of
+from rag_ingest_dagster.health.probes import Probes, connect_to_nats
+from rag_ingest_dagster.health.signs import UNREAD, reads_streams
+from rag_ingest_dagster.installation.services import Services
+from rag_ingest_dagster.local.processes import recorded
+from rag_ingest_dagster.local.servers import restart_nats, running_url
+from rag_ingest_dagster.logs import log
+from rag_ingest_dagster.upkeep.proof import prove
+
+_ROUND_SECONDS = 30
+_GRACE_SECONDS = 2
+_LAST_ROUND = "watch"
+_TOLD = "alerted"
+
+
+class Watch:
+    def __init__(self, services: Services, keeper: str, *, stands_in: bool = True) -> None:
+        """One that `stands_in` lets the others miss a round before it takes over."""
+        self._services, self._keeper, self._stands_in = services, keeper, stands_in
+        self._seconds = min(_ROUND_SECONDS, services.settings.proof_seconds)
+        self._probes = Probes(services)
+        self._unrecorded: dict[str, str] = {}
+        """What the webhook was told while the ledger could not note it."""
+
+    @contextmanager
+    def kept(self, after_seconds: float = 0) -> Iterator[None]:
+        """In a thread of its own."""
+        ended = threading.Event()
+
+        def keep() -> None:
+            pause = after_seconds
+            while not ended.wait(pause):
+                started = time.monotonic()
+                self.round_if_due()
+                pause = max(self._seconds - (time.monotonic() - started), self._seconds / 2)
+
+        thread = threading.Thread(target=keep, name="watch", daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            ended.set()
+            thread.join(_GRACE_SECONDS)
+
+    def round_if_due(self) -> None:
+        try:
+            if self._is_due():
+                self.round()
+        except Exception as error:
+            log("watch_failed", logging.WARNING, reason=str(without_text(error)))
+
+    def _is_due(self) -> bool:
+        with suppress(IngestError):
+            keeper, at = self._services.ledger.facts.get(_LAST_ROUND, (None, 0))
+            return not self._stands_in or keeper == self._keeper or now() - at > 2 * self._seconds * SECOND
+        return True
+
+    def round(self) -> list[Finding]:
+        """A ledger that takes no writes, as on a full disk, keeps nothing from the webhook."""
+        services, measured = self._services, self._probes.findings()
+        if all(each.state == State.OK for each in measured if each.name == "ledger"):
+            with suppress(IngestError):
+                services.ledger.facts.put(_LAST_ROUND, [self._keeper, now()])
+                if self._probes.asked:
+                    services.ledger.facts.put(UNREAD, self._probes.asked)
+                if self._proof_is_due():
+                    prove(services)
+        found = health(services, measured, probes=self._probes)
+        findings = [each if each.since else replace(each, since=now()) for each in found]
+        with suppress(IngestError):
+            services.ledger.health.record(findings)
+        self.tell(findings)
+        _revive_nats(services, findings)
+        return findings
+
+    def _proof_is_due(self) -> bool:
+        oldest = min(proof_of(self._services.ledger, store).sampled_at or 0 for store in STORES)
+        # Rounds are not punctual, and one that came a moment early would double the pause.
+        return (now() - oldest) / SECOND >= self._services.settings.proof_seconds - self._seconds / 2
+
+    def tell(self, findings: Iterable[Finding]) -> None:
+        """Of each finding that has begun to warn or fail. A call that fails is made again in the next round."""
+        if not self._services.settings.alert_webhook:
+            return
+        told = self._unrecorded
+        with suppress(IngestError):
+            told = self._services.ledger.facts.get(_TOLD, {}) | told
+        for finding in findings:
+            # Trouble that goes out of sight for a while is the same trouble when it is seen again.
+            if finding.state == State.UNKNOWN or told.get(finding.name, State.OK) == finding.state:
+                continue
+            if not finding.alarming or tell_webhook(self._services, finding):
+                self._unrecorded[finding.name] = finding.state
+        with suppress(IngestError):
+            note_told(self._services, self._unrecorded)
+            self._unrecorded = {}
+
+
+def _revive_nats(services: Services, findings: Iterable[Finding]) -> None:
+    """A NATS that has met a full disk goes on running, but stores and delivers nothing until it is started again."""
+    failed = {each.name for each in findings if each.state == State.FAILED}
+    if services.settings.nats_url or failed & {"nats", DISK, "lake", "ledger"} != {"nats"}:
+        return
+    if (server := recorded(services.settings, "nats")) and server.ready:
+        try:
+            # Once more, so that one slow answer restarts nothing.
+            connect_to_nats(services)
+        except TransientError:
+            restart_nats(services.settings, server)
+
+
+def tell_webhook(services: Services, finding: Finding, **details: str | None) -> bool:
+    text = f"{finding.name} {'failed' if finding.state == State.FAILED else 'warns'}: {finding.sentence}"
+    about = {"check": finding.name, "state": finding.state, "remedy": finding.remedy}
+    return alert(services.settings, "check_failed", text, **about, **details)
+
+
+def note_told(services: Services, states: dict[str, str]) -> None:
+    if states:
+        with services.ledger.write():
+            services.ledger.facts.put(_TOLD, services.ledger.facts.get(_TOLD, {}) | states)
+
+
+def note_unread(services: Services) -> None:
+    """It starts no server, and creates no consumer in an installation that has never read the streams."""
+    settings, facts = services.settings, services.ledger.facts
+    if (settings.nats_url or running_url(settings, "nats")) and reads_streams(services):
+        from rag_ingest_dagster.capture.unread import ask_unread
+
+        with suppress(IngestError):
+            facts.put(UNREAD, ask_unread(services))

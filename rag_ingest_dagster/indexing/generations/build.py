@@ -1,0 +1,37 @@
+"""Whether the settings ask for another build than the live generation has."""
+
+from rag_ingest_dagster.domain.generations import Generation
+from rag_ingest_dagster.indexing.storage import wanted_chunk_tokens, wanted_recipe
+from rag_ingest_dagster.installation.services import Services
+
+
+def configured_build(services: Services, live: Generation) -> tuple[str, int]:
+    """The model and chunk size that the settings name. A setting left unset asks for no change."""
+    settings, given = services.settings, services.settings.model_fields_set
+    model = services.wanted_model if services.parts.embedder is not None or "embed_model" in given else live.model.name
+    if model == live.model.name.removeprefix("openai:") and settings.embed_backend == "openai":
+        model = live.model.name
+    sized = "chunk_tokens" in given or isinstance(services.parts.chunk, int)
+    return model, wanted_chunk_tokens(services) if sized else live.chunk_tokens
+
+
+def has_older_recipe(services: Services, live: Generation) -> bool:
+    return live.recipe.index_format < wanted_recipe(services).index_format
+
+
+def reindex_notice(services: Services) -> str | None:
+    """Changing a setting never mixes vectors: the live generation goes on as it was built."""
+    if not (live := services.ledger.generations.live()):
+        return None
+    if (wanted := configured_build(services, live)) != (live.model.name, live.chunk_tokens):
+        return (
+            f"the settings ask for {wanted[0]} with chunks of {wanted[1]} tokens, but the index has {live.model.name} "
+            f"with {live.chunk_tokens}; run `rag-ingest reindex` to change over"
+        )
+    if has_older_recipe(services, live):
+        return (
+            "the index was built by an earlier release and goes on working; `rag-ingest reindex` adds authors' names, "
+            "threads, replies and metadata to search, and exact matches of codes and titles, and puts names "
+            "and links in the graph"
+        )
+    return None

@@ -1,0 +1,103 @@
+"""The steps of a change of generation. Filling one is the assets' work."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rag_ingest_dagster.domain.clock import now, to_iso
+from rag_ingest_dagster.domain.errors import SetupError
+from rag_ingest_dagster.domain.generations import Generation, GenerationState
+from rag_ingest_dagster.engine.batch import Batch
+from rag_ingest_dagster.engine.leases import RUN, leased
+from rag_ingest_dagster.engine.loop import last_marks, work_off
+from rag_ingest_dagster.indexing.steps.embed import embed
+from rag_ingest_dagster.indexing.steps.index import index_vectors
+from rag_ingest_dagster.indexing.steps.normalize.step import normalize
+from rag_ingest_dagster.indexing.storage import add_generation, prepare_storage, record_live, wanted_recipe
+from rag_ingest_dagster.installation.services import Services
+from rag_ingest_dagster.locks import LockName
+from rag_ingest_dagster.logs import log
+from rag_ingest_dagster.stores.ledger.outbox import Outcome
+
+
+class ReindexRunningError(SetupError):
+    pass
+
+
+@contextmanager
+def sole_reindex(services: Services) -> Iterator[None]:
+    with services.ledger.lock(LockName.REINDEX, wait=False) as lock:
+        if not lock:
+            raise ReindexRunningError("another reindex, promote or rollback is running; wait for it to end")
+        yield
+
+
+def begin(services: Services, model_name: str, chunk_tokens: int) -> Generation:
+    """Goes on with an interrupted or held generation of the same build, and replaces any other candidate."""
+    generations, model = services.ledger.generations, services.embedder_named(model_name).info
+    if candidate := generations.candidate():
+        if (candidate.model, candidate.chunk_tokens, candidate.recipe) == (
+            model,
+            chunk_tokens,
+            wanted_recipe(services),
+        ):
+            return candidate
+        drop(services, candidate.name)
+    return add_generation(services, model, chunk_tokens, GenerationState.BUILDING)
+
+
+def swap(services: Services, new: Generation, note: str | None = None) -> None:
+    ledger = services.ledger
+    with ledger.lock(LockName.VECTORS) as lock:
+        assert lock
+        prepare_storage(services, new)
+        # Nothing reaches the old generation while the lock is held, so after this the new one is behind it in nothing.
+        with leased(services, RUN) as lease:
+            batch = Batch(services, lease, generation=new.name)
+            work_off(ledger, last_marks(ledger, new.name, lease.id), lambda _: _catch_up(batch))
+        lock.check()
+        with ledger.write():
+            old = ledger.generations.live()
+            assert old
+            ledger.generations.set_state(old.name, GenerationState.RETIRED)
+            ledger.generations.set_state(new.name, GenerationState.LIVE, note)
+            body = {"generation": new.name, "previous": old.name, "model": new.model.name, "occurred_at": to_iso(now())}
+            ledger.outbox.add([Outcome("rag.index.swapped", {"event_type": "rag.index.swapped", **body})])
+            services.vectors.point_alias(new)
+            record_live(services, new)
+    log("index_swapped", generation=new.name, previous=old.name)
+    _drop_surplus(services, new)
+
+
+def _catch_up(batch: Batch) -> None:
+    for step in (normalize, embed, index_vectors):
+        step(batch)
+
+
+def _drop_surplus(services: Services, live: Generation) -> None:
+    """Keeps the previous generation, and the last one of the model before, however many reindexes ago that was."""
+    retired = services.ledger.generations.retired()
+    other_model = [generation for generation in retired if generation.model.identity != live.model.identity]
+    for generation in retired[1:]:
+        if generation not in other_model[:1]:
+            drop(services, generation.name)
+
+
+def drop(services: Services, name: str) -> None:
+    ledger = services.ledger
+    with ledger.lock(LockName.VECTORS):
+        # The ledger goes first: a collection that it does not know is never rolled back to, and housekeeping drops it.
+        with ledger.write():
+            ledger.generations.remove(name)
+            ledger.work.drop(name)
+            ledger.passages.forget(None, [name])
+        drop_unknown_collections(services)
+
+
+def drop_unknown_collections(services: Services) -> int:
+    with services.ledger.lock(LockName.VECTORS):
+        known = {generation.name for generation in services.ledger.generations.all()}
+        unknown = [name for name in services.vectors.collections() if name not in known] if known else []
+        for name in unknown:
+            services.vectors.drop(name)
+            log("generation_dropped", generation=name)
+    return len(unknown)

@@ -1,0 +1,137 @@
+"""Takes away what deletes and narrower labels rule out. It reads no text, and so needs no extractor and no model."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from rag_ingest_dagster.domain.clock import FOREVER, to_micros
+from rag_ingest_dagster.domain.documents import Document
+from rag_ingest_dagster.domain.fold import History, as_stated, resolve, timeline
+from rag_ingest_dagster.domain.generations import Generation
+from rag_ingest_dagster.domain.visibility import PUBLIC, narrower
+from rag_ingest_dagster.domain.work import FOLD, GRAPH, WITHDRAW
+from rag_ingest_dagster.engine.batch import Batch
+from rag_ingest_dagster.engine.faults import without_text
+from rag_ingest_dagster.engine.leases import RUN, leased
+from rag_ingest_dagster.engine.writing import Turn, write_pages
+from rag_ingest_dagster.indexing.steps.graph import index_graph
+from rag_ingest_dagster.indexing.steps.index import index_vectors
+from rag_ingest_dagster.indexing.steps.normalize.fold import Folder
+from rag_ingest_dagster.locks import LockName
+from rag_ingest_dagster.stores.ledger.database import batched
+from rag_ingest_dagster.stores.ledger.documents import serving
+from rag_ingest_dagster.stores.ledger.work import Task
+
+
+def withdraw(batch: Batch) -> int:
+    """Gives the number of documents looked at."""
+    ledger, count = batch.services.ledger, 0
+    for page in ledger.work.pages(batch.lease.id, WITHDRAW, max_bytes=float("inf")):
+        # A lease of its own, so that the writes hold these documents alone, and what they leave is not this batch's.
+        with leased(batch.services, RUN, batch.run_id) as lease:
+            own = Batch(batch.services, lease, run_id=batch.run_id)
+            ids = [task.document for task in page]
+            _restrict(own, ids)
+            _fold_the_gone(own, ids)
+            for step in (_write_vectors, index_graph):
+                try:
+                    step(own)
+                except Exception as error:
+                    # One store that is away does not keep the text in the other.
+                    lease.failures[step.__name__] = without_text(error)
+        for failure in lease.failures.values():
+            raise failure
+        ledger.work.finish(WITHDRAW, page)
+        count += len(page)
+    if count:
+        ledger.channels.end_relabelling()
+    return count
+
+
+def _restrict(own: Batch, ids: Sequence[str]) -> None:
+    """Narrows the states ahead of the fold, which may have a long file to read first."""
+    ledger, lease = own.services.ledger, own.lease.id
+    bucket_visibility = own.services.settings.bucket_visibility
+    with ledger.write():
+        records, histories = ledger.documents.get(ids), ledger.versions.histories(ids)
+        gone, narrowed = [], {}
+        for name, record in records.items():
+            newest = as_stated(histories[name], bucket_visibility)
+            if newest.deleted or not newest.labels.indexed:
+                gone.append(name)
+            elif record.state and (state := _allowed(record.state, histories[name], bucket_visibility)) != record.state:
+                visibility = state.visibility if state else narrower(record.state.visibility, newest.labels.visibility)
+                channel_id = (state or newest.labels).channel_id
+                narrowed[name] = replace(record, state=state, visibility=visibility, channel_id=channel_id)
+        ledger.work.mark_each(FOLD, gone, lease)
+        if narrowed:
+            ledger.documents.save(list(narrowed.values()))
+            # A fold that is under way began from the wider state.
+            ledger.work.doubt(FOLD, list(narrowed))
+        # The fold may have come first, and then its marks wait for an embedder.
+        marked = {(row.document, row.target) for row in ledger.work.of_documents(ids)}
+        maintained = [GRAPH, *(generation.name for generation in own.generations())]
+        for target in (GRAPH, *(generation.name for generation in ledger.generations.all())):
+            behind = [name for name in records if name in narrowed or (name, target) in marked]
+            ledger.work.mark_each(target, behind, lease if target in maintained else None)
+
+
+def _allowed(state: Document, history: History, bucket_visibility: str | None) -> Document | None:
+    """The serving version, as if every newer one had failed."""
+    resolution = resolve(history, lambda version, _: version.digest == state.digest, bucket_visibility)
+    deleted_since = not resolution.serving and any(version.digest == state.digest for version in timeline(history))
+    if deleted_since or not resolution.labels.indexed:
+        return None
+    labels = resolution.labels
+    moved = history.channel(labels.channel_id).private and not history.channel(state.channel_id).private
+    channel_id = labels.channel_id if moved else state.channel_id
+    return replace(state, visibility=narrower(state.visibility, labels.visibility), channel_id=channel_id)
+
+
+def _fold_the_gone(own: Batch, ids: Sequence[str]) -> None:
+    ledger, folder = own.services.ledger, Folder(own, Counter())
+    for page in ledger.work.pages(own.lease.id, FOLD):
+        folder.fold_page(page)
+    with ledger.write():
+        gone = ledger.documents.ids_among(ids, ~serving())
+        ledger.passages.forget(gone, [generation.name for generation in own.generations()])
+
+
+def _write_vectors(own: Batch) -> None:
+    index_vectors(own)
+    for generation in own.generations():
+        write_pages(own, generation.name, LockName.VECTORS, partial(_restrict_rows, own, generation))
+
+
+def _restrict_rows(own: Batch, generation: Generation, tasks: Sequence[Task], _turn: int) -> Turn:
+    """For documents whose new text has no vectors yet. They stay marked, and their old rows are all that can be had."""
+    ledger, vectors, ids = own.services.ledger, own.services.vectors, [task.document for task in tasks]
+    with ledger.snapshot():
+        records, histories = ledger.documents.get(ids), ledger.versions.histories(ids)
+    for name, record in records.items():
+        ends = [
+            each.occurred_at for each in timeline(histories[name]) if each.effect == "delete" or each.indexed is False
+        ]
+        stored, ended = vectors.chunks_of(generation, record.key), max(ends, default=-FOREVER)
+        dead = {chunk.chunk_id for chunk in stored if not record.state or to_micros(chunk.created_at) <= ended}
+        channel = histories[name].channel
+        dead |= {
+            chunk.chunk_id for chunk in stored if to_micros(chunk.created_at) <= channel(chunk.channel_id).ended_at
+        }
+        if dead:
+            vectors.delete(generation, list(dead))
+        bound = record.state.visibility if record.state else PUBLIC
+        wider = {chunk.chunk_id for chunk in stored if narrower(chunk.visibility, bound) != chunk.visibility}
+        place = record.state.channel_id if record.state else None
+        moved = {each.chunk_id for each in stored if channel(place).private and not channel(each.channel_id).private}
+        for some in batched((wider | moved) - dead, 1000):
+            if rows := vectors.fetch(generation, some):
+                chunks = [replace(row.chunk, visibility=narrower(row.chunk.visibility, bound)) for row in rows]
+                chunks = [replace(each, channel_id=place) if each.chunk_id in moved else each for each in chunks]
+                vectors.upsert(
+                    generation, [chunk.as_stored() for chunk in chunks], np.array([row.vector for row in rows])
+                )
+    return Turn()

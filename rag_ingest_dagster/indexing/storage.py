@@ -1,0 +1,95 @@
+"""Creates generations, and makes their collections ready."""
+
+import time
+from dataclasses import asdict, replace
+
+from rag_ingest_dagster.domain.errors import SetupError
+from rag_ingest_dagster.domain.generations import FIRST_RECIPE, RECIPE, Generation, GenerationState, ModelInfo, Recipe
+from rag_ingest_dagster.installation.services import Services
+from rag_ingest_dagster.locks import LockName
+from rag_ingest_dagster.stores.ledger.documents import serving
+from rag_ingest_dagster.text.extraction.versions import digest, part_version
+
+LIVE_RECORD = "generation.json"
+_LAST_NUMBER = "last_generation"
+_OWN_STORE = "own_store"
+_PREPARED_SECONDS = 60
+
+
+def wanted_chunk_tokens(services: Services) -> int:
+    return services.parts.chunk if isinstance(services.parts.chunk, int) else services.settings.chunk_tokens
+
+
+def chunker_version(services: Services) -> str | None:
+    """Changes with our chunker's source. A user's function has none, since it may depend on anything."""
+    if callable(services.parts.chunk):
+        return None
+    return digest(*map(part_version, ("chunking", "pieces", "splitting", "markdown", "embedded", "headers")))
+
+
+def wanted_recipe(services: Services) -> Recipe:
+    """A user's store gets the first recipe, unless it says that it holds more."""
+    store = services.parts.store
+    holds_all = store is None or getattr(store, "index_format", 1) >= RECIPE.index_format
+    return replace(RECIPE if holds_all else FIRST_RECIPE, chunker=chunker_version(services))
+
+
+def live_generation(services: Services) -> Generation:
+    """The first call in an installation loads the model, and creates its first generation."""
+    ledger, own_store = services.ledger, services.parts.store is not None
+    if not (live := ledger.generations.live()):
+        model = services.embedder_named(services.wanted_model).info
+        with ledger.write():
+            if not (live := ledger.generations.live()):
+                live = add_generation(services, model, wanted_chunk_tokens(services), GenerationState.LIVE)
+                ledger.facts.set(_OWN_STORE, own_store)
+                record_live(services, live)
+    if ledger.facts.get(_OWN_STORE, own_store) != own_store:
+        raise SetupError("a store of your own needs a RAG_HOME of its own, where every process is given that store")
+    return live
+
+
+def add_generation(services: Services, model: ModelInfo, chunk_tokens: int, state: GenerationState) -> Generation:
+    ledger = services.ledger
+    with ledger.write():
+        number = ledger.facts.get(_LAST_NUMBER, 0) + 1
+        name = f"{services.settings.milvus_alias}_{services.installation_id[:8]}_g{number}"
+        generation = Generation(name, model, chunk_tokens, state, recipe=wanted_recipe(services))
+        ledger.facts.set(_LAST_NUMBER, number)
+        ledger.generations.add(generation, number)
+        ledger.work.mark(name, serving(), in_bulk=True)
+    return generation
+
+
+def skip_numbers(services: Services, taken: list[str]) -> None:
+    """So that no new generation gets the name of one of these collections."""
+    numbers = [int(number) for name in taken if (number := name.rpartition("_g")[2]).isdecimal()]
+    services.ledger.facts.set(_LAST_NUMBER, max([services.ledger.facts.get(_LAST_NUMBER, 0), *numbers]))
+
+
+def record_live(services: Services, live: Generation) -> None:
+    """In the lake, so that a rebuild keeps the model and the recipe."""
+    services.lake.put(
+        LIVE_RECORD, {name: value for name, value in asdict(live).items() if name not in ("state", "note")}
+    )
+
+
+def prepare_storage(services: Services, generation: Generation) -> None:
+    ledger, vectors = services.ledger, services.vectors
+    with ledger.lock(LockName.VECTORS):
+        if not (current := ledger.generations.named(generation.name)):
+            raise SetupError(f"the generation {generation.name} has been dropped")
+        if not vectors.exists(current):
+            # If the collection was lost, all that the ledger believes written has to be written again.
+            ledger.work.mark(current.name, serving(), in_bulk=True, only_new=True)
+        vectors.prepare(current)
+        if current.state == GenerationState.LIVE:
+            vectors.point_alias(current)
+
+
+def ensure_storage(services: Services, generation: Generation) -> None:
+    """Before a write. Preparing takes the whole store's lock, so a process does it only now and then."""
+    fresh = time.monotonic() < services.prepared_until.get(generation.name, 0)
+    if not (fresh and services.vectors.exists(generation)):
+        prepare_storage(services, generation)
+        services.prepared_until[generation.name] = time.monotonic() + _PREPARED_SECONDS

@@ -1,0 +1,178 @@
+"""Opens each part that the settings name, when it is first needed."""
+
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rag_ingest_dagster.domain.errors import SetupError
+from rag_ingest_dagster.domain.generations import ModelInfo
+from rag_ingest_dagster.installation.mappings import Editions
+from rag_ingest_dagster.installation.parts import Parts, load_plugin
+from rag_ingest_dagster.local.servers import ensure_milvus, ensure_nats
+from rag_ingest_dagster.settings import Settings, revealed
+from rag_ingest_dagster.stores.buckets import Buckets
+from rag_ingest_dagster.stores.lake import Lake
+from rag_ingest_dagster.stores.ledger import REBUILDING, Ledger
+from rag_ingest_dagster.stores.locations import location_of, open_objects
+
+if TYPE_CHECKING:
+    from rag_ingest_dagster.embedding.protocol import Embedder, Reranker
+    from rag_ingest_dagster.sources.nats_link import NatsLink
+    from rag_ingest_dagster.stores.graph.protocol import GraphStore
+    from rag_ingest_dagster.stores.vectors.protocol import VectorStore
+    from rag_ingest_dagster.text.extraction.isolation import ExtractionPool
+    from rag_ingest_dagster.text.extraction.registry import Extractor
+
+_INSTALLATION = "installation"
+
+
+class Services:
+    def __init__(self, settings: Settings, parts: Parts | None = None, *, rebuilding: bool = False) -> None:
+        self.settings = settings
+        self.parts = (parts or Parts()).over(load_plugin(settings.plugin))
+        self.prepared_until: dict[str, float] = {}
+        """By generation."""
+        self._rebuilding = rebuilding
+        self._lake_location = location_of(settings.lake_url or str(settings.home / "lake"))
+        try:
+            settings.home.mkdir(parents=True, exist_ok=True, mode=0o700)
+            if not self._lake_location.startswith("s3://"):
+                Path(self._lake_location).mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise SetupError(f"cannot create {error.filename}: {error.strerror}; check RAG_HOME") from error
+
+    @cached_property
+    def lake(self) -> Lake:
+        return Lake(open_objects(self._lake_location, self.settings))
+
+    @cached_property
+    def mappings(self) -> Editions:
+        return Editions(self.lake, lambda: self.ledger)
+
+    @cached_property
+    def buckets(self) -> Buckets:
+        return Buckets(self.settings, self._lake_location)
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        ledger = Ledger(
+            revealed(self.settings.ledger_url) or f"sqlite:///{self.settings.home / 'ledger' / 'ledger.db'}"
+        )
+        try:
+            self._pair_with_lake(ledger)
+            if self.settings.unknown_channels:
+                ledger.take_unknown_channels_as(private=self.settings.unknown_channels == "private")
+        except BaseException:
+            ledger.close()
+            raise
+        return ledger
+
+    def _pair_with_lake(self, ledger: Ledger) -> None:
+        if ledger.facts.get(_INSTALLATION) is None:
+            with ledger.write():
+                if ledger.facts.get(_INSTALLATION) is None:
+                    ledger.facts.set(_INSTALLATION, self.lake.installation_id() or self.lake.install())
+                    held = (any(self.lake.paths(folder)) for folder in ("segments", "erasures", "mappings"))
+                    ledger.facts.set(REBUILDING, any(held))
+        in_lake = self.lake.installation_id()
+        if in_lake != ledger.facts.get(_INSTALLATION):
+            found = "belongs to another installation than the ledger" if in_lake else "is empty, and the ledger is not"
+            raise SetupError(f"the lake at {self.lake.location} {found}; check RAG_LAKE_URL and RAG_LEDGER_URL")
+        self.lake.raise_format()
+        if ledger.facts.get(REBUILDING) and not self._rebuilding:
+            raise SetupError("the ledger lacks events that the lake holds; run `rag-ingest rebuild`")
+
+    @cached_property
+    def installation_id(self) -> str:
+        return str(self.ledger.facts.get(_INSTALLATION))
+
+    @cached_property
+    def vectors(self) -> "VectorStore":
+        if self.parts.store is not None:
+            return self.parts.store
+        from rag_ingest_dagster.stores.vectors.milvus import MilvusStore
+
+        settings = self.settings
+        return MilvusStore(
+            settings.milvus_uri.get_secret_value if settings.milvus_uri else partial(ensure_milvus, settings),
+            installation_id=self.installation_id,
+            alias=settings.milvus_alias,
+            token=revealed(settings.milvus_token),
+            database=settings.milvus_database,
+        )
+
+    @cached_property
+    def graph(self) -> "GraphStore":
+        settings = self.settings
+        if not settings.neo4j_uri:
+            from rag_ingest_dagster.stores.graph.ladybug import LadybugGraph
+
+            return LadybugGraph(settings.home / "graph" / "graph.lbug", self.installation_id)
+        from rag_ingest_dagster.stores.graph.neo4j import Neo4jGraph
+
+        return Neo4jGraph(
+            settings.neo4j_uri.get_secret_value(),
+            user=settings.neo4j_user,
+            password=revealed(settings.neo4j_password),
+            database=settings.neo4j_database,
+            installation_id=self.installation_id,
+        )
+
+    @cached_property
+    def nats(self) -> "NatsLink":
+        from rag_ingest_dagster.sources.nats_link import NatsLink
+
+        return NatsLink(self.settings, partial(ensure_nats, self.settings), lambda: self.mappings.newest().subjects)
+
+    @cached_property
+    def extractor(self) -> "Extractor":
+        from rag_ingest_dagster.text.extraction.registry import default_extractor
+
+        return self.parts.extractor or default_extractor()
+
+    @cached_property
+    def extraction(self) -> "ExtractionPool":
+        from rag_ingest_dagster.text.extraction.isolation import ExtractionPool
+
+        return ExtractionPool(self.extractor, self.settings)
+
+    @cached_property
+    def _own_embedder(self) -> "Embedder | None":
+        from rag_ingest_dagster.embedding.custom import as_embedder
+
+        return None if self.parts.embedder is None else as_embedder(self.parts.embedder)
+
+    @property
+    def wanted_model(self) -> str:
+        """The model that a new generation gets, unless told otherwise."""
+        return self._own_embedder.info.name if self._own_embedder else self.settings.embed_model
+
+    def embedder_named(self, name: str) -> "Embedder":
+        from rag_ingest_dagster.embedding.loading import load_embedder
+
+        own = self._own_embedder
+        return own if own and own.info.name == name else load_embedder(self.settings, name)
+
+    def embedder(self, model: ModelInfo) -> "Embedder":
+        """Never one whose vectors would not mix with that model's."""
+        if model.identity.startswith("custom:") and self.wanted_model != model.name:
+            raise SetupError(f"this index was built with your own embedder {model.name!r}; supply it by RAG_PLUGIN")
+        embedder = self.embedder_named(model.name)
+        if embedder.info.identity != model.identity and hasattr(embedder, "forget_dimension"):
+            # An endpoint may have been put right since its dimension was noted.
+            embedder.forget_dimension()
+        if embedder.info.identity != model.identity:
+            raise SetupError(f"the model {model.name} has changed since the index was built; run `rag-ingest reindex`")
+        return embedder
+
+    @cached_property
+    def reranker(self) -> "Reranker":
+        from rag_ingest_dagster.embedding.loading import load_reranker
+
+        return load_reranker(self.settings)
+
+    def close(self) -> None:
+        """What is needed again afterwards is opened again."""
+        for name in ("extraction", "graph", "vectors", "ledger"):
+            if (opened := vars(self).pop(name, None)) is not None and opened is not self.parts.store:
+                opened.close()

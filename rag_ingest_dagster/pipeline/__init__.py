@@ -1,1 +1,0 @@
-"""Every step from an arriving event to a searchable chunk, as plain functions."""

@@ -1,1 +1,0 @@
-"""What people are shown. Nothing here changes a document."""

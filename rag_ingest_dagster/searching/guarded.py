@@ -1,0 +1,106 @@
+"""Searches and exports read a generation together with its model, so that a swap cannot mix the two."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, cast
+
+from rag_ingest_dagster.domain.chunks import IngestChunk
+from rag_ingest_dagster.domain.errors import TransientError
+from rag_ingest_dagster.domain.generations import Generation
+from rag_ingest_dagster.domain.readers import Reader
+from rag_ingest_dagster.domain.search import SearchFilter
+from rag_ingest_dagster.domain.text import storable
+from rag_ingest_dagster.installation.services import Services
+from rag_ingest_dagster.searching import search as retrieval
+from rag_ingest_dagster.searching.evaluation import CUTOFF, LabelledSet, Scores, evaluate_set
+from rag_ingest_dagster.searching.guard import GuardedConversations, GuardedVectors, with_channel_name
+from rag_ingest_dagster.searching.matches import Matches
+from rag_ingest_dagster.searching.options import RequestError, check_request, checked_filter
+from rag_ingest_dagster.stores.vectors.protocol import VectorStore
+
+
+def search(
+    services: Services,
+    query: str,
+    where: SearchFilter,
+    *,
+    top_k: int = 10,
+    mode: str = "hybrid",
+    expand: bool = False,
+    generation: Generation | None = None,
+    as_user: str | int | None = None,
+    may_join: bool = True,
+    **more_options: Any,
+) -> Matches:
+    """`more_options` are the other fields of `Options`."""
+    options = check_request(query, top_k, mode, services.settings, **more_options)
+    where = checked_filter(where, services.settings)
+    reach = services.ledger.reach(Reader(where.team_id, where.visibilities, _user_id(as_user), may_join))
+    if not (generation := generation or services.ledger.generations.live()):
+        return Matches()
+    try:
+        found = retrieval.search(
+            query,
+            reach.narrowed(where),
+            generation=generation,
+            embedder=partial(services.embedder, generation.model),
+            vectors=cast(VectorStore, GuardedVectors(services.vectors, reach)),
+            settings=services.settings,
+            graph=services.graph if expand else None,
+            documents=services.ledger.documents,
+            sieve=reach.readable,
+            conversations=GuardedConversations(services.ledger.conversations, reach),
+            reranker=services.reranker if options.reranks else None,
+            **vars(options),
+        )
+    except TransientError:
+        # Before the first write there is no collection, and nothing to find.
+        if services.vectors.exists(generation) or services.ledger.passages.total(generation.name):
+            raise
+        return Matches()
+    found[:] = [with_channel_name(match, reach) for match in found]
+    return found
+
+
+def _user_id(given: object) -> str | None:
+    """An empty id is refused: taken for none, it would answer with more."""
+    if given is not None and (
+        type(given) not in (str, int) or not str(given).strip() or storable(str(given)) != str(given)
+    ):
+        raise RequestError("as_user must be a user's id")
+    return None if given is None else str(given)
+
+
+def score(
+    services: Services,
+    labelled: LabelledSet,
+    where: SearchFilter,
+    mode: str,
+    generation: Generation | None = None,
+    *,
+    k: int = CUTOFF,
+    **options: Any,
+) -> Scores:
+    settings = services.settings
+    most = min(max(k, CUTOFF) * settings.search_chunks_per_document, settings.max_top_k)
+
+    def run(query: str) -> Matches:
+        found = search(services, query, where, top_k=most, mode=mode, generation=generation, **options)
+        if found.degraded:
+            raise TransientError(f"the scores would be of another search than was asked for: {found.degraded}")
+        return found
+
+    return evaluate_set(labelled, run, k)
+
+
+def export_chunks(services: Services, team_id: str) -> list[IngestChunk]:
+    live = services.ledger.generations.live()
+    if not live or not services.vectors.exists(live):
+        return []
+    chunks = [row.chunk for page in services.vectors.scan(live, team_id) for row in page]
+    return sorted(chunks, key=lambda chunk: (chunk.kind, chunk.source_id, chunk.chunk_index))
+
+
+def export_edges(services: Services, team_id: str) -> Iterator[dict[str, Any]]:
+    for edge in sorted(services.graph.edges(team_id)):
+        yield {"from": list(edge.source), "type": edge.relation, "to": list(edge.target)}

@@ -1,0 +1,129 @@
+"""What a query asks for in so many words: phrases, codes, a document's name, an author, a date."""
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+
+from rag_ingest_dagster.domain.chunks import IngestChunk
+from rag_ingest_dagster.searching.dates import periods_in
+from rag_ingest_dagster.searching.matches import telling_stems
+from rag_ingest_dagster.text import exact
+from rag_ingest_dagster.text.keywords import as_phrase, searched_parts, spaced, stems
+from rag_ingest_dagster.text.stop_words import STOP_WORDS
+
+_QUOTED = re.compile(r'["“„«]([^"“”„«»]+)["”“»]')
+_MAX_PHRASES = 16
+# In units of the best hit's score. Each is more than a whole unit above the next, and so outranks it.
+_ITS_NAME, _WHOLE_CODE, _INSIDE_A_CODE = 3.5, 2.0, 0.5
+# Letters before digits (A7X), or a number too long to be a year or an amount.
+_ONE_WORD_CODE = re.compile(r"(?<!\w)(?:(?=[^\W_]*[^\W\d_]\d)[^\W_]{3,}|\d{5,})(?!\w)")
+_LETTERS, _DIGITS = re.compile(r"[^\W\d_]+"), re.compile(r"\d+")
+_SHAPES_OF_VALUES = frozenset({"0:0", "0:0a", "0.0", "0-0", "0/0", "0-a", "a/a"})
+"""Times, amounts and the like. "It moved to 11:00" does answer "is it at 9:30?"."""
+_WORD = re.compile(r"\w+")
+_WORD_OR_POSSESSIVE = re.compile(r"(\w+)(?:['’]s\b)?")
+_LEAST_NAME_LETTERS = 3
+_MAX_PERIODS = 4
+# A declined name changes its last letter, and gains up to three: Олена, Олені; Тарас, Тарасові.
+_MOST_ENDING_LETTERS = 3
+
+
+class Query:
+    def __init__(self, text: str) -> None:
+        self.text = text
+        quoted = dict.fromkeys(phrase for phrase in _QUOTED.findall(text) if as_phrase(phrase))
+        self.phrases = tuple(quoted)
+        self.stems = telling_stems(text)
+        self.periods = periods_in(text)[:_MAX_PERIODS]
+        self._name = exact.plain_name(text)
+        self.authors: set[str] = set()
+        self.subject = text
+        """What is embedded. With an author's name in it, all that this author wrote would seem to match."""
+
+    @property
+    def store_phrases(self) -> tuple[str, ...]:
+        """Those that are worth a condition in the store."""
+        return self.phrases[:_MAX_PHRASES]
+
+    @cached_property
+    def _codes(self) -> dict[str, re.Pattern[str]]:
+        return {code: re.compile(rf"(?<![^\W_])v?{re.escape(code)}(?![^\W_])") for code in _codes_in(self.text)}
+
+    def has_phrases(self, chunk: IngestChunk) -> bool:
+        parts = [spaced(part) for part in searched_parts(chunk)] if self.phrases else []
+        return all(any(as_phrase(phrase) in part for part in parts) for phrase in self.phrases)
+
+    def exactness(self, chunk: IngestChunk) -> float:
+        """Most for the document that the query names; else by the share of the query's codes that the chunk has."""
+        if self._name in exact.names_of(chunk):
+            return _ITS_NAME
+        if not self._codes:
+            return 0.0
+        text = exact.plain_hyphens("\n".join(searched_parts(chunk)).casefold())
+        inside = [code for code, pattern in self._codes.items() if code in text and pattern.search(text)]
+        whole = exact.codes(text) | set(_ONE_WORD_CODE.findall(text)) if inside else set()
+        # Within a longer one, as 2.3.1 is in 2.3.1-rc2 or a path is in a URL, it may be another thing.
+        return sum(_WHOLE_CODE if code in whole else _INSIDE_A_CODE for code in inside) / len(self._codes)
+
+    def misses_its_codes(self, text: str) -> bool:
+        plain = exact.plain_hyphens(text.casefold())
+        return bool(self._codes) and not any(pattern.search(plain) for pattern in self._codes.values())
+
+    def has_only_a_twin(self, text: str) -> bool:
+        """Whether the text has a code that is shaped as one of the query's, and none of the query's of that shape."""
+        if not self._codes:
+            return False
+        plain = exact.plain_hyphens(text.casefold())
+        met = {_shape(code) for code, pattern in self._codes.items() if pattern.search(plain)}
+        unmet = set(map(_shape, self._codes)) - met - _SHAPES_OF_VALUES
+        return not unmet.isdisjoint(map(_shape, _codes_in(plain)))
+
+    def names_time(self, chunk: IngestChunk) -> bool:
+        return any(period.is_spoken_of(chunk.sent_at or chunk.created_at, chunk.text) for period in self.periods)
+
+    def find_authors(self, hits: Sequence[IngestChunk]) -> None:
+        """Notes which of these messages' authors the query names, and what it says beside their names."""
+        authors = {each.author_name for each in hits if each.kind == "message" and each.author_name}
+        names = {
+            author: [name for name in spaced(author).split() if len(name) >= _LEAST_NAME_LETTERS] for author in authors
+        }
+        naming = set()
+        for word in set(_WORD.findall(self.text)):
+            named = {author for author in authors if any(_is_form_of(word.lower(), name) for name in names[author])}
+            if named and not _is_common(word, hits):
+                self.authors |= named
+                naming.add(word)
+        rest = _WORD_OR_POSSESSIVE.sub(lambda word: "" if word[1] in naming else word[0], self.text)
+        if naming and set(spaced(rest).split()) - STOP_WORDS:
+            self.subject = " ".join(rest.split())
+
+    def names_author(self, chunk: IngestChunk) -> bool:
+        return chunk.author_name in self.authors
+
+    def words_in(self, chunk: IngestChunk) -> set[str]:
+        return self.stems & {stem for part in searched_parts(chunk) for stem, _, _ in stems(part)}
+
+
+def _codes_in(text: str) -> set[str]:
+    compound = exact.codes(text)
+    return compound | {word for word in _ONE_WORD_CODE.findall(text.casefold()) if not any(word in c for c in compound)}
+
+
+def _shape(code: str) -> str:
+    """INV-2024-001 is a-0-0."""
+    return _DIGITS.sub("0", _LETTERS.sub("a", code))
+
+
+def _is_common(word: str, hits: Sequence[IngestChunk]) -> bool:
+    """Will, Rose and Deploy Bot are not meant by words that others write in lower case too."""
+    if not word.islower():
+        return False
+    pattern = re.compile(rf"(?<![\w@]){re.escape(word)}\b")
+    return word in STOP_WORDS or any(pattern.search(each.text) for each in hits)
+
+
+def _is_form_of(word: str, name: str) -> bool:
+    declines = "а" <= name[-1] <= "ї" and len(name) > _LEAST_NAME_LETTERS
+    return word == name or (
+        declines and word.startswith(name[:-1]) and 0 <= len(word) - len(name) <= _MOST_ENDING_LETTERS
+    )

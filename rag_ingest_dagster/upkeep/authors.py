@@ -1,0 +1,48 @@
+"""Takes an erased user's id and name off the documents that stay, in every generation. It needs no model."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from rag_ingest_dagster.domain.documents import Document
+from rag_ingest_dagster.domain.fold import History, resolve
+from rag_ingest_dagster.domain.generations import Generation
+from rag_ingest_dagster.domain.labels import AUTHOR
+from rag_ingest_dagster.domain.work import FOLD
+from rag_ingest_dagster.indexing.steps.graph import subgraphs_of
+from rag_ingest_dagster.installation.services import Services
+from rag_ingest_dagster.locks import LockName
+from rag_ingest_dagster.stores.ledger.database import batched
+
+REDACTED = "redacted_documents"
+"""The fact that lists the documents whose versions have lost a user that the indexes may still name."""
+
+
+def rewrite_authors(services: Services) -> None:
+    ledger = services.ledger
+    for ids in batched(ledger.facts.get(REDACTED, []), 500):
+        with ledger.lock(LockName.VECTORS), ledger.lock(LockName.GRAPH):
+            with ledger.write():
+                records, histories = ledger.documents.get(ids), ledger.versions.histories(ids)
+                states = {name: _with_its_author(r.state, histories[name]) for name, r in records.items() if r.state}
+                ledger.documents.save([replace(records[name], state=state) for name, state in states.items()])
+                # A fold that is under way began from the old versions.
+                ledger.work.doubt(FOLD, [row.document for row in ledger.work.of_documents(ids) if row.target == FOLD])
+            for generation in filter(services.vectors.exists, ledger.generations.all()):
+                for state in states.values():
+                    _rewrite_rows(services, generation, state)
+            services.graph.write(subgraphs_of(ledger, list(states.values())))
+    ledger.facts.set(REDACTED, None)
+
+
+def _with_its_author(state: Document, history: History) -> Document:
+    labels = resolve(history, lambda version, _: version.digest == state.digest, None).labels
+    return replace(state, **{name: getattr(labels, name) for name in AUTHOR})
+
+
+def _rewrite_rows(services: Services, generation: Generation, state: Document) -> None:
+    vectors, author = services.vectors, {name: getattr(state, name) for name in AUTHOR}
+    for some in batched((chunk.chunk_id for chunk in vectors.chunks_of(generation, state.key)), 1000):
+        if rows := vectors.fetch(generation, some):
+            chunks = [replace(row.chunk, **author).as_stored(generation.recipe) for row in rows]
+            vectors.upsert(generation, chunks, np.array([row.vector for row in rows]))

@@ -1,0 +1,249 @@
+"""Removes a team, a user, a channel, a document or what is old from everything that we keep."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from rag_ingest_dagster.capture.uploads import is_upload
+from rag_ingest_dagster.domain.clock import FOREVER, now, to_iso
+from rag_ingest_dagster.domain.erasure import (
+    Marker,
+    channel_subject,
+    document_subject,
+    event_subject,
+    member_subject,
+    object_subject,
+    scope_subject,
+    spared_subject,
+    team_subject,
+    user_subject,
+)
+from rag_ingest_dagster.domain.errors import IngestError, TerminalError
+from rag_ingest_dagster.domain.events import content_digest
+from rag_ingest_dagster.domain.fold import as_stated
+from rag_ingest_dagster.domain.ids import sha256
+from rag_ingest_dagster.domain.versions import Version
+from rag_ingest_dagster.domain.visibility import CHANNEL_MEMBERS, PUBLIC, narrower
+from rag_ingest_dagster.domain.work import FOLD, GRAPH
+from rag_ingest_dagster.installation.services import Services
+from rag_ingest_dagster.locks import LockName
+from rag_ingest_dagster.logs import log
+from rag_ingest_dagster.stores.lake import erasure_path
+from rag_ingest_dagster.stores.ledger.access_log import PYTHON
+from rag_ingest_dagster.stores.ledger.database import batched
+from rag_ingest_dagster.stores.ledger.tokens import Tokens
+from rag_ingest_dagster.upkeep.purge import UNFINISHED_ERASURE, Part, finish_erasure
+from rag_ingest_dagster.upkeep.selection import Choice, Selection, choose
+
+
+@dataclass
+class _Begun:
+    documents: int
+    """How many were listed."""
+    ids: set[str]
+    """Of every document that loses an event."""
+    refusals: list[str]
+    record: str
+    """The path of its markers in the lake."""
+
+
+def erase(
+    services: Services,
+    team_id: str,
+    *,
+    user_id: str | None = None,
+    source_id: str | None = None,
+    channel_id: str | None = None,
+    before: int | None = None,
+    created_only: bool = False,
+    delete_objects: bool = False,
+    actor: str = PYTHON,
+) -> int:
+    """Gives the number of documents erased. If it is interrupted, calling it again finishes the job."""
+    selection, ledger = Selection(team_id, user_id, source_id, channel_id, before, created_only), services.ledger
+    with ledger.lock(LockName.CAPTURE):
+        choice = choose(services, selection)
+        markers = _selection_markers(services, selection, choice)
+
+        def also(count: int) -> None:
+            _erase_people(services, selection, actor)
+            ledger.access_log.add(actor, "erased", **_for_the_log(selection), documents=count)
+
+        begun = _begin(services, selection, choice.chosen, markers, also, delete_objects=delete_objects)
+    finish_erasure(services)
+    log("erased", documents=begun.documents)
+    if refusals := begun.refusals:
+        remain = f"{len(refusals)} originals remain: {refusals[0]}"
+        raise IngestError(f"{begun.documents} documents were erased, but {remain}")
+    return begun.documents
+
+
+def expire(services: Services, selections: Sequence[Selection]) -> int:
+    """Erases by time, reading only the segments that hold something of it. The caller has set the markers of time."""
+    ledger, count, receipts, records = services.ledger, 0, set[int](), set[str]()
+    # Held throughout, so that no segment is merged between the choice and the purge.
+    with ledger.lock(LockName.ERASE):
+        with ledger.lock(LockName.CAPTURE):
+            earlier, unfinished = set(services.lake.paths("erasures")), ledger.facts.get(UNFINISHED_ERASURE)
+        for each in selections:
+            assert each.before is not None
+            with ledger.lock(LockName.CAPTURE):
+                chosen = choose(services, each).chosen
+                unused = ledger.journal.unused_before(each.team_id, each.before, each.channel_id, each.except_channels)
+                if chosen or unused:
+                    begun = _begin(services, each, chosen, {}, partial(_log_expiry, services, each))
+                    receipts.update(unused, ledger.journal.receipts_about(begun.ids))
+                    count, records = count + begun.documents, records | {begun.record}
+                    for refusal in begun.refusals:
+                        log("original_remains", logging.WARNING, reason=refusal)
+        if records:
+            finish_erasure(services, None if unfinished else Part(receipts, earlier | records))
+    return count
+
+
+def _log_expiry(services: Services, selection: Selection, count: int) -> None:
+    services.ledger.access_log.add("housekeeping", "expired", **_for_the_log(selection), documents=count)
+
+
+def _for_the_log(selection: Selection) -> dict[str, Any]:
+    """A user or a document only by a hash, or the log would keep what was erased."""
+    team_id, user_id, source_id = selection.team_id, selection.user_id, selection.source_id
+    return {
+        "team_id": team_id,
+        "channel_id": selection.channel_id,
+        "before": None if selection.before is None else to_iso(selection.before),
+        "user_sha256": user_id and sha256(user_id),
+        "source_sha256": source_id and sha256(source_id),
+        "created_only": selection.created_only,
+    }
+
+
+def _selection_markers(services: Services, selection: Selection, choice: Choice) -> dict[str, Marker]:
+    """They keep out, too, what has not been captured yet."""
+    team_id, user_id, channel_id = selection.team_id, selection.user_id, selection.channel_id
+    moment = Marker(_this_moment(services))
+    markers = {spared_subject(name, user_id): moment for name in choice.spared if user_id}
+    if selection.source_id is not None:
+        return markers
+    if selection.is_scoped:
+        until = moment.until if selection.before is None else min(moment.until, selection.before - 1)
+        markers[scope_subject(team_id, channel_id, user_id)] = Marker(until)
+    else:
+        markers[user_subject(team_id, user_id) if user_id else team_subject(team_id)] = moment
+    if selection.before is None and user_id and channel_id:
+        markers[member_subject(team_id, channel_id, user_id)] = moment
+    elif selection.before is None and not user_id:
+        markers |= {channel_subject(team_id, channel_id): moment} if channel_id else {}
+        for private in services.ledger.channels.private_ones(team_id, channel_id):
+            markers[channel_subject(team_id, private)] = moment._replace(visibility=CHANNEL_MEMBERS)
+    return markers
+
+
+def _erase_people(services: Services, selection: Selection, actor: str) -> None:
+    """An erasure by time leaves channels and members as they are."""
+    ledger, team_id = services.ledger, selection.team_id
+    if selection.before is not None or selection.source_id is not None:
+        return
+    if selection.user_id is None:
+        ledger.channels.erase(team_id, selection.channel_id)
+    else:
+        ledger.channels.erase_member(team_id, selection.user_id, selection.channel_id)
+    if selection.channel_id is None:
+        Tokens(ledger.database).erase_users(team_id, selection.user_id, actor)
+
+
+def _begin(
+    services: Services,
+    selection: Selection,
+    chosen: set[str],
+    markers: dict[str, Marker],
+    also: Callable[[int], None],
+    *,
+    delete_objects: bool = False,
+) -> _Begun:
+    """Under the capture's lock. `also` is given the number of documents, within the ledger's transaction."""
+    ledger, whole_team = services.ledger, selection.is_whole_team
+    objects = _objects_of(services, chosen)
+    count = sum(record.listed for batch in batched(chosen) for record in ledger.documents.get(batch).values())
+    # The scanned documents that gave way to these would otherwise take their place.
+    shadows = {version.key.id for naming in objects.values() for version in naming} - chosen
+    chosen |= shadows - {each.key.id for each in ledger.versions.of_documents(shadows) if each.object_id not in objects}
+    refusals = _delete_objects(services, objects, originals_too=delete_objects)
+    markers = markers | _document_markers(services, chosen, whole_team) | _object_markers(services, objects)
+    user_id = None if selection.is_scoped else selection.user_id
+    for digest in ledger.erasures.ageless_events(selection.team_id, user_id, None if whole_team else list(chosen)):
+        markers[event_subject(digest)] = markers[event_subject(content_digest(digest))] = Marker(FOREVER)
+    services.lake.put(record := erasure_path(now()), markers)
+    with ledger.write():
+        ledger.facts.set(UNFINISHED_ERASURE, True)
+        ledger.erasures.add(markers)
+        ledger.erasures.begin(ledger.documents.ids_among(chosen), objects)
+        for first, *_ in objects.values():
+            assert first.media
+            ledger.objects.note(first.media.disk, {first.media.key: None})
+        ledger.work.mark_each(FOLD, shadows - chosen)
+        # Marked as well, so that the sensors take the text out of the live stores should this process die.
+        for target in (GRAPH, *(generation.name for generation in ledger.generations.all())):
+            ledger.work.mark_each(target, chosen)
+        also(count)
+    return _Begun(count, chosen | shadows, refusals, record)
+
+
+def _this_moment(services: Services) -> int:
+    return max(now(), services.ledger.journal.last_receipt())
+
+
+def _objects_of(services: Services, chosen: set[str]) -> dict[str, list[Version]]:
+    """Every version that names each of their objects, leaving out objects that another document still claims."""
+    versions = services.ledger.versions
+    names = {version.object_id for batch in batched(chosen) for version in versions.of_documents(batch)}
+    naming: dict[str, list[Version]] = defaultdict(list)
+    for version in versions.of_objects(filter(None, names)):
+        naming[str(version.object_id)].append(version)
+    return {
+        name: found for name, found in naming.items() if all(each.key.id in chosen for each in found if each.claims)
+    }
+
+
+def _document_markers(services: Services, chosen: set[str], whole_team: bool) -> dict[str, Marker]:
+    until, markers = _this_moment(services), {}
+    for batch in batched(chosen):
+        records = services.ledger.documents.get(batch)
+        for name, history in services.ledger.versions.histories(batch).items():
+            labels = as_stated(history, services.settings.bucket_visibility).labels
+            # A later event need not name the channel that kept this label from others.
+            named = narrower(labels.visibility, history.channel(labels.channel_id).stores(PUBLIC))
+            visibility = narrower(named, (records[name].visibility if name in records else None) or PUBLIC)
+            if visibility != PUBLIC or not whole_team:
+                markers[document_subject(name)] = Marker(until, visibility if history.versions else None)
+    return markers
+
+
+def _delete_objects(services: Services, objects: dict[str, list[Version]], *, originals_too: bool) -> list[str]:
+    """Gives the reason for each that could not be deleted."""
+    refusals = []
+    for first, *_ in objects.values():
+        assert first.media
+        try:
+            if originals_too or is_upload(first.media):
+                services.buckets.disk(first.media.disk).delete(first.media.key)
+        except IngestError as error:
+            refusals.append(str(error))
+    return refusals
+
+
+def _object_markers(services: Services, objects: dict[str, list[Version]]) -> dict[str, Marker]:
+    markers = dict.fromkeys(map(object_subject, objects), Marker(_this_moment(services)))
+    for name, naming in objects.items():
+        media = naming[0].media
+        assert media
+        try:
+            info = services.buckets.disk(media.disk).head(media.key)
+            etags = [info.etag] if info else []
+        except TerminalError:
+            etags = [version.etag for version in naming if version.etag]
+        markers |= {object_subject(name, etag): Marker(FOREVER) for etag in etags}
+    return markers

@@ -1,0 +1,76 @@
+"""Applies the retention rules, and keeps the lake, the ledger and the log from growing without need."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from rag_ingest_dagster.capture.segments import SEGMENT_BYTES, partition_with_room
+from rag_ingest_dagster.domain.clock import DAY, now
+from rag_ingest_dagster.domain.events import LANES
+from rag_ingest_dagster.indexing.generations.swap import drop_unknown_collections
+from rag_ingest_dagster.installation.services import Services
+from rag_ingest_dagster.locks import LockName
+from rag_ingest_dagster.settings import MIB
+from rag_ingest_dagster.stores.lake import Segment
+from rag_ingest_dagster.upkeep.pruning import prune_scratch, prune_texts, prune_vectors
+from rag_ingest_dagster.upkeep.purge import UNFINISHED_ERASURE, finish_erasure
+from rag_ingest_dagster.upkeep.rebuild import adopt_segments
+from rag_ingest_dagster.upkeep.remapping import take_up
+from rag_ingest_dagster.upkeep.retention import apply_rules
+
+_LOG_BYTES = 50 * MIB
+# Capture waits while a group is merged, so a group stays quick to read.
+_GROUP_SEGMENTS = 500
+_GROUP_EVENTS = 10_000
+
+
+def keep_house(services: Services) -> Counter[str]:
+    ledger, settings = services.ledger, services.settings
+    counts = Counter(segments_adopted=adopt_segments(services)["segments"])
+    if ledger.facts.get(UNFINISHED_ERASURE):
+        finish_erasure(services)
+    take_up(services)
+    counts["documents_expired"] = apply_rules(services)
+    counts["segments_compacted"] = compact(services)
+    counts["vectors_pruned"] = prune_vectors(services, now() - int(settings.cache_days * DAY))
+    counts["texts_pruned"] = prune_texts(services)
+    counts["collections_dropped"] = drop_unknown_collections(services)
+    # As long as the embedded stream would have kept them, had NATS been there to take them.
+    counts["outcomes_pruned"] = ledger.outbox.prune(now() - 7 * DAY)
+    prune_scratch(services, now() - 7 * DAY)
+    ledger.activity.prune(now() - 30 * DAY)
+    if (log_file := settings.log_file) and log_file.exists() and log_file.stat().st_size > _LOG_BYTES:
+        log_file.replace(log_file.with_suffix(".1.jsonl"))
+    return counts
+
+
+def compact(services: Services) -> int:
+    """Merges the small segments of closed partitions, and gives the number merged."""
+    ledger, lake, merged = services.ledger, services.lake, 0
+    still_open = {partition_with_room(services, lane, now())[0] for lane in LANES}
+    for partition in set(ledger.journal.partitions()) - still_open:
+        for group in _groups(ledger.journal.segments(partition)):
+            # An erasure would miss a merged segment that appeared after it had listed the lake.
+            with ledger.lock(LockName.ERASE), ledger.lock(LockName.CAPTURE):
+                if len(group) < 2 or not all(ledger.journal.segment(segment.path) for segment in group):
+                    continue
+                raws = {raw.receipt: raw for each in group for raw in lake.read_segment(each.path, each.checksum)[1]}
+                whole = lake.write_segment(partition, [raws[receipt] for receipt in sorted(raws)])
+                ledger.journal.replace_segments([segment.path for segment in group], whole)
+                for segment in group:
+                    lake.delete(segment.path)
+            merged += len(group)
+    return merged
+
+
+def _groups(segments: Sequence[Segment]) -> Iterator[list[Segment]]:
+    group: list[Segment] = []
+    for segment in segments:
+        larger = [*group, segment]
+        too_large = (
+            sum(each.size for each in larger) > SEGMENT_BYTES or sum(each.events for each in larger) > _GROUP_EVENTS
+        )
+        if too_large or len(larger) > _GROUP_SEGMENTS:
+            yield group
+            group = []
+        group.append(segment)
+    yield group

@@ -1,0 +1,140 @@
+"""Finishes the erasures that have begun: in the indexes, the lake, the caches and the ledger's files."""
+
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from rag_ingest_dagster.capture.segments import understand
+from rag_ingest_dagster.domain.clock import now
+from rag_ingest_dagster.domain.events import Disposition, Event
+from rag_ingest_dagster.domain.ids import DocumentKey
+from rag_ingest_dagster.domain.work import FOLD, GRAPH, HINT
+from rag_ingest_dagster.engine.leases import RUN
+from rag_ingest_dagster.indexing.generations.swap import drop_unknown_collections
+from rag_ingest_dagster.installation.services import Services
+from rag_ingest_dagster.locks import LockName
+from rag_ingest_dagster.sources.fields import Limits
+from rag_ingest_dagster.stores.lake import erasure_path, is_draft, partition_of
+from rag_ingest_dagster.stores.ledger.database import batched
+from rag_ingest_dagster.stores.ledger.documents import as_record, serving, with_id
+from rag_ingest_dagster.upkeep.authors import REDACTED, rewrite_authors
+from rag_ingest_dagster.upkeep.pruning import prune_scratch, prune_texts, prune_vectors
+
+UNFINISHED_ERASURE = "unfinished_erasure"
+
+
+class Part(NamedTuple):
+    """Spares reading the whole lake, unless the lake tells of another erasure than these."""
+
+    receipts: set[int]
+    records: set[str]
+
+
+def finish_erasure(services: Services, part: Part | None = None) -> None:
+    ledger = services.ledger
+    with ledger.lock(LockName.ERASE):
+        started = now()
+        # First out of the indexes, since the rest may have to wait for a run that reads a long file.
+        after = ""
+        while rows := ledger.erasures.unfinished(limit=1000, after=after):
+            _remove_from_stores(services, [as_record(row).key for row in rows])
+            after = rows[-1].id
+        _wait_for_runs(services, started)
+        for path in _segments(services, part):
+            _purge_segment(services, path)
+        rewrite_authors(services)
+        while rows := ledger.erasures.unfinished(limit=1000):
+            _forget(services, [as_record(row).key for row in rows])
+        ledger.channels.forget_erased()
+        drop_unknown_collections(services)
+        prune_texts(services, drafts=True)
+        prune_vectors(services, now())
+        prune_scratch(services, started)
+        ledger.scrub()
+        with ledger.lock(LockName.CAPTURE):
+            # Another erasure may have begun since; it has its own turn at this lock.
+            if max(services.lake.paths("erasures"), default="") < erasure_path(started):
+                ledger.facts.set(UNFINISHED_ERASURE, False)
+
+
+def _segments(services: Services, part: Part | None) -> list[str]:
+    journal, paths = services.ledger.journal, list(services.lake.paths("segments"))
+    if part is None or not part.records.issuperset(services.lake.paths("erasures")):
+        return paths
+    holding = {segment.path for segment in journal.segments_holding(part.receipts).values()}
+    known = {segment.path for partition in journal.partitions() for segment in journal.segments(partition)}
+    return [path for path in paths if path in holding or path not in known]
+
+
+def _wait_for_runs(services: Services, started_before: int) -> None:
+    """A run that read the text before the erasure could still put it in a cache."""
+    leases = services.ledger.leases
+    while any(lease.purpose == RUN and lease.started_at < started_before for lease in leases.all()):
+        time.sleep(0.2)
+        leases.reap()
+
+
+def _purge_segment(services: Services, path: str) -> None:
+    ledger, lake = services.ledger, services.lake
+    with ledger.lock(LockName.CAPTURE):
+        if is_draft(path) or not lake.has(path):
+            lake.delete(path)
+            return
+        raws = lake.read_segment(path)[1]
+        kept = {event.raw.receipt: event for event in understand(services, raws, Limits())}
+        redacted = {
+            raw.receipt: kept[raw.receipt]
+            for raw in raws
+            if raw.receipt in kept
+            if kept[raw.receipt].raw.body != raw.body
+        }
+        if len(kept) == len(raws) and not redacted:
+            return
+        stays = [redacted[raw.receipt].raw if raw.receipt in redacted else raw for raw in raws if raw.receipt in kept]
+        new = lake.write_segment(partition_of(path), stays) if stays else None
+        if ledger.journal.segment(path):
+            gone = [raw.receipt for raw in raws if raw.receipt not in kept]
+            with ledger.write():
+                ledger.journal.forget(gone)
+                _revise(services, list(redacted.values()))
+                ledger.journal.replace_segments([path], new)
+                for batch in batched(gone):
+                    ledger.work.drop(HINT, [str(receipt) for receipt in batch])
+        lake.delete(path)
+
+
+def _revise(services: Services, redacted: Sequence[Event]) -> None:
+    ledger = services.ledger
+    ledger.journal.forget_users(event.raw.receipt for event in redacted if not event.user_id)
+    dispositions = ledger.journal.dispositions(event.raw.receipt for event in redacted)
+    stating = (event for event in redacted if dispositions.get(event.raw.receipt) == Disposition.VERSION)
+    if versions := [version for event in stating for version in event.versions]:
+        ledger.versions.revise(versions)
+        # A mapping may have put the user's id in any field.
+        ledger.work.mark_each(FOLD, {each.key.id for each in versions if each.mapping is not None})
+        ledger.facts.set(REDACTED, sorted({*ledger.facts.get(REDACTED, []), *(each.key.id for each in versions)}))
+
+
+def _remove_from_stores(services: Services, keys: Sequence[DocumentKey]) -> None:
+    """What a newer event has brought back meanwhile is marked to be written again."""
+    ledger, ids = services.ledger, [key.id for key in keys]
+    with ledger.lock(LockName.VECTORS), ledger.lock(LockName.GRAPH):
+        generations = ledger.generations.all()
+        for generation in generations:
+            if services.vectors.exists(generation):
+                services.vectors.trim(generation, dict.fromkeys(keys, 0))
+                services.vectors.finish(generation)
+        services.graph.write([], keys)
+        for target in (GRAPH, *(generation.name for generation in generations)):
+            ledger.work.mark(target, with_id(ids) & serving())
+
+
+def _forget(services: Services, keys: Sequence[DocumentKey]) -> None:
+    ledger = services.ledger
+    with ledger.lock(LockName.VECTORS), ledger.lock(LockName.GRAPH):
+        _remove_from_stores(services, keys)
+        for key in keys:
+            for path in list(services.lake.paths(f"readings/{key.id}")) if key.kind == "media" else ():
+                services.lake.delete(path)
+        with ledger.write():
+            ledger.work.mark_each(FOLD, ledger.erasures.finish([key.id for key in keys]))

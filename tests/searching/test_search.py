@@ -1,0 +1,172 @@
+import json
+from dataclasses import replace
+
+import pytest
+
+from rag_ingest_dagster.domain.errors import SetupError
+from rag_ingest_dagster.domain.graph import Edge, Node, Subgraph
+from rag_ingest_dagster.domain.search import SearchFilter
+from rag_ingest_dagster.searching.matches import SNIPPET_CHARACTERS, telling_stems, to_match
+from rag_ingest_dagster.searching.ranking import fuse
+from rag_ingest_dagster.searching.search import MODES, search
+from rag_ingest_dagster.stores.graph.ladybug import LadybugGraph
+from rag_ingest_dagster.stores.vectors.protocol import Hit
+from tests.support.fakes import FakeEmbedder
+from tests.support.milvus import make_chunk
+
+ORCHARD = SearchFilter("orchard")
+
+
+@pytest.fixture
+def ask(milvus_index, settings):
+    parts = {"generation": milvus_index.generation, "embedder": milvus_index.embedder, "vectors": milvus_index.store}
+    return lambda query, where=ORCHARD, **options: search(query, where, **parts | {"settings": settings} | options)
+
+
+def ids(matches):
+    return [match.source_id for match in matches]
+
+
+def marked(text, query):
+    match = to_match(Hit(make_chunk("d", text), 1.0), telling_stems(query), "search")
+    return match.snippet, [match.snippet[start:end] for start, end in match.highlights]
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_match_cites_its_place(milvus_index, ask, mode):
+    assert ask("pears", mode=mode) == []
+    citation = {"title": "Storage", "section": "Cellar", "page": 4, "url": "https://example.org/d"}
+    milvus_index.write(make_chunk("d", "Keep pears cold", 2, **citation), make_chunk("e", "Mend the fence"))
+    best = json.loads(json.dumps(ask("pears", mode=mode)[0].to_json()))
+    assert best.pop("score") > 0
+    assert {name: value for name, value in best.items() if value is not None} == citation | {
+        "source_id": "d",
+        "source_type": "doc",
+        "source_ref": "d#2",
+        "snippet": "Keep pears cold",
+        "kind": "doc",
+        "visibility": "public",
+        "created_at": "2026-03-02T09:15:00+00:00",
+        "highlights": [[5, 10]],
+        "via": "search",
+        "tags": [],
+        "metadata": {},
+        "before": [],
+        "after": [],
+    }
+
+
+def test_long_documents_leave_room_for_others(milvus_index, ask, make_settings):
+    books = [make_chunk(book, "pear pear", number) for book in ("book", "tome") for number in range(250)]
+    milvus_index.write(*books, *(make_chunk(f"note{number}", "a pear and a fence") for number in range(9)))
+    for mode in MODES:
+        found = ids(ask("pear", mode=mode))
+        assert (len(found), found.count("book"), found.count("tome")) == (10, 3, 3)
+    assert len(set(ids(ask("pear", top_k=200, settings=make_settings(search_chunks_per_document=1))))) == 11
+
+
+def test_a_fresh_message_is_found_by_its_rare_word_among_common_ones(milvus_index, ask):
+    milvus_index.write(*(make_chunk(f"old{n}", "where is the key" if n % 2 else "a fence") for n in range(300)))
+    milvus_index.write(make_chunk("fresh", "secateurs", kind="message"))
+    assert ids(ask("the secateurs", mode="keyword"))[0] == "fresh"
+
+
+def test_a_confidential_chunk_is_found_by_meaning_without_text_and_only_on_request(milvus_index, ask):
+    milvus_index.write(
+        make_chunk("secret", "salary review", visibility="confidential", title="Salaries"),
+        make_chunk("foreign", "salary review", team_id="vineyard"),
+        make_chunk("open", "mend a fence"),
+    )
+    cleared = replace(ORCHARD, visibilities=("public", " Confidential"))
+    assert ids(ask("salary review")) == ["open"]
+    assert ask("salary review", cleared, mode="keyword") == []
+    best = ask("salary review", cleared)[0]
+    assert (best.source_id, best.snippet, best.title, best.highlights) == ("secret", "", None, ())
+
+
+def test_the_graph_adds_neighbours_under_the_same_filter(milvus_index, ask, tmp_path):
+    linked = [
+        make_chunk("hit", "pear harvest", project_id="p"),
+        make_chunk("neighbour", "ladders", project_id="p"),
+        make_chunk("elsewhere", "baskets", project_id="q"),
+        make_chunk("narrowed", "crates", project_id="p", visibility="private"),
+        make_chunk("foreign", "barrels", project_id="p", team_id="vineyard"),
+    ]
+    milvus_index.write(*linked, make_chunk("unlinked", "fences", project_id="p"))
+    graph = LadybugGraph(tmp_path / "graph", "i")
+    # The graph lags behind, and still calls every document public.
+    graph.write(
+        [
+            Subgraph(c.key, "public", None, frozenset({Edge(Node("Doc", c.source_id), "MENTIONS", Node("Topic", "t"))}))
+            for c in linked
+        ]
+    )
+
+    def expanded(**conditions):
+        matches = ask("pear", replace(ORCHARD, **conditions), mode="keyword", graph=graph)
+        assert [match.score for match in matches] == sorted((match.score for match in matches), reverse=True)
+        return {match.source_id: match.via for match in matches}
+
+    assert ids(ask("pear", mode="keyword")) == ["hit"]
+    assert expanded() == {"hit": "search", "neighbour": "graph", "elsewhere": "graph"}
+    assert expanded(project_id="p") == {"hit": "search", "neighbour": "graph"}
+    assert expanded(document_ids=(linked[0].key.id,)) == {"hit": "search"}
+    assert ids(ask("pear", top_k=1, graph=graph)) == ["hit"]
+
+
+@pytest.mark.parametrize(
+    ("query", "options", "message"),
+    [
+        (" \n", {}, "query is empty"),
+        ("ї" * 4097, {}, "RAG_MAX_QUERY_BYTES"),
+        ("\ud800", {}, "query is not valid"),
+        ("pear", {"mode": "fuzzy"}, "mode must be"),
+        ("pear", {"top_k": 0}, "top_k"),
+        ("pear", {"top_k": 2.5}, "top_k"),
+        ("pear", {"top_k": 201}, "RAG_MAX_TOP_K"),
+        ("pear", {"where": replace(ORCHARD, tags=("\ud800",))}, "tags is not valid"),
+        ("pear", {"where": replace(ORCHARD, tags=("t",) * 257)}, "RAG_MAX_TAGS"),
+        ("pear", {"embedder": FakeEmbedder("other")}, "another model"),
+    ],
+    ids=range(10),
+)
+def test_a_bad_request_names_its_field(ask, query, options, message):
+    with pytest.raises(SetupError, match=message):
+        ask(query, **options)
+
+
+def test_the_largest_request_is_answered(milvus_index, ask):
+    milvus_index.write(make_chunk("d", "pear", tags=["255"]))
+    where = replace(ORCHARD, tags=tuple(map(str, range(256))))
+    assert ids(ask(('pear" or \\ \x00' + "ї " * 3000)[:5465], where, top_k=200)) == ["d"]
+
+
+def test_fusion_weighs_scores_and_not_ranks():
+    a, b, c = (make_chunk(name, "") for name in "abc")
+    fused = fuse([Hit(a, 0.9), Hit(b, 0.6), Hit(c, 0.5)], [Hit(b, 8.0), Hit(c, 4.0)], 0.7)
+    assert [(hit.chunk, round(hit.score, 3)) for hit in fused] == [(a, 0.7), (b, 0.475), (c, 0.15)]
+
+
+def test_among_a_few_chunks_a_hair_of_meaning_does_not_outvote_an_exact_word():
+    near, exact = make_chunk("near", ""), make_chunk("exact", "")
+    assert fuse([Hit(near, 0.61), Hit(exact, 0.60)], [Hit(exact, 2.0)], 0.7)[0].chunk == exact
+
+
+@pytest.mark.parametrize(
+    ("text", "query", "words"),
+    [
+        ("🍎 Яблука у льосі", "де зберігати яблуко у нас", ["Яблука"]),
+        ("El ÁRBOL de la API", "el arbol de API", ["ÁRBOL", "API"]),
+        ("<b>a fig</b>", "fig", ["fig"]),
+        ("我们的红苹果很甜", "红苹果", ["红苹果"]),
+    ],
+)
+def test_highlights_mark_the_querys_words(text, query, words):
+    assert marked(text, query) == (text, words)
+
+
+def test_a_long_chunk_is_cut_around_most_of_the_query():
+    snippet, words = marked("pear " + "filler " * 900 + "pear cellar " + "filler " * 900, "pear cellar")
+    assert words == ["pear", "cellar"]
+    assert snippet.startswith("…filler ") and snippet.endswith(" filler…")
+    assert len(snippet) <= SNIPPET_CHARACTERS + 2
