@@ -8,6 +8,7 @@ from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.generations import ModelInfo
 from rag_ingest_dagster.installation.mappings import Editions
 from rag_ingest_dagster.installation.parts import Parts, load_plugin
+from rag_ingest_dagster.installation.upgrade import finish_upgrade
 from rag_ingest_dagster.local.servers import ensure_milvus, ensure_nats
 from rag_ingest_dagster.settings import Settings, revealed
 from rag_ingest_dagster.stores.buckets import Buckets
@@ -81,6 +82,7 @@ class Services:
         self.lake.raise_format()
         if ledger.facts.get(REBUILDING) and not self._rebuilding:
             raise SetupError("the ledger lacks events that the lake holds; run `rag-ingest rebuild`")
+        finish_upgrade(self.lake, ledger)
 
     @cached_property
     def installation_id(self) -> str:

@@ -21,11 +21,12 @@ from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from rag_ingest_dagster.domain.clock import now
 from rag_ingest_dagster.domain.errors import SetupError, TerminalError, TransientError
 from rag_ingest_dagster.domain.events import RawEvent
 from rag_ingest_dagster.stores.objects import MissingObjectError, ObjectStore
 
-LAKE_FORMAT = 2
+LAKE_FORMAT = 3
 _INSTALLATION = "installation.json"
 _COMPRESSED = ".json.gz"
 
@@ -66,9 +67,21 @@ class Lake:
         return installation_id
 
     def raise_format(self) -> None:
-        """Nothing is rewritten, since each format only adds. An older release must no longer take it for its own."""
+        """Begins an upgrade. From now on an older release refuses the lake."""
         if (record := self.get(_INSTALLATION)) and record["format"] < LAKE_FORMAT:
-            self.put(_INSTALLATION, record | {"format": LAKE_FORMAT})
+            self.put(_INSTALLATION, record | {"format": LAKE_FORMAT, "upgraded_at": now(), "upgrading": True})
+
+    @property
+    def upgraded_at(self) -> int | None:
+        """None for a lake that began in today's format."""
+        return self.get(_INSTALLATION).get("upgraded_at")
+
+    @property
+    def upgrading(self) -> bool:
+        return bool(self.get(_INSTALLATION).get("upgrading"))
+
+    def end_upgrade(self) -> None:
+        self.put(_INSTALLATION, self.get(_INSTALLATION) | {"upgrading": False})
 
     def _read(self, path: str) -> bytes:
         try:

@@ -48,7 +48,7 @@ def test_it_opens_answers_takes_events_and_gains_the_rest_by_a_reindex(services)
     edges = {(*each["from"], each["type"], *each["to"]) for each in json.loads((home / "edges.json").read_text())}
     assert {(*each.source, each.relation, *each.target) for each in services.graph.edges(TEAM)} == edges
     assert (best("How cold should apples be kept?"), audit(services).total) == ("storage", 0)
-    assert json.loads((home / "lake/installation.json").read_text())["format"] == 2
+    assert json.loads((home / "lake/installation.json").read_text())["format"] == 3
 
     # The delete equals one that the home already has, and the erased page is sent again.
     events = [deleted("doc", "untimed", at=None), doc("erased", "Again."), doc("ladder", "The ladder is in the barn.")]

@@ -17,7 +17,7 @@ from sqlalchemy import (
     text,
 )
 
-LEDGER_FORMAT = 2
+LEDGER_FORMAT = 3
 
 metadata = MetaData()
 

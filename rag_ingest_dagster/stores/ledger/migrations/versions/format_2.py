@@ -1,17 +1,47 @@
 """The second format only adds: no stored value changes its meaning."""
 
+from typing import Any
+
 from alembic import op
 from sqlalchemy import JSON, BigInteger, Boolean, Column, Integer, Text, column, table, text
-
-from rag_ingest_dagster.stores.ledger import schema
 
 revision = "2"
 down_revision = "1"
 
 
+def _create(name: str, keys: dict[str, Any], given: dict[str, Any], *more: Column[Any]) -> None:
+    """Spelt out, and not taken from today's schema, to which later formats add."""
+    op.create_table(
+        name,
+        *(Column(key, kind, primary_key=True, autoincrement=key == "id") for key, kind in keys.items()),
+        *(Column(each, kind, nullable=False) for each, kind in given.items()),
+        *more,
+    )
+
+
 def _add_channels_and_people() -> None:
-    for new in (schema.named_files, schema.channels, schema.members, schema.access_log):
-        new.create(op.get_bind())
+    _create("rag_named_files", {"document": Text, "file": Text}, {})
+    op.create_index("ix_rag_named_files", "rag_named_files", ["file"])
+    _create(
+        "rag_channels",
+        {"team_id": Text, "channel_id": Text},
+        {"statements": JSON, "deleted": Boolean, "ended": Text, "relabelling": Boolean, "erased": Boolean},
+        Column("name", Text),
+        Column("private", Boolean),
+    )
+    op.create_index(
+        "ix_rag_channels_relabelling",
+        "rag_channels",
+        ["team_id", "relabelling"],
+        sqlite_where=text("relabelling = 1"),
+        postgresql_where=text("relabelling"),
+    )
+    _create("rag_members", {"team_id": Text, "user_id": Text, "channel_id": Text}, {"rank": Text, "present": Boolean})
+    _create(
+        "rag_access_log",
+        {"id": BigInteger().with_variant(Integer, "sqlite")},
+        {"time": BigInteger, "actor": Text, "action": Text, "details": JSON},
+    )
     for name, kind in (("read_only", Boolean), ("user_id", Text), ("expires_at", BigInteger)):
         op.add_column("rag_tokens", Column(name, kind))
     for name in ("rag_events", "rag_versions", "rag_documents"):
@@ -36,7 +66,7 @@ def upgrade() -> None:
     op.add_column("rag_work", Column("suspected_at", BigInteger))
     op.add_column("rag_work", Column("company", Integer))
     op.add_column("rag_work", Column("upkeep", Boolean))
-    schema.dismissals.create(op.get_bind())
+    _create("rag_dismissals", {"receipt": BigInteger, "document": Text}, {})
     op.execute(
         "UPDATE rag_work SET crashes = 0, "
         "team_id = COALESCE((SELECT team_id FROM rag_documents WHERE id = rag_work.document), '')"
@@ -54,4 +84,8 @@ def upgrade() -> None:
             f"ix_rag_documents_{name}", "rag_documents", [name, "turn"], sqlite_where=given, postgresql_where=given
         )
     _add_channels_and_people()
-    schema.damage.create(op.get_bind())
+    _create(
+        "rag_damage",
+        {"target": Text, "document": Text},
+        {"missing": Integer, "stale": Integer, "orphaned": Integer, "seen_at": BigInteger},
+    )
