@@ -1,9 +1,11 @@
 BIN := .venv/bin
+# A file's tests stay in one process, since many share a server or a running `dev`.
+PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 
 .DEFAULT_GOAL := help
 # The targets share one environment and one package manager's lock.
 .NOTPARALLEL:
-.PHONY: help install dev test test-services test-all lint bench chaos up constraints environment test-servers
+.PHONY: help install dev test test-slow test-services test-all lint bench chaos up constraints environment test-servers
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -14,13 +16,16 @@ install: environment ## Set up .venv and the system packages; the other targets 
 dev: install ## Run the whole pipeline on a sample, until Ctrl-C
 	@exec $(BIN)/rag-ingest dev --sample
 
-test: install ## Run the tests that need only the embedded stack
-	$(BIN)/pytest -m "not services" -n auto --maxprocesses 4 --dist loadfile $(ARGS)
+test: install ## Run the quick tests, which need only the embedded stack
+	$(PYTEST) -m "not services and not slow" $(ARGS)
 
-test-services: install test-servers ## Run the slow tests, and those that need Neo4j, PostgreSQL, MinIO, Redis or Chromium
-	$(BIN)/pytest -m services $(ARGS)
+test-slow: install ## Run the long tests, which need only the embedded stack
+	$(PYTEST) -m "slow and not services" $(ARGS)
 
-test-all: test test-services ## Run every test
+test-services: install test-servers ## Run the tests that need Neo4j, PostgreSQL, MinIO, Redis or Chromium
+	$(PYTEST) -m services $(ARGS)
+
+test-all: test test-slow test-services ## Run every test
 
 lint: environment ## Check style, formatting, types and import layers
 	$(BIN)/ruff check .

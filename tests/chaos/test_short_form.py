@@ -3,7 +3,7 @@ import pytest
 from tests.chaos.run import DISTURBANCES, run_chaos
 
 
-@pytest.mark.services
+@pytest.mark.slow
 @pytest.mark.timeout(1200)
 def test_each_disturbance_twice_changes_no_outcome(tmp_path):
     report = run_chaos(tmp_path, events=700, kills=2 * len(DISTURBANCES), seed=7)

@@ -28,7 +28,7 @@ for name in ("langchain", "llama_index"):
 """
 
 
-@pytest.mark.services
+@pytest.mark.slow
 def test_it_installs_alone_and_its_retrievers_work_in_their_frameworks(api, tmp_path):
     python = tmp_path / "venv" / "bin" / "python"
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(("PYTHON", "PYTEST", "LANG"))}

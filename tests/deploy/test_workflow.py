@@ -1,4 +1,4 @@
-"""The hosted workflow cannot run here, so it is linted. test_containers.py runs the script that it ends with."""
+"""The hosted workflows cannot run here, so they are linted. test_containers.py runs the script that one ends with."""
 
 import subprocess
 
@@ -9,7 +9,7 @@ from tests.support.servers import fetched_program
 
 pytestmark = pytest.mark.services
 
-WORKFLOW = ROOT / ".github" / "workflows" / "deployment.yml"
+WORKFLOWS = ROOT / ".github" / "workflows"
 
 
 def complaints(workflow):
@@ -19,9 +19,11 @@ def complaints(workflow):
     return done.returncode, done.stdout + done.stderr
 
 
-def test_the_workflow_is_valid():
-    assert complaints(WORKFLOW.read_text()) == (0, "")
-    assert "matrix.absent" in complaints(WORKFLOW.read_text().replace("matrix.runner", "matrix.absent"))[1]
+@pytest.mark.parametrize("name", ["deployment.yml", "tests.yml"])
+def test_the_workflow_is_valid(name):
+    workflow = (WORKFLOWS / name).read_text()
+    assert complaints(workflow) == (0, "")
+    assert '"absent"' in complaints(workflow.replace("github.ref", "github.absent"))[1]
 
 
 def test_the_shell_scripts_are_sound():

@@ -89,8 +89,8 @@ def test_a_killed_export_leaves_nothing_and_the_next_one_works(tmp_path, tokeniz
     ("form", "status", "error"),
     [
         ("tokenizer", 404, SetupError),
-        pytest.param("int8", 404, SetupError, marks=pytest.mark.services),
-        pytest.param("int8", 503, TransientError, marks=pytest.mark.services),
+        pytest.param("int8", 404, SetupError, marks=pytest.mark.slow),
+        pytest.param("int8", 503, TransientError, marks=pytest.mark.slow),
     ],
 )
 def test_a_missing_model_is_told_from_a_failing_hub(tmp_path, hub, form, status, error):
@@ -99,7 +99,7 @@ def test_a_missing_model_is_told_from_a_failing_hub(tmp_path, hub, form, status,
         cache.prepared_folder(tmp_path, "orchard/model", form)
 
 
-@pytest.mark.services
+@pytest.mark.slow
 def test_a_model_comes_from_a_mirror_that_lists_a_newer_commit_than_it_holds(tmp_path, hub, model_files):
     files, held, listed = model_files, "a" * 40, "b" * 40
     listing = {"id": "orchard/model", "sha": listed, "siblings": [{"rfilename": name} for name in files]}
@@ -133,7 +133,7 @@ def test_a_model_comes_from_a_mirror_that_lists_a_newer_commit_than_it_holds(tmp
     assert Manifest.read(cache.prepared_folder(tmp_path / "second", "orchard/model", "original")) == mirrored
 
 
-@pytest.mark.services
+@pytest.mark.slow
 def test_an_unreachable_hub_is_transient(tmp_path, hub, monkeypatch):
     with socket.socket() as unanswered:
         unanswered.bind(("127.0.0.1", 0))

@@ -52,8 +52,8 @@ def largest_pair_of_weights(file):
     ("model", "dimension", "max_tokens", "least"),
     [
         (None, 384, 510, 0.99),
-        pytest.param("sentence-transformers/all-MiniLM-L6-v2", 384, 254, 0.98, marks=pytest.mark.services),
-        pytest.param("sentence-transformers/all-mpnet-base-v2", 768, 382, 0.97, marks=pytest.mark.services),
+        pytest.param("sentence-transformers/all-MiniLM-L6-v2", 384, 254, 0.98, marks=pytest.mark.slow),
+        pytest.param("sentence-transformers/all-mpnet-base-v2", 768, 382, 0.97, marks=pytest.mark.slow),
     ],
     ids=["cls", "mean", "traced-with-outliers"],
 )

@@ -38,8 +38,8 @@ def assert_agrees(embedder, model, least=0.995):
         {"pooling": "mean"},
         {"pooling": "cls"},
         {"pooling": "cls", "architecture": "roberta"},
-        pytest.param({"pooling": "max", "dense": 24}, marks=pytest.mark.services),
-        pytest.param({"architecture": "electra"}, marks=pytest.mark.services),
+        pytest.param({"pooling": "max", "dense": 24}, marks=pytest.mark.slow),
+        pytest.param({"architecture": "electra"}, marks=pytest.mark.slow),
     ],
     ids=str,
 )

@@ -21,7 +21,7 @@ def blocks(language):
     return re.findall(rf"```{language}\n(.*?)```", (REPOSITORY / "docs" / "guide.md").read_text(), re.DOTALL)
 
 
-@pytest.mark.services
+@pytest.mark.slow
 def test_the_guide_leads_from_an_export_to_an_agents_answer(tmp_path):
     days = {
         "general": [

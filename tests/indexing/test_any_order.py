@@ -207,7 +207,7 @@ def test_both_stores_equal_the_model(shared_home, first_recipe_home, steps, firs
     assert (stored, home.edges(team)) == model(steps, team, home is shared_home)
 
 
-@pytest.mark.services
+@pytest.mark.slow
 def test_a_failure_at_each_single_write_is_mended_by_the_next_run(shared_home):
     home = shared_home
     for countdown in itertools.count():

@@ -9,7 +9,7 @@ from tests.support.dev import CHECKOUT, PROGRAMS
 from tests.support.events import message
 
 
-@pytest.mark.services
+@pytest.mark.slow
 def test_dagster_dev_in_the_checkout_indexes_an_event(make_dev):
     dev = make_dev(plugin=PLUGIN)
     dev.environment.pop("DAGSTER_HOME", None)

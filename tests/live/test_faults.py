@@ -12,7 +12,7 @@ from tests.chaos.plugin import PLUGIN
 from tests.support.dev import Dev
 from tests.support.events import event, message
 
-pytestmark = pytest.mark.services
+pytestmark = pytest.mark.slow
 
 LEASE_SECONDS = 5
 

@@ -12,7 +12,7 @@ from tests.chaos.plugin import PLUGIN
 from tests.support.dev import ENDED, Dev
 from tests.support.events import TEAM, deleted, message
 
-pytestmark = pytest.mark.services
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ import pytest
 from tests.chaos.plugin import PLUGIN
 from tests.support.events import message
 
-pytestmark = pytest.mark.services
+pytestmark = pytest.mark.slow
 
 
 def start_with_a_held_run(dev):

@@ -45,7 +45,7 @@ def test_both_projects_run_and_a_command_reports_to_the_prefixed_assets(host):
     assert {key.asset_key.path[0] for key in audited} == {"rag"}
 
 
-@pytest.mark.services
+@pytest.mark.slow
 def test_under_the_other_project_s_executor_every_step_has_a_process_of_its_own(host, monkeypatch):
     home, merged = host
     for name in ("home", "milvus_uri", "milvus_alias"):

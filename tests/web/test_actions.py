@@ -24,7 +24,7 @@ def ended(api):
     return operation["state"], operation["outcome"]
 
 
-@pytest.mark.services
+@pytest.mark.slow
 def test_a_lone_api_runs_one_at_a_time_and_goes_on_searching_and_indexing(api, monkeypatch):
     home, begun, released = api.home, threading.Event(), threading.Event()
     home.ingest(*corpus(3))

@@ -185,7 +185,7 @@ def check_at_rest(api, team, model, chance):
         check_routes(api, team, model, api.admin, asked, model.readable(user, BOTH), chance)
 
 
-@pytest.mark.parametrize(("seed", "teams"), [(19, 2), pytest.param(10, 10, marks=pytest.mark.services)])
+@pytest.mark.parametrize(("seed", "teams"), [(19, 2), pytest.param(10, 10, marks=pytest.mark.slow)])
 def test_every_route_gives_what_the_model_allows(home, seed, teams):
     chance, api = random.Random(seed), Api(home)
     histories = {f"team{number}": history(chance) for number in range(teams)}

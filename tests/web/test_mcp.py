@@ -163,7 +163,7 @@ def command(api, *options):
     return [sys.executable, "-m", "rag_ingest_dagster", "mcp", "--team", TEAM, *options], environment
 
 
-@pytest.mark.services
+@pytest.mark.slow
 def test_an_agent_searches_and_reads_over_stdio_as_one_user(api, tmp_path):
     (program, *arguments), environment = command(api, "--as-user", "ada")
     server = StdioServerParameters(command=program, args=arguments, env=environment, cwd=tmp_path)
@@ -173,7 +173,7 @@ def test_an_agent_searches_and_reads_over_stdio_as_one_user(api, tmp_path):
         assert "another team" in agent.refusal("search", query="gate", team_id="meadow")
 
 
-@pytest.mark.services
+@pytest.mark.slow
 def test_standard_output_carries_only_the_protocol(api, tmp_path):
     hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
     search = {"name": "search", "arguments": {"query": "gate", "top_k": 50}}

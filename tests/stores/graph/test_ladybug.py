@@ -28,7 +28,7 @@ for number in itertools.count(int(sys.argv[2])):
 """
 
 
-@pytest.mark.parametrize("kills", [2, pytest.param(15, marks=pytest.mark.services)])
+@pytest.mark.parametrize("kills", [2, pytest.param(15, marks=pytest.mark.slow)])
 def test_a_killed_writer_leaves_a_whole_write_or_none_of_it(tmp_path, request, kills):
     path, chance, number = tmp_path / "graph", random.Random(kills), 0
     graph = LadybugGraph(path, "installation")
