@@ -185,6 +185,8 @@ def _defaults(history: History, bucket_visibility: str | None) -> Labels:
         suggested += [finding.visibility for finding in history.findings] + [bucket_visibility]
     if "message" in kinds and not any(version.effect == "create" for version in history.versions):
         suggested.append(CONFIDENTIAL)
+    if {version.awaits_creation for version in history.versions if version.effect != "delete"} == {True}:
+        suggested.append(CONFIDENTIAL)
     where = parents[0] if parents else Labels()
     return Labels(
         channel_id=_channel_of_file(history, where.channel_id),

@@ -59,6 +59,8 @@ class Version(Provenance):
     partial: bool | None = None
     says: tuple[str, ...] = ()
     """Which of the title, text, tags and URL a partial version has."""
+    awaits_creation: bool | None = None
+    """It only changes a mapped document, whose labels may be in an event that it has overtaken."""
     sender: Sender | None = None
     """Set where the API checked the event by another rule than made this version, or by none."""
 

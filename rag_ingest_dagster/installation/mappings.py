@@ -51,11 +51,11 @@ class Editions:
                     f"the mappings cannot be read: {_path(number)} in the lake is missing or damaged; "
                     "restore it from a backup"
                 ) from None
-            self._read[number] = Mappings(rules, number)
+            self._read[number] = Mappings(rules, number, self._lake.upgraded_at or 0)
         return self._read[number]
 
     def add(self, rules: Iterable[Rule]) -> Mappings:
         """Under the capture's lock."""
-        added = Mappings(tuple(rules), max(self.newest().edition, self.in_force().edition) + 1)
-        self._lake.put(_path(added.edition), {"rules": added.to_json()})
-        return added
+        number = max(self.newest().edition, self.in_force().edition) + 1
+        self._lake.put(_path(number), {"rules": Mappings(tuple(rules)).to_json()})
+        return self.edition(number)

@@ -45,7 +45,7 @@ def parse_event(raw: RawEvent, limits: Limits, mappings: Mappings = NO_MAPPINGS)
         if rule:
             mapped = MappedEvent(rule, body, limits)
             _check_time(raw, mapped.time())
-            return mapped.stated(event, mappings.edition)
+            return mapped.stated(event, mappings)
         return _interpret(event, Envelope(body, limits))
     except TerminalError as error:
         return replace(event, disposition=Disposition.DEAD_LETTER, reason=str(error))

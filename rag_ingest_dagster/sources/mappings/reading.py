@@ -18,7 +18,7 @@ from rag_ingest_dagster.sources.details import Details
 from rag_ingest_dagster.sources.envelope import Envelope
 from rag_ingest_dagster.sources.event_types import stating, version_of
 from rag_ingest_dagster.sources.fields import Fields, Limits
-from rag_ingest_dagster.sources.mappings.rules import Rule
+from rag_ingest_dagster.sources.mappings.rules import Mappings, Rule
 
 # What the stores take. It alone holds for an event that was ignored at its capture, and so admitted.
 _CEILING = Limits(id_bytes=1024, tags=1024)
@@ -133,8 +133,8 @@ class MappedEvent:
         people = tuple(dict.fromkeys(filter(None, (found.get("user_id"), *event.people))))
         return changed(event, **found, people=people, timed=event.timed or "occurred_at" in found)
 
-    def stated(self, event: Event, edition: int) -> Event:
-        key, sender = self.key(), sender_of(event.raw.origin)
+    def stated(self, event: Event, mappings: Mappings) -> Event:
+        key, sender, edition = self.key(), sender_of(event.raw.origin), mappings.edition
         if sender and sender["checked_by"] == self._rule.fingerprint:
             sender = None
         if self._rule.delete:
@@ -147,5 +147,8 @@ class MappedEvent:
         version = version_of(event, key, "create", mapping=edition, sender=sender, **self._labels(details))
         if self._rule.partial:
             version = changed(version, effect="update", partial=True, says=tuple(said.values))
+        # An event that is only being judged has no receipt yet.
+        if mappings.awaits_creation(event.event_type) and not 0 < event.raw.receipt <= mappings.upgraded_at:
+            version = changed(version, awaits_creation=True)
         noted = changed(event, reason=f"left out: {'; '.join(details.notes)}" if details.notes else None)
         return stating(noted, version, content=self._content(said))

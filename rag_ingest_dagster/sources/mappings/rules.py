@@ -14,6 +14,7 @@ EXPRESSIONS = (
 )
 FLAGS = ("partial", "delete")
 FIELDS = ("types", "doc_type", *EXPRESSIONS, *FLAGS)
+_CREATIONS = (".created", ".opened")
 
 
 class Rule:
@@ -52,13 +53,33 @@ class Mappings:
     rules: tuple[Rule, ...] = ()
     edition: int = 0
     """Their number in the lake, by which a version finds the rule that it was read with."""
+    upgraded_at: int = 0
+    """What was captured before then has long been public, and waits for no creation."""
 
     @cached_property
-    def _by_type(self) -> dict[str | None, Rule]:
+    def _by_type(self) -> dict[str, Rule]:
         return {name: rule for rule in self.rules for name in rule.types}
 
     def rule_for(self, event_type: str | None) -> Rule | None:
-        return self._by_type.get(event_type)
+        return self._by_type.get(event_type or "")
+
+    def awaits_creation(self, event_type: str | None) -> bool:
+        """Whether it only changes what another type creates, as `task.updated` does if `task.created` is mapped."""
+        return event_type in self._awaiting
+
+    @cached_property
+    def _awaiting(self) -> set[str]:
+        created = {
+            (rule.doc_type, f"{name.rpartition('.')[0]}.")
+            for name, rule in self._by_type.items()
+            if name.endswith(_CREATIONS)
+        }
+        return {
+            name
+            for name, rule in self._by_type.items()
+            if rule.partial and not name.endswith((*_CREATIONS, ".upserted"))
+            if any(rule.doc_type == doc_type and name.startswith(family) for doc_type, family in created)
+        }
 
     @property
     def types(self) -> list[str]:
@@ -75,14 +96,10 @@ class Mappings:
     def differing_types(self, other: "Mappings") -> set[str]:
         """Those whose events the two read differently."""
 
-        def meaning(rule: Rule | None) -> dict[str, Any] | None:
-            return rule.meaning if rule else None
+        def meaning(mappings: Mappings, name: str) -> object:
+            return (rule := mappings.rule_for(name)) and (rule.meaning, mappings.awaits_creation(name))
 
-        return {
-            name
-            for name in (*self.types, *other.types)
-            if meaning(self.rule_for(name)) != meaning(other.rule_for(name))
-        }
+        return {name for name in (*self.types, *other.types) if meaning(self, name) != meaning(other, name)}
 
     def to_json(self) -> list[dict[str, Any]]:
         """Also a mapping file."""
