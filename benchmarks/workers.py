@@ -57,7 +57,8 @@ class _WaitingVectors:
 
     def _nothing(self, *_: object) -> None: ...
 
-    prepare = point_alias = trim = finish = close = _nothing
+    def __getattr__(self, _: str) -> object:
+        return self._nothing
 
 
 class _WaitingGraph:

@@ -4,13 +4,11 @@ from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
 from typing import Any
 
-from rag_ingest_dagster.domain.generations import RECIPE, Recipe
 from rag_ingest_dagster.domain.ids import DocumentKey, Kind
 from rag_ingest_dagster.domain.labels import Metadata, Provenance
 from rag_ingest_dagster.domain.visibility import CONFIDENTIAL, PUBLIC
 
 MAX_CITATION_BYTES = 2048
-SINCE_FORMAT_2 = ("author_name", "author_kind", "thread_id", "reply_to", "sent_at", "metadata", "file_name")
 
 
 def cut_citation(value: str | None) -> str | None:
@@ -50,15 +48,12 @@ class IngestChunk(Provenance):
     def key(self) -> DocumentKey:
         return DocumentKey(self.team_id, self.kind, self.source_id)
 
-    def as_stored(self, recipe: Recipe = RECIPE) -> "IngestChunk":
-        """What an index of that recipe may hold of this chunk: of a confidential one, only ids."""
-        absent: dict[str, Any] = {}
-        if not recipe.knows_conversations:
-            absent |= dict.fromkeys(SINCE_FORMAT_2) | {"metadata": {}}
-        if self.visibility == CONFIDENTIAL:
-            absent |= dict.fromkeys(["title", "url", "section", "author_name", "file_name"])
-            absent |= {"text": "", "tags": [], "metadata": {}}
-        return replace(self, **absent) if absent else self
+    def as_stored(self) -> "IngestChunk":
+        """What an index may hold of this chunk: of a confidential one, only ids."""
+        if self.visibility != CONFIDENTIAL:
+            return self
+        absent: dict[str, Any] = dict.fromkeys(["title", "url", "section", "author_name", "file_name"])
+        return replace(self, **absent, text="", tags=[], metadata={})
 
     def to_json(self) -> dict[str, Any]:
         values = {column.name: getattr(self, column.name) for column in fields(self)}

@@ -8,7 +8,6 @@ from typing import Any
 
 from rag_ingest_dagster.domain.chunks import IngestChunk, cut_citation
 from rag_ingest_dagster.domain.clock import to_datetime
-from rag_ingest_dagster.domain.generations import Generation
 from rag_ingest_dagster.domain.graph import DOCUMENT_LABELS, Edge, Label, Node, Spoke, Subgraph
 from rag_ingest_dagster.domain.ids import DocumentKey, fingerprint
 from rag_ingest_dagster.domain.labels import Labels
@@ -94,9 +93,10 @@ class Document(Labels):
             return None
         return " ".join(self.title.split())
 
-    def basis_in(self, generation: Generation) -> str | None:
-        """Names all of the document that its passages in that generation depend on."""
-        header = [self.header] if generation.recipe.headers and self.header else []
+    @property
+    def basis(self) -> str | None:
+        """Names all of the document that its passages depend on."""
+        header = [self.header] if self.header else []
         return self.content and fingerprint(self.content, self.profiles, *header)
 
     def chunk(self, index: int, passage: Passage) -> IngestChunk:

@@ -4,6 +4,13 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
+from rag_ingest_dagster.domain.errors import TransientError
+
+RECIPE_VERSION = 2
+"""Raised when the embedded text, the columns or the keywords change. Each older index is then built again by itself."""
+_OLDEST_SEARCHABLE = 2
+"""Rows from this version on have today's columns and each word as written, so they answer until they are replaced."""
+
 
 class GenerationState(StrEnum):
     BUILDING = "building"
@@ -28,31 +35,15 @@ class ModelInfo:
 class Recipe:
     """How a generation is made, beside its model and chunk size. It keeps this for life."""
 
-    headers: bool = True
-    """Whether a message's author, or a document's title, is embedded with its first passages."""
-    index_format: int = 2
-    """Which columns and keywords its rows have."""
+    version: int = RECIPE_VERSION
     chunker: str | None = None
     """The version of the code that made its first cuts. Each cut also records its own."""
 
-    @property
-    def knows_conversations(self) -> bool:
-        """Whether its rows have authors' names, threads, replies, metadata, and keywords for exact things."""
-        return self.index_format >= 2
-
-    @property
-    def drops_base64(self) -> bool:
-        """Whether a picture or file that is written into an event's text is left out of its passages."""
-        return self.index_format >= 2
-
     @classmethod
     def from_json(cls, values: dict[str, Any] | None) -> "Recipe":
-        return cls(**values) if values else FIRST_RECIPE
-
-
-FIRST_RECIPE = Recipe(headers=False, index_format=1)
-"""Of a generation that recorded none."""
-RECIPE = Recipe()
+        """Format 1 recorded none, and format 2 had another name for the version."""
+        values = values or {}
+        return cls(values.get("version", values.get("index_format", 1)), values.get("chunker"))
 
 
 @dataclass(frozen=True)
@@ -63,7 +54,19 @@ class Generation:
     chunk_tokens: int
     state: GenerationState = GenerationState.BUILDING
     note: str | None = None
-    recipe: Recipe = RECIPE
+    recipe: Recipe = Recipe()
+
+    @property
+    def outdated(self) -> bool:
+        return self.recipe.version < RECIPE_VERSION
+
+    @property
+    def searchable(self) -> bool:
+        return self.recipe.version >= _OLDEST_SEARCHABLE
+
+    def require_searchable(self) -> None:
+        if not self.searchable:
+            raise TransientError("the index is upgrading, and answers once that is done; see `rag-ingest status`")
 
     @property
     def text_tokens(self) -> int:

@@ -48,9 +48,9 @@ def _pages(
         reaches, page = {team: ledger.reach(Reader(team, visibilities)) for team in teams}, []
         for name, record in records.items():
             state, reach = record.state, reaches[record.key.team_id]
-            if state and name in cuts and cuts[name].basis == state.basis_in(live):
+            if state and name in cuts and cuts[name].basis == state.basis:
                 cut = passages.get(name, {})
                 for chunk in reach.readable([state.chunk(place, passage) for place, passage in cut.items()]):
                     label = reach.channels([chunk.channel_id])[chunk.channel_id].stores(chunk.visibility)
-                    page.append((changed(chunk, visibility=label).as_stored(live.recipe), cut[chunk.chunk_index]))
+                    page.append((changed(chunk, visibility=label).as_stored(), cut[chunk.chunk_index]))
         yield page

@@ -1,10 +1,10 @@
 """Creates generations, and makes their collections ready."""
 
 import time
-from dataclasses import asdict, replace
+from dataclasses import asdict
 
 from rag_ingest_dagster.domain.errors import SetupError
-from rag_ingest_dagster.domain.generations import FIRST_RECIPE, RECIPE, Generation, GenerationState, ModelInfo, Recipe
+from rag_ingest_dagster.domain.generations import Generation, GenerationState, ModelInfo, Recipe
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.stores.ledger.documents import serving
@@ -28,10 +28,7 @@ def chunker_version(services: Services) -> str | None:
 
 
 def wanted_recipe(services: Services) -> Recipe:
-    """A user's store gets the first recipe, unless it says that it holds more."""
-    store = services.parts.store
-    holds_all = store is None or getattr(store, "index_format", 1) >= RECIPE.index_format
-    return replace(RECIPE if holds_all else FIRST_RECIPE, chunker=chunker_version(services))
+    return Recipe(chunker=chunker_version(services))
 
 
 def live_generation(services: Services) -> Generation:

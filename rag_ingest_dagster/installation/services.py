@@ -91,6 +91,9 @@ class Services:
     @cached_property
     def vectors(self) -> "VectorStore":
         if self.parts.store is not None:
+            from rag_ingest_dagster.stores.vectors.protocol import require_whole
+
+            require_whole(self.parts.store)
             return self.parts.store
         from rag_ingest_dagster.stores.vectors.milvus import MilvusStore
 

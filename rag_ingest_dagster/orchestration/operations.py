@@ -74,8 +74,8 @@ def reindex(
         model, chunk_tokens = model or build[0], chunk_tokens or build[1]
         options = {"gate": gate and str(gate.resolve()), "team_id": team_id, "force": force, "swap": swap}
         with _tracked(runner, "reindex", model=model, chunk_tokens=chunk_tokens, **options) as tracker:
-            # A user's own store may keep the first recipe for good, and their finder of names may have changed.
-            if not live.recipe.knows_conversations or services.parts.entities:
+            # Today's code may read more from the events, and a user's finder of names may have changed.
+            if live.outdated or services.parts.entities:
                 runner.on_progress("Reading the lake", 0, 0)
                 with runner.working("reindex") as lease:
                     read_new_fields(services, lease)

@@ -18,7 +18,7 @@ from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.search import SearchFilter
 from rag_ingest_dagster.searching.candidates import Candidate, asks, first_of_each_document, said_at
 from rag_ingest_dagster.stores.ledger.conversations import Around
-from rag_ingest_dagster.stores.vectors.protocol import VectorStore
+from rag_ingest_dagster.stores.vectors.protocol import VectorReader
 
 _LENDERS = 12
 _NEW_BORROWERS = 16
@@ -45,10 +45,10 @@ class Conversations(Protocol):
 
 class Neighbours:
     def __init__(
-        self, where: SearchFilter, generation: Generation, vectors: VectorStore, conversations: Conversations | None
+        self, where: SearchFilter, generation: Generation, vectors: VectorReader, conversations: Conversations
     ) -> None:
         self._where, self._generation, self._vectors = where, generation, vectors
-        self._conversations = conversations if generation.recipe.knows_conversations else None
+        self._conversations = conversations
         self._readable = SearchFilter(where.team_id, where.visibilities, exclude_system=where.exclude_system)
         self._rows: dict[str, IngestChunk | None] = {}
 
@@ -56,19 +56,11 @@ class Neighbours:
         """Those that the caller may read."""
         wanted = list(dict.fromkeys(chunk_ids))
         if unread := [name for name in wanted if name not in self._rows]:
-            rows = (chunk.as_stored() for chunk in self._fetch(unread))
+            rows = (row.chunk.as_stored() for row in self._vectors.fetch(self._generation, unread))
             self._rows |= dict.fromkeys(unread) | {row.chunk_id: row for row in rows if self._readable.admits(row)}
         return {name: row for name in wanted if (row := self._rows[name])}
 
-    def _fetch(self, chunk_ids: Sequence[str]) -> list[IngestChunk]:
-        # The protocol has only `fetch`, which also brings the vectors and checks each row.
-        if lighter := getattr(self._vectors, "chunks_by_id", None):
-            return lighter(self._generation, chunk_ids)
-        return [row.chunk for row in self._vectors.fetch(self._generation, chunk_ids)]
-
     def _around(self, messages: Sequence[IngestChunk], back: int, ahead: int) -> list[Around]:
-        if not self._conversations:
-            return [Around() for _ in messages]
         return self._conversations.around(messages, self._where.visibilities, back=back, ahead=ahead)
 
     def lend(self, ranked: Sequence[Candidate]) -> list[Candidate]:

@@ -14,18 +14,17 @@ from rag_ingest_dagster.domain.search import SearchFilter
 from rag_ingest_dagster.searching.matches import Match
 from rag_ingest_dagster.stores.ledger.conversations import Around, Conversations
 from rag_ingest_dagster.stores.ledger.reach import Reach
-from rag_ingest_dagster.stores.vectors.protocol import Hit, StoredChunk, VectorStore
+from rag_ingest_dagster.stores.vectors.protocol import Hit, StoredChunk, VectorReader
 
 # The most hits that Milvus gives for one search.
 _DEEPEST = 16_384
 
 
-class GuardedVectors:
+class GuardedVectors(VectorReader):
     """Has only the methods that a search uses, so that no new way of reading can pass unchecked."""
 
-    def __init__(self, vectors: VectorStore, reach: Reach) -> None:
+    def __init__(self, vectors: VectorReader, reach: Reach) -> None:
         self._vectors, self._reach = vectors, reach
-        self.index_format = getattr(vectors, "index_format", 1)
 
     def _readable(self, found: Sequence[Any]) -> list[Any]:
         """Of hits or stored chunks. Each gets the label that it is about to have, lest it be taken for public."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 from rag_ingest_dagster.domain.chunks import IngestChunk
 from rag_ingest_dagster.domain.errors import TransientError
@@ -11,12 +11,15 @@ from rag_ingest_dagster.domain.readers import Reader
 from rag_ingest_dagster.domain.search import SearchFilter
 from rag_ingest_dagster.domain.text import storable
 from rag_ingest_dagster.installation.services import Services
-from rag_ingest_dagster.searching import search as retrieval
+from rag_ingest_dagster.searching.conversation import Neighbours
 from rag_ingest_dagster.searching.evaluation import CUTOFF, LabelledSet, Scores, evaluate_set
 from rag_ingest_dagster.searching.guard import GuardedConversations, GuardedVectors, with_channel_name
 from rag_ingest_dagster.searching.matches import Matches
 from rag_ingest_dagster.searching.options import RequestError, check_request, checked_filter
-from rag_ingest_dagster.stores.vectors.protocol import VectorStore
+from rag_ingest_dagster.searching.query import Query
+from rag_ingest_dagster.searching.search import Search
+from rag_ingest_dagster.searching.searcher import Searcher
+from rag_ingest_dagster.searching.surroundings import Surroundings
 
 
 def search(
@@ -38,21 +41,18 @@ def search(
     reach = services.ledger.reach(Reader(where.team_id, where.visibilities, _user_id(as_user), may_join))
     if not (generation := generation or services.ledger.generations.live()):
         return Matches()
+    generation.require_searchable()
+    ledger, settings, where = services.ledger, services.settings, reach.narrowed(where)
+    if where.matches_nothing:
+        return Matches()
+    vectors, embedder = GuardedVectors(services.vectors, reach), partial(services.embedder, generation.model)
+    searcher = Searcher(Query(query), options, generation, embedder, vectors, settings)
+    neighbours = Neighbours(where, generation, vectors, GuardedConversations(ledger.conversations, reach))
+    reranker, around = services.reranker if options.reranks else None, None
+    if expand:
+        around = Surroundings(where.team_id, where.visibilities, services.graph, ledger.documents, reach.readable)
     try:
-        found = retrieval.search(
-            query,
-            reach.narrowed(where),
-            generation=generation,
-            embedder=partial(services.embedder, generation.model),
-            vectors=cast(VectorStore, GuardedVectors(services.vectors, reach)),
-            settings=services.settings,
-            graph=services.graph if expand else None,
-            documents=services.ledger.documents,
-            sieve=reach.readable,
-            conversations=GuardedConversations(services.ledger.conversations, reach),
-            reranker=services.reranker if options.reranks else None,
-            **vars(options),
-        )
+        found = Search(searcher, where, neighbours, reranker, settings).page(around)
     except TransientError:
         # Before the first write there is no collection, and nothing to find.
         if services.vectors.exists(generation) or services.ledger.passages.total(generation.name):

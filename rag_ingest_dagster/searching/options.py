@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from rag_ingest_dagster.domain.errors import SetupError
-from rag_ingest_dagster.domain.generations import Generation
 from rag_ingest_dagster.domain.ids import KINDS
 from rag_ingest_dagster.domain.labels import MAX_METADATA_KEYS, listed
 from rag_ingest_dagster.domain.search import SearchFilter
@@ -15,9 +14,6 @@ from rag_ingest_dagster.settings import Settings
 MODES = ("hybrid", "dense", "keyword")
 MAX_OFFSET = 1000
 MAX_CONTEXT = 20
-
-_NEED_NEW_COLUMNS = ("thread_id", "metadata", "exclude_system")
-_UNKNOWN_TO_OLD_STORES = ("user_id", "source_id", "kind", "all_tags")
 
 
 class RequestError(SetupError):
@@ -87,22 +83,6 @@ def checked_filter(where: SearchFilter, settings: Settings) -> SearchFilter:
     ids: dict[str, Any] = {name: each[0] if len(each) == 1 else tuple(each) for name, each in where.ids.items()}
     types = (*where.source_types, "media") if "file" in where.source_types else where.source_types
     return replace(where, visibilities=tuple(map(clean_visibility, where.visibilities)), source_types=types, **ids)
-
-
-def require_served(where: SearchFilter, generation: Generation, store: object) -> None:
-    """A condition that was dropped would match too much, so one that cannot be applied is refused."""
-    if generation.recipe.knows_conversations:
-        return
-    old_store = getattr(store, "index_format", 1) < 2
-    given = [name for name, value in vars(where).items() if value]
-    if old_store:
-        several = [name for name, ids in where.ids.items() if len(ids) > 1]
-        for name in (each for each in given if each in (*_NEED_NEW_COLUMNS, *_UNKNOWN_TO_OLD_STORES, *several)):
-            raise RequestError(
-                f"{name} cannot be filtered this way by your own store, unless it has `index_format = 2`"
-            )
-    for name in (each for each in given if each in _NEED_NEW_COLUMNS):
-        raise RequestError(f"{name} cannot be filtered in this index until `rag-ingest reindex` has run")
 
 
 def _size(field: str, text: str) -> int:

@@ -1,70 +1,25 @@
 """Search over one generation: candidates, then on request a reranker, the graph and each match's context."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
-from typing import Any
 
 from rag_ingest_dagster.domain.errors import TransientError
-from rag_ingest_dagster.domain.generations import Generation
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.search import SearchFilter
-from rag_ingest_dagster.embedding.protocol import Embedder, Reranker
+from rag_ingest_dagster.embedding.protocol import Reranker
 from rag_ingest_dagster.searching.candidates import CONTENDERS, Candidate, held_below, later_first
-from rag_ingest_dagster.searching.conversation import Conversations, Neighbours
+from rag_ingest_dagster.searching.conversation import Neighbours
 from rag_ingest_dagster.searching.expansion import HEAD, expanded
 from rag_ingest_dagster.searching.matches import Match, Matches, to_match
-from rag_ingest_dagster.searching.options import MODES, RequestError, check_request, checked_filter, require_served
-from rag_ingest_dagster.searching.query import Query
 from rag_ingest_dagster.searching.reranking import judged, reordered
 from rag_ingest_dagster.searching.searcher import Searcher
-from rag_ingest_dagster.searching.surroundings import Documents, Sieve, Surroundings
+from rag_ingest_dagster.searching.surroundings import Surroundings
 from rag_ingest_dagster.settings import Settings
-from rag_ingest_dagster.stores.graph.protocol import GraphStore
-from rag_ingest_dagster.stores.vectors.protocol import Hit, VectorStore
-
-__all__ = ["MODES", "check_request", "search"]
+from rag_ingest_dagster.stores.vectors.protocol import Hit
 
 
-def search(
-    query: str,
-    where: SearchFilter,
-    *,
-    generation: Generation,
-    embedder: Embedder | Callable[[], Embedder],
-    vectors: VectorStore,
-    settings: Settings,
-    top_k: int = 10,
-    mode: str = "hybrid",
-    graph: GraphStore | None = None,
-    conversations: Conversations | None = None,
-    reranker: Reranker | None = None,
-    documents: Documents | None = None,
-    sieve: Sieve = list,
-    **more_options: Any,
-) -> Matches:
-    """One page of matches, best first. With `graph`, also what that leads to; see `Surroundings` for the rest.
-
-    `embedder` may be a function that loads it, which a search by keywords never calls.
-    """
-    options = check_request(query, top_k, mode, settings, **more_options)
-    where = checked_filter(where, settings)
-    require_served(where, generation, vectors)
-    if options.reranks and reranker is None:
-        raise RequestError("rerank needs a reranker")
-    if where.matches_nothing:
-        return Matches()
-    load: Any = (lambda: embedder) if hasattr(embedder, "embed_queries") else embedder
-    searcher = Searcher(Query(query), options, generation, load, vectors, settings)
-    neighbours = Neighbours(where, generation, vectors, conversations)
-    around = None if graph is None else Surroundings(where.team_id, where.visibilities, graph, documents, sieve)
-    page = _Search(searcher, where, neighbours, reranker if options.reranks else None, settings).page(around)
-    if options.context and not generation.recipe.knows_conversations:
-        page.warnings.append("This index cannot give a message's context until `rag-ingest reindex` has run.")
-    return page
-
-
-class _Search:
+class Search:
     def __init__(
         self,
         searcher: Searcher,
@@ -80,6 +35,7 @@ class _Search:
         self._degraded: str | None = None
 
     def page(self, around: Surroundings | None) -> Matches:
+        """One page of matches, best first. With `around`, also what the graph leads to."""
         options, end = self._options, self._options.offset + self._options.top_k
         # One more, to know whether another page follows.
         shown = list(islice(self._expanded(end, around) if around else self._ranked(end), end + 1))

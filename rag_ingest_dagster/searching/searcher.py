@@ -24,7 +24,7 @@ from rag_ingest_dagster.searching.options import Options
 from rag_ingest_dagster.searching.query import Query
 from rag_ingest_dagster.searching.ranking import FUSION_DEPTH, fuse, gather
 from rag_ingest_dagster.settings import Settings
-from rag_ingest_dagster.stores.vectors.protocol import Hit, VectorStore
+from rag_ingest_dagster.stores.vectors.protocol import Hit, VectorReader
 
 # Each round's hits and their order depend on the query alone, so no result depends on how many are asked for.
 _ROUNDS = ((FUSION_DEPTH, 11), (400, 201), (1600, 1201))
@@ -42,7 +42,7 @@ class Searcher:
         options: Options,
         generation: Generation,
         embedder: Callable[[], Embedder],
-        vectors: VectorStore,
+        vectors: VectorReader,
         settings: Settings,
     ) -> None:
         self.query, self.options = query, options

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Protocol
 
 from rag_ingest_dagster.domain.documents import Document
-from rag_ingest_dagster.domain.graph import Node, Spoke, Subgraph
+from rag_ingest_dagster.domain.graph import Node, Spoke
 from rag_ingest_dagster.domain.ids import KINDS, DocumentKey
 from rag_ingest_dagster.domain.links import is_web_address, path_spellings
 from rag_ingest_dagster.domain.names import name_key
@@ -34,7 +34,7 @@ class Surroundings:
         team_id: str,
         visibilities: Sequence[str] | None,
         graph: GraphStore,
-        documents: Documents | None = None,
+        documents: Documents,
         sieve: Sieve = list,
     ) -> None:
         """None is every visibility. `sieve` leaves out what the caller may not read for another reason."""
@@ -53,8 +53,6 @@ class Surroundings:
         return {key: state for key in wanted if (state := self._known[key])}
 
     def _states(self, keys: Sequence[DocumentKey]) -> list[Document]:
-        if self._documents is None:
-            return [_as_document(subgraph) for subgraph in self.graph.read(keys).values()]
         return [record.state for record in self._documents.get([key.id for key in keys]).values() if record.state]
 
     def proposed(self, spokes: Collection[Spoke]) -> dict[Spoke, list[DocumentKey] | None]:
@@ -107,28 +105,3 @@ def spelling(document: Document, spoke: Spoke) -> str | None:
     if document.visibility != CONFIDENTIAL:
         own |= {"MENTIONS": document.topics, "LINKS_TO": document.links, "LOCATED_AT": [document.address]}
     return name if name in own.get(relation, ()) else None
-
-
-def _as_document(subgraph: Subgraph) -> Document:
-    """For a caller that has the graph and no ledger."""
-
-    def ends(relation: str, label: str) -> tuple[str, ...]:
-        far = (
-            each.source if relation == "ATTACHED_TO" else each.target
-            for each in subgraph.edges
-            if each.relation == relation
-        )
-        return tuple(sorted(node.id for node in far if node.label == label))
-
-    return Document(
-        key=subgraph.key,
-        digest="",
-        receipt=0,
-        source_type="",
-        created_at=0,
-        visibility=subgraph.visibility,
-        title=subgraph.title,
-        project_id=next(iter(ends("BELONGS_TO", "Project")), None),
-        topics=ends("MENTIONS", "Topic"),
-        attachments=ends("ATTACHED_TO", "File"),
-    )

@@ -11,7 +11,6 @@ from collections.abc import Iterator
 from functools import cache, lru_cache
 
 from rag_ingest_dagster.domain.chunks import IngestChunk
-from rag_ingest_dagster.domain.generations import Recipe
 from rag_ingest_dagster.text import exact
 from rag_ingest_dagster.text.stop_words import is_stop_word
 
@@ -55,49 +54,41 @@ def _letters(text: str) -> str:
 
 
 @lru_cache(maxsize=65_536)
-def _stem(word: str, endings: bool) -> str:
+def _stem(word: str) -> str:
     bare = _letters(unicodedata.normalize("NFKD", word).casefold())
     # Numbers and codes are not inflected, and all of one matters.
     if not bare.isalpha():
         return bare
-    return (_ENDING.sub("", bare) if endings else bare)[:STEM_LETTERS]
+    return _ENDING.sub("", bare)[:STEM_LETTERS]
 
 
-def stems(text: str, *, endings: bool = True) -> Iterator[tuple[str, int, int]]:
-    """Each stem, with the start and end of its word. A script without spaces gives its pairs of characters.
-
-    The first recipe took no `endings` off.
-    """
+def stems(text: str) -> Iterator[tuple[str, int, int]]:
+    """Each stem, with the start and end of its word. A script without spaces gives its pairs of characters."""
     for word in _words().finditer(text):
         if word.lastgroup:
             starts = range(word.start(), max(word.end() - 1, word.start() + 1))
             pairs = ((start, min(start + 2, word.end())) for start in starts)
             yield from ((pair, start, end) for start, end in pairs if (pair := _letters(text[start:end])))
-        elif endings and not word[0].isascii() and (raised := _RAISED.search(word[0])):
+        elif not word[0].isascii() and (raised := _RAISED.search(word[0])):
             # A footnote's mark is no part of its word, and 10³ is not 103. But m² is typed as m2.
             if word[0][: raised.start()].isalpha() and raised.start() <= _UNIT_LETTERS:
-                yield _stem(word[0], endings), word.start(), word.end()
+                yield _stem(word[0]), word.start(), word.end()
             else:
                 parts = _NOT_RAISED.finditer(text, word.start(), word.end())
-                yield from ((stem, *part.span()) for part in parts if (stem := _stem(part[0], endings)))
-        elif stem := _stem(word[0], endings):
+                yield from ((stem, *part.span()) for part in parts if (stem := _stem(part[0])))
+        elif stem := _stem(word[0]):
             yield stem, word.start(), word.end()
 
 
-def _added_stems(text: str, *, endings: bool) -> Iterator[str]:
+def _added_stems(text: str) -> Iterator[str]:
     # Words repeat, and long runs without a space would only fill the cache.
-    return filter(
-        None,
-        (
-            (_new_stems if len(token) <= _CACHED_LETTERS else _new_stems.__wrapped__)(token, endings)
-            for token in text.split()
-        ),
-    )
+    added = ((_new_stems if len(token) <= _CACHED_LETTERS else _new_stems.__wrapped__)(token) for token in text.split())
+    return filter(None, added)
 
 
 @lru_cache(maxsize=131_072)
-def _new_stems(token: str, endings: bool) -> str:
-    return " ".join(stem for stem, start, end in stems(token, endings=endings) if _is_new(stem, token, start, end))
+def _new_stems(token: str) -> str:
+    return " ".join(stem for stem, start, end in stems(token) if _is_new(stem, token, start, end))
 
 
 def _is_new(stem: str, text: str, start: int, end: int) -> bool:
@@ -123,21 +114,16 @@ def searched_parts(chunk: IngestChunk) -> list[str]:
     return [part for part in (chunk.author_name, name, chunk.title, chunk.section, chunk.text) if part]
 
 
-def keywords_of(chunk: IngestChunk, recipe: Recipe) -> str:
-    text = "\n".join(searched_parts(chunk))
-    if recipe.knows_conversations and text:
-        added = [*exact.terms_of_chunk(chunk, text), *_added_stems(text, endings=True)]
-        # `spaced` takes these words apart, and a reader's plain query does not.
-        added += [word for word in text.split() if "ʼ" in word] if "ʼ" in text else []
-        keywords = f"{spaced(text)}| {' '.join(added)}"
-    else:
-        keywords = " ".join([text, *_added_stems(text, endings=False)])
-    return keywords.encode()[:MAX_KEYWORD_BYTES].decode(errors="ignore")
+def keywords_of(chunk: IngestChunk) -> str:
+    if not (text := "\n".join(searched_parts(chunk))):
+        return ""
+    added = [*exact.terms_of_chunk(chunk, text), *_added_stems(text)]
+    # `spaced` takes these words apart, and a reader's plain query does not.
+    added += [word for word in text.split() if "ʼ" in word] if "ʼ" in text else []
+    return f"{spaced(text)}| {' '.join(added)}".encode()[:MAX_KEYWORD_BYTES].decode(errors="ignore")
 
 
-def keywords_of_query(query: str, recipe: Recipe) -> str:
-    if not recipe.knows_conversations:
-        return " ".join([query, *_added_stems(query, endings=False)])
+def keywords_of_query(query: str) -> str:
     telling = _words().sub(lambda word: " " if is_stop_word(word[0]) else word[0], query)
     words = telling if _words().search(telling) else query
-    return " ".join([words, *_added_stems(words, endings=True), *exact.terms_of_query(query) * _EXACT_WEIGHT])
+    return " ".join([words, *_added_stems(words), *exact.terms_of_query(query) * _EXACT_WEIGHT])

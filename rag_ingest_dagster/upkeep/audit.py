@@ -147,7 +147,7 @@ def compare_chunks(
         records, passages = ledger.documents.get(ids), ledger.passages.of_documents(generation.name, ids, places)
         cuts = ledger.passages.cuts(generation.name, ids)
     expected = (
-        (record.state.chunk(place, passage).as_stored(generation.recipe), sha256(passage.embedded))
+        (record.state.chunk(place, passage).as_stored(), sha256(passage.embedded))
         for name, record in records.items()
         for place, passage in passages.get(name, {}).items()
         if record.state

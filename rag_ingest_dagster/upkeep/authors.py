@@ -44,5 +44,5 @@ def _rewrite_rows(services: Services, generation: Generation, state: Document) -
     vectors, author = services.vectors, {name: getattr(state, name) for name in AUTHOR}
     for some in batched((chunk.chunk_id for chunk in vectors.chunks_of(generation, state.key)), 1000):
         if rows := vectors.fetch(generation, some):
-            chunks = [replace(row.chunk, **author).as_stored(generation.recipe) for row in rows]
+            chunks = [replace(row.chunk, **author).as_stored() for row in rows]
             vectors.upsert(generation, chunks, np.array([row.vector for row in rows]))

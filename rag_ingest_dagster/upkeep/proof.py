@@ -42,7 +42,7 @@ class _Index(NamedTuple):
 def prove(services: Services) -> None:
     """One sample of each index. A store that is away is noted, and does not keep the other from being looked at."""
     ledger = services.ledger
-    if not (live := ledger.generations.live()) or _in_upheaval(ledger):
+    if not (live := ledger.generations.live()) or not live.searchable or _in_upheaval(ledger):
         return
 
     def chunks(ids: Sequence[str]) -> dict[str, int]:
@@ -178,9 +178,11 @@ def _compare_nodes(services: Services, ids: Sequence[str]) -> Iterator[Finding]:
 
 def _count_rows(services: Services, generation: Generation) -> None:
     """Tells at once of rows that are gone, wherever in a large index they were. It needs a moment with no work."""
-    ledger, name = services.ledger, generation.name
-    count = getattr(services.vectors, "count", None) if services.parts.store is None else None
-    if not count or random.random() * ledger.health.proof(name).documents > _ALWAYS_COUNTED:
+    from rag_ingest_dagster.stores.vectors.milvus import MilvusStore
+
+    ledger, store, name = services.ledger, services.vectors, generation.name
+    # The protocol asks no count of a user's store.
+    if not isinstance(store, MilvusStore) or random.random() * ledger.health.proof(name).documents > _ALWAYS_COUNTED:
         return
 
     def lacking() -> int | None:
@@ -188,7 +190,7 @@ def _count_rows(services: Services, generation: Generation) -> None:
             if ledger.work.partitions([name, FOLD, WITHDRAW]):
                 return None
             expected = ledger.passages.total(name)
-        return max(expected - (count(generation) if services.vectors.exists(generation) else 0), 0)
+        return max(expected - (store.count(generation) if store.exists(generation) else 0), 0)
 
     if (seen := lacking()) == 0:
         ledger.health.note_damage(name, [ROW_COUNT], {})

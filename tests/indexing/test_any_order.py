@@ -17,7 +17,6 @@ from rag_ingest_dagster.domain.events import RawEvent
 from rag_ingest_dagster.upkeep.audit import audit
 from tests.support.events import MORNING, event
 from tests.support.home import Home
-from tests.support.recipes import with_first_recipe
 
 # Each is one chunk, so a text is the list of its chunks.
 PARAGRAPHS = [" ".join([word] * 150) for word in ("apple", "pear", "plum")]
@@ -77,7 +76,7 @@ def as_event(step, team):
     return RawEvent(json.dumps(body).encode(), "test", 0, stored_at, place=str(step["time"]))
 
 
-def model(steps, team, knows_conversations):
+def model(steps, team):
     """The promises, restated with none of the product's code."""
     chunks, edges = set(), set()
     for kind, name in {(step["kind"], step["id"]) for step in steps}:
@@ -100,7 +99,6 @@ def model(steps, team, knows_conversations):
             json.dumps({} if secret else next(iter(named["metadata"]), {})),
             MORNING + timedelta(seconds=upserts[-1]["time"]),
         )
-        details = details if knows_conversations else (None, None, None, "{}", None)
         for place, text in enumerate(own[0]["chunks"]):
             chunks.add((kind, name, place, "" if secret else text, visibility, channel, time, *details))
         node = (kind.capitalize(), name)
@@ -155,13 +153,6 @@ def shared_home(tmp_path_factory, milvus_uri):
     home.close()
 
 
-@pytest.fixture(scope="module")
-def first_recipe_home(tmp_path_factory, milvus_uri):
-    home = with_first_recipe(Home(tmp_path_factory.mktemp("first-recipe"), milvus_uri))
-    yield home
-    home.close()
-
-
 def restart(home):
     """What the passing of a lease's time does."""
     for lease in home.ledger.leases.all():
@@ -169,9 +160,9 @@ def restart(home):
 
 
 @settings(max_examples=40, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
-@given(steps=histories(), first_recipe=st.sampled_from([False, False, True]), chance=st.randoms(use_true_random=True))
-def test_both_stores_equal_the_model(shared_home, first_recipe_home, steps, first_recipe, chance):
-    home, team = first_recipe_home if first_recipe else shared_home, next(_teams)
+@given(steps=histories(), chance=st.randoms(use_true_random=True))
+def test_both_stores_equal_the_model(shared_home, steps, chance):
+    home, team = shared_home, next(_teams)
     waiting = [as_event(step, team) for step in steps + chance.choices(steps, k=chance.randrange(4))]
     chance.shuffle(waiting)
     while waiting:
@@ -204,7 +195,7 @@ def test_both_stores_equal_the_model(shared_home, first_recipe_home, steps, firs
         )
         for each in home.chunks(team)
     }
-    assert (stored, home.edges(team)) == model(steps, team, home is shared_home)
+    assert (stored, home.edges(team)) == model(steps, team)
 
 
 @pytest.mark.slow

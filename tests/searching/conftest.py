@@ -6,7 +6,6 @@ from rag_ingest_dagster.searching import guarded
 from rag_ingest_dagster.searching.requests import OPTIONS, read_filters
 from tests.support.fakes import FakeReranker
 from tests.support.home import Home
-from tests.support.recipes import with_first_recipe
 
 _teams = (f"team{number}" for number in itertools.count())
 
@@ -35,19 +34,15 @@ class Team:
 
 
 @pytest.fixture(scope="package")
-def homes(tmp_path_factory, milvus_uri):
-    made = {
-        name: Home(tmp_path_factory.mktemp(name), milvus_uri, embed_model="fake-512") for name in ("first", "today")
-    }
-    with_first_recipe(made["first"])
-    yield made
-    for home in made.values():
-        home.close()
+def shared_home(tmp_path_factory, milvus_uri):
+    home = Home(tmp_path_factory.mktemp("teams"), milvus_uri, embed_model="fake-512")
+    yield home
+    home.close()
 
 
 @pytest.fixture
-def new_team(homes):
-    return lambda recipe="today": Team(homes[recipe])
+def new_team(shared_home):
+    return lambda: Team(shared_home)
 
 
 @pytest.fixture

@@ -86,9 +86,8 @@ def test_a_missing_or_deleted_parent_and_a_cycle_are_ordinary(team):
     assert "quokka" not in repr((found, team.reranker.read, team.home.chunks(team.id)))
 
 
-@pytest.mark.parametrize("recipe", ["first", "today"])
 @pytest.mark.parametrize("seed", range(2))
-def test_what_the_caller_cannot_read_changes_nothing_that_it_gets(new_team, recipe, seed):
+def test_what_the_caller_cannot_read_changes_nothing_that_it_gets(new_team, seed):
     chance, words = random.Random(seed), ["gate", "code", "pear", "cold?", "monday", "yes", "who?"]
     events = [
         said(
@@ -104,7 +103,7 @@ def test_what_the_caller_cannot_read_changes_nothing_that_it_gets(new_team, reci
     ]
     public = [each for each in events if each["payload"]["visibility"] == "public"]
     chance.shuffle(events)
-    whole, bare = new_team(recipe).ingest(*events[:12]).ingest(*events[12:]), new_team(recipe).ingest(*public)
+    whole, bare = new_team().ingest(*events[:12]).ingest(*events[12:]), new_team().ingest(*public)
     for options in ({"top_k": 3}, {"top_k": len(public)}, {"rerank": True}, {"min_relevance": 0.3}):
         got, wanted = (each.ask("gate code cold", context=2, **options) for each in (whole, bare))
         assert (got.more, got.warnings) == (wanted.more, wanted.warnings)

@@ -9,7 +9,7 @@ from rag_ingest_dagster.domain.errors import SetupError, TransientError
 from rag_ingest_dagster.searching import guarded
 from rag_ingest_dagster.searching.requests import read_filters
 from tests.support.events import TEAM, doc, message, paragraphs, uploaded
-from tests.support.recipes import FirstReleaseStore
+from tests.support.recipes import OwnStore
 
 DAY = 86_400
 LONG = " ".join(f"filler{number}" for number in range(80))
@@ -22,10 +22,9 @@ TWINS = {
 }
 
 
-@pytest.mark.parametrize("recipe", ["first", "today"])
-def test_a_code_finds_its_own_document_before_its_twins(new_team, recipe):
+def test_a_code_finds_its_own_document_before_its_twins(team):
     own = [doc(code, f"{LONG} ({code}).") for code in TWINS]
-    team = new_team(recipe).ingest(*own, *(doc(twin, f"see {twin}") for twins in TWINS.values() for twin in twins))
+    team.ingest(*own, *(doc(twin, f"see {twin}") for twins in TWINS.values() for twin in twins))
     for code in TWINS:
         for query, options in ((code, {}), (f"see {code.lower()}?", {"rerank": True}), (code, {"mode": "keyword"})):
             assert team.ids(query, **options)[0] == code, (query, options)
@@ -39,10 +38,9 @@ def test_a_code_a_title_and_a_phrase_are_found_behind_more_twins_than_a_search_f
     assert team.ids('the "cold storage" plan') == ["phrase"]
 
 
-@pytest.mark.parametrize(("recipe", "found"), [("first", ["asks"]), ("today", ["dog", "run"])])
-def test_short_words_match_their_other_forms_and_question_words_match_nothing(new_team, recipe, found):
-    team = new_team(recipe).ingest(doc("dog", "my dog"), doc("run", "runs"), doc("asks", "what is it"))
-    assert sorted(team.ids("what dogs were running", mode="keyword")) == found
+def test_short_words_match_their_other_forms_and_question_words_match_nothing(team):
+    team.ingest(doc("dog", "my dog"), doc("run", "runs"), doc("asks", "what is it"))
+    assert sorted(team.ids("what dogs were running", mode="keyword")) == ["dog", "run"]
     assert team.ids("what is it", mode="keyword") == ["asks"]
 
 
@@ -52,11 +50,10 @@ def test_a_file_is_found_by_its_name_under_any_title(team):
     assert [team.ids(query)[0] for query in ("harvest_plan.md", "Harvest plan", "autumn")] == ["f1"] * 3
 
 
-@pytest.mark.parametrize("recipe", ["first", "today"])
-def test_quoted_words_are_a_phrase_where_the_caller_can_read_one(new_team, recipe):
+def test_quoted_words_are_a_phrase_where_the_caller_can_read_one(team):
     texts = {"in": "our COLD-storage plan", "out": "storage cold", "part": "scold storages", "uk": "свіжа мʼята"}
     texts |= {"han": "我们的红苹果很甜", "sign": 'a_b 50% \\ "x"'}
-    team = new_team(recipe).ingest(*map(doc, texts, texts.values()), doc("hidden", "plan cold", visibility="team"))
+    team.ingest(*map(doc, texts, texts.values()), doc("hidden", "plan cold", visibility="team"))
     for query, only in [
         ('"cold storage"', "in"),
         ('“our cold” and "plan"', "in"),
@@ -93,14 +90,12 @@ FILTERED = [
     message("notice", "pear", metadata={"row": True, "100%_": '"'}) | {"actor": {"id": "s", "kind": "system"}},
     doc("page", "pear", project_id="p"),
 ]
-OLD_FILTERS = [
+FILTERS = [
     ({"user_id": "ada"}, {"root"}),
     ({"channel_id": ["a", "b"]}, {"root", "reply"}),
     ({"channel_id": []}, set()),
     ({"source_id": ["page", "root"], "kind": "doc"}, {"page"}),
     ({"all_tags": ["x", "y"]}, {"root"}),
-]
-NEW_FILTERS = [
     ({"thread_id": "root"}, {"root", "reply"}),
     ({"metadata": {"row": 4.0}}, {"root"}),
     ({"metadata": {"row": ["4", True]}}, {"reply", "notice"}),
@@ -113,30 +108,25 @@ NEW_FILTERS = [
 
 def test_the_store_and_the_rule_agree_on_each_filter(team):
     chunks = team.ingest(*FILTERED).home.chunks(team.id)
-    for filters, expected in OLD_FILTERS + NEW_FILTERS:
+    for filters, expected in FILTERS:
         admitted = {chunk.source_id for chunk in chunks if read_filters(team.id, filters).admits(chunk)}
         assert set(team.ids("pear", **filters)) == admitted == expected, filters
 
 
-def test_a_first_recipe_index_refuses_the_filters_that_it_cannot_serve_and_warns_of_context(new_team):
-    team = new_team("first").ingest(*FILTERED)
-    for filters, expected in OLD_FILTERS:
-        assert set(team.ids("pear", **filters)) == expected
-    for filters, _ in NEW_FILTERS:
-        with pytest.raises(SetupError, match=f"{next(iter(filters))} .*reindex"):
-            team.ask("pear", **filters)
-    assert "reindex" in team.ask("pear", context=1).warnings[0]
-
-
-def test_a_first_release_store_is_never_given_a_filter_that_it_would_drop(make_home):
-    home = make_home({"store": FirstReleaseStore()})
+def test_a_store_of_ones_own_is_given_every_filter(make_home):
+    home = make_home({"store": OwnStore()})
     home.ingest(*FILTERED)
-    (match,) = guarded.search(home.services, '"pear"', read_filters(TEAM, {"channel_id": ["a"]}), context=1)
-    assert match.source_id == "root"
-    for filters, expected in OLD_FILTERS + NEW_FILTERS:
-        if expected:
-            with pytest.raises(SetupError, match="your own store"):
-                guarded.search(home.services, "pear", read_filters(TEAM, filters))
+    for filters, expected in FILTERS:
+        assert {
+            each.source_id for each in guarded.search(home.services, "pear", read_filters(TEAM, filters))
+        } == expected
+
+
+def test_a_store_that_lacks_a_method_is_refused_by_its_name(make_home):
+    store = OwnStore()
+    store.trim = store.present = None
+    with pytest.raises(SetupError, match="your own store lacks present, trim"):
+        make_home({"store": store}).ingest(*FILTERED)
 
 
 def test_pages_join_up_whatever_their_size(team):

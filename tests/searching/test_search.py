@@ -1,15 +1,23 @@
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
+from rag_ingest_dagster.domain.documents import Document
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.graph import Edge, Node, Subgraph
 from rag_ingest_dagster.domain.search import SearchFilter
+from rag_ingest_dagster.searching.conversation import Neighbours
 from rag_ingest_dagster.searching.matches import SNIPPET_CHARACTERS, telling_stems, to_match
+from rag_ingest_dagster.searching.options import MODES, check_request, checked_filter
+from rag_ingest_dagster.searching.query import Query
 from rag_ingest_dagster.searching.ranking import fuse
-from rag_ingest_dagster.searching.search import MODES, search
+from rag_ingest_dagster.searching.search import Search
+from rag_ingest_dagster.searching.searcher import Searcher
+from rag_ingest_dagster.searching.surroundings import Surroundings
 from rag_ingest_dagster.stores.graph.ladybug import LadybugGraph
+from rag_ingest_dagster.stores.ledger.conversations import Around
 from rag_ingest_dagster.stores.vectors.protocol import Hit
 from tests.support.fakes import FakeEmbedder
 from tests.support.milvus import make_chunk
@@ -19,8 +27,17 @@ ORCHARD = SearchFilter("orchard")
 
 @pytest.fixture
 def ask(milvus_index, settings):
-    parts = {"generation": milvus_index.generation, "embedder": milvus_index.embedder, "vectors": milvus_index.store}
-    return lambda query, where=ORCHARD, **options: search(query, where, **parts | {"settings": settings} | options)
+    """Searches the rows that a test has written, with no ledger beside them."""
+    generation, store = milvus_index.generation, milvus_index.store
+    alone = SimpleNamespace(around=lambda messages, *_, **__: [Around() for _ in messages])
+
+    def search(query, where=ORCHARD, top_k=10, mode="hybrid", settings=settings, embedder=None, around=None):
+        options, where = check_request(query, top_k, mode, settings), checked_filter(where, settings)
+        embedder = embedder or milvus_index.embedder
+        searcher = Searcher(Query(query), options, generation, lambda: embedder, store, settings)
+        return Search(searcher, where, Neighbours(where, generation, store, alone), None, settings).page(around)
+
+    return search
 
 
 def ids(matches):
@@ -102,8 +119,20 @@ def test_the_graph_adds_neighbours_under_the_same_filter(milvus_index, ask, tmp_
         ]
     )
 
+    # So does the ledger.
+    states = {
+        c.key.id: SimpleNamespace(
+            state=Document(
+                key=c.key, digest="", receipt=0, source_type="doc", created_at=0, visibility="public", topics=("t",)
+            )
+        )
+        for c in linked
+    }
+    ledger = SimpleNamespace(get=lambda names: {name: states[name] for name in names if name in states})
+    around = Surroundings("orchard", ("public",), graph, ledger)
+
     def expanded(**conditions):
-        matches = ask("pear", replace(ORCHARD, **conditions), mode="keyword", graph=graph)
+        matches = ask("pear", replace(ORCHARD, **conditions), mode="keyword", around=around)
         assert [match.score for match in matches] == sorted((match.score for match in matches), reverse=True)
         return {match.source_id: match.via for match in matches}
 
@@ -111,7 +140,7 @@ def test_the_graph_adds_neighbours_under_the_same_filter(milvus_index, ask, tmp_
     assert expanded() == {"hit": "search", "neighbour": "graph", "elsewhere": "graph"}
     assert expanded(project_id="p") == {"hit": "search", "neighbour": "graph"}
     assert expanded(document_ids=(linked[0].key.id,)) == {"hit": "search"}
-    assert ids(ask("pear", top_k=1, graph=graph)) == ["hit"]
+    assert ids(ask("pear", top_k=1, around=around)) == ["hit"]
 
 
 @pytest.mark.parametrize(

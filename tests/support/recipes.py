@@ -1,23 +1,34 @@
-"""Installations of both recipes, and a store as a user wrote one for the first release."""
+"""An installation whose index has an older recipe, and a store as a user would write one."""
 
-from dataclasses import fields
 from unittest.mock import patch
 
-from rag_ingest_dagster.domain.chunks import SINCE_FORMAT_2, IngestChunk
-from rag_ingest_dagster.domain.generations import FIRST_RECIPE
-from rag_ingest_dagster.indexing.storage import live_generation
+from pymilvus import CollectionSchema
+
+from rag_ingest_dagster.domain.generations import Recipe
+from rag_ingest_dagster.indexing.storage import live_generation, prepare_storage
+from rag_ingest_dagster.stores.vectors import schema
 from rag_ingest_dagster.stores.vectors.protocol import Hit, RowName, StoredChunk
 
+SINCE_RECIPE_2 = {"author_name", "author_kind", "thread_id", "reply_to", "sent_at", "metadata", "file_name"}
 
-def with_first_recipe(home):
-    with patch("rag_ingest_dagster.indexing.storage.wanted_recipe", return_value=FIRST_RECIPE):
-        live_generation(home.services)
+
+def with_recipe(home, version):
+    """The first recipe's collection lacks the later columns."""
+    today, lacking = schema.collection_schema, {*SINCE_RECIPE_2, "metadata_keys"} if version == 1 else set()
+
+    def older(dimension):
+        whole = today(dimension)
+        return CollectionSchema([each for each in whole.fields if each.name not in lacking], functions=whole.functions)
+
+    with (
+        patch("rag_ingest_dagster.indexing.storage.wanted_recipe", return_value=Recipe(version)),
+        patch.object(schema, "collection_schema", older),
+    ):
+        prepare_storage(home.services, live_generation(home.services))
     return home
 
 
-class FirstReleaseStore:
-    """Keeps the fields that a chunk had then, and knows the conditions that a filter had."""
-
+class OwnStore:
     def __init__(self):
         self.tables = {}
 
@@ -30,10 +41,8 @@ class FirstReleaseStore:
         return generation.name in self.tables
 
     def upsert(self, generation, chunks, vectors):
-        known = [each.name for each in fields(IngestChunk) if each.name not in SINCE_FORMAT_2]
         for chunk, vector in zip(chunks, vectors, strict=True):
-            kept = IngestChunk(**{name: getattr(chunk.as_stored(), name) for name in known})
-            self.tables[generation.name][chunk.chunk_id] = StoredChunk(kept, vector)
+            self.tables[generation.name][chunk.chunk_id] = StoredChunk(chunk, vector)
 
     def _rows(self, generation):
         return list(self.tables[generation.name].values())
@@ -65,8 +74,7 @@ class FirstReleaseStore:
         hits = [
             Hit(row.chunk, score(row))
             for row in self._rows(generation)
-            if row.chunk.team_id == where.team_id and row.chunk.visibility in where.visibilities
-            if where.channel_id in (None, row.chunk.channel_id) and row.chunk.key.id not in without
+            if where.admits(row.chunk) and row.chunk.key.id not in without
         ]
         return sorted((hit for hit in hits if hit.score > 0), key=lambda hit: -hit.score)[:limit]
 

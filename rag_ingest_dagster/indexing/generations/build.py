@@ -1,7 +1,7 @@
 """Whether the settings ask for another build than the live generation has."""
 
 from rag_ingest_dagster.domain.generations import Generation
-from rag_ingest_dagster.indexing.storage import wanted_chunk_tokens, wanted_recipe
+from rag_ingest_dagster.indexing.storage import wanted_chunk_tokens
 from rag_ingest_dagster.installation.services import Services
 
 
@@ -15,10 +15,6 @@ def configured_build(services: Services, live: Generation) -> tuple[str, int]:
     return model, wanted_chunk_tokens(services) if sized else live.chunk_tokens
 
 
-def has_older_recipe(services: Services, live: Generation) -> bool:
-    return live.recipe.index_format < wanted_recipe(services).index_format
-
-
 def reindex_notice(services: Services) -> str | None:
     """Changing a setting never mixes vectors: the live generation goes on as it was built."""
     if not (live := services.ledger.generations.live()):
@@ -27,11 +23,5 @@ def reindex_notice(services: Services) -> str | None:
         return (
             f"the settings ask for {wanted[0]} with chunks of {wanted[1]} tokens, but the index has {live.model.name} "
             f"with {live.chunk_tokens}; run `rag-ingest reindex` to change over"
-        )
-    if has_older_recipe(services, live):
-        return (
-            "the index was built by an earlier release and goes on working; `rag-ingest reindex` adds authors' names, "
-            "threads, replies and metadata to search, and exact matches of codes and titles, and puts names "
-            "and links in the graph"
         )
     return None

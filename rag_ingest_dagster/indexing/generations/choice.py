@@ -21,6 +21,8 @@ def to_roll_back_to(ledger: Ledger, name: str | None = None) -> Generation:
     retired = [each for each in ledger.generations.retired() if name in (None, each.name)]
     if not retired:
         raise SetupError("no previous generation has this name" if name else "there is no previous generation")
+    if not retired[0].searchable:
+        raise SetupError(f"{retired[0].name} has a recipe that this release cannot read; `rag-ingest discard` drops it")
     return retired[0]
 
 

@@ -39,6 +39,8 @@ def judge(
     progress: Callable[[int, int], None] = lambda *_: None,
 ) -> Verdict:
     """Dense mode only: keywords do not depend on the model, and would hide a poor one."""
+    if not old.searchable:
+        return Verdict(True, "the one before cannot be searched")
     if labelled and team_id:
         before, after = (
             score(services, labelled, SearchFilter(team_id), "dense", each).ndcg_at_10 for each in (old, new)
@@ -48,8 +50,7 @@ def judge(
         queries = f"{len(labelled.queries)} labelled"
     elif old.model == new.model and not services.ledger.passages.differ(old.name, new.name):
         return Verdict(True, "it has the same chunks and vectors as the one before")
-    elif (old.model, old.text_tokens) == (new.model, new.text_tokens) and old.recipe.headers != new.recipe.headers:
-        # Probes are words of the text alone, so they could only count against the headers.
+    elif old.outdated and (old.model, old.text_tokens) == (new.model, new.text_tokens):
         return Verdict(True, "it has the model and chunk size of the one before, and today's recipe")
     elif probes := _probes(services, old):
         asked = count()

@@ -65,7 +65,7 @@ def _write_vectors(
     entries = {
         name: _Entry(record, passages.get(name, {}), cuts[name].chunks if name in cuts else 0)
         for name, record in records.items()
-        if (cuts[name].basis if name in cuts else None) == (record.state and record.state.basis_in(generation))
+        if (cuts[name].basis if name in cuts else None) == (record.state and record.state.basis)
         and name not in unembedded
     }
 
@@ -103,5 +103,5 @@ def _upsert(batch: Batch, generation: Generation, rows: Sequence[tuple[IngestChu
     cached = batch.services.ledger.vector_cache.get(generation.model.identity, set(hashes))
     if not all(text_hash in cached for text_hash in hashes):
         raise _VectorsMissingError
-    stored = [chunk.as_stored(generation.recipe) for chunk, _ in rows]
+    stored = [chunk.as_stored() for chunk, _ in rows]
     batch.services.vectors.upsert(generation, stored, np.stack([cached[text_hash] for text_hash in hashes]))

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from rag_ingest_dagster.domain.conversations import SYSTEM
-from rag_ingest_dagster.domain.generations import RECIPE, Recipe
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.readers import ChannelFilter, ChannelSet
 from rag_ingest_dagster.domain.search import SearchFilter
@@ -47,7 +46,7 @@ def _readable(visibilities: Sequence[str], channels: ChannelFilter | None) -> st
     return f"({' or '.join(ways)})" + (f" and {_outside(channels.closed)}" if channels.closed else "")
 
 
-def matching(where: SearchFilter, without: Sequence[str] = (), recipe: Recipe = RECIPE) -> str:
+def matching(where: SearchFilter, without: Sequence[str] = ()) -> str:
     conditions = [f"team_id == {literal(where.team_id)}", _readable(where.visibilities, where.channels)]
     for column, values in where.ids.items():
         opener = f' or (kind == "message" and {one_of("source_id", values)})' if column == "thread_id" else ""
@@ -64,9 +63,8 @@ def matching(where: SearchFilter, without: Sequence[str] = (), recipe: Recipe = 
     conditions += [_has_any("metadata_keys", terms) for terms in where.metadata_terms]
     if where.exclude_system:
         conditions.append(f"(author_kind is null or author_kind != {literal(SYSTEM)})")
-    if recipe.knows_conversations:
-        # An underscore is a wildcard here, which only lets more rows through.
-        conditions += [f"keywords like {literal(f'%{as_phrase(phrase)}%')}" for phrase in where.phrases]
+    # An underscore is a wildcard here, which only lets more rows through.
+    conditions += [f"keywords like {literal(f'%{as_phrase(phrase)}%')}" for phrase in where.phrases]
     if where.since:
         conditions.append(f"created_at >= {microseconds(where.since)}")
     if where.until:

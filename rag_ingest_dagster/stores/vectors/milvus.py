@@ -21,10 +21,10 @@ from rag_ingest_dagster.stores.vectors import calls, filters, refusals, schema
 from rag_ingest_dagster.stores.vectors.connection import CALL_SECONDS, LOAD_SECONDS, Connection, Session
 from rag_ingest_dagster.stores.vectors.protocol import Hit, RowName, StoredChunk
 from rag_ingest_dagster.stores.vectors.rows import (
+    ALL_COLUMNS,
+    CHUNK_COLUMNS,
     NAME_COLUMNS,
     Row,
-    all_columns,
-    chunk_columns,
     to_chunk,
     to_name,
     to_row,
@@ -47,8 +47,6 @@ _SHARED_HITS = 3200
 
 class MilvusStore:
     """Implements `VectorStore`. `uri` is asked at each connection, so it may start a server."""
-
-    index_format = schema.INDEX_FORMAT
 
     def __init__(
         self,
@@ -79,7 +77,7 @@ class MilvusStore:
             if missing and not self._verify(session, generation):
                 session.client.create_collection(
                     generation.name,
-                    schema=schema.collection_schema(generation.model.dimension, generation.recipe),
+                    schema=schema.collection_schema(generation.model.dimension),
                     properties=schema.properties(generation, self._installation_id),
                     # For the users' own readers, who name no level.
                     consistency_level="Strong",
@@ -101,7 +99,7 @@ class MilvusStore:
             )
         # A server refuses one key twice in a batch.
         last = {chunk.chunk_id: position for position, chunk in enumerate(chunks)}
-        rows = (to_row(chunks[position], vectors[position], generation.recipe) for position in last.values())
+        rows = (to_row(chunks[position], vectors[position]) for position in last.values())
         _side_by_side(partial(self._write, generation), _requests(rows), several=len(last) > _WHOLE_ROWS)
 
     def trim(self, generation: Generation, keep: Mapping[DocumentKey, int]) -> None:
@@ -122,10 +120,10 @@ class MilvusStore:
     def scan(
         self, generation: Generation, team_id: str | None = None, *, with_vectors: bool = False
     ) -> Iterator[list[StoredChunk]]:
-        columns = all_columns(generation.recipe) + (["embedding"] if with_vectors else [])
+        columns = ALL_COLUMNS + (["embedding"] if with_vectors else [])
         condition = None if team_id is None else f"team_id == {filters.literal(team_id)}"
         for page in self._iterate(generation, condition, columns):
-            yield [to_stored(row, generation.recipe) for row in page]
+            yield [to_stored(row, outdated=generation.outdated) for row in page]
 
     def names(self, generation: Generation) -> Iterator[list[RowName]]:
         for page in self._iterate(generation, None, NAME_COLUMNS):
@@ -133,15 +131,11 @@ class MilvusStore:
 
     def fetch(self, generation: Generation, chunk_ids: Sequence[str]) -> list[StoredChunk]:
         def read(page: Sequence[str]) -> list[StoredChunk]:
-            columns = [*all_columns(generation.recipe), "embedding"]
-            return [to_stored(row, generation.recipe) for row in self._get(generation, page, columns)]
+            columns = [*ALL_COLUMNS, "embedding"]
+            return [to_stored(row, outdated=generation.outdated) for row in self._get(generation, page, columns)]
 
         pages = _pages(list(dict.fromkeys(chunk_ids)), _WHOLE_ROWS)
         return [row for page in _side_by_side(read, pages, several=len(chunk_ids) > _WHOLE_ROWS) for row in page]
-
-    def chunks_by_id(self, generation: Generation, chunk_ids: Sequence[str]) -> list[IngestChunk]:
-        """As `fetch`, without the cost of the vectors and of checking the derived columns."""
-        return [to_chunk(row) for row in self._get(generation, chunk_ids, chunk_columns(generation.recipe))]
 
     def count(self, generation: Generation) -> int:
         return self._call(generation, calls.count)
@@ -151,7 +145,7 @@ class MilvusStore:
 
     def chunks_of(self, generation: Generation, key: DocumentKey) -> list[IngestChunk]:
         condition = f"team_id == {filters.literal(key.team_id)} and document_id == {filters.literal(key.id)}"
-        pages = self._iterate(generation, condition, chunk_columns(generation.recipe))
+        pages = self._iterate(generation, condition, CHUNK_COLUMNS)
         chunks = [to_chunk(row) for page in pages for row in page]
         return sorted(chunks, key=lambda chunk: chunk.chunk_index)
 
@@ -168,7 +162,7 @@ class MilvusStore:
     def search_keyword(
         self, generation: Generation, query: str, where: SearchFilter, limit: int, without: Sequence[str] = ()
     ) -> list[Hit]:
-        return self._search(generation, "sparse", keywords_of_query(query, generation.recipe), where, limit, without)
+        return self._search(generation, "sparse", keywords_of_query(query), where, limit, without)
 
     def point_alias(self, generation: Generation) -> None:
         def point(session: Session) -> None:
@@ -270,12 +264,18 @@ class MilvusStore:
     def _call(self, generation: Generation, call: Callable[..., T], *arguments: Any) -> T:
         return self._use(generation, lambda session: call(session, generation.name, *arguments))
 
+    def _among(self, generation: Generation, columns: list[str]) -> list[str]:
+        """Those that the collection has. One that is being replaced may lack some, and removals still reach it."""
+        fields = self._use(generation, lambda session: session.checked[self._claim(generation)])
+        return [field["name"] for field in fields if field["name"] in columns]
+
     def _get(self, generation: Generation, chunk_ids: Sequence[str], columns: list[str]) -> Iterator[Row]:
         for page in _pages(list(dict.fromkeys(chunk_ids))):
-            yield from self._call(generation, calls.get, page, columns)
+            yield from self._call(generation, calls.get, page, self._among(generation, columns))
 
     def _iterate(self, generation: Generation, condition: str | None, columns: list[str]) -> Iterator[list[Row]]:
         """Pages in key order, as pymilvus's iterator gives them, but free to go on after a reconnect."""
+        columns = self._among(generation, columns)
         within, after = f"{condition} and " if condition else "", 'chunk_id >= ""'
         while page := self._call(generation, calls.first_by_key, within + after, columns, _PAGE_ROWS):
             after = f"chunk_id > {filters.literal(page[-1]['chunk_id'])}"
@@ -292,12 +292,11 @@ class MilvusStore:
     ) -> list[Hit]:
         if where.matches_nothing:
             return []
-        condition, limit = filters.matching(where, without, generation.recipe), min(limit, _MAX_HITS)
-        columns = chunk_columns(generation.recipe)
+        condition, limit = filters.matching(where, without), min(limit, _MAX_HITS)
         return self._searches(
             (self._claim(generation), column, condition, limit),
             query,
-            lambda queries: self._call(generation, calls.search, column, queries, condition, limit, columns),
+            lambda queries: self._call(generation, calls.search, column, queries, condition, limit, CHUNK_COLUMNS),
             most=max(1, _SHARED_HITS // max(1, limit)),
         )
 

@@ -1,4 +1,8 @@
-"""What the pipeline and search ask of the vector index."""
+"""What the pipeline and search ask of the vector index.
+
+A store keeps every field of `IngestChunk`, and applies every condition of `SearchFilter` (`admits` is the rule). Any
+call raises `TransientError` while the store is away, and `SetupError` for what is not ours to touch.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rag_ingest_dagster.domain.chunks import IngestChunk
+from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.generations import Generation
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.search import SearchFilter
@@ -37,52 +42,8 @@ class Hit:
     """Higher is better."""
 
 
-class VectorStore(Protocol):
-    """Any call raises `TransientError` while the store is away, and `SetupError` for what is not ours to touch.
-
-    A store with the attribute `index_format = 2` keeps every field of `IngestChunk`, and applies every condition of
-    `SearchFilter` (`admits` is the rule). One without it is given only the first release's fields and conditions.
-    """
-
-    def prepare(self, generation: Generation) -> bool:
-        """Makes the collection ready for use, and says whether it had to be created."""
-        ...
-
-    def exists(self, generation: Generation) -> bool: ...
-
-    def upsert(self, generation: Generation, chunks: Sequence[IngestChunk], vectors: NDArray[np.float32]) -> None:
-        """Stores `chunk.as_stored()`. Raises `TerminalError` only when a row itself is what the store refuses."""
-        ...
-
-    def trim(self, generation: Generation, keep: Mapping[DocumentKey, int]) -> None:
-        """Deletes, by filter, each document's chunks from the given index on."""
-        ...
-
-    def delete(self, generation: Generation, chunk_ids: Sequence[str]) -> None: ...
-
-    def finish(self, generation: Generation) -> None:
-        """Called once after a run's writes, so that searches find them fast."""
-        ...
-
-    def scan(
-        self, generation: Generation, team_id: str | None = None, *, with_vectors: bool = False
-    ) -> Iterator[list[StoredChunk]]:
-        """Every row, in pages, whoever wrote it and whatever it holds."""
-        ...
-
-    def names(self, generation: Generation) -> Iterator[list[RowName]]:
-        """Of the same rows as `scan`, without the cost of their text."""
-        ...
-
-    def fetch(self, generation: Generation, chunk_ids: Sequence[str]) -> list[StoredChunk]:
-        """Those of the rows that exist, with their vectors."""
-        ...
-
-    def present(self, generation: Generation, chunk_ids: Sequence[str]) -> set[str]: ...
-
-    def chunks_of(self, generation: Generation, key: DocumentKey) -> list[IngestChunk]:
-        """In the document's order."""
-        ...
+class VectorReader(Protocol):
+    """What a caller's search needs. The guard implements it too, so no such read passes unchecked."""
 
     def search_dense(
         self,
@@ -101,6 +62,38 @@ class VectorStore(Protocol):
         """Best first, scored by BM25, which is positive."""
         ...
 
+    def fetch(self, generation: Generation, chunk_ids: Sequence[str]) -> list[StoredChunk]:
+        """Those of the rows that exist, with their vectors."""
+        ...
+
+
+class VectorWriter(Protocol):
+    """Changes rows."""
+
+    def upsert(self, generation: Generation, chunks: Sequence[IngestChunk], vectors: NDArray[np.float32]) -> None:
+        """Stores `chunk.as_stored()`. Raises `TerminalError` only when a row itself is what the store refuses."""
+        ...
+
+    def trim(self, generation: Generation, keep: Mapping[DocumentKey, int]) -> None:
+        """Deletes, by filter, each document's chunks from the given index on."""
+        ...
+
+    def delete(self, generation: Generation, chunk_ids: Sequence[str]) -> None: ...
+
+    def finish(self, generation: Generation) -> None:
+        """Called once after a run's writes, so that searches find them fast."""
+        ...
+
+
+class VectorAdmin(Protocol):
+    """Looks after the collections, and shows an audit what they hold."""
+
+    def prepare(self, generation: Generation) -> bool:
+        """Makes the collection ready for use, and says whether it had to be created."""
+        ...
+
+    def exists(self, generation: Generation) -> bool: ...
+
     def point_alias(self, generation: Generation) -> None:
         """Does nothing when the alias already points there."""
         ...
@@ -111,6 +104,32 @@ class VectorStore(Protocol):
 
     def drop(self, name: str) -> None: ...
 
+    def scan(
+        self, generation: Generation, team_id: str | None = None, *, with_vectors: bool = False
+    ) -> Iterator[list[StoredChunk]]:
+        """Every row, in pages, whoever wrote it and whatever it holds."""
+        ...
+
+    def names(self, generation: Generation) -> Iterator[list[RowName]]:
+        """Of the same rows as `scan`, without the cost of their text."""
+        ...
+
+    def present(self, generation: Generation, chunk_ids: Sequence[str]) -> set[str]: ...
+
+    def chunks_of(self, generation: Generation, key: DocumentKey) -> list[IngestChunk]:
+        """In the document's order."""
+        ...
+
     def ping(self) -> None: ...
 
     def close(self) -> None: ...
+
+
+class VectorStore(VectorReader, VectorWriter, VectorAdmin, Protocol):
+    pass
+
+
+def require_whole(store: object) -> None:
+    """Refuses a user's store at once, and not when an erasure or an audit first needs what it lacks."""
+    if lacking := [name for name in dir(VectorStore) if name[0] != "_" and not callable(getattr(store, name, None))]:
+        raise SetupError(f"your own store lacks {', '.join(lacking)}; see `VectorStore` in stores/vectors/protocol.py")

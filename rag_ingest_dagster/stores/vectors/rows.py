@@ -9,9 +9,8 @@ from typing import Any, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from rag_ingest_dagster.domain.chunks import MAX_CITATION_BYTES, SINCE_FORMAT_2, IngestChunk
+from rag_ingest_dagster.domain.chunks import MAX_CITATION_BYTES, IngestChunk
 from rag_ingest_dagster.domain.errors import TerminalError
-from rag_ingest_dagster.domain.generations import RECIPE, Recipe
 from rag_ingest_dagster.domain.ids import DocumentKey, Kind, sha256
 from rag_ingest_dagster.domain.labels import MAX_METADATA_VALUES, metadata_terms
 from rag_ingest_dagster.stores.vectors.protocol import RowName, StoredChunk
@@ -36,23 +35,21 @@ REQUIRED_STRINGS = {
     "text": 65_535,
     "keywords": MAX_KEYWORD_BYTES,
     "tag_keys": MAX_TAGS * (_TAG_KEY_DIGITS + 1),
+    "metadata_keys": MAX_METADATA_VALUES * (_TAG_KEY_DIGITS + 1),
 }
 OPTIONAL_STRINGS = {
     **dict.fromkeys(("channel_id", "project_id", "agent_id", "user_id"), _ID_BYTES),
     **dict.fromkeys(("title", "url", "section"), MAX_CITATION_BYTES),
     **dict.fromkeys(("media_id", "owner_type", "owner_id", "collection", "tenant_ref", "artifact"), _ID_BYTES),
-}
-# Format 2 adds these, `sent_at` and `metadata`.
-LATER_REQUIRED_STRINGS = {"metadata_keys": MAX_METADATA_VALUES * (_TAG_KEY_DIGITS + 1)}
-LATER_OPTIONAL_STRINGS = {
     **dict.fromkeys(("author_name", "author_kind", "thread_id", "reply_to"), _ID_BYTES),
     "file_name": MAX_CITATION_BYTES,
 }
-_STRINGS = REQUIRED_STRINGS | OPTIONAL_STRINGS | LATER_REQUIRED_STRINGS | LATER_OPTIONAL_STRINGS
+_STRINGS = REQUIRED_STRINGS | OPTIONAL_STRINGS
 _MAX_JSON_BYTES = 65_536
-_FIELDS = [column.name for column in fields(IngestChunk)]
-_FIRST_FIELDS = [name for name in _FIELDS if name not in SINCE_FORMAT_2]
 _KINDS = get_args(Kind)
+CHUNK_COLUMNS = [column.name for column in fields(IngestChunk)]
+ALL_COLUMNS = [*CHUNK_COLUMNS, "document_id", "keywords", "tag_keys", "metadata_keys"]
+"""But for the vectors."""
 NAME_COLUMNS = ["chunk_id", "team_id", "kind", "source_id", "chunk_index"]
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -71,39 +68,27 @@ def tag_key(tag: str) -> str:
     return sha256(tag)[:_TAG_KEY_DIGITS]
 
 
-def chunk_columns(recipe: Recipe) -> list[str]:
-    return list(_FIELDS if recipe.knows_conversations else _FIRST_FIELDS)
-
-
-def all_columns(recipe: Recipe) -> list[str]:
-    """But for the vectors."""
-    later = LATER_REQUIRED_STRINGS if recipe.knows_conversations else ()
-    return [*chunk_columns(recipe), "document_id", "keywords", "tag_keys", *later]
-
-
-def _derived(chunk: IngestChunk, recipe: Recipe) -> Row:
+def _derived(chunk: IngestChunk) -> Row:
     """The columns that are not fields of the chunk as they stand."""
-    row: Row = {
+    return {
         "document_id": chunk.key.id,
-        "keywords": keywords_of(chunk, recipe),
+        "keywords": keywords_of(chunk),
         "tag_keys": " ".join(map(tag_key, chunk.tags)),
+        "metadata_keys": " ".join(map(tag_key, metadata_terms(chunk.metadata))),
         "created_at": microseconds(chunk.created_at),
+        "sent_at": chunk.sent_at and microseconds(chunk.sent_at),
     }
-    if recipe.knows_conversations:
-        row["metadata_keys"] = " ".join(map(tag_key, metadata_terms(chunk.metadata)))
-        row["sent_at"] = chunk.sent_at and microseconds(chunk.sent_at)
-    return row
 
 
-def to_row(chunk: IngestChunk, vector: NDArray[np.float32], recipe: Recipe = RECIPE) -> tuple[Row, int]:
+def to_row(chunk: IngestChunk, vector: NDArray[np.float32]) -> tuple[Row, int]:
     """The row and its rough size in bytes. Limits are checked here, since Lite counts characters and a server bytes."""
-    chunk = chunk.as_stored(recipe)
+    chunk = chunk.as_stored()
     if len(chunk.tags) > MAX_TAGS:
         raise TerminalError(f"the index holds at most {MAX_TAGS} tags for a chunk")
     if not np.isfinite(vector).all():
         raise TerminalError("the chunk's vector holds a value that is not a number")
     try:
-        row = {name: getattr(chunk, name) for name in chunk_columns(recipe)} | _derived(chunk, recipe)
+        row = {name: getattr(chunk, name) for name in CHUNK_COLUMNS} | _derived(chunk)
         size = sum(_size(name, value, limit) for name, limit in _STRINGS.items() if (value := row.get(name)))
         size += sum(_size("a tag", tag, MAX_TAG_BYTES) for tag in chunk.tags)
         if chunk.metadata:
@@ -137,7 +122,7 @@ def to_chunk(row: Mapping[str, Any]) -> IngestChunk:
     # As pickle does it. A search makes hundreds of these, and a frozen class's `__init__` took most of its time.
     chunk = object.__new__(IngestChunk)
     values = chunk.__dict__
-    values.update(zip(_FIELDS, map(row.get, _FIELDS), strict=True))
+    values.update(zip(CHUNK_COLUMNS, map(row.get, CHUNK_COLUMNS), strict=True))
     values.update(
         kind=_kind(row),
         created_at=_moment(row["created_at"]),
@@ -148,9 +133,10 @@ def to_chunk(row: Mapping[str, Any]) -> IngestChunk:
     return chunk
 
 
-def to_stored(row: Mapping[str, Any], recipe: Recipe) -> StoredChunk:
+def to_stored(row: Mapping[str, Any], *, outdated: bool) -> StoredChunk:
+    """What another recipe derived cannot be checked."""
     chunk = to_chunk(row)
-    expected = _derived(chunk, recipe) | {"kind": chunk.kind}
+    expected = ({} if outdated else _derived(chunk)) | {"kind": chunk.kind}
     vector = row.get("embedding")
     return StoredChunk(
         chunk,

@@ -6,17 +6,8 @@ from pymilvus import CollectionSchema, DataType, FieldSchema, Function, Function
 from pymilvus.milvus_client import IndexParams
 
 from rag_ingest_dagster.domain.errors import SetupError
-from rag_ingest_dagster.domain.generations import RECIPE, Generation, Recipe
-from rag_ingest_dagster.stores.vectors.rows import (
-    LATER_OPTIONAL_STRINGS,
-    LATER_REQUIRED_STRINGS,
-    MAX_TAG_BYTES,
-    MAX_TAGS,
-    OPTIONAL_STRINGS,
-    REQUIRED_STRINGS,
-)
-
-INDEX_FORMAT = RECIPE.index_format
+from rag_ingest_dagster.domain.generations import RECIPE_VERSION, Generation
+from rag_ingest_dagster.stores.vectors.rows import MAX_TAG_BYTES, MAX_TAGS, OPTIONAL_STRINGS, REQUIRED_STRINGS
 
 INSTALLATION = "rag.installation_id"
 FORMAT = "rag.index_format"
@@ -29,16 +20,16 @@ _STRING_OPTIONS: dict[str, dict[str, object]] = {
 }
 
 
-def collection_schema(dimension: int, recipe: Recipe = RECIPE) -> CollectionSchema:
-    later = recipe.knows_conversations
-    required = REQUIRED_STRINGS | (LATER_REQUIRED_STRINGS if later else {})
-    optional = OPTIONAL_STRINGS | (LATER_OPTIONAL_STRINGS if later else {})
+def collection_schema(dimension: int) -> CollectionSchema:
     columns = [
         *(
             FieldSchema(name, DataType.VARCHAR, max_length=limit, **_STRING_OPTIONS.get(name, {}))
-            for name, limit in required.items()
+            for name, limit in REQUIRED_STRINGS.items()
         ),
-        *(FieldSchema(name, DataType.VARCHAR, max_length=size, nullable=True) for name, size in optional.items()),
+        *(
+            FieldSchema(name, DataType.VARCHAR, max_length=size, nullable=True)
+            for name, size in OPTIONAL_STRINGS.items()
+        ),
         FieldSchema("chunk_index", DataType.INT64),
         FieldSchema("page", DataType.INT64, nullable=True),
         FieldSchema("created_at", DataType.INT64),
@@ -47,9 +38,9 @@ def collection_schema(dimension: int, recipe: Recipe = RECIPE) -> CollectionSche
         ),
         FieldSchema("embedding", DataType.FLOAT_VECTOR, dim=dimension),
         FieldSchema("sparse", DataType.SPARSE_FLOAT_VECTOR),
+        FieldSchema("sent_at", DataType.INT64, nullable=True),
+        FieldSchema("metadata", DataType.JSON),
     ]
-    if later:
-        columns += [FieldSchema("sent_at", DataType.INT64, nullable=True), FieldSchema("metadata", DataType.JSON)]
     bm25 = Function("bm25", FunctionType.BM25, input_field_names=["keywords"], output_field_names=["sparse"])
     return CollectionSchema(columns, functions=[bm25])
 
@@ -75,7 +66,7 @@ def indexes(*, lite: bool) -> dict[str, IndexParams]:
 def properties(generation: Generation, installation_id: str) -> dict[str, str]:
     return {
         INSTALLATION: installation_id,
-        FORMAT: str(generation.recipe.index_format),
+        FORMAT: str(generation.recipe.version),
         MODEL_IDENTITY: generation.model.identity,
         "rag.model": generation.model.name,
         "rag.query_prompt": generation.model.query_prompt,
@@ -83,8 +74,8 @@ def properties(generation: Generation, installation_id: str) -> dict[str, str]:
 
 
 def check_format(name: str, marks: Mapping[str, str]) -> None:
-    if int(marks.get(FORMAT, INDEX_FORMAT)) > INDEX_FORMAT:
+    if int(marks.get(FORMAT, RECIPE_VERSION)) > RECIPE_VERSION:
         raise SetupError(
-            f"the Milvus collection {name} has index format {marks[FORMAT]}, and this version knows {INDEX_FORMAT}: "
+            f"the Milvus collection {name} has index format {marks[FORMAT]}, and this version knows {RECIPE_VERSION}: "
             "upgrade rag-ingest"
         )

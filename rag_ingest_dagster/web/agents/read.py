@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import cast
 
 from rag_ingest_dagster.domain.chunks import IngestChunk
 from rag_ingest_dagster.domain.documents import Status
@@ -16,7 +15,7 @@ from rag_ingest_dagster.searching.guard import GuardedConversations, GuardedVect
 from rag_ingest_dagster.searching.matches import Match, to_match
 from rag_ingest_dagster.stores.ledger.documents import Record
 from rag_ingest_dagster.stores.ledger.reach import Reach
-from rag_ingest_dagster.stores.vectors.protocol import Hit, VectorStore
+from rag_ingest_dagster.stores.vectors.protocol import Hit, VectorReader
 from rag_ingest_dagster.web.access import Access
 from rag_ingest_dagster.web.agents.agent import Agent
 from rag_ingest_dagster.web.agents.citing import ever_shorter, fits, most_that_fits, neighbours, source_of
@@ -35,7 +34,7 @@ def read_document(agent: Agent, asked: ReadArguments) -> Reading:
     if record.outcome == Status.DELETED:
         raise Refusal(404, "id: there is no such document", "id")
     reach, live = _reach(access, record), services.ledger.generations.live()
-    vectors = cast(VectorStore, GuardedVectors(services.vectors, reach))
+    vectors = GuardedVectors(services.vectors, reach)
     count = asked.max_characters // _SHORT_PASSAGE_CHARACTERS
     stored = live and services.vectors.exists(live)
     # One more, to know whether the text goes on.
@@ -70,7 +69,7 @@ def _reach(access: Access, record: Record) -> Reach:
     return access.reach(team_id) or access.services.ledger.reach(everything)
 
 
-def _own_chunks(vectors: VectorStore, live: Generation, key: DocumentKey, start: int, count: int) -> list[IngestChunk]:
+def _own_chunks(vectors: VectorReader, live: Generation, key: DocumentKey, start: int, count: int) -> list[IngestChunk]:
     """Without the generated profiles that follow them."""
     rows = vectors.fetch(live, [key.chunk_id(index) for index in range(start, start + count)])
     chunks = (row.chunk.as_stored() for row in rows if not row.chunk.artifact)

@@ -76,9 +76,7 @@ def _openings(ledger: Ledger, documents: Sequence[Document]) -> dict[str, str]:
             return {}
         cuts = ledger.passages.cuts(live.name, (each.key.id for each in documents))
         # Passages of an earlier version may have had a narrower label than the document has now.
-        current = [
-            each.key.id for each in documents if (cut := cuts.get(each.key.id)) and cut.basis == each.basis_in(live)
-        ]
+        current = [each.key.id for each in documents if (cut := cuts.get(each.key.id)) and cut.basis == each.basis]
         firsts = ledger.passages.of_documents(live.name, current, range(1))
     texts = {name: " ".join(passages[0].text.split()) for name, passages in firsts.items()}
     return {name: text[:_EXCERPT_CHARACTERS] + "…" * (len(text) > _EXCERPT_CHARACTERS) for name, text in texts.items()}

@@ -1,22 +1,15 @@
 import base64
 import random
 
-from rag_ingest_dagster.orchestration.operations import reindex
 from rag_ingest_dagster.upkeep.audit import audit
 from tests.support.events import doc, message
-from tests.support.recipes import with_first_recipe
 
 PICTURE = base64.encodebytes(b"\x89PNG\r\n\x1a\n" + random.Random(1).randbytes(3000)).decode()
 EVENTS = [doc("d", f"Cut above ![a bud](data:image/png;base64,{PICTURE.strip()})."), message("m", PICTURE)]
 
 
-def test_a_picture_in_an_event_is_left_out_from_the_second_recipe_on(home):
-    with_first_recipe(home)
+def test_a_picture_in_an_event_is_left_out(home):
     home.ingest(*EVENTS)
-    assert "".join("".join(home.texts()["m"]).split()) == "".join(PICTURE.split())
-    assert not audit(home.services).total
-
-    assert reindex(home.runner).swapped
     assert home.texts() == {"d": ["Cut above ![a bud]()."]}
     home.ingest(message("n", PICTURE), message("o", f"look\n{PICTURE}"))
     assert (home.texts()["o"], "n" in home.texts(), audit(home.services).total) == (["look"], False, 0)

@@ -4,15 +4,17 @@ from dataclasses import replace
 from datetime import timedelta
 from unittest.mock import patch
 
+import pytest
+
+from rag_ingest_dagster.domain.errors import SetupError, TransientError
 from rag_ingest_dagster.domain.text import Passage
-from rag_ingest_dagster.indexing.generations.build import reindex_notice
-from rag_ingest_dagster.orchestration.operations import rebuild, reindex, rollback
+from rag_ingest_dagster.orchestration.operations import reindex, rollback
 from rag_ingest_dagster.sources.details import Details
 from rag_ingest_dagster.text.headers import Headers
 from rag_ingest_dagster.upkeep.audit import audit
 from tests.support.events import MORNING, doc, edit, message, paragraphs
 from tests.support.fakes import WordTokenizer
-from tests.support.recipes import FirstReleaseStore, with_first_recipe
+from tests.support.recipes import with_recipe
 
 DETAILS = {"author_name": "Ada", "thread_id": "t", "reply_to": "q", "metadata": {"row": 4}}
 EVENTS = [message("m", "Monday", **DETAILS), edit("m", "Tuesday", at=60), doc("d", "Keep them cold", title="Pears")]
@@ -23,33 +25,20 @@ def details(home):
     return {name: value for name in (*DETAILS, "sent_at") if (value := getattr(chunk, name))}
 
 
-def test_a_first_recipe_index_goes_on_until_one_reindex_brings_everything_from_the_lake(home):
-    with_first_recipe(home)
+def test_a_reindex_of_the_first_recipe_brings_everything_from_the_lake(home):
+    with_recipe(home, 1)
     with patch.object(Details, "__init__", lambda self, *_: vars(self).update(values={}, notes=[])):
         home.ingest(*EVENTS)
-    home.ingest(message("n", "Later", at=90, author_name="Bo"))
-    assert (details(home), sorted(home.embedder.embedded)) == ({}, ["Keep them cold", "Later", "Tuesday"])
-    assert "reindex" in reindex_notice(home.services)
-    assert not audit(home.services).total
+    assert details(home) == {}
+    with pytest.raises(TransientError, match="upgrading"):
+        home.search("tuesday")
 
     change = reindex(home.runner)
     assert (change.swapped, change.new_score) == (True, None)
     assert details(home) == DETAILS | {"sent_at": MORNING}
-    assert sorted(home.embedder.embedded[3:]) == ["Ada:\nTuesday", "Bo:\nLater", "Pears\nKeep them cold"]
-    assert (home.texts()["m"], reindex_notice(home.services), audit(home.services).total) == (["Tuesday"], None, 0)
-
-    home.ingest(edit("m", "Friday", at=120))
-    assert rollback(home.runner).swapped
-    assert rebuild(home.runner)[1].total == 0
-    assert (details(home), home.texts()["m"], home.embedder.embedded[-1]) == ({}, ["Friday"], "Friday")
-
-
-def test_a_first_release_store_keeps_the_first_recipe_through_a_reindex(make_home):
-    home = make_home({"store": FirstReleaseStore()})
-    home.ingest(*EVENTS)
-    assert reindex(home.runner).swapped
-    assert (details(home), reindex_notice(home.services), audit(home.services).total) == ({}, None, 0)
-    assert home.search("tuesday")[0] == "m"
+    assert (home.search("tuesday")[0], audit(home.services).total) == ("m", 0)
+    with pytest.raises(SetupError, match="cannot read"):
+        rollback(home.runner)
 
 
 def test_a_reindex_reuses_cuts_until_the_chunker_changes(home):

@@ -73,7 +73,6 @@ def test_the_largest_and_the_barest_chunk_round_trip(index):
         assert (stored.chunk, stored.intact) == (chunk, True)
         np.testing.assert_array_equal(stored.vector, index.embedder.embed_queries([chunk.text])[0])
         assert index.store.chunks_of(index.generation, chunk.key) == [chunk]
-        assert index.store.chunks_by_id(index.generation, [chunk.chunk_id, "absent"]) == [chunk]
         assert [row.chunk for row in scanned(index, team_id=chunk.team_id)] == [chunk]
         where = SearchFilter(chunk.team_id, (chunk.visibility,), tags=tuple(chunk.tags[-1:]))
         assert [hit.chunk for hit in index.store.search_keyword(index.generation, "pear", where, 5)] == [chunk]

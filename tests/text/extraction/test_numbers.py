@@ -178,4 +178,3 @@ def test_pdf(texts, matrix):
 
 def test_keywords_find_a_word_under_its_footnote_mark_and_keep_powers_apart():
     assert [stem for stem, _, _ in stems("Lutz¹ 2024² 10³ m² H₂O")] == ["lutz", "2024", "10", "m2", "h2o"]
-    assert [stem for stem, _, _ in stems("10³", endings=False)] == ["103"]

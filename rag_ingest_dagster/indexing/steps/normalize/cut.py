@@ -28,11 +28,6 @@ from rag_ingest_dagster.text.headers import Headers
 from rag_ingest_dagster.text.markdown import parse_markdown
 
 
-def _cutting(generation: Generation) -> tuple[object, ...]:
-    """What decides a generation's cuts, beside the chunker and the document."""
-    return generation.model, generation.text_tokens, generation.recipe.headers, generation.recipe.drops_base64
-
-
 def _text_at(state: Document) -> tuple[int, int]:
     return state.text_at or (state.receipt, 0)
 
@@ -63,7 +58,7 @@ class Cutter:
             task: state
             for task in tasks
             if (state := states.get(task.document)) and state.content
-            if task.forced or task.document not in cuts or cuts[task.document].basis != state.basis_in(self._generation)
+            if task.forced or task.document not in cuts or cuts[task.document].basis != state.basis
         }
         for task in self._reuse(wanted):
             del wanted[task]
@@ -89,7 +84,7 @@ class Cutter:
         if not wanted or not self._chunker or mine.state == GenerationState.LIVE or self._batch.bypass_caches:
             return []
         live = ledger.generations.live()
-        if not live or _cutting(live) != _cutting(mine) or live.name == mine.name:
+        if not live or not live.searchable or (live.model, live.text_tokens) != (mine.model, mine.text_tokens):
             return []
         with ledger.write():
             cuts = ledger.passages.cuts(live.name, [task.document for task in wanted])
@@ -98,7 +93,7 @@ class Cutter:
                 task
                 for task, state in wanted.items()
                 if not task.forced and (cut := cuts.get(task.document))
-                if (cut.basis, cut.chunker, cut.note) == (state.basis_in(mine), self._chunker, None)
+                if (cut.basis, cut.chunker, cut.note) == (state.basis, self._chunker, None)
             ]
             current = [task.document for task in ledger.work.unchanged(self._batch.lease.id, mine.name, same)]
             ledger.passages.copy(current, live.name, mine.name)
@@ -118,14 +113,14 @@ class Cutter:
         if not state.media:
             receipt, edition = _text_at(state)
             sent = self._events.content(receipt, state.key, self._services.mappings.edition(edition)).text
-            return parse_markdown(without_base64(sent) if self._generation.recipe.drops_base64 else sent)
+            return parse_markdown(without_base64(sent))
         if not (text := load_extraction(self._services.lake, state.content)):
             # Lost from the lake; the next fold reads the bucket again.
             self._services.ledger.work.mark_each(FOLD, [state.key.id], forced=True)
         return text
 
     def _cut(self, state: Document, text: Extraction) -> tuple[Cut, list[Passage]]:
-        basis = state.basis_in(self._generation)
+        basis = state.basis
         assert basis
         started, note = time.monotonic(), None
         tokenizer = self._services.embedder(self._generation.model).tokenizer
@@ -143,6 +138,4 @@ class Cutter:
         if state.media or state.profiles:
             counts = {"pages": text.pages, "chunks": own, "artifacts": len(passages) - own}
             log("text_chunked", document=state.key.id, counts=counts, seconds=round(time.monotonic() - started, 3))
-        if self._generation.recipe.headers:
-            passages = self._headers.put_on(passages, state.header)
-        return Cut(basis, len(passages), note, self._chunker), passages
+        return Cut(basis, len(passages), note, self._chunker), self._headers.put_on(passages, state.header)
