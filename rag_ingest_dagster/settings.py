@@ -167,6 +167,11 @@ class Settings(BaseSettings):
 
     api_host: str = "127.0.0.1"
     api_port: Port | None = None
+    api_team_requests: int = Field(8, ge=1, le=256)
+    api_team_queue: int = Field(256, ge=0)
+    api_wait_seconds: PositiveFloat = 20
+    api_body_seconds: PositiveFloat = 30
+    api_body_bytes: int = Field(256 * MIB, ge=MIB)
     mcp_origins: Names = []
     dagster_port: Port | None = None
     dagster_url: str | None = None

@@ -1,6 +1,6 @@
 """Why something is or is not searchable."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from sqlalchemy import Row
@@ -86,32 +86,28 @@ def _events(services: Services, record: Record, status: Status) -> list[dict[str
     history = ledger.versions.histories([record.key.id])[record.key.id]
     versions = timeline(history)
     rows = {row.receipt: row for row in ledger.journal.of_document(record.key.id)}
-    rows |= {
-        row.receipt: row
-        for each in versions
-        if each.receipt not in rows
-        for row in ledger.journal.named(str(each.receipt))
-    }
-    order = [version.receipt for version in versions]
+    rows |= {row.receipt: row for row in ledger.journal.among({each.receipt for each in versions} - rows.keys())}
+    # From the newest, which is 0.
+    ages = {version.receipt: len(versions) - place for place, version in enumerate(versions, 1)}
     serving = record.state.receipt if record.state else None
     merged = {each.receipt for top in versions if top.receipt == serving for each in showing(layers(versions, top))}
     events = {
         receipt: _event(
-            row, _fate(receipt, order, serving, merged, status) if row.disposition == Disposition.VERSION else None
+            row, _fate(receipt, ages, serving, merged, status) if row.disposition == Disposition.VERSION else None
         )
         for receipt, row in sorted(rows.items(), key=lambda item: (item[1].occurred_at, item[0]))
     }
     return list(_with_refusals(events, [history]).values())
 
 
-def _fate(receipt: int, order: Sequence[int], serving: int | None, merged: set[int], status: Status) -> str:
-    if order and receipt == order[-1]:
+def _fate(receipt: int, ages: Mapping[int, int], serving: int | None, merged: set[int], status: Status) -> str:
+    if ages.get(receipt) == 0:
         return _FATES.get(status, "pending")
     if receipt == serving:
         return "indexed"
     if receipt in merged:
         return "merged"
-    newer = serving in order and receipt in order and order.index(receipt) > order.index(serving)
+    newer = serving is not None and serving in ages and receipt in ages and ages[receipt] < ages[serving]
     return "failed" if newer and status == Status.FAILED else "superseded"
 
 

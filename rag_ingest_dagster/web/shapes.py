@@ -167,7 +167,8 @@ class Explanation(DocumentState):
     verdict: str
     serving: dict[str, str] | None
     original: str | None = Field(default=None, description="The name of the file that `/originals` would give.")
-    events: list[EventFate]
+    events: list[EventFate] = Field(description="One page of them, oldest first.")
+    events_total: int
     stores: dict[str, dict[str, Any]] = Field(description="What Milvus and the graph really hold.")
 
 

@@ -19,6 +19,7 @@ from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.searching.surroundings import Surroundings
 from rag_ingest_dagster.stores.ledger.documents import Record, of_team
 from rag_ingest_dagster.stores.ledger.finding import with_name_part
+from rag_ingest_dagster.stores.ledger.overview import Overview
 from rag_ingest_dagster.web.access import Access
 from rag_ingest_dagster.web.errors import Refusal
 from rag_ingest_dagster.web.originals import original_of
@@ -41,11 +42,13 @@ def state_of(services: Services, key: DocumentKey) -> DocumentState:
 
 
 def summary(access: Access, team_id: str, name_part: str = "") -> Summary:
-    reached = [reach.condition] if (reach := access.reach(team_id)) else []
-    reached += [with_name_part(name_part)] if name_part else []
-    rows = access.services.ledger.documents.tally(
-        status_targets(access.services.ledger.generations.live()), of_team(team_id), *reached
-    )
+    ledger, reach = access.services.ledger, access.reach(team_id)
+    targets = status_targets(ledger.generations.live())
+    if name_part:
+        reached = [reach.condition] if reach else []
+        rows = ledger.documents.tally(targets, of_team(team_id), with_name_part(name_part), *reached)
+    else:
+        rows = Overview(ledger.database, team_id, reach, targets).statuses()
     return Summary(
         statuses={wanted: sum(count for found, _, count in rows if found == wanted) for wanted in Status},
         visibilities=sorted({visibility for _, visibility, _ in rows if visibility}),
@@ -54,13 +57,13 @@ def summary(access: Access, team_id: str, name_part: str = "") -> Summary:
 
 def choices(access: Access, team_id: str) -> Choices:
     ledger = access.services.ledger
-    reached = [reach.condition] if (reach := access.reach(team_id)) else []
+    overview = Overview(ledger.database, team_id, access.reach(team_id), status_targets(ledger.generations.live()))
     found = {
         label: [
             Choice(value=value, documents=count)
             for value, count in sorted(counts.items(), key=lambda each: (-each[1], each[0]))[:_MOST_CHOICES]
         ]
-        for label, counts in ledger.documents.tally_labels(of_team(team_id), *reached).items()
+        for label, counts in overview.labels().items()
     }
     names = ledger.channels.names((team_id, each.value) for each in found["channel_id"])
     for each in found["channel_id"]:
@@ -68,7 +71,8 @@ def choices(access: Access, team_id: str) -> Choices:
     return Choices(**found)
 
 
-def explanation(access: Access, record: Record) -> Explanation:
+def explanation(access: Access, record: Record, limit: int, offset: int) -> Explanation:
+    """With a page of its events, counted from the newest."""
     view = explain_document(access.services, record)
     # A bucket that is away must not hide the rest of the explanation.
     with suppress(Refusal, IngestError):
@@ -81,6 +85,8 @@ def explanation(access: Access, record: Record) -> Explanation:
         graph.pop("edges", None)
         if "differences" in graph:
             graph["differences"] = [difference.partition(":")[0] for difference in graph["differences"]]
+    end = max(len(view["events"]) - offset, 0)
+    view |= {"events_total": len(view["events"]), "events": view["events"][max(end - limit, 0) : end]}
     return Explanation(**with_run_urls(access.services, [view])[0])
 
 

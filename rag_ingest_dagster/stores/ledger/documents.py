@@ -1,7 +1,5 @@
 """Each document's folded state."""
 
-import json
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from operator import itemgetter
@@ -14,8 +12,9 @@ from rag_ingest_dagster.domain.documents import Document, Status
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.work import Queue
 from rag_ingest_dagster.stores.ledger.database import Database, batched
-from rag_ingest_dagster.stores.ledger.finding import Sort, in_order, unless_confidential
+from rag_ingest_dagster.stores.ledger.finding import Sort, in_order
 from rag_ingest_dagster.stores.ledger.schema import documents, work
+from rag_ingest_dagster.stores.ledger.tallies import counting
 
 AWAITED = work.c.upkeep.is_not(True)
 
@@ -103,7 +102,8 @@ class Documents:
             }
             for each in placements
         ]
-        self._db.upsert(documents, rows, update=["partition", "queue", "weight", "position", "listed", "arrived_at"])
+        with counting(self._db, (str(row["id"]) for row in rows)):
+            self._db.upsert(documents, rows, ["partition", "queue", "weight", "position", "listed", "arrived_at"])
 
     def save(self, records: Sequence[Record]) -> None:
         rows = [
@@ -123,7 +123,8 @@ class Documents:
             }
             for record in records
         ]
-        self._db.change(update(documents).where(documents.c.id == bindparam("document")), rows)
+        with counting(self._db, (record.key.id for record in records)):
+            self._db.change(update(documents).where(documents.c.id == bindparam("document")), rows)
 
     def announced(self, document_ids: Sequence[str], run_id: str | None) -> None:
         told = {"unannounced": None, "arrived_at": None, "run_id": run_id}
@@ -187,25 +188,6 @@ class Documents:
         )
         each = select(status.label("status"), documents.c.visibility).where(documents.c.listed, *conditions).subquery()
         return self._db.rows(select(*each.c, func.count()).group_by(*each.c))
-
-    def tally_labels(self, *conditions: Any) -> dict[str, Counter[str]]:
-        """How many documents that have text have each type, tag, collection and channel."""
-        state = documents.c.state
-        labels = {
-            "doc_type": state["source_type"].as_string(),
-            "collection": state["media", "collection"].as_string(),
-            "channel_id": documents.c.channel_id,
-            "tags": unless_confidential(state["tags"].as_string()),
-        }
-        columns = (value.label(name) for name, value in labels.items())
-        has_text = state["content"].as_string().is_not(None)
-        each = select(*columns).where(documents.c.listed, has_text, *conditions).subquery()
-        counts: dict[str, Counter[str]] = {name: Counter() for name in labels}
-        for *values, count in self._db.rows(select(*each.c, func.count()).group_by(*each.c)):
-            for name, value in zip(labels, values, strict=True):
-                if value:
-                    counts[name].update(dict.fromkeys(json.loads(value) if name == "tags" else [value], count))
-        return counts
 
 
 def is_marked(targets: Sequence[str]) -> Any:

@@ -11,6 +11,7 @@ from rag_ingest_dagster.stores.ledger import schema
 from rag_ingest_dagster.stores.ledger.database import Database, batched
 from rag_ingest_dagster.stores.ledger.journal import unused
 from rag_ingest_dagster.stores.ledger.schema import documents, erasing, erasures, events, versions
+from rag_ingest_dagster.stores.ledger.tallies import counting
 
 _BY_DOCUMENT = (
     *(versions, schema.named_files, schema.rejections),
@@ -67,7 +68,8 @@ class Erasures:
                 blank = dict.fromkeys(
                     ["state", "outcome", "reason", "detail", "unannounced", "conversation", "turn", "answers"]
                 )
-                self._db.change(update(documents).where(documents.c.id.in_(batch)).values(**blank, listed=False))
+                with counting(self._db, batch):
+                    self._db.change(update(documents).where(documents.c.id.in_(batch)).values(**blank, listed=False))
             for batch in batched(object_ids):
                 self._db.change(delete(versions).where(versions.c.object.in_(batch), ~versions.c.claims))
 
@@ -81,6 +83,7 @@ class Erasures:
             back = self._db.values(select(versions.c.document).where(versions.c.document.in_(document_ids)).distinct())
             gone = list(set(document_ids) - set(back))
             self._db.change(delete(schema.work).where(schema.work.c.document.in_(gone)))
-            self._db.change(delete(documents).where(documents.c.id.in_(gone)))
+            with counting(self._db, gone):
+                self._db.change(delete(documents).where(documents.c.id.in_(gone)))
             self._db.change(delete(erasing).where(erasing.c.document.in_(document_ids)))
         return back

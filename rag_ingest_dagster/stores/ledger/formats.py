@@ -7,6 +7,7 @@ from sqlalchemy import inspect, select
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.stores.ledger import schema
 from rag_ingest_dagster.stores.ledger.database import Database
+from rag_ingest_dagster.stores.ledger.tallies import recount
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 
@@ -38,3 +39,4 @@ def bring_up_to_date(database: Database) -> None:
             config = Config(attributes={"connection": connection})
             config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
             command.upgrade(config, str(schema.LEDGER_FORMAT))
+            recount(database)

@@ -152,12 +152,14 @@ class Journal:
         """Without those that were dismissed."""
         return self._events(_DEAD & ~EVENT_DISMISSED, limit)
 
+    def among(self, receipts: Iterable[int]) -> list[Row[Any]]:
+        return [row for batch in batched(receipts) for row in self._events(events.c.receipt.in_(batch))]
+
     def dead_among(self, receipts: Iterable[int]) -> list[Row[Any]]:
         return [row for batch in batched(receipts) for row in self._events(_DEAD & events.c.receipt.in_(batch))]
 
     def documents_of(self, receipts: Iterable[int]) -> set[str]:
-        rows = (row for batch in batched(receipts) for row in self._events(events.c.receipt.in_(batch)))
-        return {row.document for row in rows if row.document}
+        return {row.document for row in self.among(receipts) if row.document}
 
     def count_dead_letters(self, after: int = 0) -> int:
         """Without those that were dismissed."""

@@ -176,6 +176,20 @@ documents = Table(
     Index("ix_rag_documents_team", "team_id", "position"),
 )
 
+# How many listed documents have one value of a label, for each visibility and channel. The id hashes the next five.
+tallies = Table(
+    "rag_tallies",
+    metadata,
+    _key("id"),
+    _given("team_id"),
+    Column("visibility", Text),
+    Column("channel_id", Text),
+    _given("label"),
+    _given("value"),
+    _given("documents", BigInteger),
+    Index("ix_rag_tallies_team", "team_id", "label"),
+)
+
 cuts = Table(
     "rag_cuts",
     metadata,

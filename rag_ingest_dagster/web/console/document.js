@@ -7,6 +7,8 @@ import { action, badge, card, counted, deleteButton, facts, heading, isBusy, kin
 import { passages } from "./passages.js";
 import { canRetry, hasProblem, problem } from "./reasons.js";
 
+const EVENTS_AT_A_TIME = 100;
+
 const held = (store, description) =>
   store.unreachable ?? [description, store.differences?.length > 0 && h("small", { class: "reason" }, ` Differs: ${store.differences.join("; ")}`)];
 
@@ -58,15 +60,22 @@ export function documentPage(page) {
   const body = h("div", { class: "stack", hidden: true }, cited ? [text, cards] : [cards, text]);
   const failed = (error) => notice(error.message);
 
+  let offset = 0;
   const drawTop = drawer(top, (state) => {
     const about = [kindOf(state), state.title && state.title !== state.source_id && state.source_id, whyNoOriginal(state)];
     show(explained, explanation(state));
-    show(events, table(["Type", "Outcome", "Happened", "Id"], state.events.toReversed().map(eventRow)));
+    const older = state.events_total - offset - state.events.length;
+    const turn = (label, by) => action(label, () => ((offset = Math.max(offset + by, 0)), refresh()), "small");
+    show(events, [
+      offset > 0 && turn(`Show newer (${offset.toLocaleString()})`, -EVENTS_AT_A_TIME),
+      table(["Type", "Outcome", "Happened", "Id"], state.events.toReversed().map(eventRow)),
+      older > 0 && turn(`Show older (${older.toLocaleString()})`, EVENTS_AT_A_TIME),
+    ]);
     return [heading(state.title ?? state.source_id, about.filter(Boolean).join(" · "), buttons(state, refresh, !page.me.read_only)), verdict(state)];
   });
   let drawnFor;
   const refresh = poll(page, async () => {
-    const state = await get(documentPath("documents", key));
+    const state = await get(documentPath("documents", key, { offset, limit: EVENTS_AT_A_TIME }));
     drawTop(state);
     body.hidden = false;
     const version = JSON.stringify([state.serving, state.stores, isBusy(state)]);

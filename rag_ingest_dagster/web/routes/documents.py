@@ -137,9 +137,9 @@ def list_filter_values(access: Reading, team_id: TeamQuery = None) -> Choices:
 
 
 @router.get("/documents/{id:text}", responses=_BY_ID)
-def explain_a_document(record: NamedDocument, access: Reading) -> Explanation:
-    """Its state, what became of each of its events, and what the stores really hold."""
-    return views.explanation(access, record)
+def explain_a_document(record: NamedDocument, access: Reading, limit: Limit = 1000, offset: Offset = 0) -> Explanation:
+    """Its state, what became of its events, and what the stores really hold. `offset` counts from the newest."""
+    return views.explanation(access, record, limit, offset)
 
 
 @router.delete("/documents/{id:text}", status_code=202, responses=_BY_ID)

@@ -1,0 +1,94 @@
+"""Running counts of each team's documents by outcome and label, so that nobody has to read them all to count them.
+
+Whatever changes a document's outcome, state, labels or `listed` does so inside `counting`.
+"""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from sqlalchemy import delete, func, select
+
+from rag_ingest_dagster.domain.ids import fingerprint
+from rag_ingest_dagster.stores.ledger.database import Database, batched
+from rag_ingest_dagster.stores.ledger.finding import unless_confidential
+from rag_ingest_dagster.stores.ledger.schema import documents, tallies
+
+OUTCOME = "outcome"
+_STATE = documents.c.state
+_VALUES = {
+    OUTCOME: documents.c.outcome,
+    "doc_type": _STATE["source_type"].as_string(),
+    "collection": _STATE["media", "collection"].as_string(),
+    "channel_id": documents.c.channel_id,
+    "tags": unless_confidential(_STATE["tags"].as_string()),
+}
+LABELS = tuple(name for name in _VALUES if name != OUTCOME)
+"""These count only for a document that has text."""
+_HAS_TEXT = _STATE["content"].as_string().is_not(None)
+
+
+class Tallied(NamedTuple):
+    team_id: str
+    visibility: str | None
+    channel_id: str | None
+    """With `visibility` it says who may know of these documents."""
+    label: str
+    value: str
+
+
+def count_documents(database: Database, labels: Sequence[str], *conditions: Any) -> Counter[Tallied]:
+    """Counts by reading the documents that meet the conditions."""
+    place = documents.c.team_id, documents.c.visibility, documents.c.channel_id
+    values = [_VALUES[name].label(f"its_{name}") for name in labels]
+    has_text = _HAS_TEXT if set(labels) - {OUTCOME} else documents.c.listed
+    each = select(*place, has_text.label("has_text"), *values).where(documents.c.listed, *conditions).subquery()
+    counts: Counter[Tallied] = Counter()
+    grouped = select(*each.c, func.count()).group_by(*each.c)
+    for team_id, visibility, channel_id, with_text, *found, count in database.rows(grouped):
+        for label, given in zip(labels, found, strict=True):
+            if given and (with_text or label == OUTCOME):
+                for value in set(json.loads(given) if label == "tags" else [given]):
+                    counts[Tallied(team_id, visibility, channel_id, label, value)] += count
+    return counts
+
+
+def stored_counts(database: Database, team_id: str, labels: Sequence[str]) -> Counter[Tallied]:
+    query = select(*(tallies.c[name] for name in Tallied._fields), tallies.c.documents)
+    rows = database.rows(query.where(tallies.c.team_id == team_id, tallies.c.label.in_(labels)))
+    return Counter({Tallied(*tallied): count for *tallied, count in rows})
+
+
+@contextmanager
+def counting(database: Database, document_ids: Iterable[str]) -> Iterator[None]:
+    """A write transaction, whose changes to these documents go into the counts."""
+    chosen = [documents.c.id.in_(batch) for batch in batched(set(document_ids))]
+    changes: Counter[Tallied] = Counter()
+    with database.write():
+        for some in chosen:
+            changes.subtract(count_documents(database, list(_VALUES), some))
+        yield
+        for some in chosen:
+            changes.update(count_documents(database, list(_VALUES), some))
+        _add(database, changes)
+
+
+def recount(database: Database) -> None:
+    with database.write():
+        database.change(delete(tallies))
+        _add(database, count_documents(database, list(_VALUES)))
+
+
+def _add(database: Database, changes: Counter[Tallied]) -> None:
+    for batch in batched(each for each, change in changes.items() if change):
+        named = {fingerprint(*each): each for each in batch}
+        query = select(tallies.c.id, tallies.c.documents).where(tallies.c.id.in_(named))
+        before: dict[str, int] = dict(database.rows(query))
+        after = {name: before.get(name, 0) + changes[each] for name, each in named.items()}
+        kept = [{"id": name, **named[name]._asdict(), "documents": count} for name, count in after.items() if count > 0]
+        database.upsert(tallies, kept)
+        # A tag is a user's text, and must go with its last document.
+        if gone := [name for name, count in after.items() if count <= 0]:
+            database.change(delete(tallies).where(tallies.c.id.in_(gone)))
