@@ -23,12 +23,14 @@ class LockName(StrEnum):
 
     ROUND_TRIP = "round-trip"
     REINDEX = "reindex"
+    BACKUP = "backup"
     ERASE = "erase"
     SCAN = "scan"
     CAPTURE = "capture"
     VECTORS = "vectors"
     GRAPH = "graph"
     PARTITIONS = "partitions"
+    CATALOGUE = "catalogue"
 
     def precedes(self, other: "LockName") -> bool:
         order = list(LockName)

@@ -10,6 +10,7 @@ from rag_ingest_dagster.capture.register import register
 from rag_ingest_dagster.domain.clock import now, to_datetime
 from rag_ingest_dagster.domain.events import LANES, Disposition, Event, Lane, RawEvent
 from rag_ingest_dagster.domain.records import changed
+from rag_ingest_dagster.installation.pairing import changing_segments
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.logs import log
@@ -124,7 +125,7 @@ def _store(services: Services, raws: Sequence[RawEvent], lease: str | None, capt
             partition, room = partition_with_room(services, lane, first)
             fitting, waiting = waiting[:room], waiting[room:]
             segment = services.lake.write_segment(partition, [_as_stored(event) for event in fitting])
-            with ledger.write():
+            with changing_segments(ledger, services.lake, segment):
                 media_partition, _ = partition_with_room(services, "media", first)
                 registered = register(services, segment, fitting, media_partition, lease)
             captured.add(registered)

@@ -52,7 +52,6 @@ def token(
     as_json: AsJson = False,
 ) -> None:
     """Issue, list or revoke API tokens."""
-    from rag_ingest_dagster.stores.ledger.tokens import Tokens
 
     if [team is not None, admin, listing, revoke is not None].count(True) != 1:
         raise SetupError("give one of --team, --admin, --list and --revoke")
@@ -61,7 +60,7 @@ def token(
     if (read_only or expires_days is not None) and not (team or admin):
         raise SetupError("--read-only and --expires-days are for a new token")
     with opened() as services:
-        tokens = Tokens(services.ledger.database)
+        tokens = services.ledger.tokens
         if listing:
             _print_tokens([each.to_json() for each in tokens.all()], as_json)
         elif revoke is not None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.generations import ModelInfo
 from rag_ingest_dagster.installation.mappings import Editions
+from rag_ingest_dagster.installation.pairing import follow_lake
 from rag_ingest_dagster.installation.parts import Parts, load_plugin
 from rag_ingest_dagster.installation.upgrade import finish_upgrade
 from rag_ingest_dagster.local.servers import ensure_milvus, ensure_nats
@@ -57,7 +58,7 @@ class Services:
     @cached_property
     def ledger(self) -> Ledger:
         ledger = Ledger(
-            revealed(self.settings.ledger_url) or f"sqlite:///{self.settings.home / 'ledger' / 'ledger.db'}"
+            revealed(self.settings.ledger_url) or f"sqlite:///{self.settings.home / 'ledger' / 'ledger.db'}", self.lake
         )
         try:
             self._pair_with_lake(ledger)
@@ -80,8 +81,9 @@ class Services:
             found = "belongs to another installation than the ledger" if in_lake else "is empty, and the ledger is not"
             raise SetupError(f"the lake at {self.lake.location} {found}; check RAG_LAKE_URL and RAG_LEDGER_URL")
         self.lake.raise_format()
+        follow_lake(ledger, self.lake)
         if ledger.facts.get(REBUILDING) and not self._rebuilding:
-            raise SetupError("the ledger lacks events that the lake holds; run `rag-ingest rebuild`")
+            raise SetupError("the ledger is new, or older than the lake; run `rag-ingest rebuild`")
         finish_upgrade(self.lake, ledger)
 
     @cached_property

@@ -2,12 +2,16 @@
 
 from collections.abc import Callable
 
+from rag_ingest_dagster.installation.pairing import list_files
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.stores.lake import Lake
 from rag_ingest_dagster.stores.ledger import REBUILDING, Ledger
 
 # Each may run again, since a process can be killed between any two.
-_STEPS: tuple[Callable[[Lake, Ledger], None], ...] = ()
+_STEPS: tuple[Callable[[Lake, Ledger], None], ...] = (
+    list_files,
+    lambda _, ledger: ledger.tokens.copy_to_lake(),
+)
 
 
 def finish_upgrade(lake: Lake, ledger: Ledger) -> None:

@@ -1,6 +1,7 @@
 """The lake: every event as it arrived, and all else that cannot be worked out again from those.
 
 installation.json                       the installation's id and the lake's format
+catalogue/                              the list of all files below but readings, extractions and profiles
 generation.json                         the live model and chunk size
 retention.json                          how long each team and channel keeps its documents
 mappings/EDITION.json                   the mappings after each change, immutable
@@ -10,6 +11,9 @@ extractions/CONTENT.json.gz             text, by the file's bytes and the extrac
 profiles/CONTENT/RECIPE.json.gz         generated profiles
 dismissals/TIME.json.gz                 which dead letters were dismissed, or brought back
 erasures/TIME.json.gz                   hashes of what was erased
+tokens/ID.json                          a token's hash and rights, and when it was revoked
+access/TIME.json.gz                     the access log
+losses/TIME.json                        what a rebuild closed, for want of a lost file
 """
 
 import gzip
@@ -17,6 +21,7 @@ import hashlib
 import io
 import json
 import uuid
+import zlib
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -24,11 +29,17 @@ from typing import Any
 from rag_ingest_dagster.domain.clock import now
 from rag_ingest_dagster.domain.errors import SetupError, TerminalError, TransientError
 from rag_ingest_dagster.domain.events import RawEvent
+from rag_ingest_dagster.stores import catalogue
+from rag_ingest_dagster.stores.catalogue import Catalogue, DamagedFileError
 from rag_ingest_dagster.stores.objects import MissingObjectError, ObjectStore
 
 LAKE_FORMAT = 3
 _INSTALLATION = "installation.json"
 _COMPRESSED = ".json.gz"
+OF_FILES = ("readings", "extractions", "profiles")
+"""What was read from files. It decides no access, and workers write it side by side, so it is not listed."""
+# Of the other names beside the folders, some are `doctor`'s probes.
+_LISTED_FILES = ("retention.json",)
 
 
 @dataclass(frozen=True)
@@ -47,9 +58,17 @@ def partition_of(segment_path: str) -> str:
     return segment_path.split("/")[1]
 
 
+def is_listed(path: str) -> bool:
+    folder, slash, _ = path.partition("/")
+    return folder not in (*OF_FILES, catalogue.FOLDER) if slash else path in _LISTED_FILES
+
+
 class Lake:
+    """`put` and `delete` keep the catalogue. A segment is listed by `changing_segments`, once the ledger has it."""
+
     def __init__(self, objects: ObjectStore) -> None:
-        self._objects = objects
+        self.objects = objects
+        self.catalogue = Catalogue(self)
         self.location = objects.location
 
     def installation_id(self) -> str | None:
@@ -63,6 +82,7 @@ class Lake:
 
     def install(self) -> str:
         installation_id = uuid.uuid4().hex[:16]
+        self.catalogue.reset({})
         self.put(_INSTALLATION, {"id": installation_id, "format": LAKE_FORMAT})
         return installation_id
 
@@ -85,7 +105,7 @@ class Lake:
 
     def _read(self, path: str) -> bytes:
         try:
-            with self._objects.open(path) as file:
+            with self.objects.open(path) as file:
                 return file.read()
         except TerminalError as error:
             # No document is to blame for the state of the lake.
@@ -96,21 +116,32 @@ class Lake:
             data = self._read(path)
         except MissingObjectError:
             return None
-        return json.loads(gzip.decompress(data) if path.endswith(_COMPRESSED) else data)
+        return decoded(path, data)
+
+    def get_sound(self, path: str) -> Any:
+        """None for a damaged file too, where going without it widens nothing. The audit tells of it."""
+        try:
+            return self.get(path)
+        except DamagedFileError:
+            return None
 
     def put(self, path: str, value: Any) -> None:
         data = json.dumps(value, ensure_ascii=False).encode()
-        self._objects.put(path, io.BytesIO(gzip.compress(data, 3, mtime=0) if path.endswith(_COMPRESSED) else data))
+        self.objects.put(path, io.BytesIO(gzip.compress(data, 3, mtime=0) if path.endswith(_COMPRESSED) else data))
+        if is_listed(path):
+            self.catalogue.record({path: ""})
 
     def has(self, path: str) -> bool:
-        return self._objects.head(path) is not None
+        return self.objects.head(path) is not None
 
-    def paths(self, folder: str) -> Iterator[str]:
-        """Drafts that a killed writer left behind are listed too."""
-        return (info.key for info in self._objects.list(f"{folder}/"))
+    def paths(self, folder: str, after: str = "") -> Iterator[str]:
+        """With no folder, all. Drafts that a killed writer left behind are given too."""
+        return (info.key for info in self.objects.list(folder and f"{folder}/", after))
 
     def delete(self, path: str) -> None:
-        self._objects.delete(path)
+        if is_listed(path) and not is_draft(path):
+            self.catalogue.record({path: None})
+        self.objects.delete(path)
 
     def write_segment(self, partition: str, events: Sequence[RawEvent]) -> Segment:
         import pyarrow as pa
@@ -135,7 +166,7 @@ class Lake:
         pq.write_table(table, buffer, compression="zstd", write_statistics=False, use_dictionary=["origin", "subject"])
         data = buffer.getvalue()
         path = f"segments/{partition}/{events[0].receipt}-{uuid.uuid4().hex[:8]}.parquet"
-        self._objects.put(path, io.BytesIO(data))
+        self.objects.put(path, io.BytesIO(data))
         return Segment(path, hashlib.sha256(data).hexdigest(), len(events), sum(len(event.body) for event in events))
 
     def _segment_bytes(self, path: str, checksum: str | None) -> bytes:
@@ -145,8 +176,18 @@ class Lake:
             # Compaction or an erasure may just have replaced it, and then the next try finds the new one.
             raise TransientError(f"{path} is not in the lake; if that lasts, restore it from a backup") from None
         if checksum and hashlib.sha256(data).hexdigest() != checksum:
-            raise SetupError(f"{path} in the lake is damaged; restore it from a backup")
+            raise DamagedFileError(path)
         return data
+
+    def fault(self, path: str, checksum: str = "") -> str | None:
+        """Reads a file, and says if it is `missing` or `damaged`."""
+        try:
+            check(path, self._read(path), checksum)
+        except MissingObjectError:
+            return "missing"
+        except DamagedFileError:
+            return "damaged"
+        return None
 
     def verify(self, segment: Segment) -> None:
         self._segment_bytes(segment.path, segment.checksum)
@@ -161,6 +202,28 @@ class Lake:
         return _events(segment.path, self._segment_bytes(segment.path, segment.checksum), receipts)
 
 
+def decoded(path: str, data: bytes) -> Any:
+    try:
+        return json.loads(gzip.decompress(data) if path.endswith(_COMPRESSED) else data)
+    except (ValueError, EOFError, gzip.BadGzipFile, zlib.error):
+        raise DamagedFileError(path) from None
+
+
+def check(path: str, data: bytes, checksum: str = "") -> None:
+    """Raises `DamagedFileError` unless these are the whole of that file."""
+    if checksum:
+        if hashlib.sha256(data).hexdigest() != checksum:
+            raise DamagedFileError(path)
+    elif is_segment(path):
+        _events(path, data, ())
+    elif path.endswith((".json", _COMPRESSED)):
+        decoded(path, data)
+
+
+def is_segment(path: str) -> bool:
+    return path.startswith("segments/")
+
+
 def _events(path: str, data: bytes, receipts: Container[int] | None = None) -> list[RawEvent]:
     import pyarrow as pa
     import pyarrow.parquet as pq
@@ -168,7 +231,7 @@ def _events(path: str, data: bytes, receipts: Container[int] | None = None) -> l
     try:
         table = pq.ParquetFile(pa.BufferReader(data)).read(use_threads=False)
     except (pa.ArrowException, OSError) as error:
-        raise SetupError(f"{path} in the lake is damaged; restore it from a backup") from error
+        raise DamagedFileError(path) from error
     if receipts is not None:
         # Decoding a segment is quick. Making Python objects of all of it, for a small batch, is not.
         table = table.filter([receipt in receipts for receipt in table["receipt"].to_pylist()])

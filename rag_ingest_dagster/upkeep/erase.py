@@ -34,7 +34,6 @@ from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.stores.lake import erasure_path
 from rag_ingest_dagster.stores.ledger.access_log import PYTHON
 from rag_ingest_dagster.stores.ledger.database import batched
-from rag_ingest_dagster.stores.ledger.tokens import Tokens
 from rag_ingest_dagster.upkeep.purge import UNFINISHED_ERASURE, Part, finish_erasure
 from rag_ingest_dagster.upkeep.selection import Choice, Selection, choose
 
@@ -152,7 +151,7 @@ def _erase_people(services: Services, selection: Selection, actor: str) -> None:
     else:
         ledger.channels.erase_member(team_id, selection.user_id, selection.channel_id)
     if selection.channel_id is None:
-        Tokens(ledger.database).erase_users(team_id, selection.user_id, actor)
+        ledger.tokens.erase_users(team_id, selection.user_id, actor)
 
 
 def _begin(

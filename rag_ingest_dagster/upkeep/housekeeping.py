@@ -7,6 +7,7 @@ from rag_ingest_dagster.capture.segments import SEGMENT_BYTES, partition_with_ro
 from rag_ingest_dagster.domain.clock import DAY, now
 from rag_ingest_dagster.domain.events import LANES
 from rag_ingest_dagster.indexing.generations.swap import drop_unknown_collections
+from rag_ingest_dagster.installation.pairing import changing_segments
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.settings import MIB
@@ -31,6 +32,7 @@ def keep_house(services: Services) -> Counter[str]:
     take_up(services)
     counts["documents_expired"] = apply_rules(services)
     counts["segments_compacted"] = compact(services)
+    services.lake.catalogue.fold()
     counts["vectors_pruned"] = prune_vectors(services, now() - int(settings.cache_days * DAY))
     counts["texts_pruned"] = prune_texts(services)
     counts["collections_dropped"] = drop_unknown_collections(services)
@@ -55,9 +57,8 @@ def compact(services: Services) -> int:
                     continue
                 raws = {raw.receipt: raw for each in group for raw in lake.read_segment(each.path, each.checksum)[1]}
                 whole = lake.write_segment(partition, [raws[receipt] for receipt in sorted(raws)])
-                ledger.journal.replace_segments([segment.path for segment in group], whole)
-                for segment in group:
-                    lake.delete(segment.path)
+                with changing_segments(ledger, lake, whole, paths := [segment.path for segment in group]):
+                    ledger.journal.replace_segments(paths, whole)
             merged += len(group)
     return merged
 

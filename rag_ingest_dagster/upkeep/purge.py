@@ -11,6 +11,7 @@ from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.work import FOLD, GRAPH, HINT
 from rag_ingest_dagster.engine.leases import RUN
 from rag_ingest_dagster.indexing.generations.swap import drop_unknown_collections
+from rag_ingest_dagster.installation.pairing import changing_segments
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.sources.fields import Limits
@@ -92,15 +93,14 @@ def _purge_segment(services: Services, path: str) -> None:
             return
         stays = [redacted[raw.receipt].raw if raw.receipt in redacted else raw for raw in raws if raw.receipt in kept]
         new = lake.write_segment(partition_of(path), stays) if stays else None
-        if ledger.journal.segment(path):
-            gone = [raw.receipt for raw in raws if raw.receipt not in kept]
-            with ledger.write():
+        with changing_segments(ledger, lake, new, [path]):
+            if ledger.journal.segment(path):
+                gone = [raw.receipt for raw in raws if raw.receipt not in kept]
                 ledger.journal.forget(gone)
                 _revise(services, list(redacted.values()))
                 ledger.journal.replace_segments([path], new)
                 for batch in batched(gone):
                     ledger.work.drop(HINT, [str(receipt) for receipt in batch])
-        lake.delete(path)
 
 
 def _revise(services: Services, redacted: Sequence[Event]) -> None:

@@ -10,6 +10,7 @@ from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.generations import Generation, GenerationState, ModelInfo, Recipe
 from rag_ingest_dagster.indexing.storage import LIVE_RECORD, skip_numbers
 from rag_ingest_dagster.installation.mappings import IN_FORCE, UNSETTLED
+from rag_ingest_dagster.installation.pairing import POSITION, changing_segments, list_files
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.sources.fields import Limits
@@ -29,6 +30,7 @@ def restore_ledger(services: Services, lease: str, progress: Callable[[int, int]
             # A ledger that names a later edition than the lake has stops the rebuild here.
             ledger.facts.set(IN_FORCE, max(services.mappings.in_force().edition, services.mappings.newest().edition))
             ledger.facts.set(UNSETTLED, None)
+            ledger.facts.set(POSITION, lake.catalogue.position)
             for path in lake.paths("erasures"):
                 if not is_draft(path):
                     ledger.erasures.add({subject: Marker(*marker) for subject, marker in lake.get(path).items()})
@@ -39,6 +41,7 @@ def restore_ledger(services: Services, lease: str, progress: Callable[[int, int]
                 ledger.generations.add(Generation(*build, recipe=Recipe.from_json(live.get("recipe"))), 0)
                 skip_numbers(services, [live["name"]])
         counts = adopt_segments(services, lease, progress)
+        list_files(lake, ledger)
         ledger.facts.set(REBUILDING, False)
     return counts
 
@@ -66,7 +69,7 @@ def adopt_segments(
                 lake.delete(path)
                 continue
             events = understand(services, unknown, Limits.of(services.settings))
-            with ledger.write():
+            with changing_segments(ledger, lake, segment):
                 register(services, segment, events, partition_with_room(services, "media", raws[0].receipt)[0], lease)
                 if [event.raw.body for event in events] != [raw.body for raw in unknown]:
                     ledger.facts.set(UNFINISHED_ERASURE, True)

@@ -6,7 +6,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.settings import MIB
-from rag_ingest_dagster.stores.ledger.tokens import Token, Tokens
+from rag_ingest_dagster.stores.ledger.tokens import Token
 from rag_ingest_dagster.web.errors import Refusal, answer_to
 from rag_ingest_dagster.web.metrics import Metrics
 
@@ -76,7 +76,7 @@ class Gate:
     def _token(self, headers: Headers) -> Token:
         scheme, _, secret = headers.get("authorization", "").partition(" ")
         given = scheme.lower() == "bearer" and secret.strip()
-        if given and (token := Tokens(self._services.ledger.database).find(secret.strip())):
+        if given and (token := self._services.ledger.tokens.find(secret.strip())):
             return token
         cause = "the token is unknown, revoked or expired" if given else "send the header `Authorization: Bearer TOKEN`"
         detail = f"{cause}; `rag-ingest token` issues one"

@@ -14,7 +14,6 @@ from playwright.sync_api import expect
 from rag_ingest_dagster.local.supervisor import LOCATION_NAME
 from rag_ingest_dagster.orchestration.shown_checks import CHECKED_ASSETS
 from rag_ingest_dagster.searching.guarded import export_chunks
-from rag_ingest_dagster.stores.ledger.tokens import Tokens
 from tests.chaos.plugin import PLUGIN
 from tests.support.dev import ENDED, Dev
 from tests.support.events import TEAM, message, uploaded
@@ -55,7 +54,7 @@ def dev(tmp_path_factory, webhook):
             (old,) = dev.live_runs()
             dev.terminate(old)
             dev.wait_for("another live run", lambda: dev.live_runs() not in ([], [old]))
-        dev.admin = Tokens(dev.services.ledger.database).issue(None, ["public"])[1]
+        dev.admin = dev.services.ledger.tokens.issue(None, ["public"])[1]
         publish(dev, *(message(f"m{n}", f"Pear number {n}.", at=None) for n in range(6)))
         dev.wait_for_status("m5")
         yield dev

@@ -8,7 +8,6 @@ from rag_ingest_dagster.domain.clock import DAY, SECOND, to_micros
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.ids import sha256
 from rag_ingest_dagster.stores.lake import partition_of
-from rag_ingest_dagster.stores.ledger.tokens import Tokens
 from rag_ingest_dagster.upkeep.audit import audit
 from rag_ingest_dagster.upkeep.erase import erase
 from rag_ingest_dagster.upkeep.housekeeping import keep_house
@@ -121,7 +120,7 @@ def test_an_erased_user_leaves_no_id_name_or_membership_and_opens_nothing(home):
         deleted("message", "spam", at=None) | actor,
     ]
     home.ingest(*events)
-    secret = Tokens(home.ledger.database).issue(TEAM, user_id=user)[1]
+    secret = home.ledger.tokens.issue(TEAM, user_id=user)[1]
     planned = describe_choice(home.services, choose(home.services, Selection(TEAM, user)))
     assert {each["source_id"]: each["only_edited"] for each in planned["would_erase"]} == {"own": False, "page": True}
     assert erase(home.services, TEAM, user_id=user, created_only=True) == 1
@@ -135,5 +134,5 @@ def test_an_erased_user_leaves_no_id_name_or_membership_and_opens_nothing(home):
         )
         assert [home.search("pear", as_user=each) for each in ("bo", "cy", user)] == [["page"], [], []]
         again()
-    assert Tokens(home.ledger.database).find(secret) is None
+    assert home.ledger.tokens.find(secret) is None
     assert home.ledger.access_log.newest(1)[0]["details"]["user_sha256"] == sha256(user)

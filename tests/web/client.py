@@ -5,7 +5,6 @@ from urllib.parse import quote
 
 from fastapi.testclient import TestClient
 
-from rag_ingest_dagster.stores.ledger.tokens import Tokens
 from rag_ingest_dagster.web.app import create_app
 from tests.support.events import TEAM
 
@@ -16,7 +15,7 @@ class Api:
     def __init__(self, home):
         self.home = home
         self.app = create_app(home.services)
-        self.tokens = Tokens(home.ledger.database)
+        self.tokens = home.ledger.tokens
         self.anonymous = TestClient(self.app)
         self.admin = self.client(None)
         self.public = self.client()

@@ -1,10 +1,13 @@
 """The ledger: what each document should now be, and what is still to do about it."""
 
+from functools import partial
 from typing import Any
 
 from rag_ingest_dagster.domain.errors import TransientError
 from rag_ingest_dagster.domain.readers import Reader
 from rag_ingest_dagster.domain.work import FOLD, WITHDRAW
+from rag_ingest_dagster.locks import LockName
+from rag_ingest_dagster.stores.lake import Lake
 from rag_ingest_dagster.stores.ledger import schema
 from rag_ingest_dagster.stores.ledger.access_log import AccessLog
 from rag_ingest_dagster.stores.ledger.activity import Activity
@@ -25,16 +28,19 @@ from rag_ingest_dagster.stores.ledger.outbox import Outbox
 from rag_ingest_dagster.stores.ledger.passages import Passages, VectorCache
 from rag_ingest_dagster.stores.ledger.queues import Queues
 from rag_ingest_dagster.stores.ledger.reach import Reach
+from rag_ingest_dagster.stores.ledger.tokens import Tokens
 from rag_ingest_dagster.stores.ledger.versions import Versions, documents_of_channels
 from rag_ingest_dagster.stores.ledger.work import Work
 
 REBUILDING = "rebuilding"
+"""The fact that the ledger lacks what the lake holds: it is new, or an older copy."""
 
 
 class Ledger:
     """Calls to any of its parts join the transaction that `write()` or `snapshot()` has opened on this thread."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, lake: Lake | None = None) -> None:
+        """`lake` gets a copy of the tokens and the access log."""
         self.database = database = Database(url)
         bring_up_to_date(database)
         self.write = database.write
@@ -58,7 +64,10 @@ class Ledger:
         self.objects = KnownObjects(database)
         self.outbox = Outbox(database)
         self.health = Health(database, self.facts)
-        self.access_log = AccessLog(database)
+        self.access_log = AccessLog(database, lake)
+        self.tokens = Tokens(database, self.access_log, lake)
+        if lake:
+            lake.catalogue.lock = partial(database.lock, LockName.CATALOGUE)
 
     def reach(self, reader: Reader) -> Reach:
         # The indexes go on answering, but half of a channel's events may say that a user is still in it.

@@ -1,10 +1,15 @@
-"""Who changed access, erased, or looked after the index. It holds ids and numbers, never text."""
+"""Who changed access, erased, or looked after the index. It holds ids and numbers, never text.
 
+Each entry is in the lake too, as `access/TIME.json.gz`, and is written there first.
+"""
+
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from sqlalchemy import select
 
 from rag_ingest_dagster.domain.clock import now, to_iso
+from rag_ingest_dagster.stores.lake import Lake, is_draft
 from rag_ingest_dagster.stores.ledger.database import Database
 from rag_ingest_dagster.stores.ledger.schema import access_log
 
@@ -21,6 +26,10 @@ Action = Literal[
     "dead-letters.read",
     "dead-letters.retried",
     "dead-letters.dismissed",
+    "backup",
+    "restored",
+    "loss.accepted",
+    "loss.reopened",
     OperationName,
 ]
 
@@ -28,13 +37,55 @@ PYTHON = "python"
 """The actor where a program calls our functions and names nobody."""
 
 
+FOLDER = "access"
+_FIELDS = ("time", "actor", "action", "details")
+
+
+def _path(time: int) -> str:
+    return f"{FOLDER}/{time:016d}.json.gz"
+
+
 class AccessLog:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, lake: Lake | None) -> None:
         self._db = database
+        self._lake = lake
 
     def add(self, actor: str, action: Action, **details: Any) -> None:
         given = {name: value for name, value in details.items() if value is not None and value is not False}
-        self._db.change(access_log.insert(), {"time": now(), "actor": actor, "action": action, "details": given})
+        with self._db.write():
+            entry = {"time": max(now(), self._last_time() + 1), "actor": actor, "action": action, "details": given}
+            self._store([entry])
+            self._db.change(access_log.insert(), entry)
+
+    def _last_time(self) -> int:
+        return self._db.value(select(access_log.c.time).order_by(access_log.c.id.desc()).limit(1)) or 0
+
+    def _store(self, entries: Sequence[dict[str, Any]]) -> None:
+        if self._lake and entries:
+            self._lake.put(_path(entries[-1]["time"]), entries)
+
+    def _entries(self) -> list[dict[str, Any]]:
+        rows = self._db.rows(select(*(access_log.c[name] for name in _FIELDS)).order_by(access_log.c.id))
+        return [dict(zip(_FIELDS, row, strict=True)) for row in rows]
+
+    def copy_to_lake(self) -> None:
+        """For the entries of a release that kept them in the ledger alone."""
+        with self._db.write():
+            self._store(self._entries())
+
+    def is_behind(self) -> bool:
+        return bool(self._lake and any(self._lake.paths(FOLDER, after=_path(self._last_time()))))
+
+    def read_lake(self) -> None:
+        """Takes in the entries that only the lake has, in their order."""
+        assert self._lake
+        with self._db.write():
+            known = {entry["time"]: entry for entry in self._entries()}
+            had = set(map(_path, known))
+            others = (path for path in self._lake.paths(FOLDER) if path not in had and not is_draft(path))
+            if found := {entry["time"]: entry for path in others for entry in self._lake.get_sound(path) or ()}:
+                self._db.change(access_log.delete())
+                self._db.change(access_log.insert(), [entry for _, entry in sorted((found | known).items())])
 
     def newest(self, limit: int, offset: int = 0) -> list[dict[str, Any]]:
         rows = self._db.rows(select(access_log).order_by(access_log.c.id.desc()).limit(limit).offset(offset))

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from datetime import date
 from typing import Any
 
-from sqlalchemy import Row, delete, exists, func, select, update
+from sqlalchemy import Row, delete, exists, func, select, true, update
 
 from rag_ingest_dagster.domain.events import CHANNEL_EFFECTS, Disposition, Event, Lane
 from rag_ingest_dagster.stores.lake import Segment
@@ -60,6 +60,9 @@ class Journal:
 
     def segments(self, partition: str) -> list[Segment]:
         return self._segments(segments.c.partition == partition)
+
+    def all_segments(self) -> list[Segment]:
+        return self._segments(true())
 
     def segment(self, path: str) -> Segment | None:
         return next(iter(self._segments(segments.c.path == path)), None)

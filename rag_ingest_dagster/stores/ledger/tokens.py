@@ -1,4 +1,4 @@
-"""API tokens. Only a hash of each is kept."""
+"""API tokens. Only a hash of each is kept: in the ledger, and in the lake as `tokens/ID.json`."""
 
 import hashlib
 import secrets
@@ -11,11 +11,13 @@ from sqlalchemy import select, update
 from rag_ingest_dagster.domain.clock import DAY, now, to_iso
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.visibility import PUBLIC, clean_visibility
+from rag_ingest_dagster.stores.lake import Lake, is_draft
 from rag_ingest_dagster.stores.ledger.access_log import PYTHON, AccessLog
 from rag_ingest_dagster.stores.ledger.database import Database
 from rag_ingest_dagster.stores.ledger.schema import tokens
 
 MAX_DAYS = 36_500
+FOLDER = "tokens"
 _ERASED = "(erased)"
 
 
@@ -47,9 +49,10 @@ def _hashed(secret: str) -> str:
 
 
 class Tokens:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, log: AccessLog, lake: Lake | None) -> None:
         self._db = database
-        self._log = AccessLog(database)
+        self._log = log
+        self._lake = lake
 
     def issue(
         self,
@@ -81,6 +84,7 @@ class Tokens:
         secret = f"rag_{token.id}_{secrets.token_urlsafe(32)}"
         with self._db.write():
             self._db.upsert(tokens, [vars(token) | {"hash": _hashed(secret)}])
+            self._store(tokens.c.id == token.id)
             self._log.add(actor, "token.issued", token_id=token.id, team_id=team_id)
         return token, secret
 
@@ -98,17 +102,47 @@ class Tokens:
     def revoke(self, token_id: str, actor: str = PYTHON) -> Token | None:
         """Gives it, if there is such a token."""
         chosen = tokens.c.id == token_id
+        # By itself, so that the token stops even while the lake is away. Revoking it again then does the rest.
+        ended = self._db.change(update(tokens).where(chosen, tokens.c.revoked_at.is_(None)).values(revoked_at=now()))
         with self._db.write():
-            if self._db.change(update(tokens).where(chosen, tokens.c.revoked_at.is_(None)).values(revoked_at=now())):
+            if self._store(chosen) or ended:
                 self._log.add(actor, "token.revoked", token_id=token_id)
         return next(iter(self._where(chosen)), None)
 
     def erase_users(self, team_id: str, user_id: str | None, actor: str) -> None:
         """Revokes the tokens of that user, by default of every one, and forgets whose they were."""
         theirs = tokens.c.team_id == team_id, tokens.c.user_id == user_id if user_id else tokens.c.user_id != _ERASED
-        for token in self._where(*theirs):
-            self.revoke(token.id, actor)
+        ids = [token.id for token in self._where(*theirs)]
+        for token_id in ids:
+            self.revoke(token_id, actor)
         self._db.change(update(tokens).where(*theirs).values(user_id=_ERASED))
+        self._store(tokens.c.id.in_(ids))
+
+    def _store(self, *conditions: Any) -> bool:
+        """Says whether the lake had them otherwise."""
+        changed = False
+        for row in self._db.rows(select(tokens).where(*conditions)):
+            if self._lake and self._lake.get_sound(path := f"{FOLDER}/{row.id}.json") != row._asdict():
+                self._lake.put(path, row._asdict())
+                changed = True
+        return changed
+
+    def copy_to_lake(self) -> None:
+        """With the access log, for a release that kept both in the ledger alone."""
+        with self._db.write():
+            self._store()
+            self._log.copy_to_lake()
+
+    def read_lake(self) -> None:
+        """Takes in the lake's tokens and access log. A token that either store has as revoked is revoked."""
+        assert self._lake
+        with self._db.write():
+            ended = {token.id for token in self._where(tokens.c.revoked_at.is_not(None))}
+            stored = filter(
+                None, (self._lake.get_sound(path) for path in self._lake.paths(FOLDER) if not is_draft(path))
+            )
+            self._db.upsert(tokens, [row for row in stored if row["revoked_at"] or row["id"] not in ended])
+            self._log.read_lake()
 
     def _where(self, *conditions: Any) -> list[Token]:
         query = select(*(tokens.c[each.name] for each in fields(Token))).where(*conditions)

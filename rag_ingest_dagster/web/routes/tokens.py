@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.searching.requests import Name, Names
-from rag_ingest_dagster.stores.ledger.tokens import MAX_DAYS, Tokens
+from rag_ingest_dagster.stores.ledger.tokens import MAX_DAYS
 from rag_ingest_dagster.web.errors import Refusal
 from rag_ingest_dagster.web.routes.given import Admin, Limit, Offset, refusals
 
@@ -52,7 +52,7 @@ class AccessEntry(BaseModel):
 def issue_a_token(asked: TokenRequest, access: Admin) -> IssuedToken:
     """For an admin."""
     try:
-        token, secret = Tokens(access.services.ledger.database).issue(**asked.model_dump(), actor=access.actor)
+        token, secret = access.services.ledger.tokens.issue(**asked.model_dump(), actor=access.actor)
     except SetupError as error:
         raise Refusal(422, f"visibilities: {error}", "visibilities") from None
     return IssuedToken(**token.to_json(), token=secret)
@@ -61,13 +61,13 @@ def issue_a_token(asked: TokenRequest, access: Admin) -> IssuedToken:
 @router.get("/tokens")
 def list_tokens(access: Admin) -> list[TokenState]:
     """For an admin: oldest first, revoked and expired ones too."""
-    return [TokenState(**token.to_json()) for token in Tokens(access.services.ledger.database).all()]
+    return [TokenState(**token.to_json()) for token in access.services.ledger.tokens.all()]
 
 
 @router.delete("/tokens/{id:text}", responses=refusals(404))
 def revoke_a_token(token_id: Annotated[Name, Path(alias="id")], access: Admin) -> TokenState:
     """For an admin. It holds from the token's next request on."""
-    if not (token := Tokens(access.services.ledger.database).revoke(token_id, access.actor)):
+    if not (token := access.services.ledger.tokens.revoke(token_id, access.actor)):
         raise Refusal(404, "id: there is no such token", "id")
     return TokenState(**token.to_json())
 
