@@ -12,6 +12,7 @@ from typing import Any
 
 import httpx
 
+from rag_ingest_dagster.domain.deadlines import allowed, gave_up_on, timeout
 from rag_ingest_dagster.domain.errors import SetupError, SuspectInputError, TransientError
 from rag_ingest_dagster.embedding.lazy import Lazy
 from rag_ingest_dagster.logs import log
@@ -66,11 +67,11 @@ class Remote:
         return response
 
     def send(self, method: str, path: str, body: dict[str, Any] | None, patience: Patience) -> httpx.Response:
-        failed_before = False
+        failed_before, end = False, time.monotonic() + allowed()
         for attempt in count(1):
             pause = FIRST_PAUSE_SECONDS * 2 ** (attempt - 1) * random.uniform(0.75, 1.25)
             try:
-                response = self._send_once(method, path, body, patience)
+                response = self._send_once(method, path, body, patience, end)
             except httpx.RequestError as error:
                 cause = type(error).__name__
             else:
@@ -85,21 +86,27 @@ class Remote:
                 if response.status_code not in (*_BUSY, *_FAILED) and response.status_code < 500:
                     return response
                 pause = max(pause, min(_retry_after(response), _LONGEST_HOLD_SECONDS))
-            if attempt >= patience.attempts:
+            if attempt >= patience.attempts or time.monotonic() + pause >= end:
                 break
             log("endpoint.retrying", at=f"{self._prefix}_URL", cause=cause, attempt=attempt, seconds=round(pause, 1))
             # A rate limit is the account's, so every worker holds back.
             self._resume_at = max(self._resume_at, time.monotonic() + pause)
         raise TransientError(f"the endpoint at {self._prefix}_URL is away ({cause})")
 
-    def _send_once(self, method: str, path: str, body: dict[str, Any] | None, patience: Patience) -> httpx.Response:
+    def _send_once(
+        self, method: str, path: str, body: dict[str, Any] | None, patience: Patience, end: float
+    ) -> httpx.Response:
         while True:
-            with self._slots():
+            if not (slots := self._slots()).acquire(timeout=timeout()):
+                raise gave_up_on(f"the endpoint at {self._prefix}_URL")
+            try:
                 if (remaining := self._resume_at - time.monotonic()) <= 0:
                     url = self.url.copy_with(path=path)
-                    return self._client().request(
-                        method, url, json=body, headers=self._headers, timeout=patience.timeout
-                    )
+                    left = max(end - time.monotonic(), 0.1)
+                    limits = httpx.Timeout(**{k: v and min(v, left) for k, v in patience.timeout.as_dict().items()})
+                    return self._client().request(method, url, json=body, headers=self._headers, timeout=limits)
+            finally:
+                slots.release()
             if remaining > patience.longest_pause:
                 raise TransientError(f"the endpoint at {self._prefix}_URL takes no requests for {remaining:.0f} s")
             time.sleep(remaining)

@@ -2,10 +2,11 @@
 
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from threading import Lock
 
+from rag_ingest_dagster.domain.deadlines import gave_up_on, timeout
 from rag_ingest_dagster.domain.errors import SetupError, TransientError
 from rag_ingest_dagster.embedding.lazy import Lazy
 from rag_ingest_dagster.embedding.protocol import Vectors
@@ -37,6 +38,8 @@ class SharedQueries:
         vector: Future[Vectors] = Future()
         self._waiting().append((texts[0], vector))
         self._shared_lanes().submit(self._take_batch)
+        if not wait([vector], timeout()).done:
+            raise gave_up_on("the embedder")
         return vector.result()
 
     def _take_batch(self) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 
+from rag_ingest_dagster.domain.deadlines import give_way
 from rag_ingest_dagster.domain.errors import TransientError
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.search import SearchFilter
@@ -18,6 +19,9 @@ from rag_ingest_dagster.searching.surroundings import Surroundings
 from rag_ingest_dagster.settings import Settings
 from rag_ingest_dagster.stores.vectors.protocol import Hit
 
+# Every neighbour is fetched, checked and highlighted, so their number decides what a search costs.
+MAX_NEIGHBOURS = 1000
+
 
 class Search:
     def __init__(
@@ -31,6 +35,7 @@ class Search:
         self._searcher, self._query, self._options = searcher, searcher.query, searcher.options
         self._where, self._neighbours, self._reranker = where, neighbours, reranker
         self._block, self._reranker_is_local = settings.rerank_candidates, settings.rerank_url is None
+        self._most_judged = settings.max_top_k
         self._warnings: dict[str, None] = {}
         self._degraded: str | None = None
 
@@ -69,13 +74,19 @@ class Search:
 
     def _reranked(self, found: Iterator[Candidate], end: int) -> Iterator[Candidate]:
         """A block at a time, so that a longer page only adds to a shorter one."""
-        given, floor = 0, None
+        given, read, floor = 0, 0, None
         while block := list(islice(found, self._block)):
             if given >= end and self._options.min_relevance is None:
                 # Past the page it matters only that something follows.
                 yield from held_below(block, floor)
                 return
-            kept = later_first(held_below(reordered(self._relevant(block)), floor), self._query)
+            if read < self._most_judged:
+                read, kept = read + len(block), reordered(self._relevant(block))
+            else:
+                kept = block if self._options.min_relevance is None else []
+                fate = "have no relevance" if kept else "were left out"
+                self._warn(f"Only the best {read} candidates were reranked (RAG_MAX_TOP_K); the rest {fate}.")
+            kept = later_first(held_below(kept, floor), self._query)
             yield from kept
             if len(kept) * 2 < len(block):
                 return
@@ -91,6 +102,7 @@ class Search:
         least = self._options.min_relevance
         if not self._reranker:
             return candidates
+        give_way()
         answered = self._neighbours.answered(candidates)
         try:
             candidates = judged(self._query, candidates, answered, self._reranker, local=self._reranker_is_local)
@@ -127,20 +139,21 @@ class Search:
 
     def _matches(self, shown: Sequence[Candidate]) -> Iterable[Match]:
         stems, reach = self._query.stems, self._options.context
-        matches = [
-            replace(
-                to_match(Hit(each.chunk, each.score), stems, "graph" if each.path else "search"),
-                relevance=each.relevance,
-                path=each.path,
-            )
-            for each in shown
-        ]
+        matches = []
+        for each in shown:
+            give_way()
+            match = to_match(Hit(each.chunk, each.score), stems, "graph" if each.path else "search")
+            matches.append(replace(match, relevance=each.relevance, path=each.path))
         if not reach:
             return matches
-        contexts = self._neighbours.context([each.chunk for each in shown], reach)
-        sides = (
-            [tuple(to_match(Hit(row, 0.0), stems, "context") for row in side) for side in each] for each in contexts
-        )
-        return [
-            replace(match, before=before, after=after) for match, (before, after) in zip(matches, sides, strict=True)
-        ]
+        most = MAX_NEIGHBOURS // (2 * reach)
+        if len(shown) > most:
+            self._warn(
+                f"Only the first {most} matches have their context, since a search gives at most {MAX_NEIGHBOURS:,} "
+                "neighbours. Ask for the others with `offset`, or for less `context`."
+            )
+        for place, sides in enumerate(self._neighbours.context([each.chunk for each in shown[:most]], reach)):
+            give_way()
+            before, after = (tuple(to_match(Hit(row, 0.0), stems, "context") for row in side) for side in sides)
+            matches[place] = replace(matches[place], before=before, after=after)
+        return matches

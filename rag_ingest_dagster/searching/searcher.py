@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from rag_ingest_dagster.domain.chunks import IngestChunk
+from rag_ingest_dagster.domain.deadlines import give_way, waiting_for
 from rag_ingest_dagster.domain.errors import IngestError, SetupError
 from rag_ingest_dagster.domain.generations import Generation
 from rag_ingest_dagster.domain.ids import DocumentKey
@@ -53,9 +54,10 @@ class Searcher:
     @cached_property
     def _vector(self) -> Vectors | None:
         try:
-            embedder = self._embedder()
-            same = embedder.info.identity == self._generation.model.identity
-            vector = embedder.embed_queries([self.query.subject])[0] if same else None
+            with waiting_for("the embedder"):
+                embedder = self._embedder()
+                same = embedder.info.identity == self._generation.model.identity
+                vector = embedder.embed_queries([self.query.subject])[0] if same else None
         except IngestError as error:
             if self.options.mode == "dense":
                 raise
@@ -125,7 +127,10 @@ class Searcher:
         """A near twin of a code has nearly the same vector and words, so only reading the text tells them apart."""
         if self.options.mode == "dense":
             return found
-        exactness = [self.query.exactness(each.chunk) for each in found]
+        exactness = []
+        for each in found:
+            give_way()
+            exactness.append(self.query.exactness(each.chunk))
         if not (most := max(exactness, default=0.0)):
             return found
         top = found[0].score
