@@ -15,6 +15,7 @@ import uuid
 from contextlib import closing
 from functools import partial
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import httpx
 import pytest
@@ -197,6 +198,16 @@ class MinioServer(Server):
         return name
 
 
+def _unprivileged(folder):
+    """Hands the folder over, and gives the options for a process that refuses to run as root."""
+    if os.geteuid() != 0:
+        return {}
+    account = pwd.getpwnam("nobody")
+    for path in (folder, *folder.iterdir()):
+        os.chown(path, account.pw_uid, account.pw_gid)
+    return {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": []}
+
+
 class PostgresServer(Server):
     # SIGTERM would wait for every client to leave.
     stop_signal = signal.SIGINT
@@ -210,12 +221,7 @@ class PostgresServer(Server):
         super().__init__()
         self._password = secrets.token_hex(16)
         (self.folder / "password").write_text(self._password)
-        if os.geteuid() == 0:
-            # PostgreSQL refuses to run as root.
-            account = pwd.getpwnam("nobody")
-            for path in (self.folder, self.folder / "password"):
-                os.chown(path, account.pw_uid, account.pw_gid)
-            self.options = {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": []}
+        self.options = _unprivileged(self.folder)
         initdb = [self._programs / "initdb", "--pgdata=data", "--username=tester", "--pwfile=password", "--no-sync"]
         initdb += ["--auth=scram-sha-256", "--encoding=UTF8", "--no-locale"]
         subprocess.run(initdb, cwd=self.folder, check=True, stdout=subprocess.DEVNULL, **self.options)
@@ -235,6 +241,23 @@ class PostgresServer(Server):
             connection.autocommit = True
             connection.cursor().execute(f"CREATE DATABASE {name}")
         return self._url(name)
+
+
+class PgBouncer(Server):
+    """In session mode, before the database of that URL."""
+
+    def __init__(self, database_url):
+        program, behind = _installed("pgbouncer"), urlsplit(database_url)
+        super().__init__()
+        self.url = database_url.replace(f":{behind.port}/", f":{self.port}/")
+        (self.folder / "users").write_text(f'"{behind.username}" "{behind.password}"\n')
+        (self.folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host={HOST} port={behind.port}\n"
+            f"[pgbouncer]\nlisten_addr = {HOST}\nlisten_port = {self.port}\nunix_socket_dir =\n"
+            "auth_type = scram-sha-256\nauth_file = users\npool_mode = session\n"
+        )
+        self.options = _unprivileged(self.folder)
+        self.command = [program, "pgbouncer.ini"]
 
 
 class Neo4jServer(Server):

@@ -186,22 +186,35 @@ def _translate(text: str | None, old: str, new: str) -> str | None:
     return text and text.translate(_translation(old, new))
 
 
+def _keep_alive(connection: Any, _: object) -> None:
+    """Without keepalives, a holder on a machine that has vanished would keep its locks for hours.
+
+    They are set by a statement, since PgBouncer refuses them as startup options. Those of the URL stay.
+    """
+    with connection, connection.cursor() as cursor:
+        cursor.execute(
+            "SELECT set_config(name, ours, false) FROM pg_settings JOIN (VALUES ('tcp_keepalives_idle', '20'), "
+            "('tcp_keepalives_interval', '5'), ('tcp_keepalives_count', '4')) AS wanted (name, ours) USING (name) "
+            "WHERE source <> 'client'"
+        )
+
+
 def _engine(url: str) -> Engine:
     try:
         parsed = make_url(url)
     except (ArgumentError, ValueError):
         raise SetupError("RAG_LEDGER_URL is not a URL such as postgresql://user:password@host/database") from None
     if parsed.get_backend_name() in ("postgres", "postgresql"):
-        # Without keepalives, a holder on a machine that has vanished would keep its locks for hours.
-        options = "-c tcp_keepalives_idle=20 -c tcp_keepalives_interval=5 -c tcp_keepalives_count=4"
-        return create_engine(
+        engine = create_engine(
             parsed.set(drivername="postgresql+psycopg2"),
             hide_parameters=True,
             pool_pre_ping=True,
             max_overflow=-1,
             executemany_mode="values_plus_batch",
-            connect_args={"connect_timeout": 5, "options": f"{options} {parsed.query.get('options', '')}"},
+            connect_args={"connect_timeout": 5},
         )
+        event.listen(engine, "connect", _keep_alive)
+        return engine
     if parsed.get_backend_name() != "sqlite" or not parsed.database:
         raise SetupError("RAG_LEDGER_URL must name a PostgreSQL database or an SQLite file")
     Path(parsed.database).parent.mkdir(parents=True, exist_ok=True)
