@@ -192,9 +192,10 @@ class EndpointEmbedder:
         if not response.is_success:
             status = f"HTTP {response.status_code}"
             raise SetupError(f"RAG_EMBED_URL does not serve the model {self._model} ({status}); check both")
-        with suppress(ValueError, TypeError, KeyError):
-            items = sorted(response.json()["data"], key=lambda item: item["index"])
-            if [item["index"] for item in items] == list(range(count)):
+        with suppress(ValueError, TypeError, KeyError, AttributeError):
+            # Gemini leaves out a field that is 0.
+            items = sorted(response.json()["data"], key=lambda item: item.get("index", 0))
+            if [item.get("index", 0) for item in items] == list(range(count)):
                 return [item["embedding"] for item in items]
         raise SetupError("the reply from RAG_EMBED_URL does not hold one numbered embedding for each text")
 

@@ -61,10 +61,12 @@ class EndpointReranker:
         if not response.is_success:
             status = f"HTTP {response.status_code}"
             raise SetupError(f"RAG_RERANK_URL does not serve the model {self._model} ({status}); check both")
-        with suppress(ValueError, TypeError, KeyError):
+        with suppress(ValueError, TypeError, KeyError, AttributeError):
             reply = response.json()
             ranks, field = (reply, "score") if isinstance(reply, list) else (reply["results"], "relevance_score")
-            ranked = sorted((rank["index"], float(rank[field])) for rank in ranks)
-            if [index for index, _ in ranked] == list(range(len(texts))) and all(0 <= each <= 1 for _, each in ranked):
+            # Google's servers leave out a field that is 0. If no rank has a score, it goes by another name.
+            ranked = sorted((rank.get("index", 0), float(rank.get(field, 0))) for rank in ranks)
+            is_scored = any(field in rank for rank in ranks) and all(0 <= each <= 1 for _, each in ranked)
+            if is_scored and [index for index, _ in ranked] == list(range(len(texts))):
                 return [score for _, score in ranked]
         raise SetupError("the reply from RAG_RERANK_URL does not hold one numbered score from 0 to 1 for each text")

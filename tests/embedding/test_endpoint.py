@@ -52,6 +52,15 @@ def test_texts_go_in_batches_and_come_back_in_order(embedder, server):
     assert {(r.path, r.key, r.model) for r in server.requests} == {("/v1/embeddings", "Bearer secret", "small")}
 
 
+def test_a_reply_may_leave_out_the_index_0_as_geminis_does(embedder, server):
+    def as_gemini(texts):
+        rows = answer(texts)[2]["data"]
+        return 200, {}, {"data": [{name: value for name, value in row.items() if value != 0} for row in rows]}
+
+    server.reply = as_gemini
+    assert lengths(embedder.embed_documents(["a", "bb", "ccc"])) == [1, 2, 3]
+
+
 def test_long_texts_make_smaller_batches_and_too_long_ones_are_not_sent(embedder, server):
     embedder.embed_documents(["a " * 8000] * 5)
     with pytest.raises(TerminalError, match="RAG_CHUNK_TOKENS"):

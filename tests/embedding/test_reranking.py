@@ -132,6 +132,11 @@ def test_an_endpoint_of_either_style_scores_in_order(remote, server, respond, pa
     assert {(r.path, r.key) for r in server.requests} == {(path.removesuffix("/rerank") + "/rerank", "Bearer secret")}
 
 
+def test_a_reply_may_leave_out_what_is_0(remote, server):
+    server.respond = lambda _: (200, {}, {"results": [{"relevance_score": 0.5}, {"index": 1}]})
+    assert remote("/v2").relevance("q", ["a", "b"]) == [0.5, 0]
+
+
 def test_an_endpoint_takes_non_public_text_only_if_allowed(remote):
     assert (remote().takes_non_public, remote(rerank_non_public=True).takes_non_public) == (False, True)
 
