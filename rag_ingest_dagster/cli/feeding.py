@@ -22,7 +22,7 @@ ConfirmDeletes = Annotated[bool, typer.Option("--confirm-deletes", help="Even if
 
 
 def publish(
-    file: Annotated[Path, typer.Argument(help="Events, one JSON object a line.")], as_json: AsJson = False
+    file: Annotated[Path, typer.Argument(help="Events, as JSON lines or a JSON array.")], as_json: AsJson = False
 ) -> None:
     """Publish a file's events to NATS."""
     from rag_ingest_dagster.sources import nats_publisher
@@ -43,7 +43,7 @@ def publish(
 
 def ingest(
     paths: Annotated[list[Path] | None, typer.Argument(help="Files or folders to copy into the bucket.")] = None,
-    events: Annotated[Path | None, typer.Option(help="Events, one JSON object a line.")] = None,
+    events: Annotated[Path | None, typer.Option(help="Events, as JSON lines or a JSON array.")] = None,
     team: AnyTeam = None,
     visibility: Visibility = None,
     prefix: Annotated[str | None, typer.Option(help="A folder name to put before each file's source id.")] = None,

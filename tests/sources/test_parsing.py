@@ -4,7 +4,6 @@ import json
 import pytest
 
 from rag_ingest_dagster.domain.clock import DAY, now, parse_time, to_iso
-from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.events import RawEvent
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.sources.event_files import read_event_file
@@ -167,18 +166,3 @@ def test_chunk_ids_cannot_collide_across_separators():
 def test_an_events_file_reads_the_same_however_it_was_saved(tmp_path, ending):
     (tmp_path / "events").write_bytes(b"\xef\xbb\xbf" + ending.join([b'{"a": 1}', b'{"b": 2}']))
     assert [raw.body for raw in read_event_file(tmp_path / "events")] == [b'{"a": 1}', b'{"b": 2}']
-
-
-@pytest.mark.parametrize(
-    ("data", "cause"),
-    [
-        *(('{"a": 1}\n'.encode(encoding), "UTF-16") for encoding in ("utf-16", "utf-16-le", "utf-16-be")),
-        (json.dumps([{"a": 1}], indent=2).encode("utf-8-sig"), "one JSON array"),
-        (b'[\r\n{"a": 1},\r\n{"b": 2}\r\n]', "one JSON array"),
-        (json.dumps({"a": 1}, indent="\t").encode(), "indented JSON"),
-    ],
-)
-def test_an_events_file_in_another_form_is_refused_by_name(tmp_path, data, cause):
-    (tmp_path / "events").write_bytes(data)
-    with pytest.raises(SetupError, match=cause):
-        list(read_event_file(tmp_path / "events"))
