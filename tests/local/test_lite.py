@@ -4,9 +4,11 @@ import random
 import shutil
 import threading
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from milvus_lite import CollectionSchema, DataType, FieldSchema, Function, FunctionType
 from milvus_lite.engine.collection import Collection
@@ -110,6 +112,10 @@ def test_both_answer_alike_through_upserts_deletes_compactions_restarts_and_kill
         else:
             stock.delete(chosen)
             ours.delete(chosen)
+        if step % 9 == 0:
+            ours.compact()
+            files = Path(ours.data_dir).glob("partitions/*/data/*")
+            assert sum(pq.read_metadata(file).num_rows for file in files) == stock.num_entities
         if step % 25 == 0:
             ours.close()
             ours = open_collection(ColumnarCollection, ours.data_dir)

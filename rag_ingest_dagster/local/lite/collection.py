@@ -4,7 +4,7 @@ As it ships, Lite walks every row in Python for each search, query and delete by
 much as the corpus is large. It also takes BM25's statistics from each segment alone: the rarest word scores next to
 nothing in a small, fresh segment, and the ranking depends on how writes were batched.
 
-This overrides private methods, so Lite's version is pinned and the tests compare both classes' answers.
+This needs some of Lite's private names, which `private_names.py` lists. The tests compare both classes' answers.
 """
 
 import hashlib
@@ -123,6 +123,12 @@ class ColumnarCollection(DurableCollection):
         super()._refresh_segment_cache()
         return super().search(query_vectors, top_k, metric_type, **options)
 
+    def compact(self) -> None:
+        """Takes every deleted or replaced row out of the log and the files."""
+        live = [block.versions[block.live] for block in self.blocks.all]
+        self._keep_only(pa.array(np.concatenate(live) if live else [], pa.uint64()))
+        self._segment_cache: dict[Any, Any] = {}
+
     def drop_partition(self, partition_name: str) -> None:
         self.flush()
         super().drop_partition(partition_name)
@@ -145,7 +151,7 @@ class ColumnarCollection(DurableCollection):
 
     def _apply(self, op: Operation) -> None:
         super()._apply(op)
-        self._segment_cache: dict[Any, Any] = {}
+        self._segment_cache = {}
         if isinstance(op, InsertOp):
             self.blocks.add(op.batch)
         else:

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from milvus_lite.engine.collection import Collection
 from milvus_lite.engine.flush import execute_flush
@@ -40,6 +41,29 @@ class DurableCollection(Collection):
                     yield partition, pq.ParquetFile(file).read(use_threads=False), None
         for partition, tables in _columnar(self._memtable).flush().items():
             yield partition, *tables
+
+    def _keep_only(self, versions: pa.Array) -> None:
+        """Empties the log, and writes again each file that has a row whose `_seq` is not among these."""
+        self._trigger_flush()
+        self._wait_for_bg()
+        draft = Path(self._data_dir, "compacting.tmp")
+        draft.unlink(missing_ok=True)
+        with self._maintenance_lock:
+            for partition, paths in self._manifest.get_all_data_files().items():
+                for path in list(paths):
+                    if not (file := Path(self._data_dir, "partitions", partition, path)).exists():
+                        continue
+                    stored = pq.ParquetFile(file)
+                    kept = pc.is_in(stored.read(["_seq"])["_seq"], versions)
+                    if not pc.any(kept).as_py():
+                        self._manifest.remove_data_files(partition, [path])
+                        self._manifest.save()
+                        file.unlink()
+                    elif not pc.all(kept).as_py():
+                        # The name only bounds the rows' versions, so it stays right for fewer rows.
+                        SyncedParquet.write_table(stored.read(use_threads=False).filter(kept), str(draft))
+                        draft.replace(file)
+                        _sync(file.parent)
 
     def _apply(self, op: Operation) -> None:
         # The ledger forgets its work once we have answered, so a power cut must not take the write away.

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
+from milvus_lite.adapter.grpc.errors import to_status_kwargs
 from milvus_lite.adapter.grpc.servicer import MilvusServicer
 from milvus_lite.adapter.grpc.translators.search import parse_search_request
 from milvus_lite.exceptions import MilvusLiteError
@@ -31,6 +32,14 @@ class ColumnarServicer(MilvusServicer):
 
     def Query(self, request: Any, context: Any) -> Any:
         return self._shortly(self._query, request, context) or super().Query(request, context)
+
+    def ManualCompaction(self, request: Any, context: Any) -> Any:
+        """Lite only says that it is done. Here no file holds a deleted or replaced row once this has answered."""
+        try:
+            self._get_collection(request, context).compact()
+        except MilvusLiteError as error:
+            return milvus.ManualCompactionResponse(status=to_status_kwargs(error))
+        return super().ManualCompaction(request, context)
 
     def _shortly(self, answer: Callable[[ColumnarCollection, Any], Any], request: Any, context: Any) -> Any:
         """A bad request goes the long way too, where Lite words the error."""

@@ -36,7 +36,7 @@ class _OpenFile:
         self.path, self.installation_id = path, installation_id
         with ExitStack() as held:
             held.push(_wait_for_turn(path))
-            database = held.enter_context(closing(_open_database(path)))
+            database = held.enter_context(closing(open_database(path)))
             self.connection = held.enter_context(closing(ladybug.Connection(database)))
             self.connection.execute("CALL force_checkpoint_on_close=false")
             self._inode = path.stat().st_ino
@@ -85,7 +85,7 @@ def _kept_too_long(path: Path) -> TransientError:
     return TransientError(f"Another process has kept the graph at {path} for {LOCK_SECONDS} s.")
 
 
-def _open_database(path: Path) -> ladybug.Database:
+def open_database(path: Path) -> ladybug.Database:
     if not path.exists():
         # Ladybug refuses to start a new file beside the logs of one that was lost.
         for suffix in ("wal", "wal.checkpoint", "shadow"):

@@ -17,7 +17,6 @@ from rag_ingest_dagster.stores.graph.schema import (
     ID_PROPERTIES,
     KINDS,
     NEIGHBOURS,
-    OUTGOING,
     Address,
     Link,
     StoredEdge,
@@ -25,6 +24,7 @@ from rag_ingest_dagster.stores.graph.schema import (
     check_format,
     edge_pattern,
     property_names,
+    table_ends,
 )
 from rag_ingest_dagster.stores.graph.transaction import Transaction
 
@@ -83,9 +83,8 @@ class LadybugTransaction(Transaction):
             self.run(f"CREATE NODE TABLE `{label}` ({columns}, PRIMARY KEY (rag_key))")
         self.run("ALTER TABLE Channel ADD IF NOT EXISTS name STRING")
         for relation in (each for each in NEIGHBOURS if each not in present):
-            labels = NEIGHBOURS[relation]
-            ends = [(near, far) if relation in OUTGOING else (far, near) for near in KINDS for far in labels]
-            self.run(f"CREATE REL TABLE {relation} ({', '.join(f'FROM `{a}` TO `{b}`' for a, b in ends)})")
+            ends = ", ".join(f"FROM `{start}` TO `{end}`" for start, end in table_ends(relation))
+            self.run(f"CREATE REL TABLE {relation} ({ends})")
         if not present:
             self.run("CREATE NODE TABLE RagInstallation (id STRING PRIMARY KEY, format INT64)")
             self.run("CREATE (:RagInstallation {id: $id})", id=self._installation_id)

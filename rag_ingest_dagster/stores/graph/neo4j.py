@@ -72,6 +72,9 @@ class Neo4jGraph(TransactionalGraph):
                 "correct it, and put the user and password in RAG_NEO4J_USER and RAG_NEO4J_PASSWORD"
             ) from None
 
+    def compact(self) -> None:
+        """Neo4j has no such call. It reuses the room of deleted records, and prunes its logs, by itself."""
+
     def close(self) -> None:
         self._driver.close()
 

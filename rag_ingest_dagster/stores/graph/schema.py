@@ -52,6 +52,11 @@ def edge_pattern(relation: Relation, properties: str = "", name: str = "e") -> s
     return f"-{inner}->" if relation in OUTGOING else f"<-{inner}-"
 
 
+def table_ends(relation: Relation) -> list[tuple[Label, Label]]:
+    """The labels that such an edge may go from, and to."""
+    return [(near, far) if relation in OUTGOING else (far, near) for near in KINDS for far in NEIGHBOURS[relation]]
+
+
 def check_format(found: int) -> None:
     if found > FORMAT:
         raise SetupError(f"The graph has format {found}, and this version reads up to {FORMAT}. Upgrade rag-ingest.")

@@ -158,3 +158,26 @@ def test_a_lost_file_is_started_afresh_whatever_its_log_held(tmp_path):
     (tmp_path / "graph").unlink()
     graph.write([subgraph("m")])
     assert_holds(graph, [subgraph("m")])
+
+
+def test_compacting_leaves_no_deleted_word_in_any_file_and_all_else_as_it_was(tmp_path):
+    graph = LadybugGraph(tmp_path / "it's [here]" / "graph.lbug", "installation")
+    kept = [
+        subgraph("m", title="", Topic=["pear"], User=["u"], File=["f"], Message=["earlier"], Channel=["c"]),
+        subgraph("f", "media", title='a "b",\nc', Entity=["ada"], Link=["example.org"]),
+    ]
+    gone = subgraph("d", "doc", title="Zanzibar and its spices", Topic=["pear", "zanzibar"])
+
+    def holding():
+        return [file for file in tmp_path.rglob("*") if file.is_file() and b"anzibar" in file.read_bytes()]
+
+    graph.write([*kept, gone])
+    graph.compact()
+    graph.write([], [gone.key])
+    assert holding()
+    graph.compact()
+    assert holding() == []
+    assert_holds(graph, kept)
+    graph.write([later := subgraph("later", Topic=["pear"])], [kept[0].key])
+    graph.close()
+    assert_holds(graph, [kept[1], later])
