@@ -6,11 +6,12 @@ import sys
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import psutil
 
+from rag_ingest_dagster.local.privacy import write_private
 from rag_ingest_dagster.settings import Settings
 
 LOOPBACK = "127.0.0.1"
@@ -21,7 +22,8 @@ _KILL_WAIT_SECONDS = 10
 class ProcessRecord:
     pid: int
     started: str
-    url: str
+    url: str = field(repr=False)
+    """A server's has the home's secret in it."""
     home: str
     """A copy of a home must not adopt the original's servers."""
     ready: bool
@@ -31,11 +33,7 @@ def record_process(settings: Settings, name: str, pid: int, url: str, *, ready: 
     """Records nothing for a process that has already gone."""
     with suppress(psutil.NoSuchProcess):
         record = ProcessRecord(pid, _start_time(psutil.Process(pid)), url, str(settings.home), ready)
-        path = _record_path(settings, name)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_suffix(f".{pid}.tmp")
-        draft.write_text(json.dumps(asdict(record)))
-        draft.replace(path)
+        write_private(_record_path(settings, name), json.dumps(asdict(record)))
 
 
 def recorded(settings: Settings, name: str) -> ProcessRecord | None:

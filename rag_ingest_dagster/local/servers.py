@@ -1,12 +1,12 @@
 """The embedded Milvus and NATS servers. Each starts on first use and outlives the process that started it."""
 
+import json
 import logging
 import os
 import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Literal
@@ -15,6 +15,7 @@ from urllib.parse import urlsplit
 import psutil
 
 from rag_ingest_dagster.domain.errors import SetupError, TransientError
+from rag_ingest_dagster.local.privacy import USER, secret_file, write_private
 from rag_ingest_dagster.local.processes import (
     LOOPBACK,
     ProcessRecord,
@@ -40,11 +41,22 @@ _SYSTEM_PROGRAMS = "/usr/sbin"
 
 
 def ensure_milvus(settings: Settings) -> str:
-    return running_url(settings, "milvus") or _start(settings, "milvus", _milvus_command)
+    return running_url(settings, "milvus") or _start(settings, "milvus")
 
 
 def ensure_nats(settings: Settings) -> str:
-    return running_url(settings, "nats") or _start(settings, "nats", _nats_command)
+    return running_url(settings, "nats") or _start(settings, "nats")
+
+
+def replace_open_servers(settings: Settings) -> None:
+    """Starts again, with the home's secret, any server that an earlier release left running without one."""
+    for name in _SCHEMES:
+        if _is_open(recorded(settings, name)):
+            _start(settings, name)
+
+
+def _is_open(record: ProcessRecord | None) -> bool:
+    return record is not None and not urlsplit(record.url).password
 
 
 def restart_nats(settings: Settings, hung: ProcessRecord) -> None:
@@ -59,8 +71,9 @@ def restart_nats(settings: Settings, hung: ProcessRecord) -> None:
 
 
 def running_url(settings: Settings, name: ServerName) -> str | None:
+    """The server's address, with the secret in it."""
     record = recorded(settings, name)
-    return record.url if record and record.ready else None
+    return record.url if record and record.ready and not _is_open(record) else None
 
 
 def stop_servers(settings: Settings) -> list[str]:
@@ -77,7 +90,8 @@ def stop_servers(settings: Settings) -> list[str]:
 
 def _milvus_command(settings: Settings, port: int) -> list[str]:
     server = "rag_ingest_dagster.local.lite.server"
-    return [sys.executable, "-P", "-m", server, str(settings.home / "milvus"), f"{LOOPBACK}:{port}"]
+    arguments = [str(settings.home / "milvus"), f"{LOOPBACK}:{port}", str(secret_file(settings.home))]
+    return [sys.executable, "-P", "-m", server, *arguments]
 
 
 def _nats_command(settings: Settings, port: int) -> list[str]:
@@ -90,25 +104,35 @@ def _nats_command(settings: Settings, port: int) -> list[str]:
     # An event over the limit has to arrive before it can become a dead letter.
     payload = 2 * settings.max_event_bytes + MIB
     config = settings.home / "run" / "nats.conf"
-    config.write_text(f"max_payload: {payload}\nmax_pending: {max(4 * payload, 256 * MIB)}\n")
+    login = json.dumps({"user": USER, "password": _secret(settings)})
+    limits = f"max_payload: {payload}\nmax_pending: {max(4 * payload, 256 * MIB)}"
+    write_private(config, f"{limits}\nauthorization: {login}\n")
     files = ["--config", str(config), "--jetstream", "--store_dir", str(settings.home / "nats")]
     return [str(Path(program).absolute()), *files, "--addr", LOOPBACK, "--port", str(port)]
+
+
+def _secret(settings: Settings) -> str:
+    return secret_file(settings.home).read_text().strip()
 
 
 def _lock(settings: Settings, name: ServerName) -> AbstractContextManager[object]:
     return file_lock(settings.home / "run" / f"{name}.lock")
 
 
-def _start(settings: Settings, name: ServerName, command: Callable[[Settings, int], list[str]]) -> str:
+def _start(settings: Settings, name: ServerName) -> str:
+    command = _milvus_command if name == "milvus" else _nats_command
     log_file = settings.home / "logs" / f"{name}.log"
     with _lock(settings, name):
+        if _is_open(recorded(settings, name)):
+            stop_process(settings, name)
         for _ in range(_START_ATTEMPTS):
             if not recorded(settings, name):
                 wait_for_release(settings, name)
                 port = free_port(urlsplit(last_url(settings, name) or "").port)
                 pid = _spawn(command(settings, port), log_file)
+                address = f"{_SCHEMES[name]}://{USER}:{_secret(settings)}@{LOOPBACK}:{port}"
                 # Recorded before it is ready, so that it is found again if this process dies while it waits.
-                record_process(settings, name, pid, f"{_SCHEMES[name]}://{LOOPBACK}:{port}", ready=False)
+                record_process(settings, name, pid, address, ready=False)
                 log("server_started", server=name, pid=pid, port=port)
             if url := _wait_until_listening(settings, name):
                 return url

@@ -92,8 +92,8 @@ def test_status_documents_explain_and_export_agree(shell):
         0,
         str(shell.folder / "home/bucket"),
     )
-    assert (status["endpoints"]["milvus"][:17], "granite" in status["generation"]["model"]) == (
-        "http://127.0.0.1:",
+    assert (status["endpoints"]["milvus"][:11], "granite" in status["generation"]["model"]) == (
+        "http://rag:",
         True,
     )
     documents = shell.json("documents", "--team", "orchard")

@@ -1,12 +1,15 @@
-"""Serves Milvus Lite: `python -m rag_ingest_dagster.local.lite.server FOLDER HOST:PORT`."""
+"""Serves Milvus Lite: `python -m rag_ingest_dagster.local.lite.server FOLDER HOST:PORT SECRET_FILE`."""
 
+import base64
+import hmac
 import logging
 import signal
 import sys
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import grpc
 import milvus_lite.db
@@ -20,11 +23,33 @@ from rag_ingest_dagster.local.lite.collection import ColumnarCollection
 from rag_ingest_dagster.local.lite.durable import SyncedParquet
 from rag_ingest_dagster.local.lite.filtering import read_string
 from rag_ingest_dagster.local.lite.servicer import ColumnarServicer
+from rag_ingest_dagster.local.privacy import USER
 
 _MAX_MESSAGE_BYTES = 256 * 1024 * 1024
 
 
-def serve(folder: Path, servicers: Mapping[str, Callable[[milvus_lite.db.MilvusLite], MilvusServicer]]) -> None:
+class _SignIn(grpc.ServerInterceptor):
+    """Refuses each call that lacks the user and password, which it expects as a Milvus server does."""
+
+    def __init__(self, secret: str) -> None:
+        self._expected = base64.b64encode(f"{USER}:{secret}".encode())
+
+    def intercept_service(self, continuation: Callable[[Any], Any], handler_call_details: Any) -> Any:
+        given = dict(handler_call_details.invocation_metadata).get("authorization", "")
+        if hmac.compare_digest(given.encode(), self._expected):
+            return continuation(handler_call_details)
+        return grpc.stream_stream_rpc_method_handler(_refuse)
+
+
+def _refuse(_requests: Any, context: Any) -> Any:
+    context.abort(grpc.StatusCode.UNAUTHENTICATED, "use the address that `rag-ingest status` prints")
+
+
+def serve(
+    folder: Path,
+    servicers: Mapping[str, Callable[[milvus_lite.db.MilvusLite], MilvusServicer]],
+    checks: Sequence[grpc.ServerInterceptor] = (),
+) -> None:
     """Answers at each address with its servicer, until SIGTERM."""
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     milvus_lite.db.Collection = ColumnarCollection
@@ -36,7 +61,7 @@ def serve(folder: Path, servicers: Mapping[str, Callable[[milvus_lite.db.MilvusL
     database = milvus_lite.db.MilvusLite(str(folder))
     # Lite's collections are not safe for two requests at once.
     worker = ThreadPoolExecutor(max_workers=1)
-    servers = [_listen(address, servicer(database), worker) for address, servicer in servicers.items()]
+    servers = [_listen(address, servicer(database), worker, checks) for address, servicer in servicers.items()]
     # A deleted home takes the record of this process with it, so no `stop` could find it any more.
     while not stopping.wait(1) and folder.exists():
         pass
@@ -46,9 +71,12 @@ def serve(folder: Path, servicers: Mapping[str, Callable[[milvus_lite.db.MilvusL
         database.close()
 
 
-def _listen(address: str, servicer: MilvusServicer, worker: ThreadPoolExecutor) -> grpc.Server:
+def _listen(
+    address: str, servicer: MilvusServicer, worker: ThreadPoolExecutor, checks: Sequence[grpc.ServerInterceptor]
+) -> grpc.Server:
     server = grpc.server(
         worker,
+        interceptors=checks,
         options=[
             ("grpc.max_receive_message_length", _MAX_MESSAGE_BYTES),
             ("grpc.max_send_message_length", _MAX_MESSAGE_BYTES),
@@ -66,4 +94,4 @@ def _listen(address: str, servicer: MilvusServicer, worker: ThreadPoolExecutor) 
 
 
 if __name__ == "__main__":
-    serve(Path(sys.argv[1]), {sys.argv[2]: ColumnarServicer})
+    serve(Path(sys.argv[1]), {sys.argv[2]: ColumnarServicer}, [_SignIn(Path(sys.argv[3]).read_text().strip())])

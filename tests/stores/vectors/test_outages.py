@@ -1,6 +1,7 @@
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -21,7 +22,7 @@ def kill_milvus(settings):
 @pytest.mark.timeout(55)
 def test_the_store_fails_while_the_server_is_away_and_then_works_again(settings, capfd):
     uri = ensure_milvus(settings)
-    address = {"of": lambda: uri.replace("//", "//root:hunter2@")}
+    address = {"of": lambda: uri}
     index = MilvusIndex(lambda: address["of"]())
     kept, gone = make_chunk("kept", "pear"), make_chunk("gone", "pear")
 
@@ -37,7 +38,7 @@ def test_the_store_fails_while_the_server_is_away_and_then_works_again(settings,
         for call in (search, index.store.ping, lambda: index.write(kept)):
             with pytest.raises(TransientError) as failure:
                 call()
-            assert "hunter2" not in str(failure.value)
+            assert urlsplit(uri).password not in str(failure.value)
         assert capfd.readouterr().err == ""
 
         address["of"] = lambda: ensure_milvus(settings)
