@@ -33,7 +33,7 @@ def change_channels(ledger: Ledger, changes: Sequence[ChannelChange], lease: str
 
 
 def moved_into_restricted(ledger: Ledger, versions: Collection[Version]) -> set[str]:
-    """The documents that these versions may move to a private or deleted channel. A new message moves nothing."""
-    moving = [each for each in versions if each.channel_id and (each.key.kind, each.effect) != ("message", "create")]
+    """The documents that these versions may move to a private or deleted channel. So may a creation that comes late."""
+    moving = [each for each in versions if each.channel_id]
     known = ledger.channels.get({Place(each.key.team_id, str(each.channel_id)) for each in moving})
     return {each.key.id for each in moving if known[each.key.team_id, str(each.channel_id)].restricts}

@@ -94,8 +94,8 @@ def search(
     expand: Expand = False,
     visibility: Visibilities = None,
     as_user: Annotated[str | None, typer.Option(help="Answer with what this user may read.")] = None,
-    since: Annotated[str | None, typer.Option(help="The earliest event time, in ISO 8601.")] = None,
-    until: Annotated[str | None, typer.Option(help="The latest event time, in ISO 8601.")] = None,
+    since: Annotated[str | None, typer.Option(help="Sent at or after this date or time, in ISO 8601.")] = None,
+    until: Annotated[str | None, typer.Option(help="Sent at or before this time, or by the end of this date.")] = None,
     exclude_system: ExcludeSystem = False,
     tag: Annotated[Repeated, _only("chunks with one of these tags")] = None,
     all_tags: Annotated[Repeated, _only("chunks with every one of these tags")] = None,
@@ -165,7 +165,7 @@ def export(
     graph: Annotated[bool, typer.Option("--graph", help="The graph's edges.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Print what Milvus, or the graph, really holds of a team."""
+    """Print what Milvus, or the graph, holds of a team, but for what is taken away."""
     from rag_ingest_dagster.searching.guarded import export_chunks, export_edges
 
     with opened() as services:

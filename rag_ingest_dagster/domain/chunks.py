@@ -61,3 +61,8 @@ class IngestChunk(Provenance):
             "created_at": self.created_at.isoformat(),
             "sent_at": self.sent_at and self.sent_at.isoformat(),
         }
+
+
+def said_at(chunk: IngestChunk) -> datetime:
+    """When a message was sent, or a document last changed: an edit does not move a message."""
+    return (chunk.kind == "message" and chunk.sent_at) or chunk.created_at

@@ -2,7 +2,8 @@
 
 import re
 import time
-from datetime import UTC, datetime, timedelta
+from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta
 
 SECOND = 1_000_000
 HOUR = 3600 * SECOND
@@ -47,3 +48,12 @@ def parse_time(value: object) -> int:
     except OverflowError:
         raise ValueError("out of range") from None
     return micros
+
+
+def parse_end(value: object) -> int:
+    """As `parse_time`, for the end of a span: a date alone is that day's last moment."""
+    start = parse_time(value)
+    with suppress(ValueError):
+        date.fromisoformat(value.strip().upper() if isinstance(value, str) else "")
+        return start + DAY - 1
+    return start

@@ -14,10 +14,14 @@ class Reader:
     """With one, a private channel is closed unless that user is in it."""
     may_join: bool = True
     """False for a token that was not issued for `channel-members`, and gains nothing by naming a member."""
+    outsider: bool = False
+    """Every private channel is closed to it, whatever label a document there has."""
 
     def reads(self, visibility: str, channel: Channel, *, member: bool) -> bool:
         """By what the channel now is, since a row may not have been relabelled yet."""
         label = channel.stores(visibility)
+        if self.outsider and channel.private:
+            return False
         if self.user_id is None or not channel.private:
             return label in self.visibilities
         return member and (label in self.visibilities or (label == CHANNEL_MEMBERS and self.may_join))

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from rag_ingest_dagster.domain.chunks import IngestChunk
+from rag_ingest_dagster.domain.chunks import IngestChunk, said_at
 from rag_ingest_dagster.domain.clock import to_micros
 from rag_ingest_dagster.domain.conversations import SYSTEM
 from rag_ingest_dagster.domain.labels import Scalar, listed, metadata_term, metadata_terms
@@ -35,6 +35,7 @@ class SearchFilter:
     owner_id: Ids = None
     since: datetime | None = None
     until: datetime | None = None
+    """Both ends count, and both go by `said_at`."""
     document_ids: tuple[str, ...] = ()
     """Values of `DocumentKey.id`."""
     user_id: Ids = None
@@ -68,7 +69,7 @@ class SearchFilter:
 
     def admits(self, chunk: IngestChunk) -> bool:
         """What a store decides of a row, but for `phrases`."""
-        time = to_micros(chunk.created_at)
+        time = to_micros(said_at(chunk))
         opens = chunk.kind == "message" and chunk.source_id in self.ids.get("thread_id", ())
         return (
             chunk.team_id == self.team_id

@@ -53,10 +53,11 @@ def explain(services: Services, name: str, team_id: str | None = None) -> dict[s
 def explain_document(services: Services, record: Record) -> dict[str, Any]:
     view = describe_documents(services, [record])[0]
     stores = {"milvus": _in_milvus(services, record), "graph": _in_graph(services, record)}
+    searchable = bool(stores["milvus"].pop("answering", 0))
     serving = record.state and {"id": str(record.state.receipt), "occurred_at": to_iso(record.state.created_at)}
     return view | {
-        "searchable": bool(stores["milvus"].get("chunks")),
-        "verdict": _verdict(view, stores["milvus"]),
+        "searchable": searchable,
+        "verdict": _verdict(view, stores["milvus"], searchable),
         "serving": serving,
         "events": _events(services, record, view["status"]),
         "stores": stores,
@@ -116,8 +117,9 @@ def _in_milvus(services: Services, record: Record) -> dict[str, Any]:
         if not (live := services.ledger.generations.live()) or not services.vectors.exists(live):
             return {"chunks": 0, "differences": []}
         differences = [f"{each.fault}: {each.detail}" for each in compare_chunks(services, live, [record.key.id])]
-        chunks = len(services.vectors.chunks_of(live, record.key))
-        return {"generation": live.name, "chunks": chunks, "differences": differences[:10]}
+        chunks = services.vectors.chunks_of(live, record.key)
+        answering = len(services.ledger.standing.of(chunks))
+        return {"generation": live.name, "chunks": len(chunks), "answering": answering, "differences": differences[:10]}
     except TransientError as error:
         return {"unreachable": str(error)}
 
@@ -135,9 +137,9 @@ def _in_graph(services: Services, record: Record) -> dict[str, Any]:
         return {"unreachable": str(error)}
 
 
-def _verdict(view: dict[str, Any], milvus: dict[str, Any]) -> str:
+def _verdict(view: dict[str, Any], milvus: dict[str, Any], searchable: bool) -> str:
     status, reason = view["status"], f": {view['reason']}" if view["reason"] else ""
-    older = "; an older version answers" if milvus.get("chunks") else ""
+    older = "; an older version answers" if searchable else ""
     if "unreachable" in milvus:
         return f"{status}{reason}; but {milvus['unreachable']}"
     if status in (Status.PENDING, Status.PROCESSING, Status.FAILED):

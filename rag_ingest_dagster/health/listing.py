@@ -17,7 +17,7 @@ from rag_ingest_dagster.stores.ledger.reach import Reach
 def describe_documents(services: Services, records: Sequence[Record]) -> list[dict[str, Any]]:
     ledger, ids = services.ledger, [record.key.id for record in records]
     with ledger.snapshot():
-        live = ledger.generations.live()
+        records, live = ledger.standing.records(records), ledger.generations.live()
         targets = status_targets(live)
         rows = [row for row in ledger.work.of_documents(ids) if row.target in targets and not row.upkeep]
         cuts = ledger.passages.cuts(live.name, ids) if live else {}
@@ -76,7 +76,7 @@ def list_documents(
     """With `visibilities` or a `reach`, a document whose own is not yet known is left out."""
     conditions = [] if visibilities is None else [with_visibility(visibilities)]
     conditions += [reach.condition] if reach else []
-    conditions += [with_name_part(name_part)] if name_part else []
+    conditions += [with_name_part(name_part, services.ledger.standing.with_text(team_id))] if name_part else []
     conditions += [with_source_id(source_ids)] if source_ids else []
     with services.ledger.snapshot():
         targets = status_targets(services.ledger.generations.live())

@@ -9,7 +9,6 @@ from rag_ingest_dagster.domain.chunks import IngestChunk
 from rag_ingest_dagster.domain.generations import Generation
 from rag_ingest_dagster.domain.ids import sha256
 from rag_ingest_dagster.domain.readers import Reader
-from rag_ingest_dagster.domain.records import changed
 from rag_ingest_dagster.domain.text import Passage
 from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.documents import with_id
@@ -44,13 +43,14 @@ def _pages(
         with ledger.snapshot():
             records, cuts = ledger.documents.get(ids), ledger.passages.cuts(live.name, ids)
             passages = ledger.passages.of_documents(live.name, ids)
-        teams = {record.key.team_id for record in records.values()}
-        reaches, page = {team: ledger.reach(Reader(team, visibilities)) for team in teams}, []
-        for name, record in records.items():
-            state, reach = record.state, reaches[record.key.team_id]
-            if state and name in cuts and cuts[name].basis == state.basis:
-                cut = passages.get(name, {})
-                for chunk in reach.readable([state.chunk(place, passage) for place, passage in cut.items()]):
-                    label = reach.channels([chunk.channel_id])[chunk.channel_id].stores(chunk.visibility)
-                    page.append((changed(chunk, visibility=label).as_stored(), cut[chunk.chunk_index]))
-        yield page
+        cut = {
+            chunk.chunk_id: (chunk, passage)
+            for name, record in records.items()
+            if (state := record.state) and name in cuts and cuts[name].basis == state.basis
+            for place, passage in passages.get(name, {}).items()
+            for chunk in [state.chunk(place, passage)]
+        }
+        for team in sorted({chunk.team_id for chunk, _ in cut.values()}):
+            theirs = [chunk for chunk, _ in cut.values() if chunk.team_id == team]
+            readable = ledger.reach(Reader(team, visibilities)).readable(theirs)
+            yield [(chunk.as_stored(), cut[chunk.chunk_id][1]) for chunk in readable]

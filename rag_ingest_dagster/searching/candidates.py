@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
-from rag_ingest_dagster.domain.chunks import IngestChunk
+from rag_ingest_dagster.domain.chunks import IngestChunk, said_at
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.searching.matches import Step
 from rag_ingest_dagster.searching.query import Query
@@ -43,11 +43,6 @@ class Candidate:
     """The reranker's own score."""
     relevance: float | None = None
     path: tuple[Step, ...] | None = None
-
-
-def said_at(chunk: IngestChunk) -> datetime:
-    """An edit does not move a message, but a document is as new as its last version."""
-    return (chunk.kind == "message" and chunk.sent_at) or chunk.created_at
 
 
 def asks(chunk: IngestChunk) -> bool:

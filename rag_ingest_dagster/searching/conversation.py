@@ -9,14 +9,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Protocol
 
-from rag_ingest_dagster.domain.chunks import IngestChunk
+from rag_ingest_dagster.domain.chunks import IngestChunk, said_at
 from rag_ingest_dagster.domain.clock import HOUR, to_micros
 from rag_ingest_dagster.domain.conversations import SYSTEM, turn
 from rag_ingest_dagster.domain.documents import Document
 from rag_ingest_dagster.domain.generations import Generation
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.search import SearchFilter
-from rag_ingest_dagster.searching.candidates import Candidate, asks, first_of_each_document, said_at
+from rag_ingest_dagster.searching.candidates import Candidate, asks, first_of_each_document
 from rag_ingest_dagster.stores.ledger.conversations import Around
 from rag_ingest_dagster.stores.vectors.protocol import VectorReader
 

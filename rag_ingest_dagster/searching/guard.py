@@ -1,10 +1,9 @@
 """Stands between a search and the stores, and passes on only what the caller may read.
 
-So a row that is not yet relabelled stays hidden, and so does one from a user's store that knows nothing of channels.
+The ledger has the last word, so a row that is still to be deleted or relabelled stays hidden, whichever store holds it.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 from rag_ingest_dagster.domain.chunks import IngestChunk
@@ -27,14 +26,13 @@ class GuardedVectors(VectorReader):
         self._vectors, self._reach = vectors, reach
 
     def _readable(self, found: Sequence[Any]) -> list[Any]:
-        """Of hits or stored chunks. Each gets the label that it is about to have, lest it be taken for public."""
-        kept = {chunk.chunk_id for chunk in self._reach.readable([each.chunk for each in found])}
-        channels, readable = self._reach.channels(()), []
-        for each in (each for each in found if each.chunk.chunk_id in kept):
-            label = channels[each.chunk.channel_id].stores(each.chunk.visibility)
-            stale = label != each.chunk.visibility
-            readable.append(replace(each, chunk=changed(each.chunk, visibility=label)) if stale else each)
-        return readable
+        """Of hits or stored chunks."""
+        kept = {chunk.chunk_id: chunk for chunk in self._reach.readable([each.chunk for each in found])}
+        return [
+            each if chunk is each.chunk else changed(each, chunk=chunk)
+            for each in found
+            if (chunk := kept.get(each.chunk.chunk_id))
+        ]
 
     def _filled(self, search: Callable[[int], list[Hit]], limit: int) -> list[Hit]:
         depth = limit
@@ -68,7 +66,12 @@ class GuardedConversations:
     ) -> list[Around]:
         """A thread or a reply may cross from one channel to another."""
         found = self._conversations.around(messages, visibilities, back=back, ahead=ahead)
-        return [Around(**{name: self._reach.readable(side) for name, side in vars(each).items()}) for each in found]
+        near = [state for each in found for side in vars(each).values() for state in side]
+        kept = {state.key: state for state in self._reach.readable(near)}
+        return [
+            Around(**{name: [kept[one.key] for one in side if one.key in kept] for name, side in vars(each).items()})
+            for each in found
+        ]
 
 
 def with_channel_name(match: Match, reach: Reach) -> Match:

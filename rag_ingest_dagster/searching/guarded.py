@@ -7,6 +7,7 @@ from typing import Any
 from rag_ingest_dagster.domain.chunks import IngestChunk
 from rag_ingest_dagster.domain.errors import TransientError
 from rag_ingest_dagster.domain.generations import Generation
+from rag_ingest_dagster.domain.graph import Edge
 from rag_ingest_dagster.domain.readers import Reader
 from rag_ingest_dagster.domain.search import SearchFilter
 from rag_ingest_dagster.domain.text import storable
@@ -20,6 +21,7 @@ from rag_ingest_dagster.searching.query import Query
 from rag_ingest_dagster.searching.search import Search
 from rag_ingest_dagster.searching.searcher import Searcher
 from rag_ingest_dagster.searching.surroundings import Surroundings
+from rag_ingest_dagster.stores.ledger.documents import of_team, serving
 
 
 def search(
@@ -33,12 +35,13 @@ def search(
     generation: Generation | None = None,
     as_user: str | int | None = None,
     may_join: bool = True,
+    outsider: bool = False,
     **more_options: Any,
 ) -> Matches:
     """`more_options` are the other fields of `Options`."""
     options = check_request(query, top_k, mode, services.settings, **more_options)
     where = checked_filter(where, services.settings)
-    reach = services.ledger.reach(Reader(where.team_id, where.visibilities, _user_id(as_user), may_join))
+    reach = services.ledger.reach(Reader(where.team_id, where.visibilities, _user_id(as_user), may_join, outsider))
     if not (generation := generation or services.ledger.generations.live()):
         return Matches()
     generation.require_searchable()
@@ -94,13 +97,20 @@ def score(
 
 
 def export_chunks(services: Services, team_id: str) -> list[IngestChunk]:
-    live = services.ledger.generations.live()
+    """The live generation's rows of every visibility, but for those that are taken away."""
+    live, standing = services.ledger.generations.live(), services.ledger.standing
     if not live or not services.vectors.exists(live):
         return []
-    chunks = [row.chunk for page in services.vectors.scan(live, team_id) for row in page]
+    pages = services.vectors.scan(live, team_id)
+    chunks = [chunk for page in pages for chunk in standing.of([row.chunk for row in page])]
     return sorted(chunks, key=lambda chunk: (chunk.kind, chunk.source_id, chunk.chunk_index))
 
 
 def export_edges(services: Services, team_id: str) -> Iterator[dict[str, Any]]:
-    for edge in sorted(services.graph.edges(team_id)):
+    """Those of the graph's edges that a document still has."""
+    ledger, stored, standing = services.ledger, set(services.graph.edges(team_id)), set[Edge]()
+    for page in ledger.documents.pages(of_team(team_id), serving()):
+        for state in ledger.standing.of([record.state for record in page if record.state]):
+            standing |= state.subgraph().edges
+    for edge in sorted(stored & standing):
         yield {"from": list(edge.source), "type": edge.relation, "to": list(edge.target)}

@@ -1,11 +1,13 @@
 """A search as a caller words it. The HTTP API, the command line and Python all read it through these shapes."""
 
-from datetime import datetime
+from collections.abc import Callable
+from datetime import date, datetime
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from rag_ingest_dagster.domain.clock import parse_time, to_datetime
+from rag_ingest_dagster.domain.clock import parse_end, parse_time, to_datetime
 from rag_ingest_dagster.domain.ids import Kind
 from rag_ingest_dagster.domain.labels import MAX_METADATA_KEYS
 from rag_ingest_dagster.domain.search import ID_FILTERS, SearchFilter
@@ -25,9 +27,11 @@ def _valid_name(value: str) -> str:
     return value
 
 
-def _moment(value: Any) -> datetime:
+def _moment(parse: Callable[[object], int], value: Any) -> datetime:
+    if isinstance(value, datetime):
+        return value
     try:
-        return value if isinstance(value, datetime) else to_datetime(parse_time(value))
+        return to_datetime(parse(value.isoformat() if isinstance(value, date) else value))
     except ValueError:
         raise ValueError("must be ISO 8601, or epoch seconds or milliseconds") from None
 
@@ -50,7 +54,9 @@ Name = Annotated[str, Field(min_length=1, max_length=_MOST), _as_text, AfterVali
 Names = Annotated[list[Name], Field(max_length=_MOST), _as_list]
 Ids = Annotated[Annotated[list[Name], Field(max_length=_MOST)] | None, _as_list_if_given]
 Visibility = Annotated[Name, AfterValidator(clean_visibility)]
-Moment = Annotated[datetime, BeforeValidator(_moment)]
+Visibilities = Annotated[list[Visibility], Field(max_length=_MOST), _as_list]
+Start = Annotated[datetime, BeforeValidator(partial(_moment, parse_time))]
+End = Annotated[datetime, BeforeValidator(partial(_moment, parse_end))]
 Mode = Literal["hybrid", "dense", "keyword"]
 
 
@@ -73,14 +79,12 @@ class Filters(BaseModel):
         None, max_length=MAX_METADATA_KEYS, description="For each key, a value or a list of values."
     )
     exclude_system: bool = Field(False, description="Leave out messages from an actor of kind system.")
-    visibility: Annotated[list[Visibility], Field(max_length=_MOST), _as_list] = Field(
-        [], description="All that may match. By default public."
-    )
+    visibility: Visibilities = Field([], description="All that may match. By default public.")
     collection: Ids = None
     owner_type: Ids = None
     owner_id: Ids = None
-    since: Moment | None = None
-    until: Moment | None = None
+    since: Start | None = Field(None, description="When a message was sent, or a document last changed.")
+    until: End | None = Field(None, description="A date alone includes that whole day, in UTC.")
 
     def within(self, team_id: str) -> SearchFilter:
         ids: dict[str, Any] = {name: tuple(given) for name in ID_FILTERS if (given := getattr(self, name)) is not None}

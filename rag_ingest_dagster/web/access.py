@@ -20,6 +20,7 @@ from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.stores.ledger.database import batched
 from rag_ingest_dagster.stores.ledger.documents import Record, with_id
 from rag_ingest_dagster.stores.ledger.reach import Reach
+from rag_ingest_dagster.stores.ledger.standing import Text
 from rag_ingest_dagster.stores.ledger.tokens import Token
 from rag_ingest_dagster.stores.ledger.versions import documents_of_channels
 from rag_ingest_dagster.web.errors import Refusal
@@ -32,7 +33,9 @@ class Access:
     user_id: str | None = None
     """`as_user`, or the user that the token is bound to."""
     named: tuple[str, ...] = ()
-    """The visibilities that were named with `as_user`."""
+    """The visibilities that were named with `as_user`, or in an agent's address."""
+    outsider: bool = False
+    """Private channels are closed to it, though its token reaches them."""
 
     @property
     def actor(self) -> str:
@@ -60,8 +63,10 @@ class Access:
             return None
         asks_for_another = self.user_id != self.token.user_id
         visibilities = self.named or ((PUBLIC,) if asks_for_another else self.token.visibilities)
-        reader = Reader(team_id, tuple(filter(self.sees, visibilities)), self.user_id, self.may_join)
-        return self.services.ledger.reach(reader)
+        given = tuple(
+            each for each in visibilities if self.sees(each) and not (self.outsider and each == CHANNEL_MEMBERS)
+        )
+        return self.services.ledger.reach(Reader(team_id, given, self.user_id, self.may_join, self.outsider))
 
     def sees(self, *visibilities: str | None) -> bool:
         return self.token.admin or all(each is None or each in self.token.visibilities for each in visibilities)
@@ -84,11 +89,15 @@ class Access:
             raise Refusal(403, f"{field}: this token must name one of {', '.join(self.token.visibilities)}", field)
 
     def visible(self, document_ids: Iterable[str]) -> dict[str, Record]:
-        """Those of the documents that exist and that this token may know of."""
-        ids = list(document_ids)
-        with self.services.ledger.snapshot():
-            records, hidden = self.services.ledger.documents.get(ids), self._hidden(ids)
-        return {name: record for name, record in records.items() if record.listed and name not in hidden}
+        """Those of the documents that exist and that this token may know of. One that is taken away has no state."""
+        ledger, ids = self.services.ledger, list(document_ids)
+        with ledger.snapshot():
+            records, hidden = ledger.standing.records(ledger.documents.get(ids).values()), self._hidden(ids)
+        return {record.key.id: record for record in records if record.listed and record.key.id not in hidden}
+
+    def readable(self, team_id: str, found: Sequence[Text]) -> list[Text]:
+        """Of a team's rows or states, those that may be given to it now."""
+        return reach.readable(found) if (reach := self.reach(team_id)) else self.services.ledger.standing.of(found)
 
     def document(self, source_id: str, team_id: str | None, kind: Kind | None) -> Record:
         """A hidden document gets the same answer as one that does not exist."""
@@ -221,7 +230,7 @@ class Access:
                 name
                 for name, record in records.items()
                 if not (reach := reaches.get(record.key.team_id))
-                or (record.state and not reach.readable([record.state]))
+                or (record.state and not reach.knows_of(record.state))
                 or ((stated := self._stated(histories[name])) and not reach.reads(stated.visibility, stated.channel_id))
             }
 

@@ -19,7 +19,8 @@ def labels_to_keep(services: Services, key: DocumentKey) -> dict[str, Any]:
 def _kept(services: Services, key: DocumentKey, resolution: Resolution) -> dict[str, Any]:
     if resolution.deleted or not (newest := resolution.newest) or not (media := newest.media):
         return {}
-    state = record.state if (record := services.ledger.documents.get([key.id]).get(key.id)) else None
+    ledger = services.ledger
+    state = next((each.state for each in ledger.standing.records(ledger.documents.get([key.id]).values())), None)
     kept = {
         "title": newest.title or (state and state.title),
         "tags": list(newest.tags),

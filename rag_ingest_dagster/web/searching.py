@@ -22,7 +22,8 @@ def search_as(access: Access, asked: SearchRequest, metrics: Metrics | None) -> 
     access.require_visibilities(named, "filters.visibility")
     if not access.sees(*where.visibilities):
         where = replace(where, visibilities=tuple(named or filter(access.sees, [PUBLIC])))
-    options: dict[str, Any] = asked.options | {"as_user": access.user_id, "may_join": access.may_join}
+    who = {"as_user": access.user_id, "may_join": access.may_join, "outsider": access.outsider}
+    options: dict[str, Any] = asked.options | who
     try:
         with metrics.search_seconds.labels(asked.mode).time() if metrics else nullcontext():
             found = search(access.services, asked.query, where, **options)

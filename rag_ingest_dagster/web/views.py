@@ -15,7 +15,6 @@ from rag_ingest_dagster.engine.outcomes import status_targets
 from rag_ingest_dagster.health.explain import explain_document
 from rag_ingest_dagster.health.listing import describe_documents
 from rag_ingest_dagster.health.status import dagster_url
-from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.searching.surroundings import Surroundings
 from rag_ingest_dagster.stores.ledger.documents import Record, of_team
 from rag_ingest_dagster.stores.ledger.finding import with_name_part
@@ -31,22 +30,23 @@ _PROPOSED_DOCUMENTS = 100
 _MOST_CHOICES = 1000
 
 
-def with_run_urls(services: Services, views: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
-    ui = dagster_url(services)
+def with_run_urls(access: Access, views: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Only an admin gets the link, since Dagster's UI knows no teams."""
+    ui = dagster_url(access.services) if access.reads_everything else None
     return [view | {"run_url": ui and view["run_id"] and f"{ui.rstrip('/')}/runs/{view['run_id']}"} for view in views]
 
 
-def state_of(services: Services, key: DocumentKey) -> DocumentState:
-    records = list(services.ledger.documents.get([key.id]).values())
-    return DocumentState(**with_run_urls(services, describe_documents(services, records))[0])
+def state_of(access: Access, key: DocumentKey) -> DocumentState:
+    records = list(access.services.ledger.documents.get([key.id]).values())
+    return DocumentState(**with_run_urls(access, describe_documents(access.services, records))[0])
 
 
 def summary(access: Access, team_id: str, name_part: str = "") -> Summary:
     ledger, reach = access.services.ledger, access.reach(team_id)
     targets = status_targets(ledger.generations.live())
     if name_part:
-        reached = [reach.condition] if reach else []
-        rows = ledger.documents.tally(targets, of_team(team_id), with_name_part(name_part), *reached)
+        named = with_name_part(name_part, ledger.standing.with_text(team_id))
+        rows = ledger.documents.tally(targets, reach.condition if reach else of_team(team_id), named)
     else:
         rows = Overview(ledger.database, team_id, reach, targets).statuses()
     return Summary(
@@ -63,7 +63,7 @@ def choices(access: Access, team_id: str) -> Choices:
             Choice(value=value, documents=count)
             for value, count in sorted(counts.items(), key=lambda each: (-each[1], each[0]))[:_MOST_CHOICES]
         ]
-        for label, counts in overview.labels().items()
+        for label, counts in overview.labels(ledger.standing.with_text(team_id)).items()
     }
     names = ledger.channels.names((team_id, each.value) for each in found["channel_id"])
     for each in found["channel_id"]:
@@ -87,7 +87,7 @@ def explanation(access: Access, record: Record, limit: int, offset: int) -> Expl
             graph["differences"] = [difference.partition(":")[0] for difference in graph["differences"]]
     end = max(len(view["events"]) - offset, 0)
     view |= {"events_total": len(view["events"]), "events": view["events"][max(end - limit, 0) : end]}
-    return Explanation(**with_run_urls(access.services, [view])[0])
+    return Explanation(**with_run_urls(access, [view])[0])
 
 
 def _visible_receipts(access: Access, document_id: str) -> set[int]:
@@ -103,7 +103,7 @@ def surroundings(access: Access, team_id: str) -> Surroundings:
     graph, documents = access.services.graph, access.services.ledger.documents
     if reach := access.reach(team_id):
         return Surroundings(team_id, reach.visibilities, graph, documents, reach.readable)
-    return Surroundings(team_id, None, graph, documents)
+    return Surroundings(team_id, None, graph, documents, access.services.ledger.standing.of)
 
 
 def _names_and_links(around: Surroundings, key: DocumentKey) -> list[Neighbour]:
@@ -135,11 +135,11 @@ def neighbours(access: Access, record: Record) -> list[Neighbour]:
     key, graph = record.key, access.services.graph
     subgraph = graph.read([key]).get(key)
     reach = access.reach(key.team_id)
-    if not subgraph or (reach and not reach.reads(subgraph.visibility, subgraph.channel_id)):
+    if not (subgraph and record.state) or (reach and not reach.reads(subgraph.visibility, subgraph.channel_id)):
         return []
-    ends = [
-        (edge.target if edge.source == subgraph.node else edge.source, edge.relation) for edge in sorted(subgraph.edges)
-    ]
+    # The graph may lag behind the ledger.
+    edges = sorted(subgraph.edges & record.state.subgraph().edges)
+    ends = [(edge.target if edge.source == subgraph.node else edge.source, edge.relation) for edge in edges]
     plain = [(end, relation) for end, relation in ends if end.label not in ("File", "Message", "Entity", "Link")]
     found = [Neighbour(label=end.label, id=end.id, relation=relation) for end, relation in plain]
     found += _names_and_links(surroundings(access, key.team_id), key)
@@ -148,7 +148,9 @@ def neighbours(access: Access, record: Record) -> list[Neighbour]:
     # Without the graph's scores and order, which count hidden documents too.
     proposed = [other for other, _ in graph.related([key], visibilities, _PROPOSED_DOCUMENTS) if other not in files]
     visible = access.visible(other.id for other in (*files, *proposed))
-    related = sorted([other for other in proposed if other.id in visible][:_RELATED_DOCUMENTS])
+    related = sorted(
+        [other for other in proposed if other.id in visible and visible[other.id].state][:_RELATED_DOCUMENTS]
+    )
     for other in (*files, *related):
         known = visible.get(other.id)
         # An attachment that is no document is left out like a hidden one, so that the two cannot be told apart.

@@ -139,7 +139,11 @@ class Home:
         return scan
 
     def chunks(self, team=TEAM):
-        return guarded.export_chunks(self.services, team)
+        """What Milvus really holds, whatever the ledger says of it."""
+        live, vectors = self.ledger.generations.live(), self.services.vectors
+        pages = vectors.scan(live, team) if live and vectors.exists(live) else ()
+        chunks = (row.chunk for page in pages for row in page)
+        return sorted(chunks, key=lambda chunk: (chunk.kind, chunk.source_id, chunk.chunk_index))
 
     def texts(self, team=TEAM):
         """By source id, the text of each of its chunks in Milvus."""

@@ -28,6 +28,7 @@ from rag_ingest_dagster.stores.ledger.outbox import Outbox
 from rag_ingest_dagster.stores.ledger.passages import Passages, VectorCache
 from rag_ingest_dagster.stores.ledger.queues import Queues
 from rag_ingest_dagster.stores.ledger.reach import Reach
+from rag_ingest_dagster.stores.ledger.standing import Standing
 from rag_ingest_dagster.stores.ledger.tokens import Tokens
 from rag_ingest_dagster.stores.ledger.versions import Versions, documents_of_channels
 from rag_ingest_dagster.stores.ledger.work import Work
@@ -53,6 +54,7 @@ class Ledger:
         self.channels = Channels(database, self.facts)
         self.versions = Versions(database, self.erasures, self.channels)
         self.documents = Documents(database)
+        self.standing = Standing(database, self.versions, self.channels, lambda: bool(self.facts.get(REBUILDING)))
         self.conversations = Conversations(database)
         self.work = Work(database)
         self.queues = Queues(database, self.work, self.facts)
@@ -73,7 +75,7 @@ class Ledger:
         # The indexes go on answering, but half of a channel's events may say that a user is still in it.
         if reader.user_id is not None and self.facts.get(REBUILDING):
             raise TransientError("who is in which channel is not known until `rag-ingest rebuild` has read the lake")
-        return Reach(self.database, self.channels, reader)
+        return Reach(self.database, self.channels, self.standing, reader)
 
     def relabel(self, condition: Any, lease: str | None, *, narrows: bool) -> None:
         """Marks documents whose channel has changed. What an index may hold too widely goes ahead of the queues."""

@@ -47,16 +47,15 @@ def _same_letters() -> dict[str, str]:
     return {letter: group for group in groups.values() for letter in group}
 
 
-def with_name_part(part: str) -> Any:
-    """In its id or title, in any letter case. macOS writes the accents of a file's name as characters of their own."""
-    conditions = []
+def with_name_part(part: str, with_text: Any) -> Any:
+    """In its id, or in the title of one that meets `with_text`, in any letter case."""
+    conditions, names = [], (documents.c.source_id, case((with_text, _TITLE)))
+    # macOS writes the accents of a file's name as characters of their own.
     for form in sorted({unicodedata.normalize("NFC", part), unicodedata.normalize("NFD", part)}):
         groups = [_same_letters().get(letter, letter) for letter in form]
         table = {other: group[0] for group in groups for other in group[1:]}
         wanted = "".join(group[0] for group in groups)
-        conditions += [
-            _translated(name, table).contains(wanted, autoescape=True) for name in (documents.c.source_id, _TITLE)
-        ]
+        conditions += [_translated(name, table).contains(wanted, autoescape=True) for name in names]
     return or_(*conditions)
 
 

@@ -28,10 +28,11 @@ class Overview:
             settled = [(each.value, each.visibility, count) for each, count in self._settled([OUTCOME]).items()]
             return [*settled, *Documents(self._db).tally(self._targets, self._in_flight, self._reached)]
 
-    def labels(self) -> dict[str, Counter[str]]:
-        """How many that have text have each type, tag, collection and channel."""
+    def labels(self, with_text: Any) -> dict[str, Counter[str]]:
+        """How many that have text have each type, tag, collection and channel. `with_text` is `Standing`'s."""
         with self._db.snapshot():
-            found = self._settled(LABELS) + count_documents(self._db, LABELS, self._in_flight, self._reached)
+            in_flight = count_documents(self._db, LABELS, self._in_flight, self._reached, with_text)
+            found = self._settled(LABELS) + in_flight
         counts: dict[str, Counter[str]] = {name: Counter() for name in LABELS}
         for each, count in found.items():
             counts[each.label][each.value] += count

@@ -3,18 +3,20 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Protocol, TypeVar
+from typing import Any
 
 from sqlalchemy import bindparam, false, func, select
 
 from rag_ingest_dagster.domain.channels import OPEN, Channel
-from rag_ingest_dagster.domain.clock import to_micros
+from rag_ingest_dagster.domain.documents import Document
 from rag_ingest_dagster.domain.readers import ChannelFilter, ChannelSet, Reader
 from rag_ingest_dagster.domain.search import SearchFilter
-from rag_ingest_dagster.domain.visibility import CHANNEL_MEMBERS, PUBLIC
+from rag_ingest_dagster.domain.visibility import CHANNEL_MEMBERS, CONFIDENTIAL, PUBLIC
 from rag_ingest_dagster.stores.ledger.channels import Channels, in_ended_channel, in_private_channel
 from rag_ingest_dagster.stores.ledger.database import Database
+from rag_ingest_dagster.stores.ledger.documents import Record
 from rag_ingest_dagster.stores.ledger.schema import channels, documents, members
+from rag_ingest_dagster.stores.ledger.standing import Standing, Text
 
 _ITS_CHANNEL = (channels.c.team_id == members.c.team_id) & (channels.c.channel_id == members.c.channel_id)
 _MEMBERSHIPS = (
@@ -33,26 +35,12 @@ _PRIVATE, _OPEN = _OF_TEAM.where(channels.c.private), _OF_TEAM.where(channels.c.
 _RELABELLING = _OF_TEAM.add_columns(channels.c.private, channels.c.deleted).where(channels.c.relabelling)
 
 
-class Labelled(Protocol):
-    """A chunk, or a document's state."""
-
-    @property
-    def visibility(self) -> str: ...
-    @property
-    def channel_id(self) -> str | None: ...
-    @property
-    def created_at(self) -> Any: ...
-
-
-L = TypeVar("L", bound=Labelled)
-
-
 class Reach:
     """Good for one request: it remembers what it has read."""
 
-    def __init__(self, database: Database, known: Channels, reader: Reader) -> None:
+    def __init__(self, database: Database, known: Channels, standing: Standing, reader: Reader) -> None:
         self.reader = reader
-        self._db, self._known = database, known
+        self._db, self._known, self._standing = database, known, standing
         self._channels: dict[str | None, Channel] = {None: OPEN}
 
     def _ids(self, query: Any) -> frozenset[str]:
@@ -76,15 +64,17 @@ class Reach:
     def reads(self, visibility: str, channel_id: str | None) -> bool:
         return self.reader.reads(visibility, self.channels([channel_id])[channel_id], member=channel_id in self.joined)
 
-    def readable(self, found: Sequence[L]) -> list[L]:
-        """Leaves out, too, what a channel's delete has ruled out and the indexes still hold."""
-        known = self.channels(each.channel_id for each in found)
-        return [
-            each
-            for each in found
-            if self.reader.reads(each.visibility, known[each.channel_id], member=each.channel_id in self.joined)
-            and not _has_ended(each, known[each.channel_id])
-        ]
+    def readable(self, found: Sequence[Text]) -> list[Text]:
+        """The last word on rows and states: those that still stand and that it may read, under today's labels."""
+        standing = self._standing.of(found)
+        self.channels(each.channel_id for each in standing)
+        return [each for each in standing if self.reads(each.visibility, each.channel_id)]
+
+    def knows_of(self, state: Document) -> bool:
+        """By its stored labels. What a channel's delete has ruled out is gone at once, with its id."""
+        channel = self.channels([state.channel_id])[state.channel_id]
+        ended = channel.deleted or (channel.ended and channel.relabelling and state.created_at <= channel.ended_at)
+        return self.reads(state.visibility, state.channel_id) and not ended
 
     @property
     def visibilities(self) -> tuple[str, ...]:
@@ -125,11 +115,9 @@ class Reach:
             mine = _MEMBERSHIPS.params(team=reader.team_id, user=reader.user_id).correlate(None)
             within &= documents.c.channel_id.in_(mine)
         readable = (~private & label.in_(reader.visibilities)) | within
-        return (documents.c.team_id == reader.team_id) & readable & ~in_ended_channel()
+        still = self._standing.without(reader.team_id, self._unreadable)
+        return (documents.c.team_id == reader.team_id) & readable & ~in_ended_channel() & still
 
-
-def _has_ended(found: Labelled, channel: Channel) -> bool:
-    if channel.deleted or not (channel.ended and channel.relabelling):
-        return channel.deleted
-    time = found.created_at
-    return bool((time if isinstance(time, int) else to_micros(time)) <= channel.ended_at)
+    def _unreadable(self, records: Sequence[Record]) -> list[Record]:
+        self.channels(each.channel_id for each in records)
+        return [each for each in records if not self.reads(each.visibility or CONFIDENTIAL, each.channel_id)]

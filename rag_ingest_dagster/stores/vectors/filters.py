@@ -46,6 +46,12 @@ def _readable(visibilities: Sequence[str], channels: ChannelFilter | None) -> st
     return f"({' or '.join(ways)})" + (f" and {_outside(channels.closed)}" if channels.closed else "")
 
 
+def _said(comparison: str) -> str:
+    """A condition on `said_at`."""
+    otherwise = f'(kind != "message" or sent_at is null) and created_at {comparison}'
+    return f'((kind == "message" and sent_at {comparison}) or ({otherwise}))'
+
+
 def matching(where: SearchFilter, without: Sequence[str] = ()) -> str:
     conditions = [f"team_id == {literal(where.team_id)}", _readable(where.visibilities, where.channels)]
     for column, values in where.ids.items():
@@ -66,9 +72,9 @@ def matching(where: SearchFilter, without: Sequence[str] = ()) -> str:
     # An underscore is a wildcard here, which only lets more rows through.
     conditions += [f"keywords like {literal(f'%{as_phrase(phrase)}%')}" for phrase in where.phrases]
     if where.since:
-        conditions.append(f"created_at >= {microseconds(where.since)}")
+        conditions.append(_said(f">= {microseconds(where.since)}"))
     if where.until:
-        conditions.append(f"created_at <= {microseconds(where.until)}")
+        conditions.append(_said(f"<= {microseconds(where.until)}"))
     return " and ".join(conditions)
 
 

@@ -1,7 +1,7 @@
 """What an agent reaches. Its token and its host's configuration decide that, and a tool's argument only narrows it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rag_ingest_dagster.domain.visibility import CHANNEL_MEMBERS, CONFIDENTIAL, PUBLIC
 from rag_ingest_dagster.web.access import Access
@@ -21,6 +21,13 @@ class Agent:
         if self.team_id not in (None, team_id):
             raise Refusal(403, "team_id: this server is set up for another team", "team_id")
         return team_id
+
+    def naming(self, visibilities: Sequence[str]) -> "Agent":
+        """For one call. With no user, private channels open only where the call or the address names their label."""
+        access = self.access
+        if access.user_id is not None or access.token.admin or CHANNEL_MEMBERS in (*access.named, *visibilities):
+            return self
+        return replace(self, access=replace(access, outsider=True))
 
     def visibilities(self, team_id: str, named: Sequence[str]) -> list[str]:
         """Those to search. By default all that it may read, since a model cannot know which to ask for."""

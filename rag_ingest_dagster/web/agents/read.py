@@ -29,7 +29,7 @@ _NEIGHBOUR_CHARACTERS = 1000
 
 
 def read_document(agent: Agent, asked: ReadArguments) -> Reading:
-    access, services = agent.access, agent.access.services
+    access, services = agent.naming(asked.visibility).access, agent.access.services
     record = access.document(asked.source_id, agent.team(asked.team_id), asked.kind)
     if record.outcome == Status.DELETED:
         raise Refusal(404, "id: there is no such document", "id")
@@ -42,7 +42,7 @@ def read_document(agent: Agent, asked: ReadArguments) -> Reading:
     if not chunks or not live:
         if asked.passage:
             raise Refusal(404, "passage: the document has no such passage", "passage")
-        status = state_of(services, record.key).status
+        status = state_of(access, record.key).status
         raise Refusal(404, f"id: the index holds no text of this document; its status is {status}", "id")
     first = chunks[0]
     if first.visibility == CONFIDENTIAL:

@@ -14,6 +14,7 @@ _NEIGHBOUR_CHARACTERS = 400
 
 def search(agent: Agent, asked: SearchArguments) -> SearchResult:
     team_id, filters = agent.team(asked.team_id), asked.filters or Filters.model_validate({})
+    agent = agent.naming(filters.visibility)
     options = asked.model_dump(exclude={"max_characters", "filters"}) | {
         "team_id": team_id,
         "context": _USUAL_CONTEXT if asked.context is None else asked.context,

@@ -6,7 +6,7 @@ from pydantic import AliasChoices, BaseModel, ConfigDict, Field
 
 from rag_ingest_dagster.domain.ids import Kind
 from rag_ingest_dagster.searching.options import MAX_CONTEXT, MAX_OFFSET
-from rag_ingest_dagster.searching.requests import Filters, Mode, Name
+from rag_ingest_dagster.searching.requests import Filters, Mode, Name, Visibilities
 
 DEFAULT_CHARACTERS = 12_000
 Place = Annotated[int, Field(ge=0, lt=2**31)]
@@ -41,6 +41,7 @@ class ReadArguments(Arguments):
     passage: Place = Field(0, description="The passage to start at: a match's, or the one in `next`.")
     character: Place = Field(0, description="Where to start within that passage, as `next` gives it.")
     context: int = Field(10, ge=0, le=MAX_CONTEXT, description="For a message, how many others on each side.")
+    visibility: Visibilities = Field([], description="As in `filters`, if the search that found it had to name one.")
 
 
 class Result(BaseModel):

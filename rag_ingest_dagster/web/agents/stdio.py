@@ -43,7 +43,7 @@ def standard_output_taken() -> Iterator[TextIO]:
 
 def serve_stdio(services: Services, token: Token, wire: TextIO) -> None:
     """Until the host closes standard input."""
-    server = server_for(Agent(Access(services, token, token.user_id), token.team_id))
+    server = server_for(Agent(Access(services, token, token.user_id, token.visibilities), token.team_id))
 
     async def serve() -> None:
         async with stdio_server(stdout=anyio.wrap_file(wire)) as (requests, answers):

@@ -79,7 +79,7 @@ def upload_a_file(
         labels |= {name: kept for name, kept in labels_to_keep(services, key).items() if not labels.get(name)}
     uploads.upload(services, key, file.file, filename=filename or source_id, content_type=file.content_type, **labels)
     worker.wake()
-    return views.state_of(services, key)
+    return views.state_of(access, key)
 
 
 @router.post("/uploads/check", responses=refusals(400, 413))
@@ -121,7 +121,7 @@ def list_documents(
         limit=limit,
         offset=offset,
     )
-    return [DocumentState(**view) for view in views.with_run_urls(services, found)]
+    return [DocumentState(**view) for view in views.with_run_urls(access, found)]
 
 
 @router.get("/summary")
@@ -151,7 +151,7 @@ def delete_a_document(record: NamedDocument, access: Caller, worker: Background)
         access.document(key.source_id, key.team_id, key.kind)
         uploads.delete_document(services, key)
     worker.wake()
-    return views.state_of(services, key)
+    return views.state_of(access, key)
 
 
 @router.post("/retry/{id:text}", status_code=202, responses=_BY_ID)
@@ -159,7 +159,7 @@ def retry_a_document(record: NamedDocument, access: Caller, worker: Background) 
     """Reads its newest version again, and rewrites it."""
     access.services.ledger.work.mark_each(FOLD, [record.key.id], forced=True)
     worker.wake()
-    return views.state_of(access.services, record.key)
+    return views.state_of(access, record.key)
 
 
 @router.get("/chunks/{id:text}", responses=_BY_ID)
@@ -167,7 +167,7 @@ def read_chunks(record: NamedDocument, access: Reading, limit: Limit = 100, offs
     """As Milvus holds them, so a confidential document's have no text."""
     vectors, live = access.services.vectors, access.services.ledger.generations.live()
     stored = vectors.chunks_of(live, record.key) if live and vectors.exists(live) else []
-    chunks = reach.readable(stored) if (reach := access.reach(record.key.team_id)) else stored
+    chunks = access.readable(record.key.team_id, stored)
     return Chunks(total=len(chunks), chunks=[Chunk(**vars(chunk)) for chunk in chunks[offset : offset + limit]])
 
 

@@ -57,17 +57,24 @@ async def _access(request: Request, _: Annotated[object, Depends(HTTPBearer(auto
 Caller = Annotated[Access, Depends(_access)]
 
 
-async def _reading(
+async def _naming(
     access: Caller,
     _: Annotated[Name | None, Query(alias="as_user", description="Answer with what this user may read.")] = None,
     visibility: Annotated[
         list[Visibility] | None, Query(description="With `as_user`, those that count. By default public.")
     ] = None,
 ) -> Access:
-    if visibility and access.user_id is None:
-        raise Refusal(422, "visibility: it needs as_user", "visibility")
     access.require_visibilities(visibility or ())
     return replace(access, named=tuple(visibility or ()))
+
+
+Naming = Annotated[Access, Depends(_naming)]
+
+
+async def _reading(access: Naming) -> Access:
+    if access.named and access.user_id is None:
+        raise Refusal(422, "visibility: it needs as_user", "visibility")
+    return access
 
 
 Reading = Annotated[Access, Depends(_reading)]

@@ -98,4 +98,4 @@ def follow_a_reindex(team_id: Name, access: Caller, worker: Background) -> Repla
 
 
 def _run(access: Access, replay: Replay) -> ReplayRun:
-    return ReplayRun(**with_run_urls(access.services, [vars(replay)])[0])
+    return ReplayRun(**with_run_urls(access, [vars(replay)])[0])

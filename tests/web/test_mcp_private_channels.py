@@ -1,0 +1,36 @@
+"""With no user, an agent reads private channels only where `channel-members` is named."""
+
+import json
+
+from tests.support.events import TEAM, channel, message
+from tests.web.everything import tool
+
+MEMBERS = "channel-members"
+
+
+def test_a_platform_s_token_reads_no_private_channel_unless_it_is_named(api):
+    api.home.ingest(
+        channel("created", "yard"),
+        channel("created", "board", private=True),
+        message("open", "the gate", channel_id="yard"),
+        message("plain", "a secret gate", channel_id="board", reply_to="open", at=1),
+        message("labelled", "a secret gate", channel_id="board", reply_to="open", at=2, visibility="internal"),
+    )
+    client = api.client(TEAM, "public", "internal", MEMBERS)
+
+    def found(address="/mcp", **arguments):
+        page = tool(client, "search", address, query="gate", **arguments)["structuredContent"]
+        return {match["source_id"] for match in page["matches"]}
+
+    def reads(name, address="/mcp", **arguments):
+        return "secret" in json.dumps(tool(client, "read_document", address, source_id=name, **arguments))
+
+    assert "secret" not in json.dumps(tool(client, "search", query="gate"))
+    assert (found(), found(filters={"channel_id": "board"})) == ({"open"}, set())
+    assert not any(map(reads, ["open", "plain", "labelled"]))
+    assert found(filters={"visibility": MEMBERS}) == {"plain"}
+    assert reads("plain", visibility=MEMBERS)
+    named = f"/mcp?visibility=public&visibility={MEMBERS}"
+    assert (found(named), reads("plain", named)) == ({"open", "plain"}, True)
+    assert tool(api.public, "read_document", source_id="plain", visibility=MEMBERS)["isError"]
+    assert api.public.post(named, json={}).status_code == 403
