@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 TEAMS = ("orchard", "apiary", "млин")
 _WORDS = ["apple", "pear", "frost", "cider", "honey", "hive", "ladder", "poda", "cosecha", "яблуко", "борошно", "вулик"]
+EVERY_TEXT = " ".join(_WORDS)
+"""A query: each paragraph ends in one of these."""
 _SHARES = {"message": 40, "edit": 14, "doc": 10, "shrink": 5, "delete": 9, "duplicate": 8, "relabel": 5, "tie": 6}
 _SHARES["untimed"] = 8
 UNTIMED = "untimed-"
@@ -26,6 +28,15 @@ class Target(NamedTuple):
     name: str
 
 
+class Removal(NamedTuple):
+    """Once it is captured, no version of its target from before its time may answer the public."""
+
+    place: int
+    event_id: str
+    target: Target
+    time: datetime
+
+
 class Traffic:
     def __init__(self, count, seed):
         self._random = random.Random(seed)
@@ -35,6 +46,7 @@ class Traffic:
         self._outranked = set()
         self.events = []
         self.files = {}
+        self.removals = []
         self.kinds = Counter()
         shares = _SHARES | {"bad": _BAD_SHARE}
         for kind in ["doc", "message", "bad", *self._random.choices(list(shares), list(shares.values()), k=count)]:
@@ -70,6 +82,12 @@ class Traffic:
         time = self._times[target] = time or self._time(target)
         user, event_type = f"user{self._random.randrange(8)}", f"{target.family}.{verb}"
         payload[f"{target.family}_id"] = target.name
+        removes = (
+            verb == "deleted" or payload.get("indexed") is False or payload.get("visibility", "public") != "public"
+        )
+        # An event that is dated ahead counts from its capture, which is not known here.
+        if removes and time <= self._now:
+            self.removals.append(Removal(len(self.events), f"e{len(self.events)}", target, time))
         if target.family == "message" and self._random.random() < 0.5:
             event_type, renamed = f"chat.{event_type}", {"text": "text_plain", "visibility": "mode"}
             payload = {renamed.get(name, name): value for name, value in payload.items()}

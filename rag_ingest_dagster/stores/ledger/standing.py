@@ -12,6 +12,7 @@ from sqlalchemy import bindparam, select
 from rag_ingest_dagster.domain.chunks import IngestChunk
 from rag_ingest_dagster.domain.clock import to_micros
 from rag_ingest_dagster.domain.documents import Document
+from rag_ingest_dagster.domain.errors import TransientError
 from rag_ingest_dagster.domain.fold import History, as_stated, resolve, timeline
 from rag_ingest_dagster.domain.records import changed
 from rag_ingest_dagster.domain.versions import Version
@@ -57,10 +58,11 @@ class Standing:
     """Each call reads the ledger anew, a fixed number of times however many it is asked about."""
 
     def __init__(
-        self, database: Database, versions: Versions, channels: Channels, half_read: Callable[[], bool]
+        self, database: Database, versions: Versions, channels: Channels, is_behind: Callable[[], bool]
     ) -> None:
+        """`is_behind` says whether the lake holds events that the ledger lacks, which may be removals."""
         self._db, self._documents, self._versions, self._channels = database, Documents(database), versions, channels
-        self._half_read = half_read
+        self._is_behind = is_behind
 
     def of(self, texts: Sequence[Text]) -> list[Text]:
         """Those that nothing has taken away, each under the labels that it is about to have."""
@@ -106,6 +108,8 @@ class Standing:
 
     def _verdicts(self, wanted: Collection[_Written]) -> dict[_Written, _Verdict]:
         """Has none for a document that the ledger does not know."""
+        if wanted and self._is_behind():
+            raise TransientError("what may be read is not known until `rag-ingest rebuild` has read the lake")
         settled, known = {}, set()
         for batch in batched({name for name, _ in wanted}):
             for name, time, visibility, channel_id, marked in self._db.rows(_BRIEFS, {"ids": batch}):
@@ -117,9 +121,6 @@ class Standing:
             return settled
         ids = list({name for name, _ in doubtful})
         with self._db.snapshot():
-            # The delete may be in the half of the lake that is still to be read.
-            if self._half_read():
-                return settled
             histories, records = self._versions.histories(ids), self._documents.get(ids)
         return settled | {
             (name, time): _from_versions(histories[name], time, records[name].state)
