@@ -109,6 +109,8 @@ services:
     <<: *service
     image: milvusdb/milvus:v2.6.18
     command: [milvus, run, standalone]
+    # Docker makes the volume root's. Newer images run as another user, who could not write to it.
+    user: root
     security_opt: ["seccomp:unconfined"]
     environment:
       ETCD_ENDPOINTS: etcd:2379

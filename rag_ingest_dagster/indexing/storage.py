@@ -1,19 +1,24 @@
 """Creates generations, and makes their collections ready."""
 
 import time
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.generations import Generation, GenerationState, ModelInfo, Recipe
+from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
+from rag_ingest_dagster.stores.ledger.database import batched
 from rag_ingest_dagster.stores.ledger.documents import serving
+from rag_ingest_dagster.stores.vectors.protocol import StoredChunk, VectorStore
 from rag_ingest_dagster.text.extraction.versions import digest, part_version
 
 LIVE_RECORD = "generation.json"
 _LAST_NUMBER = "last_generation"
 _OWN_STORE = "own_store"
 _PREPARED_SECONDS = 60
+_ROWS_PER_READ = 1000
 
 
 def wanted_chunk_tokens(services: Services) -> int:
@@ -69,6 +74,28 @@ def record_live(services: Services, live: Generation) -> None:
     services.lake.put(
         LIVE_RECORD, {name: value for name, value in asdict(live).items() if name not in ("state", "note")}
     )
+
+
+def rows_to_rewrite(
+    vectors: VectorStore, generation: Generation, keys: Sequence[DocumentKey]
+) -> Iterator[list[StoredChunk]]:
+    """The documents' rows, in pages, for a writer who holds their lock. Each read is for many, as it waits on a server.
+
+    Rows are asked for by their places, until a document's run out. An interrupted write may have left some beyond a
+    gap, and those are deleted, so that none escapes the rewrite.
+    """
+    places = range(2)
+    while keys:
+        longer, ended = list[DocumentKey](), dict[DocumentKey, int]()
+        for some in batched(keys, _ROWS_PER_READ // len(places)):
+            rows = vectors.fetch(generation, [key.chunk_id(place) for key in some for place in places])
+            found = {row.chunk.chunk_id for row in rows}
+            longer += [key for key in some if key.chunk_id(places[-1]) in found]
+            ended |= {key: places.stop for key in some if key.chunk_id(places[-1]) not in found}
+            yield from [rows] if rows else []
+        if ended:
+            vectors.trim(generation, ended)
+        keys, places = longer, range(places.stop, places.stop + min(8 * len(places), _ROWS_PER_READ))
 
 
 def prepare_storage(services: Services, generation: Generation) -> None:

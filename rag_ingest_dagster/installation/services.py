@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from rag_ingest_dagster.embedding.protocol import Embedder, Reranker
     from rag_ingest_dagster.sources.nats_link import NatsLink
     from rag_ingest_dagster.stores.graph.protocol import GraphStore
-    from rag_ingest_dagster.stores.vectors.protocol import VectorStore
+    from rag_ingest_dagster.stores.vectors.protocol import VectorReader, VectorStore
     from rag_ingest_dagster.text.extraction.isolation import ExtractionPool
     from rag_ingest_dagster.text.extraction.registry import Extractor
 
@@ -107,6 +107,13 @@ class Services:
             token=revealed(settings.milvus_token),
             database=settings.milvus_database,
         )
+
+    @property
+    def vector_reader(self) -> "VectorReader":
+        """For the guard to wrap."""
+        from rag_ingest_dagster.stores.vectors.milvus import MilvusStore
+
+        return self.vectors.relaxed() if isinstance(self.vectors, MilvusStore) else self.vectors
 
     @cached_property
     def graph(self) -> "GraphStore":

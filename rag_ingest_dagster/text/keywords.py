@@ -16,6 +16,8 @@ from rag_ingest_dagster.text.stop_words import is_stop_word
 
 STEM_LETTERS = 5
 MAX_KEYWORD_BYTES = 65_535
+NO_WORDS = "0nowords0"
+"""Stands in a row that has none, as a confidential one. A server may crash again and again on empty BM25 text."""
 _CACHED_LETTERS = 40
 # An exact term counts this many times in a query, so that near twins do not crowd its row out of the candidates.
 _EXACT_WEIGHT = 3
@@ -115,12 +117,12 @@ def searched_parts(chunk: IngestChunk) -> list[str]:
 
 
 def keywords_of(chunk: IngestChunk) -> str:
-    if not (text := "\n".join(searched_parts(chunk))):
-        return ""
+    text = "\n".join(searched_parts(chunk))
     added = [*exact.terms_of_chunk(chunk, text), *_added_stems(text)]
     # `spaced` takes these words apart, and a reader's plain query does not.
     added += [word for word in text.split() if "ʼ" in word] if "ʼ" in text else []
-    return f"{spaced(text)}| {' '.join(added)}".encode()[:MAX_KEYWORD_BYTES].decode(errors="ignore")
+    keywords = f"{spaced(text)}| {' '.join(added)}".encode()[:MAX_KEYWORD_BYTES].decode(errors="ignore")
+    return keywords if any(map(str.isalnum, keywords)) else NO_WORDS
 
 
 def keywords_of_query(query: str) -> str:

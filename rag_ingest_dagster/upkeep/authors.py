@@ -7,12 +7,15 @@ import numpy as np
 from rag_ingest_dagster.domain.documents import Document
 from rag_ingest_dagster.domain.fold import History, resolve
 from rag_ingest_dagster.domain.generations import Generation
+from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.labels import AUTHOR
 from rag_ingest_dagster.domain.work import FOLD
 from rag_ingest_dagster.indexing.steps.graph import subgraphs_of
+from rag_ingest_dagster.indexing.storage import rows_to_rewrite
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.stores.ledger.database import batched
+from rag_ingest_dagster.stores.vectors.protocol import VectorStore
 
 REDACTED = "redacted_documents"
 """The fact that lists the documents whose versions have lost a user that the indexes may still name."""
@@ -29,8 +32,7 @@ def rewrite_authors(services: Services) -> None:
                 # A fold that is under way began from the old versions.
                 ledger.work.doubt(FOLD, [row.document for row in ledger.work.of_documents(ids) if row.target == FOLD])
             for generation in filter(services.vectors.exists, ledger.generations.all()):
-                for state in states.values():
-                    _rewrite_rows(services, generation, state)
+                _rewrite_rows(services.vectors, generation, {state.key: state for state in states.values()})
             services.graph.write(subgraphs_of(ledger, list(states.values())))
     ledger.facts.set(REDACTED, None)
 
@@ -40,9 +42,8 @@ def _with_its_author(state: Document, history: History) -> Document:
     return replace(state, **{name: getattr(labels, name) for name in AUTHOR})
 
 
-def _rewrite_rows(services: Services, generation: Generation, state: Document) -> None:
-    vectors, author = services.vectors, {name: getattr(state, name) for name in AUTHOR}
-    for some in batched((chunk.chunk_id for chunk in vectors.chunks_of(generation, state.key)), 1000):
-        if rows := vectors.fetch(generation, some):
-            chunks = [replace(row.chunk, **author).as_stored() for row in rows]
-            vectors.upsert(generation, chunks, np.array([row.vector for row in rows]))
+def _rewrite_rows(vectors: VectorStore, generation: Generation, states: dict[DocumentKey, Document]) -> None:
+    authors = {key: {name: getattr(state, name) for name in AUTHOR} for key, state in states.items()}
+    for rows in rows_to_rewrite(vectors, generation, list(states)):
+        chunks = [replace(row.chunk, **authors.get(row.chunk.key, {})).as_stored() for row in rows]
+        vectors.upsert(generation, chunks, np.array([row.vector for row in rows]))

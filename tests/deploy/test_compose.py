@@ -98,6 +98,10 @@ def test_data_is_in_volumes_and_only_the_launchers_get_docker(services):
     assert with_socket == {name for name in services if "group_add" in services[name]} == {"daemon", "webserver"}
 
 
+def test_milvus_runs_as_the_owner_of_its_volume(services):
+    assert services["milvus"]["user"] == "root"
+
+
 def test_every_address_is_a_service_that_shares_a_network_and_starts_first(services):
     def awaited(name):
         return {each for first in services[name].get("depends_on", {}) for each in (first, *awaited(first))}

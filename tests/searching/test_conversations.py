@@ -12,7 +12,9 @@ from rag_ingest_dagster.domain.work import Queue
 from rag_ingest_dagster.indexing.steps.normalize.step import normalize
 from rag_ingest_dagster.searching.query import Query
 from rag_ingest_dagster.stores.ledger.documents import Placement, Record
+from tests.searching.conftest import Team
 from tests.support.events import deleted, doc, edit, message, paragraphs
+from tests.support.home import Home
 from tests.support.milvus import make_chunk
 
 QUESTION = "what is the gate code?"
@@ -86,8 +88,12 @@ def test_a_missing_or_deleted_parent_and_a_cycle_are_ordinary(team):
     assert "quokka" not in repr((found, team.reranker.read, team.home.chunks(team.id)))
 
 
+@pytest.mark.parametrize("milvus", ["embedded", "2.6"])
 @pytest.mark.parametrize("seed", range(2))
-def test_what_the_caller_cannot_read_changes_nothing_that_it_gets(new_team, seed):
+def test_what_the_caller_cannot_read_changes_nothing_that_it_gets(request, tmp_path, milvus_uris, milvus, seed):
+    """A server weighs words by the whole collection, so there the two teams share what the hidden rows add to that."""
+    home = Home(tmp_path, milvus_uris[milvus], embed_model="fake-512")
+    request.addfinalizer(home.close)
     chance, words = random.Random(seed), ["gate", "code", "pear", "cold?", "monday", "yes", "who?"]
     events = [
         said(
@@ -103,7 +109,7 @@ def test_what_the_caller_cannot_read_changes_nothing_that_it_gets(new_team, seed
     ]
     public = [each for each in events if each["payload"]["visibility"] == "public"]
     chance.shuffle(events)
-    whole, bare = new_team().ingest(*events[:12]).ingest(*events[12:]), new_team().ingest(*public)
+    whole, bare = Team(home).ingest(*events[:12]).ingest(*events[12:]), Team(home).ingest(*public)
     for options in ({"top_k": 3}, {"top_k": len(public)}, {"rerank": True}, {"min_relevance": 0.3}):
         got, wanted = (each.ask("gate code cold", context=2, **options) for each in (whole, bare))
         assert (got.more, got.warnings) == (wanted.more, wanted.warnings)

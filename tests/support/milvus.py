@@ -3,6 +3,8 @@
 import os
 import sys
 import uuid
+from collections import Counter
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cached_property
@@ -88,6 +90,20 @@ class MilvusIndex:
         vectors = np.asarray(self.embedder.embed_documents([chunk.text for chunk in chunks]))
         self.store.upsert(self.generation, chunks, vectors)
         self.store.finish(self.generation)
+
+
+@contextmanager
+def counting_reads(uri, generation):
+    """Gives a counter that afterwards holds the `strong` and `weaker` reads that the double has answered."""
+    from pymilvus import MilvusClient
+
+    def so_far():
+        properties = MilvusClient(uri).describe_collection(generation.name)["properties"]
+        return Counter({kind: int(properties[f"double.{kind}_reads"]) for kind in ("strong", "weaker")})
+
+    before, reads = so_far(), Counter()
+    yield reads
+    reads.update(so_far() - before)
 
 
 def count_rows(store, generation):

@@ -7,6 +7,9 @@ own collection, and its access through the token.
 
     double.refuse       "METHOD CODE TIMES": that call fails so many times
     double.max_bytes    the most that a request or a query's answer may hold
+
+The properties `double.strong_reads` and `double.weaker_reads` count a collection's searches and queries. On a server
+each Strong one waits for a time tick.
 """
 
 import base64
@@ -68,11 +71,30 @@ def as_parsed(expression):
     return re.sub(r"\\U([0-9a-f]{8})|\\.", lambda each: chr(int(each[1], 16)) if each[1] else each[0], expression)
 
 
+class WholeStatistics:
+    """A collection whose BM25 counts every row, whatever the filter: internal/querynodev2/delegator/idf_oracle.go."""
+
+    def __init__(self, collection):
+        self._collection = collection
+
+    def __getattr__(self, name):
+        return getattr(self._collection, name)
+
+    def rank(self, queries, limit, field, metric, **scope):
+        whole = self._collection
+        if metric != "BM25":
+            return whole.rank(queries, limit, field, metric, **scope)
+        chosen = set(whole.places(scope.get("expr"), scope.get("partition_names"), None, None, by_key=False))
+        rankings = whole.rank(queries, whole.num_entities, field, metric)
+        return [[each for each in ranking if each[0] in chosen][:limit] for ranking in rankings]
+
+
 class ServerServicer(ColumnarServicer):
     def __init__(self, database, version):
         super().__init__(database)
         self._version = version
         self._levels, self._never_loaded, self._flushed, self._refused = {}, set(), {}, Counter()
+        self._reads = Counter()
         for method in milvus.DESCRIPTOR.services_by_name["MilvusService"].methods:
             if method.name in vars(MilvusServicer):
                 setattr(self, method.name, self._intercepted(method))
@@ -129,10 +151,14 @@ class ServerServicer(ColumnarServicer):
         # `checkLoadStatus` in internal/querycoordv2/utils/util.go
         unloaded = collection.name in self._never_loaded or collection.load_state != "loaded"
         refuse_if(unloaded, NOT_LOADED, "collection not loaded")
-        # internal/proxy/task_query.go. What a weaker level would miss cannot be known here, so it is refused.
+        # internal/proxy/task_query.go
         by_default = getattr(request, "use_default_consistency", False)
         level = self._levels.get(collection.name, common.Strong) if by_default else request.consistency_level
-        refuse_if(level != common.Strong, UNEXPECTED, "only a Strong read is sure to see the write before it")
+        if isinstance(request, milvus.DeleteRequest):
+            # What a weaker level would miss cannot be known here.
+            refuse_if(level != common.Strong, UNEXPECTED, "only a Strong delete is sure to see the write before it")
+        else:
+            self._reads[collection.name, "strong" if level == common.Strong else "weaker"] += 1
         # `translateOutputFields` in internal/proxy/util.go
         made = {name for function in collection.schema.functions for name in function.output_field_names}
         refuse_if(made & set(getattr(request, "output_fields", ())), UNEXPECTED, "not allowed to retrieve raw data")
@@ -170,6 +196,8 @@ class ServerServicer(ColumnarServicer):
             raise Refusal(0, reason, common.CollectionNotExists)
         # Both give back the name that was asked for, even an alias's.
         response.collection_name = request.collection_name
+        for kind in ("strong", "weaker"):
+            response.properties.add(key=f"double.{kind}_reads", value=str(self._reads[request.collection_name, kind]))
         return response
 
     def DropCollection(self, request, context):
@@ -237,6 +265,9 @@ class ServerServicer(ColumnarServicer):
             flags = request.num_rows if field.nullable or field.default_value is not None else 0
             refuse_if(len(column.valid_data) != flags, INVALID, f"the length of valid_data of {field.name} is wrong")
             refuse_if(flags and len(strings) > sum(column.valid_data), INVALID, "more values than valid rows")
+            # Issue 50542: a segment that begins with no BM25 words can bring a server down at each start.
+            wordless = field.name == "keywords" and not all(re.search(r"[^\W_]", text) for text in strings)
+            refuse_if(wordless, UNEXPECTED, "assignment to entry in nil map")
         return super().Upsert(request, context)
 
     def Delete(self, request, context):
@@ -262,6 +293,9 @@ class ServerServicer(ColumnarServicer):
         most = int(collection.schema.properties.get("double.max_bytes", MAX_OUTPUT_BYTES))
         refuse_if(response.ByteSize() > most, UNEXPECTED, f"query results exceed the maxOutputSize Limit {most}")
         return response
+
+    def _search(self, collection, request):
+        return super()._search(WholeStatistics(collection), request)
 
     def Search(self, request, context):
         collection = self._readable(request, context)

@@ -6,19 +6,15 @@ from typing import Any
 
 import grpc
 from pymilvus import MilvusException
-from pymilvus.client.prepare import Prepare
 from pymilvus.grpc_gen.common_pb2 import Strong
+from pymilvus.grpc_gen.milvus_pb2 import DeleteRequest, QueryRequest
 
 from rag_ingest_dagster.domain.errors import TerminalError
 from rag_ingest_dagster.stores.vectors import filters, refusals
 from rag_ingest_dagster.stores.vectors.connection import Session
-from rag_ingest_dagster.stores.vectors.packing import Field, rows_of, upsert_request
+from rag_ingest_dagster.stores.vectors.packing import Field, pairs, rows_of, search_request, upsert_request
 from rag_ingest_dagster.stores.vectors.protocol import Hit
-from rag_ingest_dagster.stores.vectors.rows import Row, to_chunk
-
-# So that a search sees every finished write, and a trim sees the upsert before it.
-_STRONG: dict[str, Any] = {"consistency_level": Strong, "use_default_consistency": False}
-_METRICS = {"embedding": "COSINE", "sparse": "BM25"}
+from rag_ingest_dagster.stores.vectors.rows import CHUNK_COLUMNS, Row, to_chunk
 
 
 def upsert(session: Session, collection: str, fields: Sequence[Field], rows: list[Row]) -> None:
@@ -36,27 +32,33 @@ def upsert(session: Session, collection: str, fields: Sequence[Field], rows: lis
 
 
 def delete(session: Session, collection: str, condition: str) -> None:
-    session.send("Delete", Prepare.delete_request(collection, session.spelled(condition), consistency_level=Strong))
+    # Strong, so that a trim sees the upsert before it.
+    request = DeleteRequest(collection_name=collection, expr=session.spelled(condition), consistency_level=Strong)
+    session.send("Delete", request)
 
 
-def get(session: Session, collection: str, chunk_ids: Sequence[str], columns: list[str]) -> list[Row]:
+def get(session: Session, collection: str, chunk_ids: Sequence[str], columns: list[str], level: int) -> list[Row]:
     try:
-        return _query(session, collection, filters.one_of("chunk_id", chunk_ids), columns)
+        return _query(session, collection, filters.one_of("chunk_id", chunk_ids), columns, level)
     except MilvusException as error:
         if len(chunk_ids) == 1 or not refusals.is_too_large(error):
             raise
         halves = chunk_ids[: len(chunk_ids) // 2], chunk_ids[len(chunk_ids) // 2 :]
-        return [row for half in halves for row in get(session, collection, half, columns)]
+        return [row for half in halves for row in get(session, collection, half, columns, level)]
 
 
 def count(session: Session, collection: str) -> int:
     return int(_query(session, collection, "chunk_index >= 0", ["count(*)"])[0]["count(*)"])
 
 
-def first_by_key(session: Session, collection: str, condition: str, columns: list[str], limit: int) -> list[Row]:
+def first_by_key(
+    session: Session, collection: str, condition: str, columns: list[str], limit: int
+) -> tuple[list[Row], bool]:
+    """Also says whether more may follow, since asking costs a server's time tick."""
     try:
         # Without the `reduce_stop_for_best` of pymilvus's iterator, with which a server would ignore the limit.
-        return _query(session, collection, condition, columns, limit=limit, iterator="True")
+        rows = _query(session, collection, condition, columns, limit=limit, iterator=True)
+        return rows, len(rows) >= limit
     except MilvusException as error:
         if limit == 1 or not refusals.is_too_large(error):
             raise
@@ -64,18 +66,11 @@ def first_by_key(session: Session, collection: str, condition: str, columns: lis
 
 
 def search(
-    session: Session, collection: str, column: str, queries: list[Any], condition: str, limit: int, columns: list[str]
+    session: Session, collection: str, column: str, queries: list[Any], condition: str, limit: int, level: int
 ) -> list[list[Hit]]:
-    request = Prepare.search_requests_with_expr(
-        collection_name=collection,
-        anns_field=column,
-        param={"metric_type": _METRICS[column]},
-        limit=limit,
-        data=queries,
-        expr=session.spelled(condition),
-        output_fields=columns,
-        **_STRONG,
-    )
+    request = search_request(collection, column, queries, session.spelled(condition), limit)
+    request.output_fields.extend(CHUNK_COLUMNS)
+    request.consistency_level = level
     try:
         results = session.send("Search", request).results
     except MilvusException as error:
@@ -92,6 +87,14 @@ def search(
     return [list(islice(hits, count)) for count in results.topks]
 
 
-def _query(session: Session, collection: str, condition: str, columns: list[str], **options: Any) -> list[Row]:
-    request = Prepare.query_request(collection, session.spelled(condition), columns, [], **_STRONG, **options)
+def _query(
+    session: Session, collection: str, condition: str, columns: list[str], level: int = Strong, **options: Any
+) -> list[Row]:
+    request = QueryRequest(
+        collection_name=collection,
+        expr=session.spelled(condition),
+        output_fields=columns,
+        query_params=pairs(**options, ignore_growing=False, reduce_stop_for_best=False),
+        consistency_level=level,
+    )
     return rows_of(session.send("Query", request).fields_data)

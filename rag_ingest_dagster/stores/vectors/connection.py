@@ -1,22 +1,26 @@
-"""A connection to Milvus that is made when needed, made again when lost, and fails in this product's terms."""
+"""A connection to Milvus that is made when needed, made again when lost, and fails in this product's terms.
 
+The gRPC channel is ours. `MilvusClient` looks after collections on it, and rows go over it in Milvus's own messages.
+"""
+
+import base64
 import logging
 import re
 import socket
 import threading
+import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 import grpc
-from pymilvus import MilvusException
-from pymilvus.client.utils import check_status
-from pymilvus.decorators import retry_on_rpc_failure
+from pymilvus import MilvusClient, MilvusException
+from pymilvus.grpc_gen.milvus_pb2_grpc import MilvusServiceStub
 
 from rag_ingest_dagster.domain.errors import SetupError, TransientError
-from rag_ingest_dagster.stores.vectors.refusals import AWAY, status_of, translated
+from rag_ingest_dagster.stores.vectors.refusals import ANSWERS, AWAY, is_rate_limited, translated
 
 T = TypeVar("T")
 
@@ -25,13 +29,39 @@ LOAD_SECONDS = 600
 _CONNECT_SECONDS = 20
 _REACH_SECONDS = 3
 
+_CHANNEL_OPTIONS = (
+    ("grpc.max_send_message_length", -1),
+    ("grpc.max_receive_message_length", -1),
+    ("grpc.keepalive_time_ms", 10_000),
+    ("grpc.keepalive_timeout_ms", 5000),
+    ("grpc.keepalive_permit_without_calls", 1),
+    # A shared pool would remember the last failure's back-off, and a proxy cannot reach our loopback.
+    ("grpc.use_local_subchannel_pool", 1),
+    ("grpc.enable_http_proxy", 0),
+)
 _BEYOND_16_BITS = re.compile("[\U00010000-\U0010ffff]")
+
+
+class _LostError(MilvusException):
+    pass
+
+
+class _NoRetries(grpc.UnaryUnaryClientInterceptor):
+    """pymilvus tries a dead address again until the deadline has passed, unless the error is of its own kind."""
+
+    def intercept_unary_unary(self, continuation: Any, details: Any, request: Any) -> Any:
+        call = continuation(details, request)
+        if isinstance(error := call.exception(), grpc.RpcError) and error.code() not in ANSWERS:
+            raise _LostError
+        return call
 
 
 @dataclass
 class Session:
-    client: Any
+    client: MilvusClient
     version: str
+    stub: MilvusServiceStub
+    headers: list[tuple[str, str]]
     checked: dict[tuple[str, ...], list[Any]] = field(default_factory=dict)
     """The fields of each collection that was found to be what a store expects."""
 
@@ -45,9 +75,16 @@ class Session:
         return self.lite and not self.version.endswith("+columnar")
 
     def send(self, method: str, request: Any) -> Any:
-        """For the calls that carry rows, which are packed and unpacked by us."""
-        context = self.client._generate_call_context()
-        return _send(self.client._handler, method, request, context.to_grpc_metadata(), timeout=CALL_SECONDS)
+        """For the calls that carry rows, which are packed and unpacked by us. It waits out a rate limit."""
+        deadline, pause = time.monotonic() + CALL_SECONDS, 0.01
+        while True:
+            response = getattr(self.stub, method)(request, timeout=deadline - time.monotonic(), metadata=self.headers)
+            if not ((status := response.status).code or status.error_code):
+                return response
+            error = MilvusException(status.code, status.reason, status.error_code)
+            if not is_rate_limited(error) or time.monotonic() + (pause := min(3 * pause, 3)) >= deadline:
+                raise error
+            time.sleep(pause)
 
     def spelled(self, condition: str) -> str:
         """A server reads only the low 16 bits of a Han character, which would make the team U+20061 the team "a"."""
@@ -55,10 +92,8 @@ class Session:
 
 
 class Connection:
-    def __init__(
-        self, uri: Callable[[], str], token: str | None, database: str | None, client_factory: Callable[..., Any]
-    ) -> None:
-        self._uri, self._token, self._database, self._client_factory = uri, token, database, client_factory
+    def __init__(self, uri: Callable[[], str], token: str | None, database: str | None) -> None:
+        self._uri, self._token, self._database = uri, token, database
         self._lock = threading.Lock()
         self._session: Session | None = None
         # pymilvus prints each failure with its message, which may quote a row or an address with its password.
@@ -70,9 +105,9 @@ class Connection:
         try:
             try:
                 return self._attempt(action)
-            except ConnectionResetError:
+            except _LostError:
                 return self._attempt(action)
-        except ConnectionResetError:
+        except _LostError:
             raise TransientError(AWAY) from None
         except (MilvusException, grpc.RpcError) as error:
             raise translated(error) from None
@@ -87,12 +122,9 @@ class Connection:
             return action(session)
         except (MilvusException, grpc.RpcError, ValueError) as error:
             # Once another thread has closed the channel, calls on it fail in ways of their own.
-            if (
-                status_of(error) in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
-                or session is not self._session
-            ):
+            if isinstance(error, _LostError) or session is not self._session:
                 self._discard(session)
-                raise ConnectionResetError from None
+                raise _LostError from None
             raise
 
     def _discard(self, session: Session) -> None:
@@ -112,47 +144,39 @@ class Connection:
         return current
 
     def _open(self, uri: str) -> Session:
-        _reach(uri)
-        client = self._client_factory(
-            uri=uri,
-            token=self._token or "",
-            db_name=self._database or "",
-            timeout=_CONNECT_SECONDS,
-            dedicated=True,
-            # A shared pool would remember the last failure's back-off, and a proxy cannot reach our loopback.
-            grpc_options={"grpc.use_local_subchannel_pool": 1, "grpc.enable_http_proxy": 0},
-        )
-        # pymilvus has no option to keep a deadline and yet not retry a dead address until it has passed.
-        client._handler._on_rpc_error = _give_up
-        try:
-            return Session(client, client.get_server_version(timeout=_CONNECT_SECONDS))
-        except BaseException:
-            client.close()
-            raise
+        url, address = _reach(uri)
+        # As pymilvus reads a URL.
+        token = self._token or ":".join(filter(None, (url.username, url.password)))
+        database = self._database or url.path.strip("/").partition("/")[0]
+        headers = [
+            ("dbname", database),
+            *([("authorization", base64.b64encode(token.encode()).decode())] if token else []),
+        ]
+        if url.scheme == "https":
+            plain = grpc.secure_channel(address, grpc.ssl_channel_credentials(), _CHANNEL_OPTIONS)
+        else:
+            plain = grpc.insecure_channel(address, _CHANNEL_OPTIONS)
+        channel = grpc.intercept_channel(plain, _NoRetries())
+        with ExitStack() as on_failure:
+            on_failure.enter_context(channel)
+            client = MilvusClient(
+                uri, token=token, db_name=database, timeout=_CONNECT_SECONDS, dedicated=True, channel=channel
+            )
+            on_failure.callback(client.close)
+            version = str(client.get_server_version(timeout=_CONNECT_SECONDS))
+            on_failure.pop_all()
+        return Session(client, version, MilvusServiceStub(channel), headers)
 
 
-# As around pymilvus's own calls, this waits out a rate limit.
-@retry_on_rpc_failure()
-def _send(handler: Any, method: str, request: Any, metadata: Any, *, timeout: float) -> Any:
-    response = getattr(handler._stub, method)(request, timeout=timeout, metadata=metadata)
-    check_status(response.status)
-    return response
-
-
-def _give_up(error: Exception) -> bool:
-    if isinstance(error, grpc.RpcError):
-        raise error
-    return False
-
-
-def _reach(uri: str) -> None:
-    """Finds a dead address at once, while a server that is only busy still gets time to answer."""
+def _reach(uri: str) -> tuple[SplitResult, str]:
+    """Gives the URL and its HOST:PORT. It finds a dead address at once, while a busy server gets time to answer."""
     with suppress(ValueError):
-        address = urlsplit(uri)
-        if address.scheme in ("http", "https", "tcp") and address.hostname:
-            port = address.port or (443 if address.scheme == "https" else 19530)
+        url = urlsplit(uri)
+        if url.scheme in ("http", "https", "tcp") and (host := url.hostname):
+            port = url.port or (443 if url.scheme == "https" else 19530)
             try:
-                return socket.create_connection((address.hostname, port), _REACH_SECONDS).close()
+                socket.create_connection((host, port), _REACH_SECONDS).close()
             except OSError:
                 raise TransientError(AWAY) from None
+            return url, f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
     raise SetupError("RAG_MILVUS_URI must look like http://HOST:19530")

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 import grpc
 import numpy as np
 from numpy.typing import NDArray
-from pymilvus import MilvusClient, MilvusException
-from pymilvus.client.types import LoadState
+from pymilvus import MilvusException
+from pymilvus.grpc_gen.common_pb2 import Bounded, Strong
 
 from rag_ingest_dagster.domain.chunks import IngestChunk
 from rag_ingest_dagster.domain.errors import SetupError, TransientError
@@ -19,7 +19,7 @@ from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.search import SearchFilter
 from rag_ingest_dagster.stores.vectors import calls, filters, refusals, schema
 from rag_ingest_dagster.stores.vectors.connection import CALL_SECONDS, LOAD_SECONDS, Connection, Session
-from rag_ingest_dagster.stores.vectors.protocol import Hit, RowName, StoredChunk
+from rag_ingest_dagster.stores.vectors.protocol import Hit, RowName, StoredChunk, VectorReader
 from rag_ingest_dagster.stores.vectors.rows import (
     ALL_COLUMNS,
     CHUNK_COLUMNS,
@@ -56,12 +56,18 @@ class MilvusStore:
         alias: str,
         token: str | None = None,
         database: str | None = None,
-        client_factory: Callable[..., Any] = MilvusClient,
     ) -> None:
-        self._connection = Connection(uri, token, database, client_factory)
+        self._connection = Connection(uri, token, database)
         self._installation_id = installation_id
         self._alias = alias
         self._searches = SharedSearches()
+        self._level = Strong
+
+    def relaxed(self) -> VectorReader:
+        """For callers' searches, whose rows the ledger checks. On a server it waits for no time tick, and may lag."""
+        other = copy(self)
+        other._level = Bounded
+        return other
 
     def beside(self, *, installation_id: str, alias: str) -> "MilvusStore":
         """Another installation's store, on this one's connection."""
@@ -157,7 +163,7 @@ class MilvusStore:
         limit: int,
         without: Sequence[str] = (),
     ) -> list[Hit]:
-        return self._search(generation, "embedding", vector.tolist(), where, limit, without)
+        return self._search(generation, "embedding", vector, where, limit, without)
 
     def search_keyword(
         self, generation: Generation, query: str, where: SearchFilter, limit: int, without: Sequence[str] = ()
@@ -271,15 +277,17 @@ class MilvusStore:
 
     def _get(self, generation: Generation, chunk_ids: Sequence[str], columns: list[str]) -> Iterator[Row]:
         for page in _pages(list(dict.fromkeys(chunk_ids))):
-            yield from self._call(generation, calls.get, page, self._among(generation, columns))
+            yield from self._call(generation, calls.get, page, self._among(generation, columns), self._level)
 
     def _iterate(self, generation: Generation, condition: str | None, columns: list[str]) -> Iterator[list[Row]]:
         """Pages in key order, as pymilvus's iterator gives them, but free to go on after a reconnect."""
         columns = self._among(generation, columns)
-        within, after = f"{condition} and " if condition else "", 'chunk_id >= ""'
-        while page := self._call(generation, calls.first_by_key, within + after, columns, _PAGE_ROWS):
-            after = f"chunk_id > {filters.literal(page[-1]['chunk_id'])}"
-            yield page
+        within, after, more = f"{condition} and " if condition else "", 'chunk_id >= ""', True
+        while more:
+            page, more = self._call(generation, calls.first_by_key, within + after, columns, _PAGE_ROWS)
+            if page:
+                after = f"chunk_id > {filters.literal(page[-1]['chunk_id'])}"
+                yield page
 
     def _search(
         self,
@@ -294,9 +302,9 @@ class MilvusStore:
             return []
         condition, limit = filters.matching(where, without), min(limit, _MAX_HITS)
         return self._searches(
-            (self._claim(generation), column, condition, limit),
+            (self._claim(generation), column, condition, limit, self._level),
             query,
-            lambda queries: self._call(generation, calls.search, column, queries, condition, limit, CHUNK_COLUMNS),
+            lambda queries: self._call(generation, calls.search, column, queries, condition, limit, self._level),
             most=max(1, _SHARED_HITS // max(1, limit)),
         )
 
@@ -358,5 +366,5 @@ def _load(session: Session, name: str) -> None:
             # Loading needs an index to be declared, not built, and pymilvus would wait half a second for each.
             session.client.create_index(name, index, timeout=LOAD_SECONDS, sync=False)
     # A server refuses a second load if its owner has chosen another number of replicas.
-    if session.client.get_load_state(name, timeout=CALL_SECONDS)["state"] != LoadState.Loaded:
+    if session.client.get_load_state(name, timeout=CALL_SECONDS)["state"].name != "Loaded":
         session.client.load_collection(name, timeout=LOAD_SECONDS)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from google.protobuf.wrappers_pb2 import BytesValue
 from pymilvus import DataType
-from pymilvus.client.field_data_extractors import row_validity
-from pymilvus.grpc_gen.milvus_pb2 import UpsertRequest
+from pymilvus.grpc_gen import common_pb2 as common
+from pymilvus.grpc_gen.milvus_pb2 import SearchRequest, UpsertRequest
 from pymilvus.grpc_gen.schema_pb2 import FieldData
 
 from rag_ingest_dagster.stores.vectors.rows import Row
@@ -32,6 +32,28 @@ def upsert_request(collection: str, fields: Sequence[Field], rows: Sequence[Row]
                 values = [value for value in values if value is not None]
             _fill(column, values)
     return request
+
+
+def search_request(collection: str, column: str, queries: Sequence[Any], condition: str, limit: int) -> SearchRequest:
+    """The queries are all texts, for BM25, or all vectors."""
+    if isinstance(queries[0], str):
+        metric, kind, values = "BM25", common.VarChar, [each.encode() for each in queries]
+    else:
+        metric, kind, values = "COSINE", common.FloatVector, [np.asarray(each, "<f4").tobytes() for each in queries]
+    group = common.PlaceholderGroup(placeholders=[{"tag": "$0", "type": kind, "values": values}])
+    options = {"topk": limit, "round_decimal": -1, "ignore_growing": False, "metric_type": metric, "anns_field": column}
+    return SearchRequest(
+        collection_name=collection,
+        dsl=condition,
+        dsl_type=common.BoolExprV1,
+        placeholder_group=group.SerializeToString(),
+        nq=len(queries),
+        search_params=pairs(**options, params=_to_json({"metric_type": metric})),
+    )
+
+
+def pairs(**options: object) -> list[dict[str, str]]:
+    return [{"key": key, "value": str(value)} for key, value in options.items()]
 
 
 def _fill(column: FieldData, values: list[Any]) -> None:
@@ -69,7 +91,7 @@ def _values(column: FieldData) -> Sequence[Any]:
     else:
         values = (scalars.long_data if column.type == DataType.INT64 else scalars.string_data).data[:]
     # In an answer, unlike a request, a null has a place among the values.
-    if all(valid := row_validity(column)[:]):
+    if all(valid := column.valid_data[:] or scalars.valid_data[:]):
         return values
     if not any(valid):
         return [None] * len(valid)

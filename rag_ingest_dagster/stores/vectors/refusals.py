@@ -4,12 +4,18 @@ import re
 
 import grpc
 from pymilvus import MilvusException
-from pymilvus.grpc_gen.common_pb2 import CollectionNotExists
+from pymilvus.grpc_gen.common_pb2 import CollectionNotExists, RateLimit
 
 from rag_ingest_dagster.domain.errors import IngestError, SetupError, TransientError
 
 AWAY = "Milvus does not answer; check that it is running, and RAG_MILVUS_URI"
+ANSWERS = {
+    *(grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED),
+    *(grpc.StatusCode.RESOURCE_EXHAUSTED, grpc.StatusCode.DEADLINE_EXCEEDED),
+}
+"""The failures of gRPC that a new connection would not mend."""
 
+_RATE_LIMITED = 8
 _NO_COLLECTION = 100
 _NOT_LOADED = (101, 103)
 _NO_DATABASE = 800
@@ -24,15 +30,14 @@ _REASONS = {
     3: "Milvus has too little memory for the collection; give it more, or release another collection",
     4: "Milvus has too many requests waiting; try again",
     7: "Milvus has reached its disk limit; make room",
-    8: "Milvus limits the rate of these requests; raise its quotaAndLimits",
+    _RATE_LIMITED: "Milvus limits the rate of these requests; raise its quotaAndLimits",
     9: "Milvus denies this for now, as when its disk or memory quota is used up; see its quotaAndLimits",
     **dict.fromkeys((102, 250), _NO_ROOM),
 }
 
 
-def status_of(error: BaseException | None) -> grpc.StatusCode | None:
-    failure = _grpc_failure(error)
-    return failure.code() if failure else None
+def is_rate_limited(error: MilvusException) -> bool:
+    return error.code == _RATE_LIMITED or error.compatible_code == RateLimit
 
 
 def is_missing_collection(error: MilvusException) -> bool:

@@ -1,9 +1,9 @@
 """A generation's collection: its columns, indexes and marks. docs/milvus.md describes them for readers."""
 
 from collections.abc import Mapping
+from typing import Any
 
-from pymilvus import CollectionSchema, DataType, FieldSchema, Function, FunctionType
-from pymilvus.milvus_client import IndexParams
+from pymilvus import CollectionSchema, DataType, FieldSchema, Function, FunctionType, MilvusClient
 
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.generations import RECIPE_VERSION, Generation
@@ -45,7 +45,7 @@ def collection_schema(dimension: int) -> CollectionSchema:
     return CollectionSchema(columns, functions=[bm25])
 
 
-def indexes(*, lite: bool) -> dict[str, IndexParams]:
+def indexes(*, lite: bool) -> dict[str, Any]:
     """By column. Lite gets an exact search: its HNSW is rebuilt at every compaction, and loses hits under a filter."""
     kinds: dict[str, dict] = {
         "embedding": {"index_type": "FLAT" if lite else "AUTOINDEX", "metric_type": "COSINE"},
@@ -57,7 +57,7 @@ def indexes(*, lite: bool) -> dict[str, IndexParams]:
     }
     if not lite:
         kinds["document_id"] = {"index_type": "INVERTED"}
-    by_column = {column: IndexParams() for column in kinds}
+    by_column = {column: MilvusClient.prepare_index_params() for column in kinds}
     for column, index in by_column.items():
         index.add_index(column, index_name=column, **kinds[column])
     return by_column

@@ -39,7 +39,7 @@ def test_columns_and_properties_are_as_documented(milvus_index):
     description = client.describe_collection(name)
     documented = {word for cell in re.findall(r"^\| (`.*?) \|", PAGE, re.MULTILINE) for word in cell.split(", ")}
     actual = [*(column["name"] for column in description["fields"]), *description["properties"]]
-    assert documented == {f"`{word}`" for word in actual}
+    assert documented == {f"`{word}`" for word in actual if not word.startswith("double.")}
     assert description["properties"]["rag.model"] == "fake"
     assert [column["name"] for column in description["fields"] if column.get("is_partition_key")] == ["team_id"]
 

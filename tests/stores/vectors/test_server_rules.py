@@ -7,9 +7,10 @@ from pymilvus import MilvusClient, MilvusException
 from rag_ingest_dagster.domain.errors import SetupError, TerminalError, TransientError
 from rag_ingest_dagster.domain.search import SearchFilter
 from rag_ingest_dagster.stores.vectors import schema
+from rag_ingest_dagster.stores.vectors.milvus import MilvusStore
 from rag_ingest_dagster.stores.vectors.rows import to_row
 from tests.support import milvus_double as double
-from tests.support.milvus import MilvusIndex, count_rows, make_chunk
+from tests.support.milvus import MilvusIndex, count_rows, counting_reads, make_chunk
 
 on_the_double = pytest.mark.parametrize("index", ["2.6"], indirect=True)
 
@@ -82,6 +83,50 @@ def test_no_filter_reads_another_team_through_a_rare_han_character(index):
 
 
 @on_the_double
+def test_a_row_with_no_words_is_stored_and_found_by_none(index):
+    chunks = [make_chunk("secret", "pear", visibility="confidential"), make_chunk("signs", "🍐 _ ?!")]
+    index.write(*chunks)
+    assert [row.intact for row in index.store.fetch(index.generation, [each.chunk_id for each in chunks])] == [True] * 2
+    where = SearchFilter("orchard", ("public", "confidential"))
+    assert index.store.search_keyword(index.generation, "pear no words", where, 5) == []
+
+
+@on_the_double
+def test_a_short_list_takes_one_strong_read_and_a_callers_search_none(index):
+    chunks = [make_chunk("d", "pear", place) for place in range(3)]
+    store, generation, ids = index.store, index.generation, [chunks[0].chunk_id]
+    index.write(*chunks)
+    with counting_reads(index.uri(), generation) as reads:
+        assert store.chunks_of(generation, chunks[0].key) == chunks
+        assert (count_rows(store, generation), len(store.fetch(generation, ids))) == (3, 1)
+    assert reads == {"strong": 3}
+    with counting_reads(index.uri(), generation) as reads:
+        assert len(store.relaxed().search_keyword(generation, "pear", SearchFilter("orchard"), 5)) == 3
+        assert len(store.relaxed().fetch(generation, ids)) == 1
+    assert reads == {"weaker": 2}
+
+
+@pytest.mark.parametrize(("index", "best"), [("embedded", "plum"), ("2.6", "pear")], indirect=["index"])
+def test_a_server_weighs_a_word_by_all_rows_and_lite_by_those_that_pass_the_filter(index, best):
+    ours = [make_chunk(name, name.rstrip("2")) for name in ("pear", "pear2", "plum")]
+    index.write(*ours, *(make_chunk(f"d{number}", "plum", team_id="vineyard") for number in range(9)))
+    hits = index.store.search_keyword(index.generation, "pear plum", SearchFilter("orchard"), 5)
+    assert (hits[0].chunk.text, len(hits)) == (best, 3)
+
+
+@on_the_double
+def test_a_password_and_a_database_in_the_url_reach_every_call(index):
+    def store(login, database=""):
+        uri = index.uri().replace("//", f"//{login}@") + database
+        return MilvusStore(lambda: uri, installation_id=index.installation_id, alias=index.alias)
+
+    with pytest.raises(SetupError, match="lacks the privilege Delete"):
+        store(double.READER_TOKEN).delete(index.generation, ["a"])
+    with pytest.raises(SetupError, match="RAG_MILVUS_DATABASE"):
+        store("root:right", "/absent").collections()
+
+
+@on_the_double
 def test_the_double_refuses_what_lite_lets_pass(index, milvus_uris):
     name, lite = index.generation.name, MilvusClient(milvus_uris["embedded"])
     row, _ = to_row(make_chunk("d", "pear"), np.ones(64, np.float32))
@@ -90,7 +135,8 @@ def test_the_double_refuses_what_lite_lets_pass(index, milvus_uris):
         lambda client: client.upsert(name, [row | {"title": "ї" * 1025}]),
         lambda client: client.query(name, "", limit=16_385),
         lambda client: client.query(name, "", ["sparse"], limit=1),
-        lambda client: client.query(name, "", ["text"], limit=1, consistency_level="Bounded"),
+        lambda client: client.upsert(name, [row | {"keywords": " | "}]),
+        lambda client: client.delete(name, filter="page > 0", consistency_level="Bounded"),
         lambda client: client.search(name, ["pear"], anns_field="sparse", limit=16_385),
     ):
         call(lite)

@@ -1,14 +1,18 @@
 """Our short ways of packing and answering requests, against pymilvus's and Lite's own."""
 
+import ast
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
+from pathlib import Path
 
 import numpy as np
+import pymilvus
 import pytest
 from pymilvus import MilvusException
 from pymilvus.client.prepare import Prepare
 
-from rag_ingest_dagster.stores.vectors.packing import upsert_request
+import rag_ingest_dagster
+from rag_ingest_dagster.stores.vectors.packing import search_request, upsert_request
 from rag_ingest_dagster.stores.vectors.rows import to_row
 from tests.support.milvus import MilvusIndex, make_chunk
 
@@ -28,6 +32,29 @@ def test_an_upsert_is_packed_as_pymilvus_packs_it(index):
     fields = index.plain.describe_collection(index.generation.name)["fields"]
     ours, theirs = upsert_request("c", fields, ROWS), Prepare.row_upsert_param("c", ROWS, "", fields)
     assert str(ours) == str(theirs)
+
+
+@pytest.mark.parametrize(("queries", "metric"), [(VECTORS.tolist(), "COSINE"), (["pear", "груша"], "BM25")])
+def test_a_search_is_packed_as_pymilvus_packs_it(queries, metric):
+    theirs = Prepare.search_requests_with_expr(
+        collection_name="c", anns_field="f", param={"metric_type": metric}, limit=3, data=queries, expr="page > 0"
+    )
+    theirs.use_default_consistency = False
+    assert search_request("c", "f", queries, "page > 0", 3) == theirs
+
+
+def test_only_the_public_names_of_pymilvus_and_its_wire_protocol_are_used():
+    """A patch release may change any other."""
+    package, used = Path(rag_ingest_dagster.__file__).parent, set()
+    for file in (each for each in package.rglob("*.py") if "pymilvus" in each.read_text()):
+        for node in ast.walk(ast.parse(file.read_text())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                used |= {f"{getattr(node, 'module', '')}.{each.name}".lstrip(".") for each in node.names}
+            elif isinstance(node, ast.Attribute) and node.attr.startswith("_") and "lite" not in file.parts[-2]:
+                assert ast.unparse(node.value) in ("self", "other") or node.attr.endswith("__"), ast.unparse(node)
+    theirs = {name for name in used if name.startswith("pymilvus") and not name.startswith("pymilvus.grpc_gen.")}
+    assert "pymilvus.MilvusClient" in theirs
+    assert theirs <= {f"pymilvus.{name}" for name in pymilvus.__all__}
 
 
 @on_our_lite
