@@ -22,8 +22,8 @@ from rag_ingest_dagster.domain.search import SearchFilter
 from rag_ingest_dagster.domain.work import Queue
 from rag_ingest_dagster.embedding.protocol import Vectors
 from rag_ingest_dagster.engine.batch import live_targets
-from rag_ingest_dagster.engine.loop import due_work, work_off
-from rag_ingest_dagster.indexing.steps.sequence import run_share
+from rag_ingest_dagster.engine.worker import Worker
+from rag_ingest_dagster.indexing.steps.sequence import STEPS
 from rag_ingest_dagster.indexing.storage import live_generation
 from rag_ingest_dagster.installation.parts import Parts
 from rag_ingest_dagster.installation.services import Services
@@ -53,7 +53,7 @@ def _send(services: Services, events: Iterable[Event]) -> float:
 
 def _work(services: Services, queues: Sequence[Queue] = tuple(Queue)) -> float:
     started = time.monotonic()
-    work_off(services.ledger, due_work(services.ledger, queues), lambda share: run_share(services, share))
+    Worker(services, STEPS).drain(queues)
     return time.monotonic() - started
 
 

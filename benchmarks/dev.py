@@ -19,7 +19,7 @@ from pymilvus import MilvusClient
 from benchmarks.corpus import TEAM, Event
 from benchmarks.homes import RAG_INGEST, Home
 from rag_ingest_dagster.capture.streams import uncaptured
-from rag_ingest_dagster.engine.live_lease import LIVE, serving_runs
+from rag_ingest_dagster.engine.hosts import LIVE, serving_runs
 from rag_ingest_dagster.health.listing import has_pending
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.local.processes import recorded

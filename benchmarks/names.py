@@ -33,7 +33,7 @@ from rag_ingest_dagster.domain.text import Block, Passage
 from rag_ingest_dagster.domain.work import Queue
 from rag_ingest_dagster.engine.batch import Batch, live_targets
 from rag_ingest_dagster.engine.leases import RUN, leased
-from rag_ingest_dagster.indexing.steps.sequence import STEPS
+from rag_ingest_dagster.indexing.steps.sequence import ASSETS
 from rag_ingest_dagster.indexing.storage import live_generation, prepare_storage
 from rag_ingest_dagster.installation.parts import Parts
 from rag_ingest_dagster.installation.services import Services
@@ -64,8 +64,8 @@ def _ingest(services: Services, file: Path) -> Counter[str]:
     seconds: Any = Counter(capture=_seconds(partial(capture_file, services, file)))
     with leased(services, RUN) as lease:
         services.ledger.work.take(lease.id, live_targets(services.ledger))
-        for name, step in STEPS.items():
-            seconds[name] = _seconds(partial(step, Batch(services, lease)))
+        for name, step in ASSETS.items():
+            seconds[name] = _seconds(partial(step.run, Batch(services, lease)))
     return seconds
 
 

@@ -21,9 +21,11 @@ from benchmarks.tables import Figures, table, verdicts
 from rag_ingest_dagster.capture.files import capture_file
 from rag_ingest_dagster.domain.chunks import IngestChunk
 from rag_ingest_dagster.domain.generations import Generation
+from rag_ingest_dagster.domain.work import Queue
 from rag_ingest_dagster.embedding.protocol import Vectors
-from rag_ingest_dagster.engine.loop import due_work, work_off
-from rag_ingest_dagster.indexing.steps.sequence import run_share
+from rag_ingest_dagster.engine.plans import next_shares
+from rag_ingest_dagster.engine.worker import Worker
+from rag_ingest_dagster.indexing.steps.sequence import STEPS
 from rag_ingest_dagster.indexing.storage import live_generation
 from rag_ingest_dagster.installation.parts import Parts
 from rag_ingest_dagster.installation.services import Services
@@ -84,7 +86,9 @@ def _work(home: str, ledger_url: str, ready: Barrier) -> tuple[float, float, lis
         ledger = services.ledger
         ready.wait(timeout=300)
         started = time.time()
-        work_off(ledger, due_work(ledger), lambda share: run_share(services, replace(share, size=(_BATCH, MIB))))
+        worker = Worker(services, STEPS)
+        while shares := next_shares(ledger, list(Queue)):
+            worker.work(replace(shares[0], size=(_BATCH, MIB)))
         return started, time.time(), services.vectors.written
 
 

@@ -6,7 +6,6 @@ import json
 import logging
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from rag_ingest_dagster.capture.hints import finding
@@ -18,13 +17,13 @@ from rag_ingest_dagster.domain.errors import ResolveRequiredError, SetupError, T
 from rag_ingest_dagster.domain.ids import DEFAULT_TEAM, DocumentKey
 from rag_ingest_dagster.domain.media import DEFAULT_DISK, Ingested, MediaRef, Skipped, passed_over
 from rag_ingest_dagster.engine.leases import leased
+from rag_ingest_dagster.engine.worker import Worker
 from rag_ingest_dagster.health.listing import describe_documents
+from rag_ingest_dagster.indexing.steps.sequence import STEPS
 from rag_ingest_dagster.indexing.storage import live_generation
 from rag_ingest_dagster.installation.parts import Parts, Resolver
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.logs import log
-from rag_ingest_dagster.orchestration.instance import open_instance
-from rag_ingest_dagster.orchestration.runner import Runner
 from rag_ingest_dagster.settings import Settings, load_settings
 from rag_ingest_dagster.sources.envelope import Envelope
 from rag_ingest_dagster.sources.event_types import upload_of
@@ -32,7 +31,6 @@ from rag_ingest_dagster.sources.fields import Limits
 from rag_ingest_dagster.sources.own_events import SEEN, OwnEvent, media_named, upload_resolved
 
 if TYPE_CHECKING:
-    from dagster import DagsterInstance
     from nats.aio.client import Client
     from nats.aio.msg import Msg
     from nats.aio.subscription import Subscription
@@ -46,7 +44,7 @@ _UPLOAD_SUBJECT = "upload.complete"
 
 
 class MediaIngestion:
-    """Each call captures an event and materializes the assets for it, under a lease that keeps the sensors off."""
+    """Each call captures an event and indexes it, under a lease that keeps the sensors off."""
 
     def __init__(
         self,
@@ -132,8 +130,6 @@ class MediaIngestion:
     async def close(self) -> None:
         await self.unsubscribe()
         await self.settle()
-        if instance := vars(self).pop("_instance", None):
-            instance.dispose()
         self._services.close()
 
     async def _take_delivery(self) -> None:
@@ -169,10 +165,6 @@ class MediaIngestion:
 
         return await asyncio.shield(self._tracked(in_turn()))
 
-    @cached_property
-    def _instance(self) -> "DagsterInstance":
-        return open_instance(self._services.settings)
-
     def _run(self, capture: Callable[[str], Captured]) -> None:
         services = self._services
         live = live_generation(services)
@@ -184,7 +176,7 @@ class MediaIngestion:
             captured = capture(lease.id)
             if captured.dead_letters:
                 raise TerminalError(str(captured.dead_letters[0].reason))
-            Runner(services, self._instance).finish(lease.id, captured.subjects)
+            Worker(services, STEPS).finish(lease.id, captured.subjects)
         publish_outcomes(services)
 
     async def _ingesting(self, named: OwnEvent) -> Ingested | Skipped:

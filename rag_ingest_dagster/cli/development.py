@@ -12,7 +12,7 @@ from rag_ingest_dagster.cli.output import print_json, say, warn
 from rag_ingest_dagster.cli.searching import print_matches
 from rag_ingest_dagster.domain.errors import IngestError, SetupError, TransientError
 from rag_ingest_dagster.domain.search import SearchFilter
-from rag_ingest_dagster.engine.live_lease import serving_runs
+from rag_ingest_dagster.engine.hosts import SENSORS, serving_runs
 from rag_ingest_dagster.engine.ticks import forget_ticks, last_ticks
 from rag_ingest_dagster.health.listing import has_pending
 from rag_ingest_dagster.health.status import status
@@ -23,7 +23,6 @@ from rag_ingest_dagster.local.servers import stop_servers
 from rag_ingest_dagster.local.supervisor import Supervisor, stop_children
 from rag_ingest_dagster.locks import file_lock
 from rag_ingest_dagster.orchestration.instance import dagster_home, open_instance, stopped_sensors
-from rag_ingest_dagster.orchestration.names import CAPTURING_SENSORS
 from rag_ingest_dagster.searching.guarded import search
 from rag_ingest_dagster.sources.event_files import read_event_file
 from rag_ingest_dagster.sources.nats_publisher import publish
@@ -82,6 +81,8 @@ def _settle_lost_runs(services: Services) -> None:
     from rag_ingest_dagster.orchestration.dispatch import cancel_launched_runs
 
     forget_ticks(services.ledger.facts)
+    for sensor in SENSORS:
+        services.ledger.leases.release(sensor)
     if not services.settings.dagster_home:
         with open_instance(services.settings) as instance:
             cancel_launched_runs(instance, services.ledger)
@@ -125,7 +126,7 @@ def _wait_for_sensors(services: Services, supervisor: Supervisor) -> None:
         stopped = stopped_sensors(instance, services.ledger)
     for sensor in sorted(stopped):
         warn(f"Note: {sensor} is off; switch it on under Automation in the Dagster UI.")
-    running = len(CAPTURING_SENSORS) - len(stopped)
+    running = len(SENSORS) - len(stopped)
     _wait(supervisor, "the sensors", lambda: len(last_ticks(ledger.facts)) >= running)
     if running and settings.live:
         # The sensors work without it, so one that does not start is no reason to give up.

@@ -14,8 +14,8 @@ from rag_ingest_dagster.domain.errors import IngestError, SetupError
 
 if TYPE_CHECKING:
     from rag_ingest_dagster.capture.segments import Captured
+    from rag_ingest_dagster.engine.worker import Worker
     from rag_ingest_dagster.installation.services import Services
-    from rag_ingest_dagster.orchestration.runner import Runner
 
 Visibility = Annotated[str | None, typer.Option(help="For the files. By default the bucket's.")]
 ConfirmDeletes = Annotated[bool, typer.Option("--confirm-deletes", help="Even if most files are gone.")]
@@ -49,7 +49,7 @@ def ingest(
     prefix: Annotated[str | None, typer.Option(help="A folder name to put before each file's source id.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Capture events or files, run the assets, and wait until they are searchable."""
+    """Capture events or files, index them, and wait until they are searchable."""
     from rag_ingest_dagster.capture.files import capture_file
     from rag_ingest_dagster.capture.uploads import Copied, copy_files, files_under
     from rag_ingest_dagster.engine.leases import leased
@@ -121,10 +121,10 @@ def sync(
         conclude(result, stopped, as_json=as_json)
 
 
-def finish(runner: "Runner", lease: str, captured: "Captured", *, quietly: bool = False) -> IngestError | None:
+def finish(runner: "Worker", lease: str, captured: "Captured", *, quietly: bool = False) -> IngestError | None:
     """With no sensor to do it, older work that is still waiting is done as well."""
     from rag_ingest_dagster.engine.batch import live_targets
-    from rag_ingest_dagster.engine.ticks import sensors_running
+    from rag_ingest_dagster.engine.hosts import ticking
     from rag_ingest_dagster.indexing.generations.build import reindex_notice
     from rag_ingest_dagster.indexing.storage import live_generation
 
@@ -135,14 +135,14 @@ def finish(runner: "Runner", lease: str, captured: "Captured", *, quietly: bool 
     if not quietly and (notice := reindex_notice(services)):
         warn(f"Note: {notice}.")
     try:
-        runner.finish(lease, captured.subjects, everything=not sensors_running(services.ledger.facts))
+        runner.finish(lease, captured.subjects, everything=not ticking(services.ledger))
     except IngestError as error:
         return error
     return None
 
 
 def _start_milvus_early(services: "Services") -> None:
-    """While Dagster is imported. If it fails, the step that needs it says so."""
+    """While the model loads. If it fails, the step that needs it says so."""
     from rag_ingest_dagster.local.servers import ensure_milvus
 
     def start() -> None:

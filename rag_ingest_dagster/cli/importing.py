@@ -19,7 +19,7 @@ from rag_ingest_dagster.domain.errors import IngestError, SetupError
 
 if TYPE_CHECKING:
     from rag_ingest_dagster.capture.importing import Importer
-    from rag_ingest_dagster.orchestration.runner import Runner
+    from rag_ingest_dagster.engine.worker import Worker
     from rag_ingest_dagster.sources.exports.records import Export, Progress
 
 Opener = Callable[[int, "Progress"], AbstractContextManager["Export"]]
@@ -93,7 +93,7 @@ def _import(open_export: Opener, team: str, *, as_json: bool) -> None:
 
 
 def _work(
-    importer: "Importer", runner: "Runner", lease: str, show: Callable[[int], None]
+    importer: "Importer", runner: "Worker", lease: str, show: Callable[[int], None]
 ) -> tuple[Result, IngestError | None]:
     """If indexing stops, the rest is still captured, so that the export is not needed again."""
     result: Result = {}

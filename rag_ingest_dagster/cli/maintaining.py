@@ -11,7 +11,7 @@ from rag_ingest_dagster.cli.session import AnyTeam, opened, running
 from rag_ingest_dagster.domain.errors import SetupError
 
 if TYPE_CHECKING:
-    from rag_ingest_dagster.orchestration.operations import Change
+    from rag_ingest_dagster.upkeep.operations import Change
 
 Force = Annotated[bool, typer.Option("--force", help="Swap even if retrieval got worse.")]
 
@@ -20,8 +20,8 @@ def audit(
     repair: Annotated[bool, typer.Option("--repair", help="Mend what differs.")] = False, as_json: AsJson = False
 ) -> None:
     """Compare Milvus and the graph with the ledger, by content."""
-    from rag_ingest_dagster.orchestration import operations
     from rag_ingest_dagster.upkeep import audit as auditing
+    from rag_ingest_dagster.upkeep import operations
 
     with opened() as services, running(services) as runner:
         runner.on_progress("Auditing", 0, 0)
@@ -62,7 +62,7 @@ def reindex(
     as_json: AsJson = False,
 ) -> None:
     """Build a new generation from the lake, check it, and give it the alias."""
-    from rag_ingest_dagster.orchestration import operations
+    from rag_ingest_dagster.upkeep import operations
 
     if bool(gate) != bool(team):
         raise SetupError("--gate and --team go together: a reindex covers all teams, and the labelled set is about one")
@@ -78,7 +78,7 @@ def reindex(
 
 def promote(force: Force = False, as_json: AsJson = False) -> None:
     """Give the alias to the generation that `reindex` left ready, or held back."""
-    from rag_ingest_dagster.orchestration import operations
+    from rag_ingest_dagster.upkeep import operations
 
     with opened() as services, running(services) as runner:
         change = operations.promote(runner, force=force)
@@ -90,7 +90,7 @@ def rollback(
     as_json: AsJson = False,
 ) -> None:
     """Catch the previous generation up, and give it the alias back."""
-    from rag_ingest_dagster.orchestration import operations
+    from rag_ingest_dagster.upkeep import operations
 
     with opened() as services, running(services) as runner:
         change = operations.rollback(runner, to)
@@ -102,7 +102,7 @@ def discard(
     as_json: AsJson = False,
 ) -> None:
     """Drop a generation that is unfinished, held back, ready or retired."""
-    from rag_ingest_dagster.orchestration import operations
+    from rag_ingest_dagster.upkeep import operations
 
     with opened() as services, running(services) as runner:
         dropped = operations.discard(runner, generation)
@@ -114,7 +114,7 @@ def discard(
 
 def rebuild(as_json: AsJson = False) -> None:
     """Restore the ledger, Milvus and the graph from the lake."""
-    from rag_ingest_dagster.orchestration import operations
+    from rag_ingest_dagster.upkeep import operations
 
     with opened(rebuilding=True) as services, running(services) as runner:
         events, left = operations.rebuild(runner)
@@ -128,8 +128,9 @@ def rebuild(as_json: AsJson = False) -> None:
 
 def housekeeping(as_json: AsJson = False) -> None:
     """Apply the retention rules, compact partitions, and prune the caches and old runs, as the daily schedule does."""
-    from rag_ingest_dagster.orchestration import operations
+    from rag_ingest_dagster.orchestration import history
+    from rag_ingest_dagster.orchestration.instance import open_instance
 
-    with opened() as services, running(services) as runner:
-        counts = operations.housekeeping(runner)
+    with opened() as services, running(services), open_instance(services.settings) as instance:
+        counts = history.housekeeping(services, instance)
     print_json(counts) if as_json else print_table(None, [(name.replace("_", " "), n) for name, n in counts.items()])

@@ -9,7 +9,7 @@ from rag_ingest_dagster.domain.errors import IngestError
 if TYPE_CHECKING:
     from rag_ingest_dagster.capture.segments import Captured
     from rag_ingest_dagster.capture.uploads import Copied
-    from rag_ingest_dagster.orchestration.runner import Runner
+    from rag_ingest_dagster.engine.worker import Worker
 
 LISTED_PROBLEMS = 50
 KEPT_PROBLEMS = 1000
@@ -22,12 +22,12 @@ def some(names: Sequence[str]) -> str:
     return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else "")
 
 
-def files_result(runner: "Runner", copied: "Copied") -> Result:
+def files_result(runner: "Worker", copied: "Copied") -> Result:
     uncopied = [{"source_id": str(file), "status": "Failed", "reason": why} for file, why in copied.failures.items()]
     return result_of(runner, copied.captured, uncopied) | {"replaced": copied.replaced}
 
 
-def result_of(runner: "Runner", captured: "Captured", problems: list[dict[str, Any]]) -> Result:
+def result_of(runner: "Worker", captured: "Captured", problems: list[dict[str, Any]]) -> Result:
     """`problems` are those that the ledger cannot tell of."""
     from rag_ingest_dagster.health.listing import problems_among
 

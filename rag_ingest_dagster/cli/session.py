@@ -4,22 +4,19 @@ import getpass
 import os
 import sqlite3
 import sys
-import threading
-from collections import deque
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
-from dataclasses import astuple
+from contextlib import closing, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from rag_ingest_dagster.cli.output import warn
-from rag_ingest_dagster.domain.errors import IngestError, TransientError
+from rag_ingest_dagster.domain.errors import TransientError
 from rag_ingest_dagster.domain.health import State
 
 if TYPE_CHECKING:
+    from rag_ingest_dagster.engine.worker import Worker
     from rag_ingest_dagster.installation.services import Services
-    from rag_ingest_dagster.orchestration.runner import Runner
 
 
 def _not_blank(value: str | None) -> str | None:
@@ -65,14 +62,14 @@ def opened(*, rebuilding: bool = False) -> Iterator["Services"]:
 
 
 @contextmanager
-def running(services: "Services") -> Iterator["Runner"]:
-    """A runner that shows its progress, and whose outcomes go out at the end if NATS is there."""
-    from rag_ingest_dagster.engine.tracking import Origin
-    from rag_ingest_dagster.orchestration.runner import Runner
+def running(services: "Services") -> Iterator["Worker"]:
+    """A worker that shows its progress, and whose outcomes go out at the end if NATS is there."""
+    from rag_ingest_dagster.engine.worker import Worker
+    from rag_ingest_dagster.indexing.steps.sequence import STEPS
 
-    with closing(Runner(services)) as runner, _progress(runner):
-        runner.origin = Origin(operator())
-        yield runner
+    worker = Worker(services, STEPS, operator())
+    with _progress(worker) if sys.stderr.isatty() else nullcontext():
+        yield worker
     if services.ledger.outbox.oldest(1):
         from rag_ingest_dagster.capture.streams import publish_outcomes
 
@@ -80,38 +77,18 @@ def running(services: "Services") -> Iterator["Runner"]:
 
 
 @contextmanager
-def _progress(runner: "Runner") -> Iterator[None]:
-    if not sys.stderr.isatty():
-        yield
-        return
+def _progress(worker: "Worker") -> Iterator[None]:
     from rich.console import Console
     from rich.progress import Progress, SpinnerColumn, TimeElapsedColumn
 
-    from rag_ingest_dagster.engine.loop import FILLING
-    from rag_ingest_dagster.engine.tracking import operations
-    from rag_ingest_dagster.indexing.generations.progress import progress_of
+    from rag_ingest_dagster.indexing.generations.progress import following
 
     columns = SpinnerColumn(), *Progress.get_default_columns()[:3], TimeElapsedColumn()
-    ended, latest = threading.Event(), deque([("Starting", 0, 0)], maxlen=1)
-    runner.on_progress = lambda stage, done, total: latest.append((stage, done, total))
     with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task("Starting", total=None)
 
-        def follow() -> None:
-            while not ended.wait(0.5):
-                stage, done, total = latest[0]
-                with suppress(IngestError):
-                    ledger = runner.services.ledger
-                    for operation in operations(ledger) if stage == FILLING else ():
-                        if operation.active and operation.stage == FILLING:
-                            done, total, _ = astuple(progress_of(ledger, operation))
-                    within = ledger.work.mean_percent() / 100
-                    bar.update(task, description=stage, total=total or None, completed=done + within)
+        def show(stage: str, done: float, total: int) -> None:
+            bar.update(task, description=stage, total=total or None, completed=done)
 
-        follower = threading.Thread(target=follow, daemon=True)
-        follower.start()
-        try:
+        with following(worker, show, seconds=0.5):
             yield
-        finally:
-            ended.set()
-            follower.join()

@@ -1,1 +1,1 @@
-"""How marks are worked off: leases, batches, and the one loop."""
+"""How marks are worked off: the worker, its hosts, its leases and its batches."""

@@ -1,4 +1,4 @@
-"""When each sensor last ticked, which tells other processes whether anybody hands out work."""
+"""When each sensor last ticked, and what it had to say, for the record of health."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -11,8 +11,6 @@ _SWITCHED_OFF = "sensors_off"
 
 # A tick may take a minute before Dagster gives it up.
 _SILENT_SECONDS = 90
-STAND_IN_SECONDS = 20
-"""After this long without a tick, another does a sensor's work. Should it only be slow, both do, which is safe."""
 
 
 class Tick(NamedTuple):
@@ -55,8 +53,3 @@ def note_switched_off(facts: Facts, sensors: Iterable[str]) -> None:
 
 def switched_off(facts: Facts) -> list[str]:
     return list(facts.get(_SWITCHED_OFF, []))
-
-
-def sensors_running(facts: Facts, within: float = _SILENT_SECONDS) -> bool:
-    """Either of them is enough, since it takes the other's lane too."""
-    return any(tick.age < within for tick in last_ticks(facts).values())

@@ -1,6 +1,7 @@
-"""The latest reindex, promote, rollback, discard, audit and repair: who asked, how far it is, and how it ended.
+"""Operations and teams' replays: who asked for each, how far it is, and how it ended.
 
-The record is in the ledger, so every process sees it, whichever does the work.
+The ledger has a record of the latest of each, so every process sees it. One that was requested is taken as a mark is:
+under a lease, and again if that lease lapses.
 """
 
 import time
@@ -13,29 +14,33 @@ from typing import Any, Literal
 from rag_ingest_dagster.domain.clock import now
 from rag_ingest_dagster.domain.errors import IngestError, SetupError, TransientError
 from rag_ingest_dagster.engine.leases import leased
-from rag_ingest_dagster.engine.ticks import sensors_running
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.access_log import OperationName
 
+Name = OperationName | Literal["replay"]
 State = Literal["queued", "running", "succeeded", "held", "failed", "terminated", "interrupted"]
 
 TERMINATED = "it was told to stop"
 DIED = "its process was killed, or lost the ledger"
 _FACTS = "operation:"
+# There may be one for each team, so those that have ended are kept out of the way of the others.
+_ENDED_REPLAYS = "replayed:"
+_TRIES = 3
 _SECONDS_BETWEEN_WRITES = 0.5
 
 
 @dataclass(frozen=True)
 class Operation:
-    name: OperationName
+    name: Name
     id: str
     actor: str
     started_at: int
     state: State = "queued"
     options: dict[str, Any] = field(default_factory=dict)
     taken_at: int | None = None
-    """When a sensor or the API undertook to start its run."""
+    tries_left: int = 0
+    """How many more workers may take it up, should the one before die. A command's own has none."""
     run_id: str | None = None
     lease: str | None = None
     generation: str | None = None
@@ -50,30 +55,55 @@ class Operation:
         return self.state in ("queued", "running")
 
 
+class RequestTakenError(SetupError):
+    pass
+
+
 def _stored(ledger: Ledger) -> list[Operation]:
     return sorted(
         (Operation(**each) for each in ledger.facts.under(_FACTS).values()), key=lambda each: -each.started_at
     )
 
 
-def operations(ledger: Ledger) -> list[Operation]:
-    """The latest of each name, newest first. One whose worker has died says so, though nobody has recorded that."""
+def _save(ledger: Ledger, operation: Operation) -> Operation:
+    team = operation.options["team_id"] if operation.name == "replay" else ""
+    if team and not operation.active:
+        ledger.facts.remove(_FACTS + operation.name + team)
+        ledger.facts.put(_ENDED_REPLAYS + team, asdict(operation))
+    else:
+        ledger.facts.set(_FACTS + operation.name + team, asdict(operation))
+    return operation
+
+
+def _current(ledger: Ledger) -> list[Operation]:
+    """Newest first. One whose worker has died waits again or says so, though nobody has recorded that."""
     with ledger.snapshot():
-        return [
-            replace(each, state="interrupted", outcome=DIED) if each.active and not _is_alive(ledger, each) else each
-            for each in _stored(ledger)
-        ]
+        stored, alive = _stored(ledger), {lease.id for lease in ledger.leases.all() if lease.expires_at >= now()}
+    return [_orphaned(each) if each.state == "running" and each.lease not in alive else each for each in stored]
 
 
-def _is_alive(ledger: Ledger, operation: Operation) -> bool:
-    if operation.lease:
-        return any(lease.id == operation.lease and lease.expires_at >= now() for lease in ledger.leases.all())
-    # The sensors follow a run that they asked for.
-    return operation.taken_at is None or sensors_running(ledger.facts)
+def _orphaned(operation: Operation) -> Operation:
+    return (
+        replace(operation, state="queued")
+        if operation.tries_left
+        else replace(operation, state="interrupted", outcome=DIED)
+    )
+
+
+def operations(ledger: Ledger) -> list[Operation]:
+    """The latest of each name, newest first, without the replays."""
+    return [each for each in _current(ledger) if each.name != "replay"]
 
 
 def latest(ledger: Ledger, name: OperationName) -> Operation | None:
     return next((each for each in operations(ledger) if each.name == name), None)
+
+
+def last_replay(ledger: Ledger, team_id: str) -> Operation | None:
+    with ledger.snapshot():
+        replays = (each for each in _current(ledger) if each.name == "replay" and each.options["team_id"] == team_id)
+        ended = ledger.facts.get(_ENDED_REPLAYS + team_id)
+    return next(replays, ended and Operation(**ended))
 
 
 def refuse_if_busy(ledger: Ledger) -> None:
@@ -82,60 +112,46 @@ def refuse_if_busy(ledger: Ledger) -> None:
 
 
 def request(ledger: Ledger, name: OperationName, options: dict[str, Any], actor: str) -> Operation:
-    """Leaves it for a sensor to start, or for the API where no sensor ticks."""
+    """Leaves an operation for whoever works the queue of requests."""
     with ledger.write():
         refuse_if_busy(ledger)
-        return _begin(ledger, name, options, actor)
+        return _begin(ledger, name, options, actor, _TRIES)
 
 
-def _begin(ledger: Ledger, name: OperationName, options: dict[str, Any], actor: str) -> Operation:
-    operation = Operation(name, uuid.uuid4().hex, actor, now(), options=options)
-    ledger.facts.put(_FACTS + name, asdict(operation))
-    ledger.access_log.add(actor, name, **options)
-    return operation
-
-
-def is_requested(ledger: Ledger) -> bool:
-    return any(each.active and each.taken_at is None for each in _stored(ledger))
-
-
-def take_request(ledger: Ledger, lease: str | None = None) -> Operation | None:
-    """Gives each request to one caller only."""
-    if not is_requested(ledger):
-        return None
+def request_replay(ledger: Ledger, team_id: str, actor: str) -> Operation:
+    """A team has one unfinished replay at most."""
     with ledger.write():
-        waiting = next((each for each in _stored(ledger) if each.active and each.taken_at is None), None)
-        return waiting and update(ledger, waiting.id, taken_at=now(), lease=lease)
+        last = last_replay(ledger, team_id)
+        return last if last and last.active else _begin(ledger, "replay", {"team_id": team_id}, actor, _TRIES)
 
 
-def update(ledger: Ledger, operation_id: str, **values: Any) -> Operation | None:
+def _begin(ledger: Ledger, name: Name, options: dict[str, Any], actor: str, tries: int = 0) -> Operation:
+    if name != "replay":
+        ledger.access_log.add(actor, name, **options)
+    return _save(ledger, Operation(name, str(uuid.uuid4()), actor, now(), options=options, tries_left=tries))
+
+
+def next_requests(ledger: Ledger) -> list[Operation]:
+    """The operation and the replay whose turn it is, unless one of its kind is running."""
+    active = [each for each in reversed(_current(ledger)) if each.active]
+    kinds = ([each for each in active if (each.name == "replay") == replays] for replays in (False, True))
+    return [kind[0] for kind in kinds if kind and all(each.state == "queued" for each in kind)]
+
+
+def update(ledger: Ledger, operation_id: str, **values: Any) -> None:
     """Changes nothing once it has ended, or another has taken its place."""
     with ledger.write():
-        if not (current := next((each for each in _stored(ledger) if each.id == operation_id and each.active), None)):
-            return None
-        changed = replace(current, **values)
-        ledger.facts.set(_FACTS + changed.name, asdict(changed))
-        return changed
+        for current in _stored(ledger):
+            if current.id == operation_id and current.active:
+                _save(ledger, replace(current, **values))
 
 
 def end(ledger: Ledger, operation_id: str, state: State, outcome: str) -> None:
     update(ledger, operation_id, state=state, outcome=outcome, ended_at=now())
 
 
-def advance(ledger: Ledger, operation_id: str, stage: str, more: int, total: int) -> None:
-    """For one whose steps do not know of each other."""
-    with ledger.write():
-        done = sum(each.done for each in _stored(ledger) if each.id == operation_id)
-        update(ledger, operation_id, state="running", stage=stage, done=min(done + more, total), total=total)
-
-
-def unfinished(ledger: Ledger) -> list[Operation]:
-    """As recorded, whether their workers live or not."""
-    return [each for each in _stored(ledger) if each.active]
-
-
 def forget(ledger: Ledger, name: OperationName) -> None:
-    ledger.facts.set(_FACTS + name, None)
+    ledger.facts.remove(_FACTS + name)
 
 
 class Tracker:
@@ -164,25 +180,28 @@ def failure_of(error: Exception) -> str:
     return str(error) if isinstance(error, IngestError) else f"{type(error).__name__}; the log has the traceback"
 
 
-@dataclass(frozen=True)
-class Origin:
-    actor: str
-    run_id: str | None = None
-    request: str | None = None
-    """The id of the operation that this run was started for."""
+class HostStopping(BaseException):
+    """The worker's process is being stopped, as against its operation. A request then waits for the next worker."""
 
 
 @contextmanager
-def tracked(services: Services, name: OperationName, origin: Origin, **options: Any) -> Iterator[Tracker]:
-    """Records a failure or a stop itself. The caller says how it ended otherwise."""
+def tracked(
+    services: Services, name: Name, actor: str, run_id: str | None, request: str | None, options: dict[str, Any]
+) -> Iterator[Tracker]:
+    """Takes the request, or begins an operation. It records a failure or a stop; the caller says any other end."""
     ledger = services.ledger
-    with leased(services, name, origin.run_id) as lease:
-        running = {"state": "running", "lease": lease.id, "run_id": origin.run_id, "taken_at": now()}
+    with leased(services, name, run_id) as lease:
         with ledger.write():
-            if not (origin.request and (operation := update(ledger, origin.request, **running))):
-                given = {key: value for key, value in options.items() if value is not None}
-                operation = _begin(ledger, name, given, origin.actor)
-                update(ledger, operation.id, **running)
+            if request:
+                operation = next((each for each in next_requests(ledger) if each.id == request), None)
+            else:
+                operation = _begin(
+                    ledger, name, {key: each for key, each in options.items() if each is not None}, actor
+                )
+            if not operation:
+                raise RequestTakenError("another worker has taken this request")
+            taken = {"lease": lease.id, "run_id": run_id, "taken_at": now()}
+            update(ledger, operation.id, state="running", tries_left=max(operation.tries_left - 1, 0), **taken)
         tracker = Tracker(ledger, operation.id)
         try:
             yield tracker
@@ -191,6 +210,9 @@ def tracked(services: Services, name: OperationName, origin: Origin, **options: 
             with suppress(TransientError):
                 if isinstance(error, Exception):
                     tracker.end("failed", failure_of(error))
+                elif request and isinstance(error, HostStopping):
+                    update(ledger, request, state="queued", tries_left=_TRIES)
                 else:
                     tracker.end("terminated", TERMINATED)
             raise
+        tracker.end("succeeded", "there was nothing to do")

@@ -12,7 +12,7 @@ from rag_ingest_dagster.domain.clock import SECOND, now, to_iso
 from rag_ingest_dagster.domain.errors import IngestError
 from rag_ingest_dagster.domain.health import Finding, State
 from rag_ingest_dagster.engine.batch import live_targets
-from rag_ingest_dagster.engine.live_lease import serving_runs
+from rag_ingest_dagster.engine.hosts import serving_runs
 from rag_ingest_dagster.engine.ticks import last_ticks
 from rag_ingest_dagster.health import signs
 from rag_ingest_dagster.health.generations import list_generations

@@ -2,20 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any, get_args
+from typing import Any
 
 import dagster as dg
 
+from rag_ingest_dagster.engine.hosts import LIVE
 from rag_ingest_dagster.installation.parts import Parts
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.logs import configure_logs
-from rag_ingest_dagster.orchestration.jobs import build_and_swap
-from rag_ingest_dagster.orchestration.live_run import live_job
+from rag_ingest_dagster.orchestration.assets import build_assets
+from rag_ingest_dagster.orchestration.checks import build_checks
+from rag_ingest_dagster.orchestration.jobs import build_jobs, op_job, run_config_of
+from rag_ingest_dagster.orchestration.live_run import keep_fresh
 from rag_ingest_dagster.orchestration.names import Names
-from rag_ingest_dagster.orchestration.runnable import runnable
+from rag_ingest_dagster.orchestration.resources import resources
 from rag_ingest_dagster.orchestration.sensors import build_sensors
 from rag_ingest_dagster.settings import Settings, load_settings
-from rag_ingest_dagster.stores.ledger.access_log import OperationName
 
 
 def build_definitions(
@@ -52,8 +54,9 @@ def definitions_for(
         names.announce(services.ledger)
         return services
 
-    base, live = runnable(provide, names), live_job(names)
-    jobs = {job.name: job for job in base.jobs or ()}
+    checks = build_checks(names)
+    live = op_job(names, LIVE, keep_fresh, "Captures and indexes messages and removals. The sensors keep one running.")
+    jobs = {job.name: job for job in (live, *build_jobs(names, checks))}
 
     def schedule(job: str, cron: str, run_config: dict[str, Any] | None = None) -> list[dg.ScheduleDefinition]:
         if cron == "off":
@@ -68,16 +71,17 @@ def definitions_for(
         )
         return [definition]
 
-    same_model = {"ops": {build_and_swap.name: {"config": {"keep_build": True}}}}
-    automation = dg.Definitions(
-        jobs=[live],
-        sensors=build_sensors(
-            provide, names, [live, *(jobs[names.of(job)] for job in ("ingest", *get_args(OperationName)))]
-        ),
+    same_model = run_config_of("reindex", {"keep_build": True})
+    # They set no executor, which would become that of every job that they are merged with.
+    return dg.Definitions(
+        assets=build_assets(names),
+        asset_checks=checks,
+        resources=resources(provide, names),
+        jobs=list(jobs.values()),
+        sensors=build_sensors(provide, names, list(jobs.values())),
         schedules=[
             *schedule("reindex", settings.reindex_cron, same_model),
             *schedule("audit", settings.audit_cron),
             *schedule("housekeeping", settings.housekeeping_cron),
         ],
     )
-    return dg.Definitions.merge(base, automation)

@@ -8,9 +8,8 @@ from rag_ingest_dagster.domain.health import Finding, State
 from rag_ingest_dagster.engine.batch import Batch
 from rag_ingest_dagster.health.health import health
 from rag_ingest_dagster.health.watch import note_told, note_unread, tell_webhook
-from rag_ingest_dagster.indexing.generations.progress import audit_progress
 from rag_ingest_dagster.installation.services import Services
-from rag_ingest_dagster.orchestration.names import OPERATION_TAG, Names
+from rag_ingest_dagster.orchestration.names import Names
 from rag_ingest_dagster.orchestration.resources import reported
 from rag_ingest_dagster.orchestration.shown_checks import check_fields
 from rag_ingest_dagster.upkeep.audit import FAULTS, Audit, audit_graph, audit_vectors
@@ -23,12 +22,10 @@ _HEALTH = {
 }
 
 
-def _result(
-    batch: Batch, names: Names, name: str, report: Audit, look: Callable[[Audit], object]
-) -> dg.AssetCheckResult:
+def _result(batch: Batch, names: Names, name: str, look: Callable[[Batch, Audit], None]) -> dg.AssetCheckResult:
     """The verdict is the record's, so a clean look at some partitions does not hide damage in others."""
-    services = batch.services
-    reported(lambda: look(report))
+    services, report = batch.services, Audit()
+    reported(lambda: look(batch, report))
     (finding,) = reported(lambda: health(services, only=[name]))
     if not finding.alarming:
         finding = Finding(name, State.FAILED if report.total else State.OK, report.summary(), value=report.total)
@@ -62,8 +59,7 @@ def build_checks(names: Names) -> list[dg.AssetChecksDefinition]:
         )
         def check(context: dg.AssetCheckExecutionContext) -> dg.AssetCheckResult:
             batch = getattr(context.resources, names.batch_resource)
-            report = Audit(on_page=audit_progress(batch.services.ledger, context.run.tags.get(OPERATION_TAG)))
-            return _result(batch, names, name, report, lambda report: look(batch, report))
+            return _result(batch, names, name, look)
 
         return check
 

@@ -1,9 +1,7 @@
 """Dagster's own daemon, made cheaper while it is idle."""
 
-from dagster._daemon.cli import main
-
-from rag_ingest_dagster.orchestration.kept_engines import keep_engines
+from rag_ingest_dagster.orchestration import internals
 
 if __name__ == "__main__":
-    keep_engines()
-    main()
+    internals.keep_engines()
+    internals.internal(internals.DAEMON)()

@@ -5,13 +5,15 @@ from collections.abc import Collection, Sequence
 
 import dagster as dg
 
-from rag_ingest_dagster.domain.work import Queue, back_off
+from rag_ingest_dagster.domain.work import BACK_OFF_SECONDS, HINT, Queue, back_off
+from rag_ingest_dagster.engine import tracking
 from rag_ingest_dagster.engine.batch import live_targets
-from rag_ingest_dagster.engine.loop import next_shares
-from rag_ingest_dagster.indexing.steps.sequence import STEPS
+from rag_ingest_dagster.engine.hosts import LIVE
+from rag_ingest_dagster.engine.plans import next_shares
+from rag_ingest_dagster.orchestration.history import is_ours
 from rag_ingest_dagster.orchestration.instance import sync_partitions
-from rag_ingest_dagster.orchestration.names import PRODUCT_TAG, QUEUE_TAG, Names
-from rag_ingest_dagster.orchestration.resources import run_config_for
+from rag_ingest_dagster.orchestration.jobs import job_for, run_config_of
+from rag_ingest_dagster.orchestration.names import OPERATION_TAG, PRODUCT_TAG, QUEUE_TAG, Names
 from rag_ingest_dagster.stores.ledger import Ledger
 
 UNFINISHED = [
@@ -25,20 +27,8 @@ UNFINISHED = [
 _LEASES_TO_START = 3
 # Dagster keeps each run's events anyway. Printed as well, they would grow the code server's log with every run.
 QUIET_CONSOLE = {"loggers": {"console": {"config": {"log_level": "WARNING"}}}}
-
-
-def is_ours(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:
-    """Assets launched by hand carry no tag of ours, and another project may have an asset of the same name.
-
-    A run that also has assets of that project is that project's.
-    """
-    if PRODUCT_TAG in run.tags:
-        return True
-    selected = run.asset_selection or set()
-    if not run.job_snapshot_id or not selected or not all(key.path[-1] in STEPS for key in selected):
-        return False
-    steps = instance.get_job_snapshot(run.job_snapshot_id).node_defs_snapshot.op_def_snaps
-    return sum(PRODUCT_TAG in step.tags for step in steps) >= len(selected)
+# The sensor asks again for what a run leaves. Dagster's own retry would do the whole partition again.
+_NO_RUN_RETRIES = {"dagster/max_retries": "0"}
 
 
 def _holds_a_lease_throughout(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:
@@ -56,19 +46,28 @@ def cancel_launched_runs(instance: dg.DagsterInstance, ledger: Ledger) -> None:
     for run in instance.get_runs(dg.RunsFilter(statuses=UNFINISHED)):
         if run.remote_job_origin and (run.status != dg.DagsterRunStatus.QUEUED or QUEUE_TAG in run.tags):
             instance.report_run_canceled(run, "`rag-ingest dev` was stopped.")
+            if request := run.tags.get(OPERATION_TAG):
+                # Or a run that had not begun would look as if somebody had terminated it.
+                tracking.update(ledger, request, run_id=run.run_id)
             for lease in ledger.leases.all():
                 if lease.run_id == run.run_id:
                     ledger.leases.release(lease.id)
 
 
+def release_ended_live_runs(instance: dg.DagsterInstance, ledger: Ledger) -> None:
+    """Dagster learns of a killed run before its lease lapses."""
+    for lease in ledger.leases.of_purpose(LIVE):
+        if not (run := instance.get_run_by_id(lease.run_id)) or run.is_finished:
+            ledger.leases.release(lease.id)
+
+
 def sensor_tags(queue: str, priority: int) -> dict[str, str]:
     """Backfills have priority 0."""
-    # The sensor asks again for what a run leaves. Dagster's own retry would do the whole partition again.
-    return {QUEUE_TAG: queue, "dagster/priority": str(priority), "dagster/max_retries": "0"}
+    return _NO_RUN_RETRIES | {QUEUE_TAG: queue, "dagster/priority": str(priority)}
 
 
 class Dispatcher:
-    def __init__(self, instance: dg.DagsterInstance, ledger: Ledger, queues: Collection[Queue]) -> None:
+    def __init__(self, instance: dg.DagsterInstance, ledger: Ledger, queues: Collection[str]) -> None:
         self.queues = [queue for queue in Queue if queue in queues]
         self.instance = instance
         self.names = Names.in_force(ledger)
@@ -90,7 +89,9 @@ class Dispatcher:
         run = record.dagster_run
         overdue = time.time() - record.update_timestamp.timestamp() > _LEASES_TO_START * lease_seconds
         # A run may wait long for a Celery worker, but there Dagster's own monitoring watches its start.
-        starts_at_once = QUEUE_TAG in run.tags and not self.instance.run_monitoring_enabled
+        starts_at_once = (
+            QUEUE_TAG in run.tags or OPERATION_TAG in run.tags
+        ) and not self.instance.run_monitoring_enabled
         started = run.status == dg.DagsterRunStatus.STARTED
         expected = started or (starts_at_once and run.status != dg.DagsterRunStatus.QUEUED)
         return overdue and expected and _holds_a_lease_throughout(self.instance, run)
@@ -99,21 +100,37 @@ class Dispatcher:
         if not (queues := self._ledger.queues.due(live_targets(self._ledger), self.queues)):
             return []
         busy = {record.dagster_run.tags.get(QUEUE_TAG) for record in self.unfinished()}
-        return [queue for queue in queues if queue not in busy and not self.pausing("ingest", queue)]
+        return [queue for queue in queues if queue not in busy and not self.pausing(queue)]
 
     def requests(self) -> list[dg.RunRequest]:
         shares = next_shares(self._ledger, self.due())
         sync_partitions(self.instance, self._ledger)
-        return [
-            dg.RunRequest(
-                job_name=self.names.of("ingest"),
-                partition_key=share.partitions[0],
-                tags=sensor_tags(share.queue.value, len(Queue) - list(Queue).index(share.queue)),
-                run_config=QUIET_CONSOLE | run_config_for(share, self.names),
-            )
-            for share in shares
-            if share.queue
-        ]
+        return [self._request(share.queue, share.partitions[0]) for share in shares if share.queue]
+
+    def _request(self, queue: Queue, partition: str) -> dg.RunRequest:
+        tags, options = sensor_tags(queue.value, len(Queue) - list(Queue).index(queue)), {"queue": queue.name}
+        if queue == Queue.REMOVALS or self._ledger.queues.due([HINT], [queue]):
+            job, given = ("withdraw", {}) if queue == Queue.REMOVALS else ("follow_hints", options)
+            config = QUIET_CONSOLE | run_config_of(job, given)
+            return dg.RunRequest(job_name=self.names.of(job), tags=tags, run_config=config)
+        config = QUIET_CONSOLE | {"resources": {self.names.batch_resource: {"config": options}}}
+        return dg.RunRequest(job_name=self.names.of("ingest"), partition_key=partition, tags=tags, run_config=config)
+
+    def operation_requests(self) -> list[dg.RunRequest]:
+        """For each requested operation whose turn it is. Its run takes it, as another run takes its marks."""
+        requests = []
+        for asked in tracking.next_requests(self._ledger):
+            run = next(iter(self.instance.get_runs(dg.RunsFilter(tags={OPERATION_TAG: asked.id}), limit=1)), None)
+            if not run or (run.is_finished and run.run_id == asked.run_id):
+                # Somebody waits for it, so it goes ahead of backfills.
+                job, tags = job_for(asked.name), _NO_RUN_RETRIES | {OPERATION_TAG: asked.id, "dagster/priority": "9"}
+                config = QUIET_CONSOLE | run_config_of(job, asked.options)
+                requests.append(dg.RunRequest(job_name=self.names.of(job), tags=tags, run_config=config))
+            elif run.status == dg.DagsterRunStatus.CANCELED:
+                tracking.end(self._ledger, asked.id, "terminated", tracking.TERMINATED)
+            elif run.is_finished:
+                tracking.end(self._ledger, asked.id, "failed", "its run failed before it began; see it in Dagster")
+        return requests
 
     def unfinished(self) -> Sequence[dg.RunRecord]:
         return self.instance.get_run_records(dg.RunsFilter(statuses=UNFINISHED))
@@ -121,9 +138,8 @@ class Dispatcher:
     def has_run(self, job: str) -> bool:
         return bool(self.instance.get_run_ids(dg.RunsFilter(job_name=self.names.of(job)), limit=1))
 
-    def pausing(self, job: str, queue: str) -> bool:
+    def pausing(self, queue: str) -> bool:
         """The ledger backs off from work that failed, but knows nothing of a run that failed before it took any."""
-        recent = self.instance.get_run_records(dg.RunsFilter(job_name=self.names.of(job)), limit=20)
-        own = [record for record in recent if record.dagster_run.tags.get(QUEUE_TAG) == queue]
+        own = self.instance.get_run_records(dg.RunsFilter(tags={QUEUE_TAG: queue}), limit=len(BACK_OFF_SECONDS))
         failures = next((place for place, each in enumerate(own) if not each.dagster_run.is_failure), len(own))
         return bool(failures) and time.time() - own[0].update_timestamp.timestamp() < back_off(failures)

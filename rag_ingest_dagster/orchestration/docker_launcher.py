@@ -3,7 +3,6 @@
 import os
 
 from dagster import DagsterRun
-from dagster._core.launcher import CheckRunHealthResult, WorkerStatus
 from dagster_docker import DockerRunLauncher
 from dagster_docker.container_context import DockerContainerContext
 
@@ -17,11 +16,3 @@ class SettingsDockerRunLauncher(DockerRunLauncher):
     def get_container_context(self, dagster_run: DagsterRun) -> DockerContainerContext:
         settings = DockerContainerContext(env_vars=[name for name in os.environ if name.upper().startswith(_PREFIXES)])
         return settings.merge(super().get_container_context(dagster_run))
-
-    def check_run_worker_health(self, run: DagsterRun) -> CheckRunHealthResult:
-        """A run that a reindex or a command started has no container, and would be failed. Its lease tells instead."""
-        return (
-            super().check_run_worker_health(run)
-            if run.remote_job_origin
-            else CheckRunHealthResult(WorkerStatus.RUNNING)
-        )

@@ -1,14 +1,37 @@
-"""Keeps Dagster's record of our runs from growing for ever."""
+"""Tells our runs from another project's, and keeps Dagster's record of them from growing for ever."""
 
+from collections import Counter
 from datetime import UTC, datetime, timedelta
 
 import dagster as dg
 
-from rag_ingest_dagster.indexing.steps.sequence import STEPS
-from rag_ingest_dagster.orchestration.dispatch import is_ours
+from rag_ingest_dagster.indexing.steps.sequence import ASSETS
+from rag_ingest_dagster.installation.services import Services
+from rag_ingest_dagster.orchestration.names import PRODUCT_TAG
+from rag_ingest_dagster.upkeep.housekeeping import keep_house
 
 _ENDED = [dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED]
 _PAGE = 500
+
+
+def is_ours(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:
+    """Assets launched by hand carry no tag of ours, and another project may have an asset of the same name.
+
+    A run that also has assets of that project is that project's.
+    """
+    if PRODUCT_TAG in run.tags:
+        return True
+    selected = run.asset_selection or set()
+    if not run.job_snapshot_id or not selected or not all(key.path[-1] in ASSETS for key in selected):
+        return False
+    steps = instance.get_job_snapshot(run.job_snapshot_id).node_defs_snapshot.op_def_snaps
+    return sum(PRODUCT_TAG in step.tags for step in steps) >= len(selected)
+
+
+def housekeeping(services: Services, instance: dg.DagsterInstance) -> Counter[str]:
+    counts, days = keep_house(services), services.settings.history_days
+    counts["runs_pruned"] = prune_history(instance, days) if days else 0
+    return counts
 
 
 def prune_history(instance: dg.DagsterInstance, days: float) -> int:
@@ -27,7 +50,7 @@ def _showing_newest(instance: dg.DagsterInstance) -> set[str]:
     return {
         record.run_id
         for asset in instance.get_asset_keys()
-        if asset.path[-1] in STEPS
+        if asset.path[-1] in ASSETS
         for partition in instance.get_materialized_partitions(asset)
         for record in instance.fetch_materializations(
             dg.AssetRecordsFilter(asset, asset_partitions=[partition]), limit=1

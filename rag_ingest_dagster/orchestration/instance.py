@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rag_ingest_dagster.domain.errors import SetupError
+from rag_ingest_dagster.engine.hosts import SENSORS
 from rag_ingest_dagster.engine.ticks import note_switched_off
 from rag_ingest_dagster.locks import LockName, file_lock
-from rag_ingest_dagster.orchestration.names import CAPTURING_SENSORS, PARTITIONS_NAME, Names
+from rag_ingest_dagster.orchestration.names import PARTITIONS_NAME, Names
 from rag_ingest_dagster.settings import Settings
 from rag_ingest_dagster.stores.ledger import Ledger
 
@@ -60,7 +61,7 @@ def stopped_sensors(instance: "DagsterInstance", ledger: Ledger) -> set[str]:
     The answer goes into the record of health, for those that cannot ask Dagster.
     """
     names = Names.in_force(ledger)
-    ours = {names.of(name): name for name in CAPTURING_SENSORS}
+    ours = {names.of(name): name for name in SENSORS}
     states = [(ours[each.name], each.is_running) for each in instance.all_instigator_state() if each.name in ours]
     # A code location that was renamed leaves states behind.
     stopped = {name for name, _ in states} - {name for name, running in states if running}

@@ -1,52 +1,31 @@
-"""The jobs beside `ingest`: reindex, promote, rollback, discard, replay, audit, repair and housekeeping."""
+"""The jobs. `ingest` and `audit` are made of the assets and their checks; each other is one op that hosts a worker."""
 
-import os
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from functools import partial
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, cast
 
 import dagster as dg
 from pydantic import Field
 
 from rag_ingest_dagster.domain.clock import parse_time
 from rag_ingest_dagster.domain.errors import IngestError, SetupError
+from rag_ingest_dagster.domain.work import Queue
+from rag_ingest_dagster.engine.batch import Share
 from rag_ingest_dagster.engine.leases import leased
-from rag_ingest_dagster.engine.tracking import Origin
+from rag_ingest_dagster.engine.tracking import HostStopping, Name, RequestTakenError
+from rag_ingest_dagster.engine.worker import Worker
+from rag_ingest_dagster.indexing.generations.progress import following
+from rag_ingest_dagster.indexing.steps.sequence import ASSETS, STEPS
 from rag_ingest_dagster.installation.services import Services
-from rag_ingest_dagster.orchestration import operations
-from rag_ingest_dagster.orchestration.names import OPERATION_TAG, PRODUCT_TAG, Names
-from rag_ingest_dagster.orchestration.resources import BULK_NICENESS, reported
-from rag_ingest_dagster.orchestration.runner import Runner
+from rag_ingest_dagster.orchestration.history import housekeeping
+from rag_ingest_dagster.orchestration.names import OPERATION_TAG, PRODUCT_TAG, QUEUE_TAG, Names
+from rag_ingest_dagster.orchestration.reports import show_in_run
+from rag_ingest_dagster.orchestration.resources import RETRIES, give_way, reported
+from rag_ingest_dagster.upkeep import operations
 
-T = TypeVar("T")
-
-_SECONDS_BETWEEN_LINES = 10
-
-
-def _driving(context: dg.OpExecutionContext, services: Services, operation: Callable[[Runner], T]) -> T:
-    logged_at: dict[str, float] = {}
-
-    def on_progress(stage: str, done: int, total: int) -> None:
-        # The signal that comes with Terminate can be lost in one of the runs that this one starts.
-        run = context.instance.get_run_by_id(context.run.run_id)
-        if run and run.status in (dg.DagsterRunStatus.CANCELING, dg.DagsterRunStatus.CANCELED):
-            raise dg.DagsterExecutionInterruptedError
-        if stage not in logged_at or time.monotonic() - logged_at[stage] > _SECONDS_BETWEEN_LINES:
-            context.log.info(f"{stage}: {done} of {total}" if total else stage)
-            logged_at[stage] = time.monotonic()
-
-    if context.run.remote_job_origin:
-        # A launched run has its process to itself. Where cores are few, searches should get them first.
-        os.nice(BULK_NICENESS)
-    runner = Runner(services, context.instance)
-    runner.on_progress = on_progress
-    runner.origin = Origin("dagster", context.run.run_id, context.run.tags.get(OPERATION_TAG))
-    # The lease holds no work. It lets the sensors fail this run if its process dies.
-    with leased(services, context.job_name, context.run.run_id):
-        return reported(lambda: operation(runner))
+_SECONDS_BETWEEN_LINES = 5
 
 
 class ReindexConfig(dg.Config):
@@ -59,20 +38,6 @@ class ReindexConfig(dg.Config):
     keep_build: bool = Field(False, description="Keep the live model and chunk size, whatever the settings say.")
 
 
-@dg.op
-def build_and_swap(
-    context: dg.OpExecutionContext, rag_services: dg.ResourceParam[Services], config: ReindexConfig
-) -> None:
-    options: dict[str, Any] = config.model_dump() | {"gate": Path(config.gate) if config.gate else None}
-    _report(context, _driving(context, rag_services, lambda runner: operations.reindex(runner, **options)))
-
-
-def _report(context: dg.OpExecutionContext, change: operations.Change) -> None:
-    if change.held:
-        raise dg.Failure(change.reason, metadata=asdict(change))
-    context.add_output_metadata(asdict(change))
-
-
 class GenerationConfig(dg.Config):
     generation: str | None = Field(None, description="By default the one that waits; for a rollback, the previous.")
 
@@ -81,100 +46,196 @@ class PromoteConfig(GenerationConfig):
     force: bool = Field(False, description="Take one that was held back.")
 
 
-@dg.op
-def promote_generation(
-    context: dg.OpExecutionContext, rag_services: dg.ResourceParam[Services], config: PromoteConfig
-) -> None:
-    promote = partial(operations.promote, force=config.force, name=config.generation)
-    _report(context, _driving(context, rag_services, promote))
-
-
-@dg.op
-def roll_generation_back(
-    context: dg.OpExecutionContext, rag_services: dg.ResourceParam[Services], config: GenerationConfig
-) -> None:
-    _report(context, _driving(context, rag_services, partial(operations.rollback, name=config.generation)))
-
-
-@dg.op
-def discard_generation(
-    context: dg.OpExecutionContext, rag_services: dg.ResourceParam[Services], config: GenerationConfig
-) -> None:
-    dropped = _driving(context, rag_services, partial(operations.discard, name=config.generation))
-    context.add_output_metadata({"discarded": dropped})
-
-
 class ReplayConfig(dg.Config):
     team_id: str | None = Field(None, description="By default every team.")
     since: str | None = Field(None, description="The earliest event time, in ISO 8601.")
     until: str | None = Field(None, description="The latest event time, in ISO 8601.")
 
 
-def _time(name: str, value: str | None) -> int | None:
+class HintsConfig(dg.Config):
+    queue: str = Field(Queue.FILES.name, description="Set by the sensors.")
+
+
+class NoConfig(dg.Config):
+    pass
+
+
+def _changing(operation: Callable[..., operations.Change]) -> Callable[..., dict[str, Any]]:
+    def act(worker: Worker, _: dg.DagsterInstance, **options: Any) -> dict[str, Any]:
+        if (change := operation(worker, **options)).held:
+            raise IngestError(change.reason)
+        return asdict(change)
+
+    return act
+
+
+def _replay(worker: Worker, _: dg.DagsterInstance, team_id: str | None, **span: str | None) -> dict[str, Any]:
     try:
-        return parse_time(value) if value else None
+        times = {name: parse_time(value) for name, value in span.items() if value}
     except ValueError:
-        raise SetupError(f"{name} must be an ISO 8601 time, such as 2026-03-02T09:00:00Z") from None
+        raise SetupError("since and until must be ISO 8601 times, such as 2026-03-02T09:00:00Z") from None
+    return {"documents": operations.replay(worker, team_id, **times)}
 
 
-@dg.op
-def replay_span(context: dg.OpExecutionContext, rag_services: dg.ResourceParam[Services], config: ReplayConfig) -> None:
-    def replay(runner: Runner) -> int:
-        return operations.replay(runner, config.team_id, _time("since", config.since), _time("until", config.until))
-
-    context.add_output_metadata({"documents": _driving(context, rag_services, replay)})
-
-
-@dg.op
-def audit_and_mend(context: dg.OpExecutionContext, rag_services: dg.ResourceParam[Services]) -> None:
-    def repair(runner: Runner) -> int:
-        found, left = operations.repair(runner)
-        if left.total:
-            raise IngestError(f"still {left.summary()} after the repair")
-        return found.total
-
-    context.add_output_metadata({"repaired": _driving(context, rag_services, repair)})
+def _repair(worker: Worker, _: dg.DagsterInstance) -> dict[str, Any]:
+    found, left = operations.repair(worker)
+    if left.total:
+        raise IngestError(f"still {left.summary()} after the repair")
+    return {"repaired": found.total}
 
 
-@dg.op
-def compact_and_prune(context: dg.OpExecutionContext, rag_services: dg.ResourceParam[Services]) -> None:
-    context.add_output_metadata(_driving(context, rag_services, operations.housekeeping))
+def _work_queue(worker: Worker, _: dg.DagsterInstance, queue: str = Queue.REMOVALS.name) -> dict[str, Any]:
+    worker.work_off([Share(queue=Queue[queue])])
+    return {}
+
+
+class _Job(NamedTuple):
+    op: str
+    description: str
+    act: Callable[..., dict[str, Any]]
+    """Takes the worker, Dagster's instance and the config's fields, and gives the op's metadata."""
+    config: type[dg.Config] = NoConfig
 
 
 _JOBS = {
-    "reindex": (
-        build_and_swap,
-        "Backfills every partition into a new generation, audits and scores it, and then gives it the alias.",
+    "withdraw": _Job(
+        "take_away",
+        "Takes out of the chunks, Milvus and the graph what deletes and narrower labels rule out.",
+        _work_queue,
     ),
-    "promote": (promote_generation, "Gives the alias to the generation that a reindex left ready, or held back."),
-    "rollback": (roll_generation_back, "Catches a retired generation up, and gives it the alias back."),
-    "discard": (discard_generation, "Drops a generation that is unfinished, held back, ready or retired."),
-    "replay": (replay_span, "Writes again every document with an event in a span of time."),
-    "repair": (audit_and_mend, "Audits both indexes and mends what differs from the ledger."),
-    "housekeeping": (compact_and_prune, "Compacts closed partitions, and prunes the caches and old runs."),
+    "follow_hints": _Job(
+        "capture_and_index",
+        "Captures the files that notifications point to, and indexes them.",
+        _work_queue,
+        HintsConfig,
+    ),
+    "reindex": _Job(
+        "build_and_swap",
+        "Fills a new generation from every partition, audits and scores it, and then gives it the alias.",
+        _changing(operations.reindex),
+        ReindexConfig,
+    ),
+    "promote": _Job(
+        "promote_generation",
+        "Gives the alias to the generation that a reindex left ready, or held back.",
+        _changing(operations.promote),
+        PromoteConfig,
+    ),
+    "rollback": _Job(
+        "roll_generation_back",
+        "Catches a retired generation up, and gives it the alias back.",
+        _changing(operations.rollback),
+        GenerationConfig,
+    ),
+    "discard": _Job(
+        "discard_generation",
+        "Drops a generation that is unfinished, held back, ready or retired.",
+        lambda worker, _, generation: {"discarded": operations.discard(worker, generation)},
+        GenerationConfig,
+    ),
+    "replay": _Job(
+        "replay_span", "Writes again every document with an event in a span of time.", _replay, ReplayConfig
+    ),
+    "compare": _Job(
+        "audit_stores",
+        "Audits both indexes for whoever asked through the API. It only reports.",
+        lambda worker, _: {"found": operations.compare(worker)},
+    ),
+    "repair": _Job("audit_and_mend", "Audits both indexes and mends what differs from the ledger.", _repair),
+    "housekeeping": _Job(
+        "compact_and_prune",
+        "Compacts closed partitions, and prunes the caches and old runs.",
+        lambda worker, instance: housekeeping(worker.services, instance),
+    ),
 }
 
 
+def job_for(operation: Name) -> str:
+    return "compare" if operation == "audit" else operation
+
+
 def run_config_of(job: str, options: dict[str, Any]) -> dict[str, Any]:
-    return {"ops": {_JOBS[job][0].name: {"config": options}}} if options else {}
+    return {"ops": {_JOBS[job].op: {"config": options}}} if options else {}
 
 
-def _operation_job(name: str, names: Names) -> dg.JobDefinition:
-    step, description = _JOBS[name]
+def is_terminated(context: dg.OpExecutionContext) -> bool:
+    run = context.instance.get_run_by_id(context.run.run_id)
+    return bool(run and run.status in (dg.DagsterRunStatus.CANCELING, dg.DagsterRunStatus.CANCELED))
 
-    @dg.job(name=names.of(name), description=description, executor_def=dg.in_process_executor, tags={PRODUCT_TAG: name})
+
+@contextmanager
+def hosted_worker(context: dg.OpExecutionContext, services: Services) -> Iterator[Worker]:
+    """A worker whose reports are this run's materializations."""
+    worker = Worker(services, STEPS, "dagster", context.run.run_id)
+    worker.on_reports = partial(show_in_run, context, services)
+    # The lease holds no work. It lets the sensors fail this run if its process dies.
+    with leased(services, "job", worker.run_id):
+        yield worker
+
+
+def _host(context: dg.OpExecutionContext, services: Services, name: str, request: str | None, **options: Any) -> None:
+    said = None
+
+    def say(stage: str, done: float, total: int) -> None:
+        nonlocal said
+        if (line := f"{stage}: {int(done):,} of {total:,}" if total else stage) != said:
+            context.log.info(said := line)
+
+    with (
+        hosted_worker(context, services) as worker,
+        following(worker, say, _SECONDS_BETWEEN_LINES),
+        ExitStack() as held,
+    ):
+        try:
+            if request:
+                held.enter_context(worker.operation(cast(Name, name), request))
+            context.add_output_metadata(_JOBS[name].act(worker, context.instance, **options))
+        except RequestTakenError as error:
+            context.log.info(str(error))
+        except (KeyboardInterrupt, dg.DagsterExecutionInterruptedError):
+            if is_terminated(context):
+                raise
+            raise HostStopping from None
+
+
+def _op(name: str) -> dg.OpDefinition:
+    def host(context: dg.OpExecutionContext, rag_services: dg.ResourceParam[Services], config: dg.Config) -> None:
+        run = context.run
+        # Re-executing a run from the UI copies its tags, and is a new operation all the same.
+        request = None if run.parent_run_id else run.tags.get(OPERATION_TAG)
+        if not context.retry_number:
+            give_way(run, Queue.REMOVALS if name == "withdraw" else None)
+        # A request ends with its first failure, and the sensors ask again for what a queue's run leaves.
+        retries = not request and QUEUE_TAG not in run.tags
+        reported(lambda: _host(context, rag_services, name, request, **config.model_dump()), retries=retries)
+
+    host.__annotations__["config"] = _JOBS[name].config
+    return dg.op(name=_JOBS[name].op, retry_policy=RETRIES)(host)
+
+
+_OPS = {name: _op(name) for name in _JOBS}
+
+
+def _common(names: Names, name: str, description: str) -> dict[str, Any]:
+    # A run's steps share its lease and its loaded model.
+    executor = dg.in_process_executor
+    return {"name": names.of(name), "description": description, "executor_def": executor, "tags": {PRODUCT_TAG: name}}
+
+
+def op_job(names: Names, name: str, op: dg.OpDefinition, description: str) -> dg.JobDefinition:
+    @dg.job(**_common(names, name, description))
     def job() -> None:
-        step()
+        op()
 
     return job
 
 
 def build_jobs(names: Names, checks: Sequence[dg.AssetChecksDefinition]) -> list[Any]:
-    audit = dg.define_asset_job(
-        names.of("audit"),
-        selection=dg.AssetSelection.checks(*checks),
-        description="Runs every check over the whole of both indexes. It only reports.",
-        executor_def=dg.in_process_executor,
-        tags={PRODUCT_TAG: "audit"},
-    )
-    return [*(_operation_job(name, names) for name in _JOBS), audit]
+    ingest = "Brings Milvus and the graph to match a partition. Launched by hand, it does all of it again."
+    audit = "Runs every check over the whole of both indexes. It only reports."
+    assets = dg.AssetSelection.assets(*map(names.key, ASSETS)).without_checks()
+    return [
+        dg.define_asset_job(selection=assets, **_common(names, "ingest", ingest)),
+        dg.define_asset_job(selection=dg.AssetSelection.checks(*checks), **_common(names, "audit", audit)),
+        *(op_job(names, name, _OPS[name], job.description) for name, job in _JOBS.items()),
+    ]

@@ -3,10 +3,11 @@
 import gc
 import os
 import sys
+import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, suppress
-from functools import cache
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
 
 import dagster as dg
@@ -14,18 +15,18 @@ from pydantic import SecretStr
 
 from rag_ingest_dagster.domain.errors import TransientError
 from rag_ingest_dagster.domain.ids import fingerprint
-from rag_ingest_dagster.engine.leases import leased
-from rag_ingest_dagster.engine.live_lease import LIVE, serving_runs
-from rag_ingest_dagster.engine.ticks import sensors_running
+from rag_ingest_dagster.engine.hosts import LIVE, NATS_SENSOR, serving_runs, ticking
+from rag_ingest_dagster.engine.tailing import tail
+from rag_ingest_dagster.engine.worker import Worker
 from rag_ingest_dagster.health.watch import Watch
+from rag_ingest_dagster.indexing.steps.sequence import warm
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.logs import log
-from rag_ingest_dagster.orchestration.assets import describe, describe_failures
-from rag_ingest_dagster.orchestration.dispatch import QUIET_CONSOLE, UNFINISHED, Dispatcher, is_ours, sensor_tags
-from rag_ingest_dagster.orchestration.instance import stopped_sensors, sync_partitions
-from rag_ingest_dagster.orchestration.live_threads import LiveWork
-from rag_ingest_dagster.orchestration.names import PRODUCT_TAG, QUEUE_TAG, Names
-from rag_ingest_dagster.orchestration.shown_checks import show_checks
+from rag_ingest_dagster.orchestration.dispatch import QUIET_CONSOLE, UNFINISHED, Dispatcher, sensor_tags
+from rag_ingest_dagster.orchestration.history import is_ours
+from rag_ingest_dagster.orchestration.instance import stopped_sensors
+from rag_ingest_dagster.orchestration.jobs import hosted_worker, is_terminated
+from rag_ingest_dagster.orchestration.names import PRODUCT_TAG, QUEUE_TAG
 from rag_ingest_dagster.settings import revealed
 
 _EDITION_TAG = "rag/edition"
@@ -35,8 +36,9 @@ _CROWDED_SECONDS = 45
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000
 _LOOK_SECONDS = 3
 _REPORT_SECONDS = 10
-# Nobody else would end it once Dagster has stopped. Were the sensors only slow, they would start another.
-_ORPHANED_SECONDS = 30
+# Nobody else would end it once the sensors' leases have lapsed. Were they only slow, they would start another.
+_ORPHANED_SECONDS = 10
+_GRACE_SECONDS = 10
 
 
 @cache
@@ -64,7 +66,7 @@ def live_requests(services: Services, dispatcher: Dispatcher) -> list[dg.RunRequ
             return []
     tags = sensor_tags(LIVE, priority=10) | {_EDITION_TAG: _edition(services)}
     request = dg.RunRequest(job_name=dispatcher.names.of(LIVE), tags=tags, run_config=QUIET_CONSOLE)
-    return [] if dispatcher.pausing(LIVE, LIVE) else [request]
+    return [] if dispatcher.pausing(LIVE) else [request]
 
 
 def _crowds_out(instance: dg.DagsterInstance, unfinished: Sequence[dg.RunRecord]) -> bool:
@@ -90,78 +92,45 @@ def _reason_to_end(context: dg.OpExecutionContext, services: Services) -> str | 
         return "A successor has taken over."
     if _crowds_out(context.instance, unfinished):
         return "Another run needs this worker."
-    if not ledger.facts.get(_WANTED, True):
-        return "RAG_LIVE is off."
-    return None if sensors_running(ledger.facts, within=_ORPHANED_SECONDS) else "The sensors have stopped."
+    return None if ledger.facts.get(_WANTED, True) else "RAG_LIVE is off."
 
 
-def _materializations(
-    context: dg.OpExecutionContext, services: Services, work: LiveWork
-) -> Iterator[dg.AssetMaterialization]:
-    if done := work.report():
-        sync_partitions(context.instance, services.ledger)
-    for partition, each in done.items():
-        names, about = Names.in_force(services.ledger), describe(services.ledger, [partition], each.sample)
-        failures = {"normalized_chunks": describe_failures(each.failed, context.log)}
-        for asset, counts in each.counts.items():
-            metadata = {**counts, **about, **failures.get(asset, {})}
-            yield dg.AssetMaterialization(names.key(asset), partition=partition, metadata=metadata)
-    if done:
-        show_checks(context.instance, services)
-
-
-def _serve(context: dg.OpExecutionContext, services: Services, work: LiveWork) -> Iterator[dg.AssetMaterialization]:
-    next_report = 0.0
+def _until_the_end(context: dg.OpExecutionContext, worker: Worker, capturing: threading.Event) -> str:
+    """Reports what the worker does, and gives the reason why it should end."""
+    ledger, attended_at, next_report = worker.services.ledger, time.monotonic(), 0.0
     while True:
         # An outage of the ledger is waited out: the batches say so, and nothing else could work meanwhile.
         with suppress(TransientError):
-            if reason := _reason_to_end(context, services):
-                context.log.info(reason)
-                return
-            stopped = stopped_sensors(context.instance, services.ledger)
-            work.capturing.clear() if "nats_sensor" in stopped else work.capturing.set()
-            if time.monotonic() >= next_report:
-                for materialization in _materializations(context, services, work):
-                    next_report = time.monotonic() + _REPORT_SECONDS
-                    yield materialization
+            if reason := _reason_to_end(context, worker.services):
+                return reason
+            if ticking(ledger):
+                attended_at = time.monotonic()
+            elif time.monotonic() - attended_at > _ORPHANED_SECONDS:
+                return "The sensors have stopped."
+            capturing.clear() if NATS_SENSOR in stopped_sensors(context.instance, ledger) else capturing.set()
+            if time.monotonic() >= next_report and worker.report():
+                next_report = time.monotonic() + _REPORT_SECONDS
         time.sleep(_LOOK_SECONDS)
 
 
-@dg.op(out={})
-def keep_fresh(
-    context: dg.OpExecutionContext, rag_services: dg.ResourceParam[Services]
-) -> Iterator[dg.AssetMaterialization]:
-    services, run_id = rag_services, context.run.run_id
-    work = LiveWork(services, run_id)
-    with ExitStack() as stack:
-        # Until it is warm it only shows that it lives, and its predecessor or the sensors do the work.
-        with leased(services, "warming", run_id):
-            work.warm()
-            stack.enter_context(leased(services, LIVE, run_id))
+@dg.op
+def keep_fresh(context: dg.OpExecutionContext, rag_services: dg.ResourceParam[Services]) -> None:
+    services, capturing = rag_services, threading.Event()
+    with hosted_worker(context, services) as worker:
+        # Until it is warm its predecessor or the sensors do the work. What is away now, a batch tries again.
+        with suppress(Exception):
+            services.graph.ping()
+        with suppress(Exception):
+            warm(services)
         # What was loaded stays for good, and searching it for cycles would stall a batch now and then.
         gc.freeze()
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-        stack.callback(work.stop)
-        work.start()
-        stack.enter_context(Watch(services, LIVE, stands_in=False).kept())
-        log("live_run_started", run_id=run_id, pid=os.getpid())
+        serving = worker.serving(LIVE, partial(tail, worker, capturing), grace=_GRACE_SECONDS)
         # Ctrl-C and a container's stop are ordinary ends. Terminate is seen in the run's status.
-        with suppress(KeyboardInterrupt, dg.DagsterExecutionInterruptedError):
-            yield from _serve(context, services, work)
-    yield from _materializations(context, services, work)
-    run = context.instance.get_run_by_id(run_id)
-    if run and run.status == dg.DagsterRunStatus.CANCELING:
+        with serving, Watch(services, LIVE, stands_in=False).kept():
+            log("live_run_started", run_id=worker.run_id, pid=os.getpid())
+            with suppress(KeyboardInterrupt, dg.DagsterExecutionInterruptedError):
+                context.log.info(_until_the_end(context, worker, capturing))
+        worker.report()
+    if is_terminated(context):
         raise dg.DagsterExecutionInterruptedError
-
-
-def live_job(names: Names) -> dg.JobDefinition:
-    @dg.job(
-        name=names.of(LIVE),
-        description="Captures and indexes messages and removals as they come. The sensors keep one running.",
-        executor_def=dg.in_process_executor,
-        tags={PRODUCT_TAG: LIVE},
-    )
-    def live() -> None:
-        keep_fresh()
-
-    return live

@@ -8,15 +8,11 @@ from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.stores.ledger import Ledger
 
 PARTITIONS_NAME = "capture"
-CAPTURING_SENSORS = ("nats_sensor", "bucket_sensor")
 
 # A run's mode is its config. These tags only label it, for the UI and for finding it again.
 QUEUE_TAG = "rag/queue"
-GENERATION_TAG = "rag/generation"
 PRODUCT_TAG = "rag/job"
 OPERATION_TAG = "rag/operation"
-
-INTERRUPTED = "The run was told to stop."
 
 RANGE_START_TAG = "dagster/asset_partition_range_start"
 RANGE_END_TAG = "dagster/asset_partition_range_end"

@@ -8,11 +8,12 @@ from typing import Any, TypeVar
 import dagster as dg
 from pydantic import Field
 
-from rag_ingest_dagster.domain.errors import TransientError
-from rag_ingest_dagster.domain.work import Queue
+from rag_ingest_dagster.domain.errors import IngestError, TransientError
+from rag_ingest_dagster.domain.work import HINT, WITHDRAW, Queue
 from rag_ingest_dagster.engine.batch import Batch, Share, taken
 from rag_ingest_dagster.engine.faults import without_text
-from rag_ingest_dagster.engine.live_lease import LIVE_QUEUES
+from rag_ingest_dagster.engine.hosts import LIVE_QUEUES
+from rag_ingest_dagster.engine.tracking import HostStopping
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.orchestration.frames import ChunkFrames
 from rag_ingest_dagster.orchestration.names import PARTITION_TAG, RANGE_END_TAG, RANGE_START_TAG, Names
@@ -20,7 +21,15 @@ from rag_ingest_dagster.orchestration.names import PARTITION_TAG, RANGE_END_TAG,
 T = TypeVar("T")
 
 IO_MANAGER = "rag_io_manager"
-BULK_NICENESS = 10
+RETRIES = dg.RetryPolicy(max_retries=2, delay=1, backoff=dg.Backoff.EXPONENTIAL)
+_BULK_NICENESS = 10
+_INTERRUPTIONS = (KeyboardInterrupt, dg.DagsterExecutionInterruptedError, HostStopping)
+
+
+def give_way(run: dg.DagsterRun, queue: Queue | None = None) -> None:
+    """A launched run has its process to itself. Where cores are few, searches and fresh messages get them first."""
+    if run.remote_job_origin and queue not in LIVE_QUEUES:
+        os.nice(_BULK_NICENESS)
 
 
 class BatchResource(dg.ConfigurableResource[Batch]):
@@ -29,19 +38,16 @@ class BatchResource(dg.ConfigurableResource[Batch]):
     services: dg.ResourceDependency[Services]
     bypass_caches: bool = Field(default=False, description="Extract, profile and embed everything anew.")
     queue: Queue | None = Field(default=None, description="Set by the sensors: take this queue's next marks.")
-    generation: str | None = Field(default=None, description="Set by a reindex: fill this generation.")
-    lease: str | None = Field(default=None, description="Set by a command: take over the marks of its lease.")
 
     @contextmanager
     def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[Batch]:
         run = context.run
         assert run
         # Re-executing a run from the UI copies its config, and is a rerun all the same.
-        queue, lease = (None, None) if run.parent_run_id else (self.queue, self.lease)
-        share = Share(_partitions(context, self.services), queue, generation=self.generation, lease=lease)
-        if run.remote_job_origin and queue not in LIVE_QUEUES:
-            # A launched run has its process to itself. Where cores are few, fresh messages should get them first.
-            os.nice(BULK_NICENESS)
+        queue = None if run.parent_run_id else self.queue
+        # The jobs `follow_hints` and `withdraw` take those marks, since no one asset writes what they lead to.
+        share = Share(_partitions(context, self.services), queue, without=(HINT, WITHDRAW))
+        give_way(run, queue)
         with taken(self.services, share, run.run_id) as batch:
             batch.bypass_caches = self.bypass_caches
             yield batch
@@ -69,12 +75,6 @@ def capture_partitions(name_prefix: str | None = None) -> dg.DynamicPartitionsDe
     return dg.DynamicPartitionsDefinition(name=Names.given(None, name_prefix).partitions)
 
 
-def run_config_for(share: Share, names: Names) -> dict[str, Any]:
-    mode = {"queue": share.queue and share.queue.name, "generation": share.generation, "lease": share.lease}
-    config = {name: value for name, value in mode.items() if value}
-    return {"resources": {names.batch_resource: {"config": config}}}
-
-
 def _partitions(context: dg.InitResourceContext, services: Services) -> list[str]:
     assert context.run
     tags = context.run.tags
@@ -85,12 +85,15 @@ def _partitions(context: dg.InitResourceContext, services: Services) -> list[str
     return [tags[PARTITION_TAG]] if PARTITION_TAG in tags else []
 
 
-def reported(step: Callable[[], T], on_failure: Callable[[Exception], None] = lambda _: None) -> T:
+def reported(step: Callable[[], T], *, retries: bool = True, on_stop: Callable[[], object] = lambda: None) -> T:
     """Lets Dagster retry only what may pass, and keeps other libraries' messages, which quote text, out of its log."""
     try:
         return step()
     except Exception as error:
         cause = without_text(error)
-    on_failure(cause)
+    except _INTERRUPTIONS:
+        # Dagster would take this for a reason to retry the step, and the run would go on.
+        cause = IngestError("The run was told to stop.")
+        on_stop()
     # Raised out here, since Dagster would record the original as this one's context.
-    raise dg.Failure(str(cause), allow_retries=isinstance(cause, TransientError))
+    raise dg.Failure(str(cause), allow_retries=retries and isinstance(cause, TransientError))

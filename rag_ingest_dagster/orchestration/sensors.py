@@ -11,26 +11,33 @@ import dagster as dg
 from rag_ingest_dagster.capture.scan import scan_bucket
 from rag_ingest_dagster.domain.clock import SECOND, now
 from rag_ingest_dagster.domain.errors import IngestError
-from rag_ingest_dagster.domain.events import Lane
 from rag_ingest_dagster.domain.work import Queue
 from rag_ingest_dagster.engine.batch import live_targets
-from rag_ingest_dagster.engine.live_lease import LIVE_NOTICE, LIVE_QUEUES, serving_runs
-from rag_ingest_dagster.engine.ticks import STAND_IN_SECONDS, Tick, last_ticks, record_tick
+from rag_ingest_dagster.engine.hosts import (
+    BUCKET_SENSOR,
+    NATS_SENSOR,
+    REQUESTS,
+    SENSORS,
+    attend,
+    queues_of,
+    serving_runs,
+    ticking,
+)
+from rag_ingest_dagster.engine.tailing import LIVE_NOTICE
+from rag_ingest_dagster.engine.ticks import last_ticks, record_tick
 from rag_ingest_dagster.health.alerts import alert
 from rag_ingest_dagster.health.signs import TRUSTED_SECONDS
 from rag_ingest_dagster.health.watch import Watch
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.logs import log
-from rag_ingest_dagster.orchestration.dispatch import Dispatcher, is_ours
+from rag_ingest_dagster.orchestration.dispatch import Dispatcher, release_ended_live_runs
+from rag_ingest_dagster.orchestration.history import is_ours
 from rag_ingest_dagster.orchestration.instance import stopped_sensors
 from rag_ingest_dagster.orchestration.live_run import live_requests
 from rag_ingest_dagster.orchestration.names import Names
-from rag_ingest_dagster.orchestration.requested import operation_requests
+from rag_ingest_dagster.orchestration.reports import show_left_reports
 from rag_ingest_dagster.orchestration.shown_checks import show_checks
-from rag_ingest_dagster.stores.ledger import Ledger
 
-_SENSORS: dict[Lane, str] = {"events": "nats", "media": "bucket"}
-_TICK_SECONDS = 5
 _CAPTURE_SECONDS = 8
 _REMEMBERED_FAILURES = 100
 # Dagster starts a tick every five seconds at best. One that stays for most of that sees an event as it arrives.
@@ -54,45 +61,37 @@ def _scan_bucket(services: Services, _: Dispatcher, _live: bool) -> tuple[Counte
     return Counter(changed=scan.counts["changed"], vanished=scan.counts["vanished"]), scan.notice
 
 
-def _tick(services: Services, instance: dg.DagsterInstance, lane: Lane, capture: _Capture) -> dg.SensorResult:
-    ledger, lease_seconds, name = services.ledger, services.settings.lease_seconds, _SENSORS[lane]
-    ticks = last_ticks(ledger.facts)
-    lanes = {lane} | _unattended_lanes(instance, ledger, ticks)
-    live = _is_live(instance, serving_runs(ledger, lease_seconds))
-    queues = [queue for queue in Queue if queue.lane in lanes and not (live and queue in LIVE_QUEUES)]
+def _tick(services: Services, instance: dg.DagsterInstance, sensor: str, capture: _Capture) -> dg.SensorResult:
+    ledger, lease_seconds, name = services.ledger, services.settings.lease_seconds, sensor.removesuffix("_sensor")
+    # At its first tick a sensor takes nothing over, since the other is most likely starting too.
+    presumed = () if sensor in ticking(ledger) else SENSORS
+    attend(ledger, sensor)
+    release_ended_live_runs(instance, ledger)
+    queues, live = queues_of(ledger, sensor, lease_seconds, presumed), bool(serving_runs(ledger, lease_seconds))
     dispatcher = Dispatcher(instance, ledger, queues)
-    if "events" in lanes:
+    if REQUESTS in queues:
         dispatcher.fail_dead_runs(lease_seconds)
+        show_left_reports(instance, services)
+    if {Queue.FILES, REQUESTS} <= queues:
+        stopped_sensors(instance, ledger)
     # A source that is away must not hold up work that has been captured, or that came by another way.
     try:
         counts, notice = capture(services, dispatcher, live)
     except IngestError as error:
         counts, notice = Counter(), str(error)
-    if notice and notice != getattr(ticks.get(name), "notice", None):
+    if notice and notice != getattr(last_ticks(ledger.facts).get(name), "notice", None):
         log("sensor_notice", logging.WARNING, sensor=name, notice=notice)
     record_tick(ledger.facts, name, notice)
-    requests = live_requests(services, dispatcher) + operation_requests(instance, ledger) if "events" in lanes else []
+    attend(ledger, sensor)
+    requests = live_requests(services, dispatcher) + dispatcher.operation_requests() if REQUESTS in queues else []
     if requests := requests + dispatcher.requests():
         return dg.SensorResult(requests)
     backlog = ledger.work.backlog(live_targets(ledger))
     captured = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
     waiting = f"{backlog.documents} documents are being worked on or wait" if backlog.documents else None
     parts = [notice, captured and f"captured {captured}", waiting, backlog.reason]
-    idle = "the live run captures" if live and lane == "events" else "nothing new"
+    idle = "the live run captures" if live and sensor == NATS_SENSOR else "nothing new"
     return dg.SensorResult(skip_reason="; ".join(filter(None, parts)) or idle)
-
-
-def _unattended_lanes(instance: dg.DagsterInstance, ledger: Ledger, ticks: dict[str, Tick]) -> set[Lane]:
-    """Those whose sensor is off or fails. Work that came by other ways, and dead runs, still need seeing to."""
-    quiet = {lane: name for lane, name in _SENSORS.items() if name not in ticks or ticks[name].age > _TICK_SECONDS * 2}
-    stopped = stopped_sensors(instance, ledger) if quiet else set()
-    late = {name for name, tick in ticks.items() if tick.age > STAND_IN_SECONDS}
-    return {lane for lane, name in quiet.items() if f"{name}_sensor" in stopped or name in late}
-
-
-def _is_live(instance: dg.DagsterInstance, serving: list[str]) -> bool:
-    """Dagster learns of a killed run before its lease lapses."""
-    return any(run and not run.is_finished for run in map(instance.get_run_by_id, serving))
 
 
 def _report_health(
@@ -101,6 +100,7 @@ def _report_health(
     if waiting := services.ledger.work.backlog(live_targets(services.ledger)).documents:
         services.ledger.activity.add(backlog=waiting)
     stopped_sensors(instance, services.ledger)
+    show_left_reports(instance, services)
     # Just after a start the record is old, and the live run or the API is about to renew it.
     settled = (cursor or "").isdecimal() and now() - int(str(cursor)) < TRUSTED_SECONDS * SECOND
     if settled:
@@ -132,18 +132,18 @@ def build_sensors(provide: Callable[[], Services], names: Names, jobs: Sequence[
     capturing = partial(dg.sensor, jobs=jobs, minimum_interval_seconds=1, default_status=running)
 
     @capturing(
-        name=names.of("nats_sensor"),
+        name=names.of(NATS_SENSOR),
         description="Keeps a live run going, captures from JetStream without one, and asks for runs for events.",
     )
     def nats_sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        return _tick(provide(), instance(context), "events", _tail_nats)
+        return _tick(provide(), instance(context), NATS_SENSOR, _tail_nats)
 
     @capturing(
-        name=names.of("bucket_sensor"),
+        name=names.of(BUCKET_SENSOR),
         description="Captures new, changed and vanished objects, and asks for runs in the media lane.",
     )
     def bucket_sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        return _tick(provide(), instance(context), "media", _scan_bucket)
+        return _tick(provide(), instance(context), BUCKET_SENSOR, _scan_bucket)
 
     @dg.sensor(
         name=names.of("health_sensor"),
@@ -157,12 +157,10 @@ def build_sensors(provide: Callable[[], Services], names: Names, jobs: Sequence[
     # One run can fail twice in Dagster's log: by both sensors, or by a sensor and then by its own thawed worker.
     told: deque[str] = deque(maxlen=_REMEMBERED_FAILURES)
 
-    # Runs that a command started belong to no code location.
     @dg.run_failure_sensor(
         name=names.of("failed_run_sensor"),
         minimum_interval_seconds=30,
         default_status=running,
-        monitor_all_code_locations=True,
         description="Calls RAG_ALERT_WEBHOOK for each run of ours that fails.",
     )
     def failed_run_sensor(context: dg.RunFailureSensorContext) -> None:

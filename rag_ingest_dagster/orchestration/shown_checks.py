@@ -9,16 +9,15 @@ import logging
 from typing import Any
 
 import dagster as dg
-from dagster._core.definitions.asset_checks.asset_check_evaluation import AssetCheckEvaluationTargetMaterializationData
 
 from rag_ingest_dagster.domain.clock import SECOND, to_iso
 from rag_ingest_dagster.domain.health import Finding, State
 from rag_ingest_dagster.engine.faults import without_text
-from rag_ingest_dagster.engine.live_lease import LIVE, serving_runs
-from rag_ingest_dagster.engine.ticks import sensors_running
+from rag_ingest_dagster.engine.hosts import LIVE, serving_runs
 from rag_ingest_dagster.health.health import health
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.logs import log
+from rag_ingest_dagster.orchestration.internals import CHECK_TARGET, internal
 from rag_ingest_dagster.orchestration.names import Names
 
 CHECKED_ASSETS = {
@@ -48,8 +47,7 @@ def show_checks(
     """All, or those of the asset that it comes `after`. With `unknown`, a pass that has grown old is taken back."""
     only = [name for name, asset in CHECKED_ASSETS.items() if after in (None, asset)]
     try:
-        # A command that runs with Dagster stopped is spared this: `health_sensor` catches up at its first tick.
-        if only and (not after or sensors_running(services.ledger.facts)):
+        if only:
             _show(instance, services, health(services, only=only), unknown)
     except Exception as error:
         log("checks_not_shown", logging.WARNING, reason=str(without_text(error)))
@@ -99,9 +97,6 @@ def _says(shown: dg.AssetCheckEvaluation, finding: Finding) -> bool:
     return (state, value) == (finding.state, finding.value) and not reworded
 
 
-def _as_target(record: dg.EventLogRecord | None) -> AssetCheckEvaluationTargetMaterializationData | None:
-    if not record:
-        return None
-    return AssetCheckEvaluationTargetMaterializationData(
-        storage_id=record.storage_id, run_id=record.run_id, timestamp=record.timestamp
-    )
+def _as_target(record: dg.EventLogRecord | None) -> Any:
+    target = internal(CHECK_TARGET)
+    return record and target(storage_id=record.storage_id, run_id=record.run_id, timestamp=record.timestamp)

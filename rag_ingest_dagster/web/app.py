@@ -9,15 +9,17 @@ from fastapi import FastAPI
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
+from rag_ingest_dagster.engine.worker import Worker
 from rag_ingest_dagster.health.probes import Probes
 from rag_ingest_dagster.health.watch import Watch
+from rag_ingest_dagster.indexing.steps.sequence import STEPS
 from rag_ingest_dagster.installation.services import Services
+from rag_ingest_dagster.web.background import hosted
 from rag_ingest_dagster.web.errors import answer_errors
 from rag_ingest_dagster.web.gate import CONSOLE_FILES, Gate
 from rag_ingest_dagster.web.metrics import Metrics
 from rag_ingest_dagster.web.routes import agents, documents, entities, ingest, operations, search, tokens
 from rag_ingest_dagster.web.routes.given import refusals
-from rag_ingest_dagster.web.worker import Worker
 
 _CONSOLE = Path(__file__).with_name("console")
 _WARMING_SECONDS = 10
@@ -25,12 +27,8 @@ _WARMING_SECONDS = 10
 
 @asynccontextmanager
 async def _working(app: FastAPI) -> AsyncIterator[None]:
-    app.state.worker.start()
-    try:
-        with Watch(app.state.services, "api").kept(after_seconds=_WARMING_SECONDS):
-            yield
-    finally:
-        app.state.worker.stop()
+    with hosted(app.state.worker), Watch(app.state.services, "api").kept(after_seconds=_WARMING_SECONDS):
+        yield
 
 
 def create_app(services: Services) -> FastAPI:
@@ -46,7 +44,7 @@ def create_app(services: Services) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     state = app.state
-    state.services, state.worker, state.probes = services, Worker(services), Probes(services)
+    state.services, state.worker, state.probes = services, Worker(services, STEPS), Probes(services)
     state.metrics = Metrics(services, state.probes)
     app.add_middleware(Gate, services=services, metrics=state.metrics)
     answer_errors(app)

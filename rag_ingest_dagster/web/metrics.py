@@ -14,7 +14,7 @@ from rag_ingest_dagster.capture.positions import consumers
 from rag_ingest_dagster.domain.clock import SECOND, now
 from rag_ingest_dagster.domain.health import Finding, State
 from rag_ingest_dagster.engine.batch import live_targets
-from rag_ingest_dagster.engine.live_lease import serving_runs
+from rag_ingest_dagster.engine.hosts import serving_runs
 from rag_ingest_dagster.engine.ticks import last_ticks
 from rag_ingest_dagster.health.health import health, parts_of
 from rag_ingest_dagster.health.indexes import STORES, faults_of, proof_of

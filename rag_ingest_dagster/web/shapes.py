@@ -11,7 +11,6 @@ from rag_ingest_dagster.domain.health import State
 from rag_ingest_dagster.domain.ids import Kind
 from rag_ingest_dagster.searching.matches import Way
 from rag_ingest_dagster.searching.requests import Name, Visibility
-from rag_ingest_dagster.web.worker import ReplayStatus
 
 _or_none = BeforeValidator(lambda value: None if value == "" else value)
 
@@ -89,9 +88,9 @@ class Outcomes(BaseModel):
 
 class ReplayRun(BaseModel):
     team_id: str
-    run_id: str
-    run_url: str | None
-    status: ReplayStatus
+    run_id: str = Field(description="Of this request, from start to end.")
+    run_url: str | None = Field(description="Of its run in Dagster, once that has begun.")
+    status: Literal["queued", "running", "succeeded", "failed"]
     reason: str | None
 
 

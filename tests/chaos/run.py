@@ -86,7 +86,7 @@ def _at_work(dev, victim):
         live = dev.live_process()
         if victim == "live":
             return [live] if live else []
-        others = [lease for lease in dev.services.ledger.leases.all() if lease.run_id not in dev.live_runs()]
+        others = [lease for lease in dev.services.ledger.leases.all() if lease.run_id not in (None, *dev.live_runs())]
         return [run for run in dev.run_processes() if run != live] if others else []
     if not (process := dev.recorded_process(victim)):
         return []

@@ -239,10 +239,10 @@ def test_publish_leaves_events_waiting_and_stop_ends_the_servers(shell):
 
 
 def test_a_library_s_error_on_a_full_disk_is_one_line_with_that_cause(shell, monkeypatch):
-    def failing(_):
+    def failing(*_):
         raise sqlite3.OperationalError("disk I/O error")
 
-    monkeypatch.setattr("rag_ingest_dagster.orchestration.operations.housekeeping", failing)
+    monkeypatch.setattr("rag_ingest_dagster.orchestration.history.housekeeping", failing)
     with pytest.raises(sqlite3.OperationalError):
         shell.run("housekeeping")
     monkeypatch.setattr("rag_ingest_dagster.health.disk._FULL_BYTES", 2**60)

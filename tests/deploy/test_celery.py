@@ -9,9 +9,9 @@ from dagster import DagsterRunStatus, RunsFilter
 from dagster._core.execution.backfill import BulkActionStatus
 from sqlalchemy import delete
 
-from rag_ingest_dagster.engine.live_lease import serving_runs
+from rag_ingest_dagster.engine.hosts import serving_runs
 from rag_ingest_dagster.health.listing import list_documents
-from rag_ingest_dagster.indexing.steps.sequence import STEPS
+from rag_ingest_dagster.indexing.steps.sequence import ASSETS
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.orchestration.names import PARTITIONS_NAME
 from rag_ingest_dagster.settings import load_settings
@@ -59,8 +59,6 @@ def test_a_backfill_outlives_a_worker(make_stack, instance_of, tmp_path):
         expected = indexes()
         assert len({chunk["source_id"] for chunk in expected[0]}) == 15
         instance = instance_of(stack)
-        # The commands' runs have no task, and Dagster's monitoring must not fail on that.
-        assert instance.run_launcher.check_run_worker_health(instance.get_runs()[0]).status.name == "RUNNING"
         _lose_indexes_and_vectors()
         assert indexes() == ([], [])
 
@@ -123,7 +121,7 @@ def _lose_indexes_and_vectors():
 def _launch_backfill(stack, partitions):
     assert len(partitions) == 3
     stack.wait("the UI", lambda: stack.listens("webserver"))
-    params = {"partitionNames": partitions, "assetSelection": [{"path": [asset]} for asset in STEPS]}
+    params = {"partitionNames": partitions, "assetSelection": [{"path": [asset]} for asset in ASSETS]}
     url, body = f"http://{HOST}:{stack.ports['3000']}/graphql", {"query": _BACKFILL, "variables": {"params": params}}
     answer = httpx.post(url, json=body, trust_env=False, timeout=120).json()["data"]["launchPartitionBackfill"]
     assert "backfillId" in answer, answer

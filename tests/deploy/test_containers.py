@@ -5,7 +5,7 @@ import json
 import boto3
 import httpx
 import pytest
-from dagster import AssetKey, DagsterRun, DagsterRunStatus
+from dagster import AssetKey, DagsterRunStatus
 from dagster_docker import DockerRunLauncher
 
 from tests.deploy.compose import IMAGE, compose_config
@@ -76,8 +76,6 @@ def test_an_event_and_an_upload_are_indexed_by_launched_runs(make_stack, instanc
             )
         assert repair["state"] == "succeeded"
         stack.wait("its run", lambda: instance.get_run_by_id(repair["run_id"]).is_success)
-        # The runs that a reindex starts inside its own container must not be taken for lost ones.
-        assert instance.run_launcher.check_run_worker_health(DagsterRun("ingest")).status.name == "RUNNING"
 
         config = compose_config(tmp_path)
         mounts = {

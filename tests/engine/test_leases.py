@@ -10,8 +10,7 @@ from rag_ingest_dagster.domain.errors import TransientError
 from rag_ingest_dagster.domain.work import Queue
 from rag_ingest_dagster.engine.batch import Batch, live_targets
 from rag_ingest_dagster.engine.leases import RUN, leased
-from rag_ingest_dagster.engine.loop import due_work
-from rag_ingest_dagster.indexing.steps.sequence import run_share
+from rag_ingest_dagster.engine.plans import next_shares
 from rag_ingest_dagster.indexing.storage import live_generation
 from rag_ingest_dagster.locks import Lock
 from rag_ingest_dagster.upkeep.audit import audit
@@ -23,6 +22,11 @@ def taken(home, lease, queue, documents=500, partition=None):
     size = (1, 0) if queue == Queue.LARGE_FILES else (documents, 10**6)
     home.ledger.queues.take_next(lease, live_targets(home.ledger), queue, partition, *size)
     return {row.source_id for row in home.ledger.work.leased(lease, 10_000)}
+
+
+def as_the_sensors_ask(home):
+    while shares := next_shares(home.ledger, list(Queue)):
+        yield from shares
 
 
 def overtake(home, event):
@@ -98,9 +102,9 @@ def work_with_crashes(home, monkeypatch, kills, most_batches):
     with monkeypatch.context() as patch:
         patch.setattr(home.embedder, "embed_documents", embed_or_die)
         patch.setattr(home.ledger.leases, "release", lambda lease, *_, **__: release(lease, crashed=True))
-        for share in islice(due_work(home.ledger), most_batches):
+        for share in islice(as_the_sensors_ask(home), most_batches):
             with suppress(Killed):
-                run_share(home.services, share)
+                home.runner.work(share)
     return len(crashes)
 
 
@@ -132,8 +136,8 @@ def test_teams_take_turns_within_a_queue(home):
 def test_a_team_s_turn_comes_though_a_flood_fills_the_partitions_before_its_own(make_home):
     home = make_home(partition_events=10)
     home.capture(*(message(f"flood{number}", "hello", team="big") for number in range(50)), message("m", "hello"))
-    for share in islice(due_work(home.ledger), 2):
-        run_share(home.services, share)
+    for share in islice(as_the_sensors_ask(home), 2):
+        home.runner.work(share)
     assert (home.texts(), home.pending) == ({"m": ["hello"]}, 40)
 
 

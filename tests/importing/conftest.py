@@ -6,13 +6,11 @@ from typer.testing import CliRunner
 
 from rag_ingest_dagster.cli import feeding, importing
 from rag_ingest_dagster.cli.app import app
-from rag_ingest_dagster.indexing.steps.sequence import run_share
-from rag_ingest_dagster.orchestration.runner import Runner
 from tests.support.events import TEAM
 
 
 class Commands:
-    """The real commands on the fixture `home`. Its steps run without Dagster, which the guide's test does use."""
+    """The real commands on the fixture `home`."""
 
     def __init__(self, home):
         self.home = home
@@ -37,6 +35,5 @@ def commands(home, monkeypatch):
     commands = Commands(home)
     for module in (feeding, importing):
         monkeypatch.setattr(module, "opened", lambda: nullcontext(commands.home.services))
-    monkeypatch.setattr(Runner, "materialize", lambda runner, share: run_share(runner.services, share))
     monkeypatch.setattr("rag_ingest_dagster.capture.streams.publish_outcomes", lambda services: None)
     return commands

@@ -27,4 +27,6 @@ def test_dagster_dev_in_the_checkout_indexes_an_event(make_dev):
     os.killpg(dev.process.pid, signal.SIGINT)
     dev.process.wait(90)
     dev.process = None
-    dev.wait_for("the live run to end by itself", lambda: not dev.services.ledger.leases.all())
+    dev.wait_for(
+        "the live run to end by itself", lambda: not any(each.run_id for each in dev.services.ledger.leases.all())
+    )

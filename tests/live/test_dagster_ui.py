@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from rag_ingest_dagster.local.processes import LOOPBACK
-from rag_ingest_dagster.orchestration.names import GENERATION_TAG, PARTITION_TAG
+from rag_ingest_dagster.orchestration.names import PARTITION_TAG
 from tests.support.dev import Dev
 from tests.support.events import message
 
@@ -108,16 +108,17 @@ def test_the_health_checks_are_shown_again_after_a_run(dev):
     dev.wait_for("the health checks", lambda: shown_checks(dev).items() >= health.items())
 
 
-def test_the_reindex_job_swaps_and_its_asset_runs_are_in_the_history(dev, exports):
-    old = dev.services.ledger.generations.live().name
+def test_the_reindex_job_swaps_and_its_one_run_shows_what_it_wrote(dev, exports):
+    old, earlier = dev.services.ledger.generations.live().name, dev.runs()
 
     assert run_job(dev, "reindex") == "SUCCESS"
 
-    new = dev.services.ledger.generations.live().name
-    runs = [run for run in dev.runs() if run["tags"].get(GENERATION_TAG) == new]
-    assert new != old
-    assert {run["status"] for run in runs} == {"SUCCESS"}
-    assert set(counted(dev, runs, "chunks_embedded")) == {0}
+    runs = [run for run in dev.runs() if run["id"] not in {each["id"] for each in earlier}]
+    assert (dev.services.ledger.generations.live().name != old, len(runs)) == (True, 1)
+    assert (set(counted(dev, runs, "chunks_embedded")), sum(counted(dev, runs, "chunks_written"))) == (
+        {0},
+        len(exports[0]),
+    )
     assert dev.exports() == exports
 
 

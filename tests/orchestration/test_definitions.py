@@ -4,12 +4,9 @@ import dagster as dg
 import pytest
 
 from rag_ingest_dagster import build_definitions
-from rag_ingest_dagster.domain.clock import SECOND, now
 from rag_ingest_dagster.domain.errors import IngestError, TransientError
-from rag_ingest_dagster.engine.ticks import record_tick
 from rag_ingest_dagster.orchestration.build import definitions_for
-from rag_ingest_dagster.orchestration.dispatch import is_ours
-from rag_ingest_dagster.orchestration.history import prune_history
+from rag_ingest_dagster.orchestration.history import is_ours, prune_history
 from rag_ingest_dagster.orchestration.instance import sync_partitions
 from tests.support.events import doc, message
 from tests.support.webhook import listening
@@ -53,14 +50,14 @@ def test_a_tick_asks_for_a_run_until_the_work_is_done(home):
 def test_a_rerun_of_one_asset_rewrites_its_store_and_records_no_text(home, definitions):
     home.ingest(doc("d", "quince", title="quince"))
     home.services.vectors.delete(home.ledger.generations.live(), [home.chunks()[0].chunk_id])
-    (partition,) = sync_partitions(home.runner.instance, home.services.ledger)
-    result = home.runner.execute(
+    (partition,) = sync_partitions(home.instance, home.services.ledger)
+    result = home.execute(
         definitions.resolve_job_def("ingest"), partition_key=partition, asset_selection=[dg.AssetKey("milvus_index")]
     )
     (report,) = result.asset_materializations_for_node("milvus_index")
     assert (report.metadata["chunks_written"].value, home.texts()) == (1, {"d": ["quince"]})
     assert report.metadata["preview"].records[0].data["source_id"] == "d"
-    assert "quince" not in repr(home.runner.instance.all_logs(result.run_id))
+    assert "quince" not in repr(home.instance.all_logs(result.run_id))
 
 
 @pytest.mark.parametrize(("error", "attempts"), [(TransientError("away"), 2), (KeyError("quince"), 1)])
@@ -74,14 +71,15 @@ def test_only_a_transient_error_is_retried_and_no_other_is_quoted(home, monkeypa
         write(*arguments)
 
     monkeypatch.setattr(home.services.graph, "write", failing_once)
+    home.capture(message("m", "text"))
+    (partition,) = sync_partitions(home.instance, home.ledger)
     try:
-        with home.runner.working("test") as lease:
-            home.runner.finish(lease, home.capture(message("m", "text")).subjects)
+        home.execute("ingest", partition_key=partition)
     except IngestError as failure:
         assert "KeyError" in str(failure)
-    (run,) = home.runner.instance.get_runs()
+    (run,) = home.instance.get_runs()
     assert (len(calls), run.is_success, home.texts()) == (attempts, attempts == 2, {"m": ["text"]})
-    assert "quince" not in repr(home.runner.instance.all_logs(run.run_id)) + home.settings.log_file.read_text()
+    assert "quince" not in repr(home.instance.all_logs(run.run_id)) + home.settings.log_file.read_text()
 
 
 def test_a_damaged_segment_fails_the_run_and_blames_no_document(home):
@@ -96,7 +94,7 @@ def test_a_damaged_segment_fails_the_run_and_blames_no_document(home):
 def test_the_audit_job_reports_and_mends_nothing(home, definitions):
     home.ingest(doc("d", "text"), b"not JSON")
     home.services.vectors.delete(home.ledger.generations.live(), [home.chunks()[0].chunk_id])
-    result = home.runner.execute(definitions.resolve_job_def("audit"))
+    result = home.execute(definitions.resolve_job_def("audit"))
     assert {check.check_name: check.passed for check in result.get_asset_check_evaluations()} == {
         "milvus_matches_ledger": False,
         "graph_matches_ledger": True,
@@ -114,14 +112,12 @@ def test_another_project_s_asset_of_the_same_name_is_not_ours_and_its_runs_are_n
         pass
 
     home.ingest(doc("d", "text"))
-    instance = home.runner.instance
+    instance = home.instance
     (partition,) = sync_partitions(instance, home.ledger)
     by_hand = {"asset_selection": [theirs.key], "partition_key": partition}
-    older, newest = (
-        home.runner.execute(definitions.resolve_implicit_global_asset_job_def(), **by_hand).run_id for _ in "ab"
-    )
+    older, newest = (home.execute(definitions.resolve_implicit_global_asset_job_def(), **by_hand).run_id for _ in "ab")
     job = dg.Definitions([theirs]).resolve_implicit_global_asset_job_def()
-    foreign = [home.runner.execute(job, asset_selection=[theirs.key]).run_id for _ in "ab"]
+    foreign = [home.execute(job, asset_selection=[theirs.key]).run_id for _ in "ab"]
     assert {run.run_id for run in instance.get_runs() if is_ours(instance, run)} == {older, newest}
 
     assert (prune_history(instance, days=1), prune_history(instance, days=0)) == (0, 1)
@@ -129,36 +125,36 @@ def test_another_project_s_asset_of_the_same_name_is_not_ours_and_its_runs_are_n
     assert instance.get_materialized_partitions(theirs.key) == {partition}
 
 
-def test_a_sensor_takes_the_lane_of_one_that_has_gone_silent(home):
+def test_a_sensor_takes_the_queues_of_one_whose_lease_has_lapsed(home):
     home.capture(message("m", "text"))
-    record_tick(home.ledger.facts, "nats", None)
+    # Not at its first tick, when the other is most likely starting too.
     assert not home.tick("bucket_sensor")
-    home.ledger.facts.put("sensor:nats", [now() - 30 * SECOND, None])
+    home.as_if_ticking("nats_sensor")
+    assert not home.tick("bucket_sensor")
+    home.ledger.leases.renew("nats_sensor", -1)
     home.ledger.leases.start("dead", "run", -1)
     (request,) = home.tick("bucket_sensor")
     home.launch(request)
-    assert (home.texts(), home.ledger.leases.all()) == ({"m": ["text"]}, [])
+    assert (home.texts(), [each.id for each in home.ledger.leases.all()]) == ({"m": ["text"]}, ["bucket_sensor"])
 
 
 def test_a_live_run_gives_way_where_it_has_the_only_worker(make_home, monkeypatch):
     home = make_home(live=True)
-    home.ledger.facts.put("sensor:nats", [0, None])
+    home.as_if_ticking("bucket_sensor")
     assert [request.job_name for request in home.tick("bucket_sensor")] == ["live"]
     monkeypatch.setattr("rag_ingest_dagster.orchestration.live_run._CROWDED_SECONDS", -5)
-    home.runner.instance.add_run(dg.DagsterRun("ingest", tags={"rag/job": "ingest"}))
+    home.instance.add_run(dg.DagsterRun("ingest", tags={"rag/job": "ingest"}))
     assert not home.tick("bucket_sensor")
     result = home.launch(dg.RunRequest(job_name="live"))
-    assert "Another run needs this worker." in repr(home.runner.instance.all_logs(result.run_id))
+    assert "Another run needs this worker." in repr(home.instance.all_logs(result.run_id))
 
 
 def test_a_run_that_fails_twice_in_the_log_reaches_the_webhook_once(make_home):
     with listening() as (url, told):
         home = make_home(alert_webhook=url)
-        instance = home.runner.instance
+        instance = home.instance
         sensor = definitions_for(home.settings, lambda: home.services).resolve_sensor_def("failed_run_sensor")
-        with home.runner.working("test") as lease:
-            home.runner.finish(lease, home.capture(doc("d", "apples")).subjects)
-        run = instance.get_runs()[0]
+        run = home.execute("repair").dagster_run
         for _ in range(2):
             event = instance.report_run_failed(run, "Its lease lapsed.")
             sensor(dg.build_run_status_sensor_context(sensor.name, event, instance, run).for_run_failure())

@@ -9,7 +9,8 @@ import pytest
 
 from rag_ingest_dagster import SetupError, build_definitions, capture_partitions
 from rag_ingest_dagster.orchestration.build import definitions_for
-from rag_ingest_dagster.orchestration.dispatch import Dispatcher, is_ours
+from rag_ingest_dagster.orchestration.dispatch import Dispatcher
+from rag_ingest_dagster.orchestration.history import is_ours
 from rag_ingest_dagster.orchestration.instance import sync_partitions
 from rag_ingest_dagster.upkeep.erase import erase
 from tests.orchestration import host_project
@@ -26,20 +27,21 @@ def host(make_home):
 def test_both_projects_run_and_a_command_reports_to_the_prefixed_assets(host):
     home, merged = host
     dg.Definitions.validate_loadable(merged)
-    instance, sensor = home.runner.instance, merged.resolve_sensor_def("rag_bucket_sensor")
+    instance, sensor = home.instance, merged.resolve_sensor_def("rag_bucket_sensor")
     home.put("orchard/a.txt", "found by the scan")
     with dg.partition_loading_context(dynamic_partitions_store=instance):
         (request,) = sensor.evaluate_tick(dg.build_sensor_context(instance=instance, definitions=merged)).run_requests
     ours = merged.resolve_job_def(request.job_name)
-    home.runner.execute(ours, request.run_config, partition_key=request.partition_key, tags=request.tags)
+    home.execute(ours, request.run_config, partition_key=request.partition_key, tags=request.tags)
     with home.runner.working("test") as lease:
         home.runner.finish(lease, home.capture(message("m", "by a command")).subjects)
     assert home.texts() == {"a.txt": ["found by the scan"], "m": ["by a command"]}
+    merged.resolve_sensor_def("rag_health_sensor").evaluate_tick(dg.build_sensor_context(instance=instance))
     assert {key.path[0] for key in instance.get_asset_keys()} == {"rag"}
     assert len(instance.get_materialized_partitions(dg.AssetKey(["rag", "milvus_index"]))) == 2
 
     assets = merged.resolve_implicit_global_asset_job_def()
-    theirs = home.runner.execute(assets, asset_selection=[host_project.raw_events.key])
+    theirs = home.execute(assets, asset_selection=[host_project.raw_events.key])
     assert theirs.output_for_node("raw_events") == 3
     audited = merged.resolve_job_def("rag_audit").asset_layer.asset_graph.asset_check_keys
     assert {key.asset_key.path[0] for key in audited} == {"rag"}
@@ -50,7 +52,7 @@ def test_under_the_other_project_s_executor_every_step_has_a_process_of_its_own(
     home, merged = host
     for name in ("home", "milvus_uri", "milvus_alias"):
         monkeypatch.setenv(f"RAG_{name.upper()}", str(home.options[name]))
-    instance = home.runner.instance
+    instance = home.instance
     with dg.execute_job(dg.reconstructable(host_project.their_job), instance) as result:
         (output,) = (event for event in result.all_events if event.is_successful_output)
         assert output.step_output_data.metadata["process"].value != os.getpid()
@@ -91,7 +93,7 @@ def test_definitions_of_the_first_release_still_load_and_keep_their_executor(hom
     assert dg.validate_run_config(
         merged.resolve_job_def("ingest"), {"resources": {"batch": {"config": {"bypass_caches": True}}}}
     )
-    result = home.runner.execute(merged.resolve_implicit_global_asset_job_def(), asset_selection=[report.key])
+    result = home.execute(merged.resolve_implicit_global_asset_job_def(), asset_selection=[report.key])
     assert result.output_for_node("report") == home.services.installation_id
 
 
@@ -123,9 +125,9 @@ def test_a_downstream_asset_gets_public_rows_unless_it_asks(home):
     erase(home.services, "orchard", source_id="erased")
     home.capture(channel("updated", "c", private=True, at=2))
     merged = dg.Definitions.merge(dg.Definitions(readers), definitions_for(home.settings, lambda: home.services))
-    (partition,) = sync_partitions(home.runner.instance, home.ledger)
+    (partition,) = sync_partitions(home.instance, home.ledger)
     job = merged.resolve_implicit_global_asset_job_def()
-    home.runner.execute(job, asset_selection=[each.key for each in readers], partition_key=partition)
+    home.execute(job, asset_selection=[each.key for each in readers], partition_key=partition)
 
     assert sorted(frames["public"].text) == ["pears", "plums"]
     assert sorted(frames["asked"][["source_id", "visibility", "text"]].values.tolist()) == [

@@ -7,9 +7,10 @@ from dagster._core.loader import LoadingContextForTest
 
 from rag_ingest_dagster.capture.positions import Unread
 from rag_ingest_dagster.domain.clock import HOUR, SECOND, now
-from rag_ingest_dagster.engine.live_lease import LIVE
+from rag_ingest_dagster.engine.hosts import LIVE
 from rag_ingest_dagster.engine.ticks import note_switched_off, record_tick
 from rag_ingest_dagster.health.signs import UNREAD
+from rag_ingest_dagster.orchestration.instance import sync_partitions
 from rag_ingest_dagster.orchestration.shown_checks import CHECKED_ASSETS, show_checks
 from rag_ingest_dagster.upkeep.proof import prove
 from tests.support.events import doc
@@ -28,12 +29,12 @@ def passes(instance, name):
 
 
 def test_a_result_outlasts_the_materializations_of_every_kind_of_run(home):
-    instance, services = home.runner.instance, home.services
+    instance, services = home.instance, home.services
     home.ingest(doc("d", "apples"), b"broken")
     prove(services)
     record_tick(home.ledger.facts, "nats", None)
-    with home.runner.working("test") as lease:
-        home.runner.finish(lease, home.capture(doc("d2", "pears")).subjects)
+    home.capture(doc("d2", "pears"))
+    home.execute("ingest", partition_key=sync_partitions(instance, home.ledger)[0])
     assert {name: passes(instance, name) for name in CHECKED_ASSETS} == {
         name: name != "dead_letters" for name in CHECKED_ASSETS
     }

@@ -14,11 +14,11 @@ from rag_ingest_dagster.health.explain import explain
 from rag_ingest_dagster.health.listing import list_documents
 from rag_ingest_dagster.health.status import status
 from rag_ingest_dagster.health.watch import Watch
-from rag_ingest_dagster.orchestration.operations import rebuild, reindex, repair, rollback
 from rag_ingest_dagster.settings import Settings
 from rag_ingest_dagster.upkeep.audit import audit
 from rag_ingest_dagster.upkeep.erase import erase
 from rag_ingest_dagster.upkeep.housekeeping import keep_house
+from rag_ingest_dagster.upkeep.operations import rebuild, reindex, repair, rollback
 from rag_ingest_dagster.upkeep.retention import apply_rules, set_rule
 from tests.support.events import channel, deleted, doc, edit, message
 from tests.support.files import docx_bytes

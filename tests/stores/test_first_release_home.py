@@ -13,12 +13,14 @@ import pytest
 from rag_ingest_dagster.capture.segments import capture
 from rag_ingest_dagster.domain.events import sent_once
 from rag_ingest_dagster.domain.search import SearchFilter
+from rag_ingest_dagster.engine.worker import Worker
+from rag_ingest_dagster.indexing.steps.sequence import STEPS
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.local.servers import stop_servers
-from rag_ingest_dagster.orchestration.operations import reindex, rollback
-from rag_ingest_dagster.orchestration.runner import Runner
+from rag_ingest_dagster.orchestration.instance import open_instance
 from rag_ingest_dagster.searching.guarded import export_chunks, search
 from rag_ingest_dagster.upkeep.audit import audit
+from rag_ingest_dagster.upkeep.operations import reindex, rollback
 from tests.support.events import TEAM, deleted, doc, edit
 
 
@@ -54,8 +56,9 @@ def test_it_opens_answers_takes_events_and_gains_the_rest_by_a_reindex(services)
     events = [deleted("doc", "untimed", at=None), doc("erased", "Again."), doc("ladder", "The ladder is in the barn.")]
     events.append(edit("answers", "Щосереди.", at=600))
     capture(services, [sent_once(json.dumps(each).encode(), "test") for each in events])
-    with closing(Runner(services)) as runner:
-        assert len(runner.instance.get_runs()) == 4
+    runner = Worker(services, STEPS)
+    with open_instance(services.settings) as instance:
+        assert len(instance.get_runs()) == 4
         with runner.working("test") as lease:
             runner.finish(lease, everything=True)
         assert set(chunks()) == {"storage", "asks", "answers", "secret", "poda.txt", "waiting", "ladder"}

@@ -10,8 +10,8 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from rag_ingest_dagster.health.listing import list_dead_letters
-from rag_ingest_dagster.orchestration.operations import rebuild, repair
 from rag_ingest_dagster.stores.ledger import schema
+from rag_ingest_dagster.upkeep.operations import rebuild, repair
 from tests.support.events import doc, edit
 from tests.support.home import Home
 

@@ -15,7 +15,7 @@ import httpx
 import nats
 import psutil
 
-from rag_ingest_dagster.engine.live_lease import serving_runs
+from rag_ingest_dagster.engine.hosts import serving_runs
 from rag_ingest_dagster.health.listing import list_documents
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.local.processes import recorded

@@ -12,10 +12,13 @@ import pytest
 from rag_ingest_dagster.capture.scan import scan_bucket
 from rag_ingest_dagster.capture.segments import capture
 from rag_ingest_dagster.domain.clock import now
+from rag_ingest_dagster.domain.errors import IngestError
 from rag_ingest_dagster.domain.events import RawEvent
 from rag_ingest_dagster.domain.search import SearchFilter
 from rag_ingest_dagster.engine.batch import Batch, live_targets
+from rag_ingest_dagster.engine.hosts import attend
 from rag_ingest_dagster.engine.leases import RUN, leased
+from rag_ingest_dagster.engine.worker import Step, Worker
 from rag_ingest_dagster.health.listing import list_documents
 from rag_ingest_dagster.indexing.steps import sequence
 from rag_ingest_dagster.indexing.storage import live_generation
@@ -24,13 +27,13 @@ from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.local.servers import stop_servers
 from rag_ingest_dagster.logs import configure_logs
 from rag_ingest_dagster.orchestration.build import definitions_for
-from rag_ingest_dagster.orchestration.runner import Runner
+from rag_ingest_dagster.orchestration.instance import open_instance
 from rag_ingest_dagster.searching import guarded
 from rag_ingest_dagster.settings import load_settings
 from tests.support.events import TEAM
 from tests.support.fakes import FakeEmbedder
 
-STEPS = tuple(sequence.STEPS.values())
+STEPS = tuple(step.run for step in sequence.ASSETS.values())
 
 
 class StrictServices(Services):
@@ -81,18 +84,40 @@ class Home:
 
     @cached_property
     def runner(self):
-        return Runner(self.services)
+        """The worker of a command."""
+        worker = Worker(self.services, sequence.STEPS)
+        worker.retry_pauses = (0, 0)
+        return worker
+
+    @cached_property
+    def instance(self):
+        return open_instance(self.settings)
+
+    def execute(self, job, run_config=None, **how):
+        """A Dagster run in this process. Raises what a failed step gave as its cause."""
+        if isinstance(job, str):
+            job = definitions_for(self.settings, lambda: self.services).resolve_job_def(job)
+        config = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}} | (run_config or {})
+        result = job.execute_in_process(config, instance=self.instance, raise_on_error=False, **how)
+        if not result.success:
+            errors = [event.step_failure_data.error for event in result.get_step_failure_events()]
+            raise IngestError("; ".join(error.to_string() for error in errors))
+        return result
 
     def launch(self, request):
         """Runs what a sensor asked for."""
-        job = definitions_for(self.settings, lambda: self.services).resolve_job_def(request.job_name)
-        return self.runner.execute(job, request.run_config, partition_key=request.partition_key, tags=request.tags)
+        return self.execute(
+            request.job_name, request.run_config, partition_key=request.partition_key, tags=request.tags
+        )
+
+    def as_if_ticking(self, sensor="nats_sensor"):
+        attend(self.ledger, sensor)
 
     def tick(self, sensor):
         """Evaluates a real sensor once, and gives its run requests."""
         live_generation(self.services)
         definitions = definitions_for(self.settings, lambda: self.services)
-        instance = self.runner.instance
+        instance = self.instance
         context = dg.build_sensor_context(instance=instance, definitions=definitions)
         with dg.partition_loading_context(dynamic_partitions_store=instance):
             return definitions.resolve_sensor_def(sensor).evaluate_tick(context).run_requests
@@ -104,14 +129,18 @@ class Home:
         return capture(self.services, raws)
 
     def run(self, *steps, **how):
-        """One run of the pipeline's steps over all free work, without Dagster. Gives their counts."""
-        counts = Counter()
+        """One batch of all free work, with all of the worker's steps or with these. Gives their counts."""
+        chosen = [sequence.OPENING, *(Step(step, (step.__name__,), vital=True) for step in steps)]
+        worker = Worker(self.services, chosen if steps else sequence.STEPS)
         live_generation(self.services)
         with leased(self.services, RUN) as lease:
             self.ledger.work.take(lease.id, live_targets(self.ledger), suspects_too=True)
-            batch = Batch(self.services, lease, self.ledger.journal.partitions(), **how)
-            for step in steps or STEPS:
-                counts.update(step(batch))
+            done = worker.work_on(Batch(self.services, lease, self.ledger.journal.partitions(), **how))
+        for failure in lease.failures.values():
+            raise failure
+        counts = Counter()
+        for numbers in done.counts.values():
+            counts.update(numbers)
         return counts
 
     def settle(self):
@@ -166,8 +195,8 @@ class Home:
         return [match.source_id for match in matches]
 
     def close(self):
-        if "runner" in vars(self):
-            self.runner.close()
+        if "instance" in vars(self):
+            self.instance.dispose()
         self.services.close()
         stop_servers(self.settings)
 

@@ -15,11 +15,11 @@ from rag_ingest_dagster.domain.ids import DocumentKey, sha256
 from rag_ingest_dagster.engine.leases import RUN, leased
 from rag_ingest_dagster.health.listing import list_dead_letters
 from rag_ingest_dagster.health.status import status
-from rag_ingest_dagster.orchestration.operations import rebuild, reindex, rollback
 from rag_ingest_dagster.sources.event_files import read_event_file
 from rag_ingest_dagster.upkeep.audit import audit
 from rag_ingest_dagster.upkeep.erase import erase
 from rag_ingest_dagster.upkeep.housekeeping import keep_house
+from rag_ingest_dagster.upkeep.operations import rebuild, reindex, rollback
 from tests.support.events import deleted, doc, edit, event, message, uploaded
 from tests.support.milvus import count_rows
 

@@ -11,8 +11,8 @@ from rag_ingest_dagster.domain.work import GRAPH
 from rag_ingest_dagster.health.health import health
 from rag_ingest_dagster.health.indexes import faults_of, proof_of
 from rag_ingest_dagster.indexing.storage import live_generation
-from rag_ingest_dagster.orchestration.operations import repair
 from rag_ingest_dagster.upkeep.audit import audit
+from rag_ingest_dagster.upkeep.operations import repair
 from rag_ingest_dagster.upkeep.proof import prove
 from tests.support.events import channel, deleted, doc, message
 from tests.support.home import STEPS

@@ -11,12 +11,11 @@ from rag_ingest_dagster.domain.work import Queue
 from rag_ingest_dagster.engine.batch import Share
 from rag_ingest_dagster.health.explain import explain
 from rag_ingest_dagster.health.status import status
-from rag_ingest_dagster.indexing.steps.sequence import run_share
-from rag_ingest_dagster.orchestration.operations import rebuild
 from rag_ingest_dagster.searching import guarded
 from rag_ingest_dagster.upkeep import remapping, retention
 from rag_ingest_dagster.upkeep.erase import erase
 from rag_ingest_dagster.upkeep.housekeeping import keep_house
+from rag_ingest_dagster.upkeep.operations import rebuild
 from tests.support.events import TEAM, channel, deleted, doc, event, message
 from tests.support.home import StrictServices
 from tests.support.mappings import TICKETS, apply, assert_as_rebuilt, in_the_lake, remove, rules, stores, task, ticket
@@ -176,7 +175,7 @@ def test_taking_away_needs_no_embedder_and_goes_ahead_of_the_backlog(home):
     )
     remove(home, "ticket")
     with patch.object(home.embedder, "embed_documents", side_effect=TransientError("away")):
-        run_share(home.services, Share(queue=Queue.REMOVALS))
+        home.runner.work(Share(queue=Queue.REMOVALS))
     assert {each.source_id: (each.visibility, each.text) for each in home.chunks()} == {
         "task:1": ("team", "Task 1"),
         "task:2": ("channel-members", "Task 2"),

@@ -8,8 +8,8 @@ from pymilvus import MilvusClient
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.indexing.steps.embed import embed
 from rag_ingest_dagster.indexing.steps.normalize.step import normalize
-from rag_ingest_dagster.orchestration.operations import repair
 from rag_ingest_dagster.upkeep.audit import audit
+from rag_ingest_dagster.upkeep.operations import repair
 from tests.support.events import deleted, doc, paragraphs
 
 

@@ -5,7 +5,7 @@ import threading
 import dagster as dg
 import pytest
 
-from rag_ingest_dagster.engine.ticks import forget_ticks, record_tick
+from rag_ingest_dagster.domain.errors import IngestError
 from rag_ingest_dagster.orchestration.names import OPERATION_TAG
 from tests.indexing.generations.test_reindex import corpus, states
 from tests.web.client import eventually, found, upload
@@ -56,8 +56,7 @@ def test_a_lone_api_runs_one_at_a_time_and_goes_on_searching_and_indexing(api, m
         assert (ended(api), len(states(home))) == (("succeeded", f"{retired} is dropped"), 1)
     operations = api.admin.get("/operations").json()["latest"]
     names = ["discard", "rollback", "promote", "reindex"]
-    eventually(lambda: all(home.runner.instance.get_run_by_id(each["run_id"]).is_success for each in operations))
-    assert [home.runner.instance.get_run_by_id(each["run_id"]).job_name for each in operations] == names
+    assert [(each["name"], each["state"]) for each in operations] == [(name, "succeeded") for name in names]
     logged = [each for each in api.admin.get("/access-log").json() if each["action"] in names]
     assert [(each["action"], each["actor"]) for each in logged] == [(name, operations[0]["actor"]) for name in names]
     assert logged[-1]["details"]["model"] == "fake-96"
@@ -66,9 +65,8 @@ def test_a_lone_api_runs_one_at_a_time_and_goes_on_searching_and_indexing(api, m
 @pytest.fixture
 def under_sensors(api):
     api.home.ingest(*corpus(3))
-    # The bucket's sensor ticks quickly, and takes over from one that is long silent.
-    api.home.ledger.facts.put("sensor:nats", [0, None])
-    record_tick(api.home.ledger.facts, "bucket", None)
+    # The bucket's sensor ticks quickly, and takes over from one that has no lease.
+    api.home.as_if_ticking("bucket_sensor")
     return api
 
 
@@ -80,29 +78,45 @@ def test_the_sensors_launch_an_audit_and_a_repair_once_each(under_sensors):
     api, home = under_sensors, under_sensors.home
     home.services.vectors.delete(home.ledger.generations.live(), [home.chunks()[0].chunk_id])
     start(api, "audit")
-    api.app.state.worker.operations.run_what_waits()
     (request,) = asked_for(api)
+    queued = home.instance.add_run(dg.DagsterRun("compare", tags=request.tags))
     assert (asked_for(api), newest(api)["state"], start(api, "repair").status_code) == ([], "queued", 409)
+    home.instance.delete_run(queued.run_id)
     home.launch(request)
-    assert (newest(api)["state"], newest(api)["done"], newest(api)["total"]) == ("running", 6, 6)
     assert (asked_for(api), ended(api)) == ([], ("failed", "Milvus: 1 missing, 0 stale, 0 orphaned"))
+    assert (newest(api)["total"], "has taken" in repr(home.instance.all_logs(home.launch(request).run_id))) == (6, True)
     start(api, "repair")
     run_id = home.launch(*asked_for(api)).run_id
     assert (ended(api), newest(api)["run_id"]) == (("succeeded", "mended 1 missing, 0 stale, 0 orphaned"), run_id)
     assert len(home.chunks()) == 3
 
 
-def test_a_run_that_never_begins_does_not_keep_the_next_from_starting(under_sensors, monkeypatch):
-    api, instance = under_sensors, under_sensors.home.runner.instance
+def test_a_run_that_never_begins_does_not_keep_the_next_from_starting(under_sensors):
+    api, instance = under_sensors, under_sensors.home.instance
     for status, state in ((dg.DagsterRunStatus.CANCELED, "terminated"), (dg.DagsterRunStatus.FAILURE, "failed")):
         assert start(api, "reindex").status_code == 202
         (request,) = asked_for(api)
         instance.add_run(dg.DagsterRun("reindex", tags=request.tags, status=status))
         assert (asked_for(api), api.admin.get("/operations").json()["reindex"]["state"]) == ([], state)
-    assert (start(api, "reindex").status_code, len(asked_for(api))) == (202, 1)
-    with monkeypatch.context() as patched:
-        patched.setattr("rag_ingest_dagster.orchestration.requested._LAUNCH_SECONDS", 0)
-        assert (asked_for(api), "no run" in ended(api)[1]) == ([], True)
-    assert (start(api, "reindex").status_code, len(asked_for(api))) == (202, 1)
-    forget_ticks(api.home.ledger.facts)
-    assert (newest(api)["state"], start(api, "audit").status_code) == ("interrupted", 202)
+    # One that Dagster loses is asked for again.
+    assert (start(api, "reindex").status_code, len(asked_for(api)), len(asked_for(api))) == (202, 1, 1)
+
+
+def test_a_request_goes_on_after_its_run_is_stopped_and_is_given_up_after_three_deaths(under_sensors, monkeypatch):
+    def stopped(_):
+        raise dg.DagsterExecutionInterruptedError
+
+    api, home = under_sensors, under_sensors.home
+    monkeypatch.setattr(home.services.embedder_named("fake-96"), "embed_documents", stopped)
+    start(api, "reindex", model="fake-96")
+    with pytest.raises(IngestError, match="told to stop"):
+        home.launch(*asked_for(api))
+    states = [newest(api)["state"]]
+    # A process that is killed records nothing.
+    monkeypatch.setattr("rag_ingest_dagster.engine.tracking.end", lambda *_: None)
+    monkeypatch.setattr("rag_ingest_dagster.orchestration.jobs.is_terminated", lambda _: True)
+    while requests := asked_for(api):
+        with pytest.raises(IngestError):
+            home.launch(*requests)
+        states.append(newest(api)["state"])
+    assert (states, start(api, "audit").status_code) == (["queued", "queued", "queued", "interrupted"], 202)

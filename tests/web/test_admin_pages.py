@@ -2,12 +2,14 @@
 
 import re
 import threading
+from contextlib import ExitStack
 
-import dagster as dg
 import pytest
 from playwright.sync_api import expect
 
 from rag_ingest_dagster.domain.errors import SetupError
+from rag_ingest_dagster.engine import tracking
+from rag_ingest_dagster.web.background import hosted
 from tests.indexing.generations.test_reindex import corpus, states
 from tests.support.events import TEAM, doc, uploaded
 from tests.web.browser import INDEXING_MILLISECONDS, MARKUP, PHONE, fits, go
@@ -63,7 +65,7 @@ def test_dead_letters_are_paged_grouped_opened_dismissed_and_retried(page, site)
 
 
 def test_a_reindex_is_started_watched_resumed_promoted_rolled_back_and_discarded(page, site, monkeypatch):
-    home, released, stand_in = site.home, threading.Event(), site.app.state.worker.operations
+    home, released, working = site.home, threading.Event(), ExitStack()
     home.ingest(*corpus(40))
     ready = sum(status == "Indexed" for status, _ in home.statuses().values())
     embedder = home.services.embedder_named("fake-2")
@@ -76,12 +78,13 @@ def test_a_reindex_is_started_watched_resumed_promoted_rolled_back_and_discarded
         raise SetupError("the model's licence has run out")
 
     def terminated(_):
-        raise dg.DagsterExecutionInterruptedError
+        tracking.end(home.ledger, tracking.latest(home.ledger, "reindex").id, "terminated", tracking.TERMINATED)
+        raise SetupError("its run has ended")
 
     monkeypatch.setattr("rag_ingest_dagster.indexing.steps.embed._FIRST_SLICE", 20)
     monkeypatch.setattr(embedder, "embed_documents", hanging)
     reindex, rows = page.locator("[data-operation=reindex]"), page.locator(".generations tbody tr")
-    stand_in.start()
+    working.enter_context(hosted(site.app.state.worker))
     try:
         site.open(page, "generations")
         confirm(page, page, "Reindex", "Cancel")
@@ -124,4 +127,4 @@ def test_a_reindex_is_started_watched_resumed_promoted_rolled_back_and_discarded
         assert states(home) == [("fake-64", "live")]
     finally:
         released.set()
-        stand_in.stop()
+        working.close()

@@ -1,10 +1,10 @@
-"""What the API does with real Dagster runs."""
+"""What the API's worker does."""
 
 from rag_ingest_dagster.domain.errors import TransientError
-from rag_ingest_dagster.engine.ticks import record_tick
-from rag_ingest_dagster.orchestration import operations
+from rag_ingest_dagster.engine import tracking
+from rag_ingest_dagster.upkeep import operations
 from tests.support.events import TEAM, doc
-from tests.web.client import eventually, found, upload
+from tests.web.client import Api, eventually, found, upload
 
 
 def test_with_no_sensor_the_api_indexes_and_tries_again_after_a_failure(api, monkeypatch):
@@ -19,7 +19,7 @@ def test_with_no_sensor_the_api_indexes_and_tries_again_after_a_failure(api, mon
     with api.public as client:
         client.post("/ingest/one", json=doc("d1", "apples"))
         upload(client, "a.txt", "more apples")
-        eventually(lambda: not api.home.pending and not leases.all())
+        eventually(lambda: not api.home.pending and [each.purpose for each in leases.all()] == ["serve"])
         assert found(client, "apples") == {"d1", "a.txt"}
     assert not faults
 
@@ -28,18 +28,32 @@ def test_a_team_is_rewritten_by_one_run_while_other_work_is_left_to_the_sensors(
     home, path = api.home, f"/ingest/reindex/{TEAM}"
     home.ingest(doc("d1", "apples"), doc("d2", "pears", team="meadow"))
     home.capture(doc("d3", "plums", team="meadow"))
-    record_tick(home.services.ledger.facts, "nats", None)
+    home.as_if_ticking("bucket_sensor")
     first, second = api.public.post(path), api.public.post(path)
     assert (first.status_code, first.json()) == (202, second.json())
     with api.public as client:
-        eventually(lambda: client.get(path).json()["status"] not in ("queued", "running"))
-    assert client.get(path).json()["status"] == "succeeded"
-    run = home.runner.instance.get_run_by_id(first.json()["run_id"])
-    assert (run.job_name, run.is_success) == ("replay", True)
-    assert client.get("/documents/d1").json()["run_id"]
+        (request,) = [each for each in home.tick("bucket_sensor") if each.job_name == "replay"]
+        run_id = home.launch(request).run_id
+    assert client.get(path).json() == first.json() | {"status": "succeeded"}
+    assert client.get("/documents/d1").json()["run_id"] == run_id
     assert {name: view["run_id"] for name, view in home.documents("meadow").items()} == {"d2": None, "d3": None}
     assert home.pending == 1
-    assert client.post(path).json()["run_id"] != run.run_id
+    assert client.post(path).json()["run_id"] != first.json()["run_id"]
+
+
+def test_a_replay_and_an_operation_outlast_the_api_that_was_asked_and_the_worker_that_died_with_them(api):
+    home, path = api.home, f"/ingest/reindex/{TEAM}"
+    home.ingest(doc("d1", "apples"))
+    home.services.vectors.delete(home.ledger.generations.live(), [home.chunks()[0].chunk_id])
+    asked = api.public.post(path).json(), api.admin.post("/operations/audit").json()
+    for name in (asked[0]["run_id"], asked[1]["id"]):
+        tracking.update(home.ledger, name, state="running", lease="of a worker that was killed")
+    restarted = Api(home.reopened())
+    with restarted.public as client:
+        eventually(lambda: client.get(path).json()["status"] == "succeeded")
+    (audit,) = restarted.admin.get("/operations").json()["latest"]
+    assert (audit["id"], audit["outcome"]) == (asked[1]["id"], "Milvus: 1 missing, 0 stale, 0 orphaned")
+    assert restarted.home.texts() == {"d1": ["apples"]}
 
 
 def test_search_follows_a_swap_without_a_restart(api):

@@ -14,11 +14,10 @@ from rag_ingest_dagster.engine.batch import Share
 from rag_ingest_dagster.health.explain import explain
 from rag_ingest_dagster.health.listing import list_dead_letters
 from rag_ingest_dagster.health.status import status
-from rag_ingest_dagster.indexing.steps.sequence import run_share
-from rag_ingest_dagster.orchestration.operations import rebuild
 from rag_ingest_dagster.searching.options import RequestError
 from rag_ingest_dagster.sources.event_types import EVENT_TYPES
 from rag_ingest_dagster.stores.ledger import REBUILDING
+from rag_ingest_dagster.upkeep.operations import rebuild
 from tests.support.events import TEAM, channel, doc, edit, message, uploaded
 from tests.web.client import found, search, upload
 
@@ -51,14 +50,14 @@ def test_a_channel_goes_private_and_is_deleted_ahead_of_the_backlog_with_no_embe
     home.capture(channel("updated", "c", private=True), doc("moved", "new pear", channel_id="c", at=1))
     assert (set(home.search("pear")) - {"moved"}, set(labels(home).values())) == ({"kept"}, {"public"})
     assert status(home.services)["relabelling"] == 4
-    run_share(home.services, Share(queue=Queue.REMOVALS))
+    home.runner.work(Share(queue=Queue.REMOVALS))
     assert labels(home) == dict.fromkeys(["m", "by-key", "by-id", "edited", "moved"], MEMBERS) | {"kept": "public"}
     keys = [chunk.key for chunk in home.chunks()]
     assert {key.source_id: each.visibility for key, each in home.services.graph.read(keys).items()} == labels(home)
     assert status(home.services)["relabelling"] == 0
     home.capture(channel("deleted", "c", at=2))
     assert home.search("pear", visibilities=("public", MEMBERS)) == ["kept"]
-    run_share(home.services, Share(queue=Queue.REMOVALS))
+    home.runner.work(Share(queue=Queue.REMOVALS))
     assert labels(home) == {"kept": "public"}
 
 

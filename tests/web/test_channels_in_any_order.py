@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 from pymilvus import MilvusClient
 
-from rag_ingest_dagster.orchestration.operations import reindex, rollback
 from rag_ingest_dagster.upkeep.audit import audit
+from rag_ingest_dagster.upkeep.operations import reindex, rollback
 from tests.indexing.test_any_order import failing, restart
 from tests.support.events import channel, deleted, edit, message
 from tests.web.client import Api, at, search

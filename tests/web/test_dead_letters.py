@@ -9,10 +9,9 @@ from typer.testing import CliRunner
 from rag_ingest_dagster.cli.app import app
 from rag_ingest_dagster.domain.clock import DAY, now
 from rag_ingest_dagster.engine.batch import Share
-from rag_ingest_dagster.indexing.steps.sequence import run_share
-from rag_ingest_dagster.orchestration.operations import rebuild
 from rag_ingest_dagster.upkeep import housekeeping
 from rag_ingest_dagster.upkeep.erase import erase
+from rag_ingest_dagster.upkeep.operations import rebuild
 from tests.support.events import TEAM, doc, event, uploaded
 from tests.upkeep.test_erase import MARKER, files_holding
 from tests.web.client import Api, at
@@ -84,7 +83,7 @@ def test_a_dismissal_outlasts_a_rerun_compaction_and_the_ledger_but_not_a_new_fa
     before = state(api)
     assert [len(each) for each in before] == [1, 3]
     home.ingest(*broken(3))
-    run_share(home.services, Share(home.ledger.journal.partitions()))
+    home.runner.work(Share(home.ledger.journal.partitions()))
     monkeypatch.setattr(housekeeping, "now", lambda: now() + 2 * DAY)
     assert (housekeeping.compact(home.services) >= 3, state(api)) == (True, before)
     home = home.reopened(rebuilding=True)

@@ -1,8 +1,8 @@
 # Dagster's instance for the celery profile: each run goes whole to a worker, since its steps share a lease.
 # Secrets are only ever named here, because the UI shows this file.
 run_launcher:
-  module: rag_ingest_dagster.orchestration.celery_launcher
-  class: LeaseCeleryRunLauncher
+  module: dagster_celery.launcher
+  class: CeleryRunLauncher
   config:
     broker:
       env: CELERY_BROKER_URL

@@ -1,15 +1,19 @@
 """How far an operation has come, and what has become of the last reindex."""
 
 import shlex
-from collections.abc import Callable
-from dataclasses import dataclass
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import astuple, dataclass
 from typing import Any
 
 from rag_ingest_dagster.domain.clock import to_iso
 from rag_ingest_dagster.domain.documents import Stage
+from rag_ingest_dagster.domain.errors import IngestError
 from rag_ingest_dagster.domain.generations import Generation, GenerationState
-from rag_ingest_dagster.engine.loop import FILLING, INDEXING
-from rag_ingest_dagster.engine.tracking import Operation, advance, latest
+from rag_ingest_dagster.engine.plans import FILLING, INDEXING
+from rag_ingest_dagster.engine.tracking import Operation, latest, operations
+from rag_ingest_dagster.engine.worker import Worker
 from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.documents import serving
 
@@ -41,7 +45,7 @@ def _share_done(percent: int) -> float:
 
 
 def _filled(ledger: Ledger, generation: str) -> tuple[float, int]:
-    """Read from the marks, since one run takes thousands of documents and reports only at its end."""
+    """Read from the marks, since one batch takes thousands of documents and reports only at its end."""
     with ledger.snapshot():
         stages, total = ledger.work.stages(generation), ledger.documents.count(serving())
     return max(total - sum(count * (1 - _share_done(percent)) for percent, count in stages.items()), 0), total
@@ -60,13 +64,34 @@ def progress_of(ledger: Ledger, operation: Operation) -> Progress:
     return _progress(operation.name, operation.stage, operation.done, operation.total)
 
 
-def audit_progress(ledger: Ledger, operation_id: str | None) -> Callable[[int], None]:
-    """For each check of an audit to call with the number of documents that it has just compared."""
-    if not operation_id:
-        return lambda _: None
-    total = ledger.documents.count(serving()) * (len(ledger.generations.maintained()) + 1)
-    advance(ledger, operation_id, AUDITING, 0, total)
-    return lambda documents: advance(ledger, operation_id, AUDITING, documents, total)
+@contextmanager
+def following(worker: Worker, show: Callable[[str, float, int], None], seconds: float) -> Iterator[None]:
+    """Shows the worker's stage and how far it is: at each new stage, and from a thread within a long one."""
+    ledger, ended, newest = worker.services.ledger, threading.Event(), ("", 0, 0)
+
+    def note(stage: str, done: int, total: int) -> None:
+        nonlocal newest
+        before, newest = newest[0], (stage, done, total)
+        if stage != before:
+            show(*newest)
+
+    def follow() -> None:
+        while not ended.wait(seconds):
+            stage, done, total = newest
+            with suppress(IngestError):
+                for operation in operations(ledger) if stage == FILLING else ():
+                    if operation.active and operation.stage == FILLING:
+                        done, total, _ = astuple(progress_of(ledger, operation))
+                if stage:
+                    show(stage, done + ledger.work.mean_percent() / 100, total)
+
+    worker.on_progress, follower = note, threading.Thread(target=follow, daemon=True)
+    follower.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        follower.join()
 
 
 @dataclass(frozen=True)

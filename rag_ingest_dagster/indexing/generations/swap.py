@@ -1,4 +1,4 @@
-"""The steps of a change of generation. Filling one is the assets' work."""
+"""The steps of a change of generation. Filling one is a worker's work."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,12 +6,9 @@ from contextlib import contextmanager
 from rag_ingest_dagster.domain.clock import now, to_iso
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.generations import Generation, GenerationState
-from rag_ingest_dagster.engine.batch import Batch
-from rag_ingest_dagster.engine.leases import RUN, leased
-from rag_ingest_dagster.engine.loop import last_marks, work_off
-from rag_ingest_dagster.indexing.steps.embed import embed
-from rag_ingest_dagster.indexing.steps.index import index_vectors
-from rag_ingest_dagster.indexing.steps.normalize.step import normalize
+from rag_ingest_dagster.engine.leases import leased
+from rag_ingest_dagster.engine.plans import last_marks
+from rag_ingest_dagster.engine.worker import Worker
 from rag_ingest_dagster.indexing.storage import add_generation, prepare_storage, record_live, wanted_recipe
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
@@ -45,15 +42,14 @@ def begin(services: Services, model_name: str, chunk_tokens: int) -> Generation:
     return add_generation(services, model, chunk_tokens, GenerationState.BUILDING)
 
 
-def swap(services: Services, new: Generation, note: str | None = None) -> None:
-    ledger = services.ledger
+def swap(worker: Worker, new: Generation, note: str | None = None) -> None:
+    services, ledger = worker.services, worker.services.ledger
     with ledger.lock(LockName.VECTORS) as lock:
         assert lock
         prepare_storage(services, new)
         # Nothing reaches the old generation while the lock is held, so after this the new one is behind it in nothing.
-        with leased(services, RUN) as lease:
-            batch = Batch(services, lease, generation=new.name)
-            work_off(ledger, last_marks(ledger, new.name, lease.id), lambda _: _catch_up(batch))
+        with leased(services, "swap", worker.run_id) as lease:
+            worker.work_off(last_marks(ledger, new.name, lease.id))
         lock.check()
         with ledger.write():
             old = ledger.generations.live()
@@ -66,11 +62,6 @@ def swap(services: Services, new: Generation, note: str | None = None) -> None:
             record_live(services, new)
     log("index_swapped", generation=new.name, previous=old.name)
     _drop_surplus(services, new)
-
-
-def _catch_up(batch: Batch) -> None:
-    for step in (normalize, embed, index_vectors):
-        step(batch)
 
 
 def _drop_surplus(services: Services, live: Generation) -> None:

@@ -1,4 +1,4 @@
-"""The first step: verifies a run's segments, and follows its hints."""
+"""The first step verifies a batch's segments. Following its hints, which captures more events, is another."""
 
 from collections import Counter
 
@@ -23,8 +23,12 @@ def verify_and_register(batch: Batch) -> Counter[str]:
         segments = list(set(ledger.journal.segments_holding(receipts).values()))
         for segment in segments:
             services.lake.verify(segment)
-    counts = Counter(segments=len(segments), events=sum(segment.events for segment in segments))
-    reader = EventReader(services.lake, services.ledger.journal)
+    return Counter(segments=len(segments), events=sum(segment.events for segment in segments))
+
+
+def follow_hints(batch: Batch) -> Counter[str]:
+    services, ledger, counts = batch.services, batch.services.ledger, Counter[str]()
+    reader = EventReader(services.lake, ledger.journal)
     for page in ledger.work.pages(batch.lease.id, HINT, size=100):
         reader.load(task.position for task in page)
         follow(services, [reader.event(task.position) for task in page], batch.lease.id)

@@ -1,43 +1,51 @@
-"""The five steps one after another, with no Dagster between them."""
+"""The steps that a worker runs on each batch, and the assets that each of them writes."""
 
 from collections import Counter
 
-from rag_ingest_dagster.engine.batch import Batch, Share, taken
-from rag_ingest_dagster.engine.faults import without_text
+from rag_ingest_dagster.domain.generations import Generation
+from rag_ingest_dagster.engine.batch import Batch
+from rag_ingest_dagster.engine.worker import Step
 from rag_ingest_dagster.indexing.steps.embed import embed
 from rag_ingest_dagster.indexing.steps.graph import index_graph
 from rag_ingest_dagster.indexing.steps.index import index_vectors
 from rag_ingest_dagster.indexing.steps.normalize.step import normalize
-from rag_ingest_dagster.indexing.steps.raw import verify_and_register
-from rag_ingest_dagster.indexing.storage import live_generation
+from rag_ingest_dagster.indexing.steps.normalize.withdraw import withdraw
+from rag_ingest_dagster.indexing.steps.raw import follow_hints, verify_and_register
+from rag_ingest_dagster.indexing.storage import ensure_storage, live_generation
 from rag_ingest_dagster.installation.services import Services
 
-STEPS = {
-    "raw_events": verify_and_register,
-    "normalized_chunks": normalize,
-    "chunk_embeddings": embed,
-    "milvus_index": index_vectors,
-    "neo4j_graph": index_graph,
-}
-"""By the name of its asset."""
 
-
-def run_steps(batch: Batch) -> dict[str, Counter[str]]:
-    """Gives the counts of the steps that ended well. A step does what it can without those before it."""
+def _open_generation(batch: Batch) -> Counter[str]:
     live_generation(batch.services)
-    counts = {}
-    for asset, step in STEPS.items():
-        try:
-            counts[asset] = step(batch)
-        except Exception as error:
-            batch.lease.failures[asset] = without_text(error)
-            if step is verify_and_register:
-                break
-    return counts
+    return Counter()
 
 
-def run_share(services: Services, share: Share) -> None:
-    with taken(services, share) as batch:
-        run_steps(batch)
-    for failure in batch.lease.failures.values():
-        raise failure
+def _withdraw(batch: Batch) -> Counter[str]:
+    return +Counter(documents_withdrawn=withdraw(batch))
+
+
+OPENING = Step(_open_generation, vital=True, for_removals=True)
+_RAW = Step(verify_and_register, ("raw_events",), vital=True)
+_INDEXING = (
+    Step(normalize, ("normalized_chunks",)),
+    Step(embed, ("chunk_embeddings",)),
+    Step(index_vectors, ("milvus_index",)),
+    Step(index_graph, ("neo4j_graph",)),
+)
+
+ASSETS = {step.writes[0]: step for step in (_RAW, *_INDEXING)}
+"""Each asset's own step."""
+STEPS = (
+    OPENING,
+    _RAW,
+    Step(follow_hints, ("raw_events",)),
+    Step(_withdraw, ("normalized_chunks", "milvus_index", "neo4j_graph"), for_removals=True),
+    *_INDEXING,
+)
+
+
+def warm(services: Services) -> Generation:
+    """Loads the live generation's collection and model, so that no batch or caller waits for them."""
+    ensure_storage(services, live := live_generation(services))
+    services.embedder(live.model).embed_queries(["warm"])
+    return live

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import bindparam, delete, select
 
 from rag_ingest_dagster.stores.ledger.database import Database
 from rag_ingest_dagster.stores.ledger.schema import facts
@@ -24,6 +24,9 @@ class Facts:
 
     def put(self, name: str, value: Any) -> None:
         self._db.upsert(facts, [{"name": name, "value": value}])
+
+    def remove(self, name: str) -> None:
+        self._db.change(delete(facts).where(facts.c.name == name))
 
     def under(self, prefix: str) -> dict[str, Any]:
         rows = self._db.rows(select(facts).where(facts.c.name.startswith(prefix, autoescape=True)))

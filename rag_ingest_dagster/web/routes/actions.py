@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.generations import GenerationState as State
 from rag_ingest_dagster.engine import tracking
+from rag_ingest_dagster.engine.worker import Worker
 from rag_ingest_dagster.health.generations import describe_operation, list_generations
 from rag_ingest_dagster.health.status import dagster_url
 from rag_ingest_dagster.indexing.generations import choice
@@ -21,7 +22,6 @@ from rag_ingest_dagster.web.access import Access
 from rag_ingest_dagster.web.errors import Refusal
 from rag_ingest_dagster.web.routes.given import Admin, Background, refusals
 from rag_ingest_dagster.web.shapes import GenerationState, Problem
-from rag_ingest_dagster.web.worker import Worker
 
 router = APIRouter()
 
@@ -132,7 +132,7 @@ def _start(
         except SetupError as error:
             raise Refusal(409, str(error)) from None
         operation = tracking.request(ledger, name, options, access.actor)
-    worker.operations.wake()
+    worker.wake()
     return OperationState(**describe_operation(ledger, operation))
 
 

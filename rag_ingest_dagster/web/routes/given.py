@@ -11,12 +11,12 @@ from starlette.requests import ClientDisconnect
 
 from rag_ingest_dagster.domain.ids import Kind
 from rag_ingest_dagster.domain.text import storable
+from rag_ingest_dagster.engine.worker import Worker
 from rag_ingest_dagster.searching.requests import Name, Visibility
 from rag_ingest_dagster.stores.ledger.documents import Record
 from rag_ingest_dagster.web.access import Access
 from rag_ingest_dagster.web.errors import Refusal
 from rag_ingest_dagster.web.shapes import Problem
-from rag_ingest_dagster.web.worker import Worker
 
 
 class _AnyText(PathConvertor):

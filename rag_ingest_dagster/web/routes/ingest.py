@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Header
 
 from rag_ingest_dagster.domain.text import storable
+from rag_ingest_dagster.engine.tracking import Operation, last_replay, request_replay
 from rag_ingest_dagster.searching.requests import Name
 from rag_ingest_dagster.web.access import Access
 from rag_ingest_dagster.web.batches import MAX_EVENTS, split_batch
@@ -13,7 +14,6 @@ from rag_ingest_dagster.web.intake import Taken, take_events
 from rag_ingest_dagster.web.routes.given import Background, Caller, RawBody, refusals
 from rag_ingest_dagster.web.shapes import Accepted, Outcome, Outcomes, ReplayRun
 from rag_ingest_dagster.web.views import with_run_urls
-from rag_ingest_dagster.web.worker import Replay
 
 router = APIRouter(tags=["Ingest"])
 
@@ -86,16 +86,21 @@ def _outcome(taken: Taken) -> Outcome:
 @router.post("/ingest/reindex/{team_id:text}", status_code=202)
 def reindex_a_team(team_id: Name, access: Caller, worker: Background) -> ReplayRun:
     """Normalizes and writes the team's documents again. While one such run is unfinished, that is the answer."""
-    return _run(access, worker.replay(access.team(team_id)))
-
-
-@router.get("/ingest/reindex/{team_id:text}", responses=refusals(404))
-def follow_a_reindex(team_id: Name, access: Caller, worker: Background) -> ReplayRun:
-    """The last such run that this API process was asked for."""
-    if not (replay := worker.last_replay(access.team(team_id))):
-        raise Refusal(404, "team_id: no reindex of this team has been asked for since the API started", "team_id")
+    replay = request_replay(access.services.ledger, access.team(team_id), access.actor)
+    worker.wake()
     return _run(access, replay)
 
 
-def _run(access: Access, replay: Replay) -> ReplayRun:
-    return ReplayRun(**with_run_urls(access, [vars(replay)])[0])
+@router.get("/ingest/reindex/{team_id:text}", responses=refusals(404))
+def follow_a_reindex(team_id: Name, access: Caller) -> ReplayRun:
+    """The last such run of this team."""
+    if not (replay := last_replay(access.services.ledger, access.team(team_id))):
+        raise Refusal(404, "team_id: no reindex of this team has been asked for", "team_id")
+    return _run(access, replay)
+
+
+def _run(access: Access, replay: Operation) -> ReplayRun:
+    well = replay.active or replay.state == "succeeded"
+    told = {"status": replay.state if well else "failed", "reason": None if well else replay.outcome}
+    (view,) = with_run_urls(access, [{"run_id": replay.run_id, **replay.options, **told}])
+    return ReplayRun.model_validate(view | {"run_id": replay.id})

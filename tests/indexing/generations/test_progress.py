@@ -7,7 +7,7 @@ from rag_ingest_dagster.engine import tracking
 from rag_ingest_dagster.health.generations import list_generations
 from rag_ingest_dagster.health.listing import count_by_status
 from rag_ingest_dagster.indexing.generations.progress import reindex_state
-from rag_ingest_dagster.orchestration.operations import discard, promote, reindex
+from rag_ingest_dagster.upkeep.operations import discard, promote, reindex
 from tests.indexing.generations.test_reindex import corpus
 from tests.support.events import doc
 from tests.support.home import STEPS
@@ -39,7 +39,7 @@ def test_documents_stay_ready_while_the_reindex_has_a_progress_of_its_own(home, 
     assert reindex(home.runner, model="fake-96").swapped
     assert seen == {(40, 0, frozenset({("Indexed", None)}))}
     steps = [after - before for before, after in zip(percents, [*percents[1:], 100], strict=True)]
-    assert (percents[0], min(steps), max(steps) <= 20) == (0, 0, True), percents
+    assert (percents[0], min(steps), max(steps) <= 20) == (0, 0, True), str(percents)
     assert (reindex_state(home.ledger), tracking.latest(home.ledger, "reindex").state) == (None, "succeeded")
 
 
@@ -61,7 +61,6 @@ def test_an_edit_during_a_reindex_does_wait(home, monkeypatch):
 
 
 def test_each_way_to_stop_shows_its_cause_and_the_way_on(make_home, monkeypatch):
-    monkeypatch.setattr("rag_ingest_dagster.engine.loop._RANGE_DOCUMENTS", 20)
     home = make_home(partition_events=20)
     home.ingest(*corpus(40))
 

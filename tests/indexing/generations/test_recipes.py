@@ -8,10 +8,10 @@ import pytest
 
 from rag_ingest_dagster.domain.errors import SetupError, TransientError
 from rag_ingest_dagster.domain.text import Passage
-from rag_ingest_dagster.orchestration.operations import reindex, rollback
 from rag_ingest_dagster.sources.details import Details
 from rag_ingest_dagster.text.headers import Headers
 from rag_ingest_dagster.upkeep.audit import audit
+from rag_ingest_dagster.upkeep.operations import reindex, rollback
 from tests.support.events import MORNING, doc, edit, message, paragraphs
 from tests.support.fakes import WordTokenizer
 from tests.support.recipes import with_recipe

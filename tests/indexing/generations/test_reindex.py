@@ -10,8 +10,8 @@ from rag_ingest_dagster.domain.clock import to_micros
 from rag_ingest_dagster.domain.errors import IngestError, SetupError, TerminalError, TransientError
 from rag_ingest_dagster.health.status import status
 from rag_ingest_dagster.indexing.generations.swap import sole_reindex
-from rag_ingest_dagster.orchestration.operations import promote, reindex, replay, rollback
 from rag_ingest_dagster.upkeep.audit import audit
+from rag_ingest_dagster.upkeep.operations import promote, reindex, replay, rollback
 from tests.support.events import MORNING, deleted, doc
 from tests.support.milvus import count_rows
 
@@ -71,7 +71,7 @@ def test_searches_and_edits_go_on_through_a_reindex_and_a_rollback(make_home):
     assert [row.subject for row in home.ledger.outbox.oldest(9999)].count("rag.index.swapped") == 2
 
 
-def test_the_same_model_embeds_nothing_reads_no_bucket_and_takes_many_partitions_to_a_run(make_home):
+def test_the_same_model_embeds_nothing_and_reads_no_bucket(make_home):
     home = make_home(partition_events=3)
     home.put("orchard/a.txt", "words from a file")
     home.capture(*corpus())
@@ -86,12 +86,9 @@ def test_the_same_model_embeds_nothing_reads_no_bucket_and_takes_many_partitions
         home.runner.counts["chunk_embeddings.chunks_embedded"],
         home.runner.counts["milvus_index.chunks_written"],
     ) == (0, 13)
-    (run,) = home.runner.instance.get_runs()
-    assert run.tags["rag/generation"] == change.generation
 
 
 def test_an_interrupted_reindex_goes_on_where_it_stopped(make_home, monkeypatch):
-    monkeypatch.setattr("rag_ingest_dagster.engine.loop._RANGE_DOCUMENTS", 4)
     home = make_home(partition_events=4)
     home.ingest(*corpus())
     upsert, calls = home.services.vectors.upsert, []

@@ -9,9 +9,7 @@ from rag_ingest_dagster.domain.errors import IngestError, SuspectInputError, Tra
 from rag_ingest_dagster.domain.work import FOLD, Queue
 from rag_ingest_dagster.engine.batch import Batch
 from rag_ingest_dagster.engine.leases import RUN, leased
-from rag_ingest_dagster.engine.loop import due_work, work_off
 from rag_ingest_dagster.indexing.steps.normalize.step import normalize
-from rag_ingest_dagster.indexing.steps.sequence import run_share
 from rag_ingest_dagster.upkeep import erase, purge
 from rag_ingest_dagster.upkeep.audit import audit
 from tests.support.events import TEAM, deleted, doc, edit, message, paragraphs, uploaded
@@ -25,23 +23,22 @@ def without_a_model(home):
 
 
 def removals(home):
-    work_off(home.ledger, due_work(home.ledger, [Queue.REMOVALS]), lambda share: run_share(home.services, share))
+    home.runner.drain([Queue.REMOVALS])
 
 
 def rows(home):
     return {(chunk.source_id, chunk.text, chunk.visibility) for chunk in home.chunks()}
 
 
-def test_a_command_s_run_that_fails_for_want_of_a_model_has_still_deleted_and_narrowed(make_home, monkeypatch):
+def test_a_command_s_run_that_fails_for_want_of_a_model_has_still_deleted_and_narrowed(make_home):
     home = make_home(partition_events=2)
     home.ingest(doc("gone", "old", tags=["plum"]), doc("hidden", "old", tags=["pear"]), doc("off", "old"))
     events = [doc("new", "fresh"), deleted("doc", "gone", at=1), doc("off", "other", at=1, indexed=False)]
     captured = home.capture(*events, doc("hidden", "new text", at=1, visibility="confidential", tags=["pear"]))
-    monkeypatch.setattr("dagster.RetryPolicy.calculate_delay", lambda *_: 0)
     with without_a_model(home), pytest.raises(IngestError, match="away"), home.runner.working("test") as lease:
         home.runner.finish(lease, captured.subjects)
     assert rows(home) == {("hidden", "", "confidential")}
-    assert home.edges() == {(("Doc", "hidden"), "BELONGS_TO", ("MicroDAO", TEAM))}
+    assert home.edges() == {(("Doc", name), "BELONGS_TO", ("MicroDAO", TEAM)) for name in ("hidden", "new")}
     assert (home.statuses()["gone"][0], home.statuses()["off"][0]) == ("Deleted", "Skipped")
     home.settle()
     assert (rows(home), audit(home.services).total) == ({("hidden", "", "confidential"), ("new", "fresh", "public")}, 0)

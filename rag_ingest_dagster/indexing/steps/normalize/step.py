@@ -7,15 +7,12 @@ from rag_ingest_dagster.domain.work import FOLD
 from rag_ingest_dagster.engine.batch import Batch
 from rag_ingest_dagster.indexing.steps.normalize.cut import Cutter
 from rag_ingest_dagster.indexing.steps.normalize.fold import Folder
-from rag_ingest_dagster.indexing.steps.normalize.withdraw import withdraw
 from rag_ingest_dagster.indexing.storage import ensure_storage
 
 
 def normalize(batch: Batch) -> Counter[str]:
     work, lease = batch.services.ledger.work, batch.lease.id
     counts = Counter(documents=0, chunks=0)
-    if withdrawn := withdraw(batch):
-        counts["documents_withdrawn"] = withdrawn
     batch.take_again(FOLD, forced=True)
     if any(partition.startswith("media.") for partition in batch.partitions):
         # Extraction can take an hour, which would be a poor time to learn that there is nowhere to write.

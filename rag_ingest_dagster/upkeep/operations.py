@@ -1,12 +1,11 @@
-"""Operations made of pipeline steps and asset runs. The jobs and the command line both call these."""
+"""Operations that a worker carries out in several stages. The jobs, the API and the commands all call these."""
 
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+import logging
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from rag_ingest_dagster.capture.again import read_new_fields
 from rag_ingest_dagster.domain.clock import now
@@ -14,20 +13,19 @@ from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.generations import Generation, GenerationState
 from rag_ingest_dagster.domain.work import FOLD
 from rag_ingest_dagster.engine.leases import leased
-from rag_ingest_dagster.engine.tracking import Tracker, forget, tracked
+from rag_ingest_dagster.engine.tracking import RequestTakenError, Tracker, failure_of, forget, next_requests
+from rag_ingest_dagster.engine.worker import Worker
 from rag_ingest_dagster.indexing.generations import choice
 from rag_ingest_dagster.indexing.generations import swap as steps
 from rag_ingest_dagster.indexing.generations.build import configured_build
 from rag_ingest_dagster.indexing.generations.gate import Verdict, judge
 from rag_ingest_dagster.indexing.generations.progress import AUDITING, CHECKING, SCORING, SWAPPING
 from rag_ingest_dagster.indexing.storage import live_generation, prepare_storage
-from rag_ingest_dagster.orchestration.runner import Runner
+from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.searching.evaluation import load_beir
-from rag_ingest_dagster.stores.ledger.access_log import OperationName
 from rag_ingest_dagster.stores.ledger.documents import serving, with_id
 from rag_ingest_dagster.stores.ledger.versions import documents_in_span
-from rag_ingest_dagster.upkeep.audit import Audit, audit, audit_vectors
-from rag_ingest_dagster.upkeep.housekeeping import keep_house
+from rag_ingest_dagster.upkeep.audit import Audit, audit, audit_graph, audit_vectors
 from rag_ingest_dagster.upkeep.pruning import prune_vectors
 from rag_ingest_dagster.upkeep.purge import UNFINISHED_ERASURE, finish_erasure
 from rag_ingest_dagster.upkeep.rebuild import restore_ledger
@@ -44,11 +42,11 @@ class Change:
 
 
 def reindex(
-    runner: Runner,
+    runner: Worker,
     *,
     model: str | None = None,
     chunk_tokens: int | None = None,
-    gate: Path | None = None,
+    gate: Path | str | None = None,
     team_id: str | None = None,
     force: bool = False,
     swap: bool = True,
@@ -60,7 +58,7 @@ def reindex(
         raise SetupError("a gate's labelled set needs the team whose documents it is about")
     if chunk_tokens is not None and not 16 <= chunk_tokens <= 8192:
         raise SetupError("the chunk size must be from 16 to 8192 tokens")
-    labelled = load_beir(gate) if gate else None
+    labelled = load_beir(Path(gate)) if gate else None
     with steps.sole_reindex(services):
         live = live_generation(services)
         build = (live.model.name, live.chunk_tokens) if keep_build else configured_build(services, live)
@@ -72,8 +70,8 @@ def reindex(
         ):
             return Change(False, waiting.name, "left alone, since this generation waits for `promote` or `reindex`")
         model, chunk_tokens = model or build[0], chunk_tokens or build[1]
-        options = {"gate": gate and str(gate.resolve()), "team_id": team_id, "force": force, "swap": swap}
-        with _tracked(runner, "reindex", model=model, chunk_tokens=chunk_tokens, **options) as tracker:
+        options = {"gate": gate and str(Path(gate).resolve()), "team_id": team_id, "force": force, "swap": swap}
+        with runner.operation("reindex", model=model, chunk_tokens=chunk_tokens, **options) as tracker:
             # Today's code may read more from the events, and a user's finder of names may have changed.
             if live.outdated or services.parts.entities:
                 runner.on_progress("Reading the lake", 0, 0)
@@ -89,7 +87,7 @@ def reindex(
             return _ended(tracker, _act_on(runner, new, verdict, force=force, swap=swap))
 
 
-def _act_on(runner: Runner, new: Generation, verdict: Verdict, *, force: bool, swap: bool) -> Change:
+def _act_on(runner: Worker, new: Generation, verdict: Verdict, *, force: bool, swap: bool) -> Change:
     scores = {"old_score": verdict.old, "new_score": verdict.new}
     if not verdict.passed and not force:
         held = _hold(runner, new, f"held back: {verdict.reason}", **scores)
@@ -97,7 +95,7 @@ def _act_on(runner: Runner, new: Generation, verdict: Verdict, *, force: bool, s
     reason = verdict.reason if verdict.passed else f"forced: {verdict.reason}"
     runner.on_progress(SWAPPING, 0, 0)
     if swap:
-        steps.swap(runner.services, new, reason)
+        steps.swap(runner, new, reason)
     else:
         runner.services.ledger.generations.set_state(new.name, GenerationState.READY, reason)
         runner.fill(new.name, SWAPPING)
@@ -108,52 +106,36 @@ def _with_way_out(held: Change) -> Change:
     return replace(held, reason=f"{held.reason}; `rag-ingest promote --force` takes it all the same")
 
 
-def promote(runner: Runner, *, force: bool = False, name: str | None = None) -> Change:
+def promote(runner: Worker, *, force: bool = False, generation: str | None = None) -> Change:
     with steps.sole_reindex(runner.services):
-        new = choice.to_promote(runner.services.ledger, name)
+        new = choice.to_promote(runner.services.ledger, generation)
         if new.state == GenerationState.HELD and not force:
             return _with_way_out(Change(False, new.name, str(new.note), held=True))
-        with _tracked(runner, "promote", generation=new.name, force=force) as tracker:
+        with runner.operation("promote", generation=new.name, force=force) as tracker:
             return _catch_up_and_swap(runner, tracker, new, "promoted")
 
 
-def rollback(runner: Runner, name: str | None = None) -> Change:
+def rollback(runner: Worker, generation: str | None = None) -> Change:
     with steps.sole_reindex(runner.services):
-        previous = choice.to_roll_back_to(runner.services.ledger, name)
-        with _tracked(runner, "rollback", generation=previous.name) as tracker:
+        previous = choice.to_roll_back_to(runner.services.ledger, generation)
+        with runner.operation("rollback", generation=previous.name) as tracker:
             return _catch_up_and_swap(runner, tracker, previous, "rolled back")
 
 
-def discard(runner: Runner, name: str | None = None) -> str | None:
+def discard(runner: Worker, generation: str | None = None) -> str | None:
     """Gives the name of what it dropped. A reindex that stopped before it had a generation is only forgotten."""
     services, ledger = runner.services, runner.services.ledger
     with steps.sole_reindex(services):
-        generation = choice.to_discard(ledger, name)
-        with _tracked(runner, "discard", generation=generation and generation.name) as tracker:
-            if not generation:
+        chosen = choice.to_discard(ledger, generation)
+        with runner.operation("discard", generation=chosen and chosen.name) as tracker:
+            if not chosen:
                 forget(ledger, "reindex")
                 tracker.end("succeeded", "the reindex is given up")
                 return None
-            tracker.works_on(generation.name)
-            steps.drop(services, generation.name)
-            tracker.end("succeeded", f"{generation.name} is dropped")
-            return generation.name
-
-
-@contextmanager
-def _tracked(runner: Runner, name: OperationName, **options: Any) -> Iterator[Tracker]:
-    shown = runner.on_progress
-    with tracked(runner.services, name, runner.origin, **options) as tracker:
-
-        def report(stage: str, done: int, total: int) -> None:
-            tracker.report(stage, done, total)
-            shown(stage, done, total)
-
-        runner.on_progress = report
-        try:
-            yield tracker
-        finally:
-            runner.on_progress = shown
+            tracker.works_on(chosen.name)
+            steps.drop(services, chosen.name)
+            tracker.end("succeeded", f"{chosen.name} is dropped")
+            return chosen.name
 
 
 def _ended(tracker: Tracker, change: Change) -> Change:
@@ -162,16 +144,16 @@ def _ended(tracker: Tracker, change: Change) -> Change:
     return change
 
 
-def _catch_up_and_swap(runner: Runner, tracker: Tracker, generation: Generation, reason: str) -> Change:
+def _catch_up_and_swap(runner: Worker, tracker: Tracker, generation: Generation, reason: str) -> Change:
     tracker.works_on(generation.name)
     if damage := _fill_and_audit(runner, generation):
         return _ended(tracker, Change(False, generation.name, damage, held=True))
     runner.on_progress(SWAPPING, 0, 0)
-    steps.swap(runner.services, generation, reason)
+    steps.swap(runner, generation, reason)
     return _ended(tracker, Change(True, generation.name, reason))
 
 
-def _watched(runner: Runner, stage: str, stores: int = 1) -> Audit:
+def _watched(runner: Worker, stage: str, stores: int = 1) -> Audit:
     """An empty report, which tells how far its audit of so many stores has come."""
     done, total = 0, stores * runner.services.ledger.documents.count(serving())
 
@@ -184,7 +166,7 @@ def _watched(runner: Runner, stage: str, stores: int = 1) -> Audit:
     return Audit(on_page=on_page)
 
 
-def _fill_and_audit(runner: Runner, generation: Generation) -> str | None:
+def _fill_and_audit(runner: Worker, generation: Generation) -> str | None:
     """Mends what a first audit finds, and says what a second one still does."""
     services = runner.services
     prepare_storage(services, generation)
@@ -197,14 +179,28 @@ def _fill_and_audit(runner: Runner, generation: Generation) -> str | None:
     return f"held back: its audit found {report.summary()}" if report.total else None
 
 
-def _hold(runner: Runner, generation: Generation, reason: str, **scores: float | None) -> Change:
+def _hold(runner: Worker, generation: Generation, reason: str, **scores: float | None) -> Change:
     runner.services.ledger.generations.set_state(generation.name, GenerationState.HELD, reason)
     return Change(False, generation.name, reason, True, **scores)
 
 
-def repair(runner: Runner) -> tuple[Audit, Audit]:
+def compare(runner: Worker) -> str | None:
+    """Audits both stores, and mends nothing. Says what differs."""
+    services, generations = runner.services, runner.services.ledger.generations.maintained()
+    with runner.operation("audit") as tracker:
+        rows = _watched(runner, AUDITING, len(generations) + 1)
+        for generation in generations:
+            audit_vectors(services, generation, rows)
+        reports = {"Milvus": rows, "the graph": Audit(on_page=rows.on_page)}
+        audit_graph(services, reports["the graph"])
+        found = "; ".join(f"{store}: {report.summary()}" for store, report in reports.items() if report.total)
+        tracker.end("failed" if found else "succeeded", found or "Milvus and the graph match the ledger")
+    return found or None
+
+
+def repair(runner: Worker) -> tuple[Audit, Audit]:
     """What was found, and what is left."""
-    with _tracked(runner, "repair") as tracker:
+    with runner.operation("repair") as tracker:
         found, left = _mend(runner)
         if left.total:
             tracker.end("failed", f"still {left.summary()} after the repair")
@@ -213,7 +209,7 @@ def repair(runner: Runner) -> tuple[Audit, Audit]:
     return found, left
 
 
-def _mend(runner: Runner) -> tuple[Audit, Audit]:
+def _mend(runner: Worker) -> tuple[Audit, Audit]:
     services = runner.services
     stores = len(services.ledger.generations.maintained()) + 1
     with runner.working("repair") as lease:
@@ -225,7 +221,7 @@ def _mend(runner: Runner) -> tuple[Audit, Audit]:
     return found, audit(services, None, _watched(runner, CHECKING, stores)) if found.total else found
 
 
-def replay(runner: Runner, team_id: str | None, since: int | None, until: int | None) -> int:
+def replay(runner: Worker, team_id: str | None, since: int | None = None, until: int | None = None) -> int:
     """Normalizes and writes again every document that has an event in the span. Gives their number."""
     with runner.working("replay") as lease:
         chosen = with_id(documents_in_span(team_id, since, until))
@@ -233,7 +229,7 @@ def replay(runner: Runner, team_id: str | None, since: int | None, until: int | 
     return runner.counts["normalized_chunks.documents"]
 
 
-def rebuild(runner: Runner) -> tuple[int, Audit]:
+def rebuild(runner: Worker) -> tuple[int, Audit]:
     """Gives the number of events restored, and what a last audit found."""
     services = runner.services
     with steps.sole_reindex(services), leased(services, "rebuild") as lease:
@@ -252,9 +248,19 @@ def rebuild(runner: Runner) -> tuple[int, Audit]:
     return counts["events"], left
 
 
-def housekeeping(runner: Runner) -> Counter[str]:
-    from rag_ingest_dagster.orchestration.history import prune_history
+_REQUESTED: dict[str, Callable[..., object]] = {
+    **{each.__name__: each for each in (reindex, promote, rollback, discard, repair, replay)},
+    "audit": compare,
+}
 
-    counts, days = keep_house(runner.services), runner.services.settings.history_days
-    counts["runs_pruned"] = prune_history(runner.instance, days) if days else 0
-    return counts
+
+def perform_requests(runner: Worker) -> None:
+    """Carries out the requested operations and replays that wait. How each ended is in its record."""
+    while waiting := next_requests(runner.services.ledger):
+        asked = waiting[0]
+        try:
+            with suppress(RequestTakenError), runner.operation(asked.name, asked.id):
+                _REQUESTED[asked.name](runner, **asked.options)
+        except Exception as error:
+            log("operation_failed", logging.ERROR, error=error, operation=asked.name, reason=failure_of(error))
+            return
