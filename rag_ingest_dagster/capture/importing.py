@@ -3,16 +3,19 @@
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
+from rag_ingest_dagster.capture.absent import after_absence, missing_messages, versions_of
+from rag_ingest_dagster.capture.import_access import AccessPlanner
 from rag_ingest_dagster.capture.segments import Captured, capture, understand
 from rag_ingest_dagster.capture.uploads import upload_key
 from rag_ingest_dagster.domain.clock import now
+from rag_ingest_dagster.domain.erasure import object_subject
 from rag_ingest_dagster.domain.errors import IngestError, TerminalError
-from rag_ingest_dagster.domain.events import RawEvent
+from rag_ingest_dagster.domain.events import IMPORT_ORIGIN, RawEvent
 from rag_ingest_dagster.domain.ids import DocumentKey
-from rag_ingest_dagster.domain.media import SkipReason
+from rag_ingest_dagster.domain.media import DEFAULT_DISK, SkipReason, object_id
 from rag_ingest_dagster.domain.records import changed
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.sources.exports import events
@@ -20,7 +23,6 @@ from rag_ingest_dagster.sources.exports.archive import UnreadableFileError
 from rag_ingest_dagster.sources.exports.events import Body
 from rag_ingest_dagster.sources.exports.records import (
     Attachment,
-    Conversation,
     Deletion,
     Entry,
     Export,
@@ -29,31 +31,45 @@ from rag_ingest_dagster.sources.exports.records import (
     Unreadable,
 )
 from rag_ingest_dagster.sources.fields import Limits
+from rag_ingest_dagster.stores.ledger.database import batched
 
 WAVE = 10_000
 """Entries that are captured, and then indexed, before the next are read. Memory depends on this alone."""
 
-_ORIGIN = "import"
 _ANOTHER_ACCOUNT = (
-    "the team already has another account's chat with this person, under the same id; import this account into a "
-    "team of its own"
+    "the team already has a chat with this person, under the same id, that may be another account's; import this "
+    "account into a team of its own, or export dates that overlap those imported before"
 )
 
 
 class Importer:
-    def __init__(self, services: Services, export: Export, team_id: str, lease: str) -> None:
+    def __init__(
+        self,
+        services: Services,
+        export: Export,
+        team_id: str,
+        lease: str,
+        *,
+        public: bool = False,
+        confirm_deletes: bool = False,
+    ) -> None:
         self._services, self._export, self._team_id, self._lease = services, export, team_id, lease
+        self._public, self._confirmed = public, confirm_deletes
         # One time of arrival leaves the events' places to break ties, as in a file of events.
         self._arrived_at, self._position = now(), 0
         self._refused: set[str] = set()
         self._problems: list[dict[str, Any]] = []
         self.counts: Counter[str] = Counter()
         self.left_out: Counter[str] = Counter()
+        self.notes = list(export.notes)
 
     def waves(self) -> Iterator[tuple[Captured, list[dict[str, Any]]]]:
         """What each captured, and the problems that are no event's. There is at least one."""
+        ledger, conversations = self._services.ledger, self._export.conversations
+        missing, held = missing_messages(ledger, self._team_id, conversations, confirmed=self._confirmed)
         captured = self._capture_channels()
-        entries = self._export.entries()
+        self.notes += [held] if held else []
+        entries = chain(missing, self._after_absences())
         while True:
             before = self.counts["entries"]
             capture(self._services, self._raws(self._bodies(islice(entries, WAVE))), self._lease, captured)
@@ -62,50 +78,43 @@ class Importer:
                 return
             captured, self._problems = Captured(), []
 
+    def _after_absences(self) -> Iterator[Entry]:
+        as_of = {each.id: each.as_of for each in self._export.conversations if each.shown}
+        for batch in batched(self._export.entries()):
+            ids = (each.id for each in batch if isinstance(each, Message | Deletion) and each.channel_id in as_of)
+            known = versions_of(self._services.ledger, self._team_id, ids)
+            for entry in batch:
+                if isinstance(entry, Message | Deletion) and entry.id in known:
+                    yield after_absence(entry, known[entry.id], as_of[entry.channel_id])
+                else:
+                    yield entry
+
     def _raws(self, bodies: Iterable[Body]) -> Iterator[RawEvent]:
         for body in bodies:
             self._position += 1
-            yield RawEvent(_encoded(body), _ORIGIN, self._position, self._arrived_at)
+            yield RawEvent(_encoded(body), IMPORT_ORIGIN, self._position, self._arrived_at)
 
     def _report(self, source_id: str, status: str, reason: str, note: str | None = None) -> None:
         self._problems.append({"source_id": source_id, "status": status, "reason": reason, "note": note})
 
     def _capture_channels(self) -> Captured:
         """No message is captured unless this has worked, so none is ever stored as more open than it is."""
-        conversations = sorted(self._export.conversations, key=lambda each: each.as_of)
-        members = self._services.ledger.channels.members_of(self._team_id, {each.id for each in conversations})
-        bodies: list[Body] = []
-        for conversation in conversations:
-            known = members.setdefault(conversation.id, set())
-            if conversation.other_person:
-                theirs, ours = (
-                    set(each).difference(conversation.other_person) for each in (known, conversation.joined)
-                )
-                if theirs and ours and theirs.isdisjoint(ours):
-                    self._refused.add(conversation.id)
-                    self._report(conversation.id, "Failed", _ANOTHER_ACCOUNT)
-                known.update(ours)
-        for conversation in (each for each in conversations if each.id not in self._refused):
-            bodies.append(events.description(self._team_id, conversation))
-            bodies += self._membership(conversation, members[conversation.id]) if conversation.private else ()
-        captured = capture(self._services, self._raws(bodies), self._lease)
+        ledger = self._services.ledger
+        access = AccessPlanner(ledger, self._export, self._team_id, public=self._public).plan()
+        captured = capture(self._services, self._raws(access.bodies), self._lease)
         if captured.dead_letters:
             raise IngestError(
                 f"a channel's event was refused, so no message is taken: {captured.dead_letters[0].reason}"
             )
-        taken = {each.id: each.private for each in conversations if each.id not in self._refused}
-        self.counts.update(channels=len(taken), private_channels=sum(taken.values()))
+        with ledger.write():
+            for name, value in access.facts.items():
+                ledger.facts.set(name, value)
+        self._refused = access.refused
+        for channel_id in sorted(access.refused):
+            self._report(channel_id, "Failed", _ANOTHER_ACCOUNT)
+        self.notes += access.notes
+        self.counts.update(channels=len(access.private), private_channels=sum(access.private.values()))
         return captured
-
-    def _membership(self, conversation: Conversation, known: set[str]) -> Iterator[Body]:
-        joined, left = conversation.joined, dict(conversation.left)
-        if conversation.lists_everyone:
-            left |= dict.fromkeys(known.difference(joined), conversation.as_of)
-            # A newer export has left these out, but could not remove those of whom it had never heard.
-            if self._services.ledger.channels.described_since(self._team_id, conversation.id, conversation.as_of):
-                joined = {}
-        yield from events.membership("channel.member.added", self._team_id, conversation.id, joined)
-        yield from events.membership("channel.member.removed", self._team_id, conversation.id, left)
 
     def _bodies(self, entries: Iterable[Entry]) -> Iterator[Body]:
         for entry in entries:
@@ -138,6 +147,7 @@ class Importer:
     def _message(self, message: Message) -> list[Body]:
         """With no file to list it lists none, so an export made without files leaves an earlier one's in place."""
         files = {file: self._attachment(file) for file in message.files if self._fits(file)}
+        files = {file: said for file, said in files.items() if not self._was_erased(said["storage_key"])}
         bodies = events.of_message(self._team_id, message, [*files.values()] if files or message.lost_a_file else None)
         if not files:
             return bodies
@@ -147,6 +157,10 @@ class Importer:
         ]
         self.counts["files"] += len(copied)
         return events.of_message(self._team_id, message, [files[file] for file in copied] or None)
+
+    def _was_erased(self, key: str) -> bool:
+        """Its key stands for its bytes. They stay out even where a message shares them anew."""
+        return bool(self._services.ledger.erasures.markers([object_subject(object_id(DEFAULT_DISK, key))]))
 
     def _fits(self, file: Attachment) -> bool:
         limit = self._services.settings.max_file_bytes
@@ -163,7 +177,7 @@ class Importer:
     def _new_files(self, bodies: list[Body]) -> set[str]:
         """Bytes go into the bucket before their event. Those that were erased or deleted must not come back so."""
         services = self._services
-        raws = [RawEvent(_encoded(body), _ORIGIN, 0, self._arrived_at) for body in bodies]
+        raws = [RawEvent(_encoded(body), IMPORT_ORIGIN, 0, self._arrived_at) for body in bodies]
         numbered = [changed(raw, receipt=now() + place) for place, raw in enumerate(raws)]
         surviving = understand(services, numbered, Limits.of(services.settings))
         known = services.ledger.journal.originals({event.digest for event in surviving})

@@ -37,6 +37,10 @@ class Scan:
     notice: str | None = None
 
 
+def is_mass_delete(missing: int, known: int) -> bool:
+    return missing >= _MASS_DELETE_MINIMUM and missing * 2 > known
+
+
 def scan_notice(services: Services) -> str | None:
     if not services.buckets.scan_visibility:
         return SCAN_OFF
@@ -103,7 +107,7 @@ def _remove_missing(services: Services, state: dict[str, Any], confirmed: bool, 
     """Runs only after a whole listing has succeeded. Says whether it is done."""
     known_objects = services.ledger.objects
     known, missing = known_objects.counts(DEFAULT_DISK)
-    if not confirmed and missing >= _MASS_DELETE_MINIMUM and missing * 2 > known:
+    if not confirmed and is_mass_delete(missing, known):
         if state.get("held") != missing:
             log("scan_held", logging.WARNING, known=known, missing=missing)
         state["held"] = missing

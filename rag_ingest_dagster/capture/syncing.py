@@ -1,24 +1,21 @@
 """Makes a team's files under one prefix equal to a folder."""
 
 import os
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path, PurePosixPath
 
 from rag_ingest_dagster.capture.segments import Captured, originate
-from rag_ingest_dagster.capture.uploads import (
-    Copied,
-    check_team_folder,
-    clean_prefix,
-    copy_files,
-    delete_document,
-)
+from rag_ingest_dagster.capture.uploads import Copied, check_team_folder, clean_prefix, copy_files
 from rag_ingest_dagster.domain.errors import SetupError
-from rag_ingest_dagster.domain.ids import DocumentKey
+from rag_ingest_dagster.domain.ids import DocumentKey, fingerprint
 from rag_ingest_dagster.domain.media import DEFAULT_DISK, scanned_key
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.sources.ignoring import unignored_files
 from rag_ingest_dagster.sources.own_events import object_gone
+from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.prefixes import standing_files
 
 
@@ -26,6 +23,7 @@ from rag_ingest_dagster.stores.ledger.prefixes import standing_files
 class SyncPlan:
     team_id: str
     prefix: str
+    folder: Path
     files: dict[str, Path]
     """By the name that each gets in the team's folder."""
     links: list[str]
@@ -56,35 +54,52 @@ def plan_sync(services: Services, folder: Path, team_id: str, prefix: str | None
     prefix = clean_prefix(Path(os.path.normpath(folder.absolute())).name if prefix is None else prefix)
     named = {prefix + name: file for name, file in files.items()}
     pages = services.ledger.documents.pages(standing_files(team_id, scanned_key(f"{team_id}/{prefix}").source_id))
-    standing = {record.key.source_id for page in pages for record in page}
+    plan = SyncPlan(team_id, prefix, folder.resolve(), named, links, [], 0)
+    standing = {key.source_id for page in pages for key in _its_own(services.ledger, plan, [r.key for r in page])}
     surplus = standing - {scanned_key(f"{team_id}/{name}").source_id for name in named}
-    return SyncPlan(team_id, prefix, named, links, sorted(surplus), len(standing))
+    return replace(plan, surplus=sorted(surplus), documents=len(standing))
+
+
+def _source_fact(team_id: str, prefix: str) -> str:
+    """Names the folder that a prefix is synced from. Both are hashed, since an erasure does not reach the facts."""
+    return f"synced:{fingerprint(team_id, prefix)}"
+
+
+def _its_own(ledger: Ledger, plan: SyncPlan, keys: list[DocumentKey]) -> Iterator[DocumentKey]:
+    """Without uploads, files that events name, and those of another folder that is synced to a longer prefix."""
+
+    @cache
+    def is_anothers(inner: PurePosixPath) -> bool:
+        source = ledger.facts.get(_source_fact(plan.team_id, f"{plan.prefix}{inner}/"))
+        return source not in (None, fingerprint(plan.folder / inner))
+
+    versions = sorted(ledger.versions.of_documents(key.id for key in keys), key=lambda version: version.order)
+    for key, media in {version.key: version.media for version in versions if version.media}.items():
+        folders = PurePosixPath(key.source_id.removeprefix(plan.prefix)).parents[:-1]
+        if media.disk == DEFAULT_DISK and scanned_key(media.key) == key and not any(map(is_anothers, folders)):
+            yield key
 
 
 def carry_out(services: Services, plan: SyncPlan, visibility: str | None, lease: str | None) -> Copied:
     """Without a lease it changes nothing. Removals come first, since a file may take the name of a folder."""
+    if lease:
+        services.ledger.facts.set(_source_fact(plan.team_id, plan.prefix), fingerprint(plan.folder))
     removed = _remove(services, plan, lease) if lease else Captured()
-    copied = copy_files(services, plan.files, plan.team_id, visibility, lease)
+    copied = copy_files(services, plan.files, plan.team_id, visibility, lease, erased_too=False)
     copied.captured.counts += removed.counts
     copied.captured.subjects |= removed.subjects
     return copied
 
 
 def _remove(services: Services, plan: SyncPlan, lease: str) -> Captured:
-    ledger, captured, gone = services.ledger, Captured(), []
-    keys = {key.id: key for key in (DocumentKey(plan.team_id, "media", name) for name in plan.surplus)}
+    """As the scan would tell of it. After a plain delete, a file that has a label could not come back."""
+    ledger, ids = services.ledger, {DocumentKey(plan.team_id, "media", name).id for name in plan.surplus}
     with ledger.lock(LockName.SCAN):
-        versions = sorted(ledger.versions.of_documents(keys), key=lambda version: version.order)
-        objects = {version.key.id: version.media for version in versions if version.media}
-        for key in keys.values():
-            media = objects.get(key.id)
-            if media and media.disk == DEFAULT_DISK and scanned_key(media.key) == key:
-                # As the scan would tell of it. After a plain delete, a file that has a label could not come back.
-                ledger.objects.expect(DEFAULT_DISK, media.key)
-                services.buckets.default.delete(media.key)
-                gone.append(object_gone(DEFAULT_DISK, media.key))
-            else:
-                captured.counts += delete_document(services, key, lease).counts
-        originate(services, gone, lease, captured)
-    captured.subjects.update(keys)
+        stored = (each for each in ledger.versions.of_documents(ids) if each.media and each.media.disk == DEFAULT_DISK)
+        keys = sorted({each.media.key for each in stored if each.media and scanned_key(each.media.key) == each.key})
+        for key in keys:
+            ledger.objects.expect(DEFAULT_DISK, key)
+            services.buckets.default.delete(key)
+        captured = originate(services, [object_gone(DEFAULT_DISK, key) for key in keys], lease)
+    captured.subjects.update(ids)
     return captured

@@ -11,6 +11,7 @@ from typing import Any, BinaryIO, Literal
 
 from rag_ingest_dagster.capture.hints import finding
 from rag_ingest_dagster.capture.segments import Captured, originate
+from rag_ingest_dagster.domain.erasure import object_subject
 from rag_ingest_dagster.domain.errors import SetupError, TerminalError
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.media import DEFAULT_DISK, MediaRef, collection_of, object_id, passed_over, scanned_key
@@ -24,7 +25,7 @@ from rag_ingest_dagster.stores.objects import MissingObjectError
 # Hidden, so that no scan can see an upload before its labels are recorded.
 _UPLOADS = ".uploads"
 
-Standing = Literal["new", "changed", "unsettled", "same"]
+Standing = Literal["new", "changed", "unsettled", "same", "erased"]
 """A file against the document of its name. `unsettled` has the same bytes, but needs a new version even so."""
 
 
@@ -88,7 +89,13 @@ def _walk(root: Path) -> Iterator[tuple[str, Path]]:
 
 
 def copy_files(
-    services: Services, files: dict[str, Path], team_id: str, visibility: str | None, lease: str | None
+    services: Services,
+    files: dict[str, Path],
+    team_id: str,
+    visibility: str | None,
+    lease: str | None,
+    *,
+    erased_too: bool = True,
 ) -> Copied:
     """Without a lease it changes nothing, and only says what it would do."""
     check_team_folder(team_id)
@@ -103,13 +110,15 @@ def copy_files(
             try:
                 with file.open("rb") as source:
                     standing = _standing(services, source, key, visibility)
-                    if lease and standing != "same":
+                    if standing == "new" and not erased_too and _was_erased(services, source, key):
+                        standing = "erased"
+                    if lease and standing not in ("same", "erased"):
                         found += _copy(services, source, key, visibility, lease)
             except (TerminalError, OSError) as error:
                 copied.failures[file] = getattr(error, "strerror", None) or str(error)
                 continue
-            if standing == "same":
-                copied.captured.counts["duplicate"] += 1
+            if standing in ("same", "erased"):
+                copied.captured.counts["duplicate" if standing == "same" else "erased"] += 1
             elif standing != "unsettled":
                 (copied.added if standing == "new" else copied.replaced).append(document.source_id)
         originate(services, found, lease, copied.captured)
@@ -129,6 +138,20 @@ def _standing(services: Services, source: BinaryIO, key: str, visibility: str | 
                     settled = known and record and visibility in (None, record.visibility)
                     return "same" if settled else "unsettled" if record else "new"
     return "changed"
+
+
+def _was_erased(services: Services, source: BinaryIO, key: str) -> bool:
+    """Whether these very bytes were. Of a file that was never read, only the copy in the bucket can tell."""
+    bucket, name, markers = services.buckets.default, object_id(DEFAULT_DISK, key), services.ledger.erasures.markers
+    if not markers([object_subject(name)]):
+        return False
+    source.seek(0)
+    if markers([object_subject(name, checksum := _checksum(source))]):
+        return True
+    if not ((info := bucket.head(key)) and markers([object_subject(name, info.etag)])):
+        return False
+    with bucket.open(key) as stored:
+        return _checksum(stored) == checksum
 
 
 def _copy(services: Services, source: BinaryIO, key: str, visibility: str | None, lease: str) -> list[OwnEvent]:
@@ -154,8 +177,8 @@ def _copy(services: Services, source: BinaryIO, key: str, visibility: str | None
     return [*(named if visibility == PUBLIC else []), finding(services, DEFAULT_DISK, key, visibility)]
 
 
-def _checksum(file: Any) -> bytes:
-    return hashlib.file_digest(file, "sha256").digest()
+def _checksum(file: Any) -> str:
+    return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def upload(

@@ -32,12 +32,12 @@ def erase(
 ) -> None:
     """Remove documents from every index, the lake and the caches, for good. The selectors combine."""
     from rag_ingest_dagster.upkeep import erase as erasing
-    from rag_ingest_dagster.upkeep.selection import Selection, choose, describe_choice
+    from rag_ingest_dagster.upkeep.selection import Selection, choose_for_all_ids, describe_choice
 
     selection = Selection(team, user, source_id, channel, _time(before), created_only)
     with opened() as services:
         if dry_run or not yes:
-            planned = describe_choice(services, choose(services, selection))
+            planned = describe_choice(services, choose_for_all_ids(services, selection))
             if dry_run:
                 return _print_plan(planned, as_json)
             _confirm(selection, planned)

@@ -15,6 +15,7 @@ from rag_ingest_dagster.cli.feeding import finish
 from rag_ingest_dagster.cli.output import AsJson, counted, guarded, pass_json_on, say, warn
 from rag_ingest_dagster.cli.results import KEPT_PROBLEMS, Result, conclude, result_of
 from rag_ingest_dagster.cli.session import Team, opened, running
+from rag_ingest_dagster.domain.clock import now, parse_time
 from rag_ingest_dagster.domain.errors import IngestError, SetupError
 
 if TYPE_CHECKING:
@@ -40,12 +41,24 @@ commands = typer.Typer(
 def slack(
     export: Annotated[Path, typer.Argument(help="The zip that Slack made, or the folder that it unpacks to.")],
     team: Team,
+    exported_at: Annotated[
+        str | None, typer.Option(help="When it was made, in ISO 8601, if it holds only older dates.")
+    ] = None,
+    confirm_deletes: Annotated[
+        bool, typer.Option("--confirm-deletes", help="Even if it lacks most messages within its dates.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Import a Slack export. Importing it again, or a later one, adds no duplicates."""
     from rag_ingest_dagster.sources.exports.opening import open_slack
 
-    _import(partial(open_slack, export), team, as_json=as_json)
+    try:
+        made_at = None if exported_at is None else parse_time(exported_at)
+    except ValueError:
+        raise SetupError("--exported-at must be ISO 8601, such as 2026-03-02") from None
+    if made_at and made_at > now():
+        raise SetupError("--exported-at lies in the future; a time with no offset is UTC")
+    _import(partial(open_slack, export, made_at=made_at), team, as_json=as_json, confirm_deletes=confirm_deletes)
 
 
 @commands.command()
@@ -56,6 +69,9 @@ def telegram(
     timezone: Annotated[
         str | None, typer.Option(help="Such as Europe/Kyiv, for an older export that has only local times.")
     ] = None,
+    public: Annotated[
+        bool, typer.Option("--public", help="Anybody may read the groups that the export calls public.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Import Telegram Desktop's JSON export of a chat or an account. Importing it again adds no duplicates."""
@@ -65,10 +81,10 @@ def telegram(
         zone = None if timezone is None else ZoneInfo(timezone)
     except (ZoneInfoNotFoundError, ValueError, OSError):
         raise SetupError(f"--timezone {timezone} is not known; give a name such as Europe/Madrid") from None
-    _import(partial(open_telegram, export, zone=zone), team, as_json=as_json)
+    _import(partial(open_telegram, export, zone=zone), team, as_json=as_json, public=public)
 
 
-def _import(open_export: Opener, team: str, *, as_json: bool) -> None:
+def _import(open_export: Opener, team: str, *, as_json: bool, **choices: bool) -> None:
     from rag_ingest_dagster.capture.importing import WAVE, Importer
     from rag_ingest_dagster.engine.leases import leased
 
@@ -79,13 +95,16 @@ def _import(open_export: Opener, team: str, *, as_json: bool) -> None:
             open_export(services.settings.max_unpacked_bytes, partial(show, "Reading")) as export,
             leased(services, "import") as lease,
         ):
-            importer = Importer(services, export, team, lease.id)
+            importer = Importer(services, export, team, lease.id, **choices)
             stage, waves = f"Importing {counted(export.size, 'record')}", math.ceil(export.size / WAVE)
-            result, stopped = _work(importer, runner, lease.id, lambda done: show(stage, done, waves))
+            result, stopped = _work(importer, runner, lease.id, lambda done: show(stage, min(done, waves), waves))
             lease.failures.update({"import": stopped} if stopped else {})
-    result |= {name: importer.counts[name] for name in _COUNTS} | {"left_out": importer.left_out, "notes": export.notes}
+    result |= {name: importer.counts[name] for name in _COUNTS} | {
+        "left_out": importer.left_out,
+        "notes": importer.notes,
+    }
     result["ignored"] += importer.left_out.total()
-    for note in export.notes:
+    for note in importer.notes:
         warn(f"Note: {note}")
     if not as_json:
         _print_summary(result)

@@ -19,6 +19,10 @@ def rank(order: tuple[int, bool, int, int, int]) -> str:
     return f"{time + _TIME_SHIFT:0{_DIGITS}d}{wins_ties:d}" + "".join(f"{each:0{_DIGITS}d}" for each in place)
 
 
+def time_of(ranked: str) -> int:
+    return int(ranked[:_DIGITS] or 0) - _TIME_SHIFT
+
+
 @dataclass(frozen=True)
 class ChannelChange:
     team_id: str
@@ -82,7 +86,7 @@ class Channel:
 
     @property
     def ended_at(self) -> int:
-        return int(self.ended[:_DIGITS] or 0) - _TIME_SHIFT
+        return time_of(self.ended)
 
     def holds(self, order: tuple[int, bool, int, int, int]) -> bool:
         """Whether a version of that order counts."""

@@ -15,6 +15,7 @@ LANES: tuple[Lane, ...] = get_args(Lane)
 
 OWN_ORIGIN = "own"
 """The origin of what we originate ourselves. No event from elsewhere can be of our own types."""
+IMPORT_ORIGIN = "import"
 
 _CHANNEL_EFFECTS: dict[str, ChannelEffect] = {
     "channel.created": "create",

@@ -7,7 +7,7 @@ from urllib.parse import unquote_plus
 
 from rag_ingest_dagster.domain.chunks import cut_citation
 from rag_ingest_dagster.domain.errors import TerminalError
-from rag_ingest_dagster.domain.events import Content, Disposition, Event, Notification, Upload
+from rag_ingest_dagster.domain.events import IMPORT_ORIGIN, Content, Disposition, Event, Notification, Upload
 from rag_ingest_dagster.domain.ids import DocumentKey, Kind
 from rag_ingest_dagster.domain.labels import AUTHOR
 from rag_ingest_dagster.domain.media import DEFAULT_DISK, MediaRef, collection_of, scanned_key
@@ -120,18 +120,24 @@ def content_of(key: DocumentKey, payload: Fields) -> Content:
     return Content(text, doc_type or "doc", doc_type, cut_citation(title), cut_citation(url), payload.tags())
 
 
+def _dated(event: Event, fields: Fields) -> dict[str, Any]:
+    """An import may order a version by a time at which nothing was written, such as that of a reaction."""
+    return {"dated": fields.values.get("shown_at")} if event.raw.origin == IMPORT_ORIGIN else {}
+
+
 def _message(effect: Effect, event: Event, envelope: Envelope) -> Event:
     key, payload = _key(envelope, "message"), envelope.payload
     listed = payload.values.get("attachments") is not None
     attachments = list(_attachments(payload, key.team_id)) if listed else []
     named = tuple(name for name, _, storage_key in attachments if not storage_key)
-    message = version_of(event, key, effect, lists_attachments=listed, named_files=named, **envelope.labels())
+    labels = envelope.labels() | _dated(event, payload)
+    message = version_of(event, key, effect, lists_attachments=listed, named_files=named, **labels)
     files: dict[DocumentKey, Version] = {}
     for name, fields, storage_key in attachments:
         if storage_key:
             file = DocumentKey(key.team_id, "media", name)
             author = {label: getattr(message, label) for label in AUTHOR}
-            details = _media(fields, file, storage_key)
+            details = _media(fields, file, storage_key) | _dated(event, fields)
             files[file] = version_of(event, file, "create", via="attachment", parent=key.id, **author, **details)
     return stating(_noting(event, envelope), message, *files.values(), content=content_of(key, payload))
 

@@ -31,11 +31,11 @@ from rag_ingest_dagster.domain.work import FOLD, GRAPH
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.logs import log
-from rag_ingest_dagster.stores.lake import erasure_path
+from rag_ingest_dagster.stores.lake import erasure_path, reading_path
 from rag_ingest_dagster.stores.ledger.access_log import PYTHON
 from rag_ingest_dagster.stores.ledger.database import batched
 from rag_ingest_dagster.upkeep.purge import UNFINISHED_ERASURE, Part, finish_erasure
-from rag_ingest_dagster.upkeep.selection import Choice, Selection, choose
+from rag_ingest_dagster.upkeep.selection import Choice, Selection, choose, for_each_id
 
 
 @dataclass
@@ -62,7 +62,12 @@ def erase(
     actor: str = PYTHON,
 ) -> int:
     """Gives the number of documents erased. If it is interrupted, calling it again finishes the job."""
-    selection, ledger = Selection(team_id, user_id, source_id, channel_id, before, created_only), services.ledger
+    selection = Selection(team_id, user_id, source_id, channel_id, before, created_only)
+    return sum(_erase(services, each, delete_objects, actor) for each in for_each_id(services, selection))
+
+
+def _erase(services: Services, selection: Selection, delete_objects: bool, actor: str) -> int:
+    ledger = services.ledger
     with ledger.lock(LockName.CAPTURE):
         choice = choose(services, selection)
         markers = _selection_markers(services, selection, choice)
@@ -244,5 +249,8 @@ def _object_markers(services: Services, objects: dict[str, list[Version]]) -> di
             etags = [info.etag] if info else []
         except TerminalError:
             etags = [version.etag for version in naming if version.etag]
+        # By their checksums `sync` knows the bytes, when it has only another copy of them.
+        readings = filter(None, (services.lake.get(reading_path(each.key.id, each.digest)) for each in naming))
+        etags += [reading["checksum"] for reading in readings if reading["checksum"]]
         markers |= {object_subject(name, etag): Marker(FOREVER) for etag in etags}
     return markers

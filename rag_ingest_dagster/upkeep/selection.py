@@ -1,6 +1,6 @@
 """Which documents an erasure or a retention rule takes. It only reads, so a dry run is the same code."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from rag_ingest_dagster.domain.clock import to_iso
@@ -13,6 +13,7 @@ from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.stores.ledger.database import batched
 from rag_ingest_dagster.stores.ledger.documents import Record, file_dated_before, of_team, outside_channels, with_id
 from rag_ingest_dagster.stores.ledger.versions import documents_in_span, documents_of_channels
+from rag_ingest_dagster.upkeep.people import ids_of_user
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,13 @@ class Choice:
     @property
     def spared(self) -> set[str]:
         return self.only_edited - self.chosen
+
+
+def for_each_id(services: Services, selection: Selection) -> list[Selection]:
+    """One for each id that its user has. Raises for a user whom the team has never known."""
+    if selection.user_id is None:
+        return [selection]
+    return [replace(selection, user_id=each) for each in ids_of_user(services, selection.team_id, selection.user_id)]
 
 
 def choose(services: Services, selection: Selection) -> Choice:
@@ -134,6 +142,11 @@ def _following(services: Services, file_ids: set[str]) -> set[str]:
         if history.versions and not any(version.channel_id for version in history.versions)
         if history.channel(_labels(services, history).channel_id).restricts
     }
+
+
+def choose_for_all_ids(services: Services, selection: Selection) -> Choice:
+    parts = [choose(services, each) for each in for_each_id(services, selection)]
+    return Choice(set().union(*(each.chosen for each in parts)), set().union(*(each.only_edited for each in parts)))
 
 
 def describe_choice(services: Services, choice: Choice) -> dict[str, Any]:

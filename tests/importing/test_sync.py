@@ -1,3 +1,4 @@
+import io
 import os
 import random
 import shutil
@@ -5,9 +6,12 @@ import subprocess
 
 import pytest
 
+from rag_ingest_dagster.capture.uploads import upload
 from rag_ingest_dagster.domain.errors import SetupError
+from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.sources.ignoring import unignored_files
-from tests.support.events import doc
+from rag_ingest_dagster.upkeep.erase import erase
+from tests.support.events import TEAM, doc
 from tests.support.exports import write_folder
 
 PAGES = {
@@ -136,3 +140,26 @@ def test_it_ignores_what_git_ignores(tmp_path):
             assert set(unignored_files(repository / "a")[0]) == below
     write_folder(repository, {".gitignore": b"/b/\n*.md\n"})
     assert "x.md" in unignored_files(repository / "b")[0]
+
+
+@pytest.mark.parametrize("originals_too", [False, True])
+def test_an_erased_file_stays_out_until_its_bytes_change(commands, tmp_path, originals_too):
+    home, folder = commands.home, write_folder(tmp_path / "docs", PAGES)
+    commands.json("sync", folder)
+    erase(home.services, TEAM, source_id="docs/pears.md", delete_objects=originals_too)
+    write_folder(folder, PAGES)
+    assert commands.json("sync", folder, "--dry-run")["would_add"] == []
+    assert (commands.json("sync", folder)["erased"], home.scan().counts["changed"]) == (1, 0)
+    assert "docs/pears.md" not in home.documents()
+    commands.json("sync", write_folder(folder, {"pears.md": b"Other pears."}))
+    assert home.texts()["docs/pears.md"] == ["Other pears."]
+
+
+def test_sync_removes_no_upload_and_no_file_of_another_folders_sync(commands, tmp_path):
+    home, outer = commands.home, write_folder(tmp_path / "docs", PAGES)
+    commands.json("sync", write_folder(tmp_path / "api", {"a.md": b"Calls."}), "--prefix", "docs/api")
+    commands.json("sync", outer / "guide", "--prefix", "docs/guide")
+    upload(home.services, DocumentKey(TEAM, "media", "docs/sent.md"), io.BytesIO(b"Sent."), filename="sent.md")
+    (outer / "guide/tools.md").unlink()
+    assert commands.json("sync", outer)["removed"] == 1
+    assert {"docs/api/a.md", "docs/sent.md", "docs/guide/tools.md"} - set(home.texts()) == {"docs/guide/tools.md"}

@@ -142,6 +142,7 @@ def test_an_older_export_has_only_local_times(commands, tmp_path):
         ),
         ({"text": "", "poll": {"question": "When?", "answers": [{"text": "Monday", "voters": 3}]}}, "When?\n- Monday"),
         ({"todo_list": {"title": "Jobs", "answers": [{"text": ["Prune"]}]}}, "Jobs\n- Prune"),
+        ({"invoice_information": '{"title": "Pears", "description": "A crate"}'}, "Pears\nA crate"),
         ({"place_name": "Market", "address": "1 High St", "text": ""}, "Market\n1 High St"),
         ({"contact_information": {"first_name": "Bo", "last_name": "", "phone_number": "+1"}}, "Bo +1"),
         ({"rich_message": {"blocks": [{"items": [{"text": {"type": "bold", "text": {"text": "Deep"}}}]}]}}, "Deep"),

@@ -1,5 +1,6 @@
 """An export's files, in a folder or a zip. Nothing is unpacked, and no name or link leads outside."""
 
+import calendar
 import lzma
 import os
 import posixpath
@@ -14,6 +15,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
+from rag_ingest_dagster.domain.clock import DAY, SECOND
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.media import stays_inside
 
@@ -31,12 +33,14 @@ class Archive:
     path: Path
     sizes: dict[str, int] = field(default_factory=dict)
     """Of every file, by its name, which has forward slashes."""
+    written_by: dict[str, int] = field(default_factory=dict)
+    """The latest that each can have been written. Copying and packing again only make that later."""
     _openers: dict[str, Callable[[], IO[bytes]]] = field(default_factory=dict)
 
-    def add(self, name: str, size: int, opener: Callable[[], IO[bytes]]) -> None:
+    def add(self, name: str, size: int, opener: Callable[[], IO[bytes]], written_by: int) -> None:
         name = _as_meant(name)
         if stays_inside(name) and not any(map(_is_litter, name.split("/"))):
-            self.sizes[name], self._openers[name] = size, opener
+            self.sizes[name], self._openers[name], self.written_by[name] = size, opener, written_by
 
     def find(self, folder: str, written: str) -> str | None:
         """The file that a message means by a path from that folder."""
@@ -124,7 +128,8 @@ class _Surroundings(Archive):
 
 def _add_file(archive: Archive, file: Path, name: str) -> None:
     if file.is_file() and Path(os.path.realpath(file)).is_relative_to(os.path.realpath(archive.path)):
-        archive.add(name, file.stat().st_size, lambda: file.open("rb"))
+        found = file.stat()
+        archive.add(name, found.st_size, lambda: file.open("rb"), _latest(found.st_mtime))
 
 
 def _list_folder(archive: Archive) -> None:
@@ -148,4 +153,15 @@ def _list_zip(archive: Archive, packed: zipfile.ZipFile, max_unpacked_bytes: int
     if any(member.flag_bits & _ZIP_ENCRYPTED for member in members):
         raise SetupError(f"{archive.path} has a password; unpack it, and import the folder")
     for member in members:
-        archive.add(member.filename, member.file_size, partial(packed.open, member))
+        archive.add(member.filename, member.file_size, partial(packed.open, member), _latest(_stamp(member)))
+
+
+def _stamp(member: zipfile.ZipInfo) -> int:
+    with suppress(ValueError):
+        return calendar.timegm(member.date_time)
+    return 0
+
+
+def _latest(seconds: float) -> int:
+    """A zip's times have no zone, and neither have those of the files that it unpacks to."""
+    return int(seconds) * SECOND + DAY

@@ -13,6 +13,9 @@ from rag_ingest_dagster.sources.exports.records import Conversation, Deletion, M
 
 Body = dict[str, Any]
 
+MISSED_BY = "export"
+"""The kind of actor that deletes a message which an export lacks."""
+
 
 def _event(event_type: str, team_id: str, time: int, **payload: Any) -> Body:
     given = {name: value for name, value in payload.items() if value is not None}
@@ -35,7 +38,7 @@ def membership(event_type: str, team_id: str, channel_id: str, times: Mapping[st
 
 def of_message(team_id: str, message: Message, attachments: Collection[Body] | None) -> list[Body]:
     """An edited one is sent and then edited, which keeps its date, and lets it outrank an older export's text."""
-    said = {
+    said: Body = {
         "message_id": message.id,
         "channel_id": message.channel_id,
         "text": message.text,
@@ -46,13 +49,14 @@ def of_message(team_id: str, message: Message, attachments: Collection[Body] | N
         "attachments": attachments,
     }
     actor = {"actor": {"id": message.author_id, "kind": "agent" if message.by_bot else "user"}}
-    times = {"message.created": message.sent_at, "message.updated": message.edited_at}
-    return [
-        _event(event_type, team_id, time, **said) | (actor if message.author_id else {})
-        for event_type, time in times.items()
-        if time is not None
-    ]
+    bodies = [_event("message.created", team_id, message.sent_at, **said)]
+    if message.edited_at is not None:
+        said["shown_at"] = message.shown_at
+        said["attachments"] = attachments and [each | {"shown_at": message.sent_at} for each in attachments]
+        bodies.append(_event("message.updated", team_id, message.edited_at, **said))
+    return [body | (actor if message.author_id else {}) for body in bodies]
 
 
 def of_deletion(team_id: str, deletion: Deletion, time: int) -> Body:
-    return _event("message.deleted", team_id, time, message_id=deletion.id, channel_id=deletion.channel_id)
+    body = _event("message.deleted", team_id, time, message_id=deletion.id, channel_id=deletion.channel_id)
+    return body | ({"actor": {"kind": MISSED_BY}} if deletion.missed else {})

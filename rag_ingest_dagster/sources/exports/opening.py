@@ -13,9 +13,9 @@ from rag_ingest_dagster.sources.exports.telegram import AS_JSON, TelegramExport,
 
 
 @contextmanager
-def open_slack(path: Path, max_unpacked_bytes: int, progress: Progress) -> Iterator[Export]:
+def open_slack(path: Path, max_unpacked_bytes: int, progress: Progress, made_at: int | None = None) -> Iterator[Export]:
     with open_archive(path, max_unpacked_bytes) as archive:
-        yield SlackExport(archive, progress)
+        yield SlackExport(archive, progress, made_at)
 
 
 @contextmanager

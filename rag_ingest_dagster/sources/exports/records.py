@@ -26,6 +26,14 @@ class Conversation:
     """Whoever is not among `joined` is no member."""
     other_person: tuple[str, ...] = ()
     """The spellings of their id, where the chat's id is only theirs, and so that of anybody's chat with them."""
+    doubtful: bool = False
+    """The export calls it public, as it does some chats that are not."""
+    made_by: int | None = None
+    """The latest that the export can have been made, by its files' times."""
+    shown: Sequence[int] = ()
+    """When each message in the export was sent, in order. Only where a missing one is taken as deleted."""
+    span: tuple[int, int] | None = None
+    """The first and the last of those, without the old messages that a record of an edit is about."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +52,8 @@ class Message:
     sent_at: int
     text: str
     edited_at: int | None = None
+    shown_at: int | None = None
+    """Where `edited_at` only orders this text among others, and may be no edit's time."""
     author_id: str | None = None
     author_name: str | None = None
     by_bot: bool = False
@@ -64,6 +74,8 @@ class Deletion:
     time: int
     exact: bool = True
     """If not, it is only known to have come after all else that happened to the message."""
+    missed: bool = False
+    """Only concluded from its absence, so a later export can undo it."""
 
 
 @dataclass(frozen=True)

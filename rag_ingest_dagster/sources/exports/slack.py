@@ -3,6 +3,8 @@
 import posixpath
 import re
 import unicodedata
+from array import array
+from bisect import insort
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -35,6 +37,7 @@ from rag_ingest_dagster.sources.exports.slack_text import SlackText
 _OPEN_LIST = "channels.json"
 _LISTS = (_OPEN_LIST, "groups.json", "dms.json", "mpims.json")
 _USER_LISTS = ("org_users.json", "users.json")
+_CHANGES = ("message_changed", "message_deleted")
 _DAY = re.compile(r"\d{4}-\d\d-\d\d\.json", re.IGNORECASE)
 _TS = re.compile(r"([0-9]{1,11})(?:\.([0-9]{1,6}))?")
 _NOTICE = re.compile(
@@ -43,6 +46,7 @@ _NOTICE = re.compile(
 )
 # Slack's own export only links to files. Programs that fetch them add `__uploads/ID/NAME` or `attachments/ID-NAME`.
 _FETCHED = re.compile(r"(?:^|/)(?:__uploads/(\w+)/|attachments/(\w+)-)[^/]+$")
+_UPLOADED = re.compile(r"(?:^|/)__uploads/\w+$")
 _COMMENTS_ON_A_FILE = re.compile(r"FC[:_]F")
 
 
@@ -53,6 +57,28 @@ class _Workspace:
     folders: dict[str, list[Conversation]] = field(default_factory=lambda: defaultdict(list))
     conversations: list[Conversation] = field(default_factory=list)
     as_of: int = 0
+    made_by: int = 0
+
+
+@dataclass
+class _Shown:
+    """Which messages of one channel the export has, in 8 bytes each."""
+
+    times: "array[int]" = field(default_factory=lambda: array("q"))
+    span: tuple[int, int] | None = None
+    is_readable: bool = True
+
+    def add(self, record: dict[str, Any]) -> None:
+        if (time := _micros(record.get("ts"))) is None:
+            self.is_readable = False
+            return
+        insort(self.times, time)
+        if record.get("subtype") in _CHANGES:
+            with suppress(FlawError):
+                insort(self.times, _changed_message(record)[0])
+        if newest(time):
+            first, last = self.span or (time, time)
+            self.span = min(first, time), max(last, time)
 
 
 def _micros(ts: object) -> int | None:
@@ -60,8 +86,14 @@ def _micros(ts: object) -> int | None:
     return found and int(found[1]) * SECOND + int((found[2] or "").ljust(6, "0"))
 
 
-def _ts(micros: int) -> str:
-    return f"{micros // SECOND}.{micros % SECOND:06d}"
+def message_id(channel_id: str, sent_at: int) -> str:
+    return f"{channel_id}:{sent_at // SECOND}.{sent_at % SECOND:06d}"
+
+
+def sent_time(channel_id: str, source_id: str) -> int | None:
+    """None unless that is the id of one of the channel's messages."""
+    time = _micros(source_id.removeprefix(f"{channel_id}:"))
+    return time if time is not None and message_id(channel_id, time) == source_id else None
 
 
 def _name_of(user: dict[str, Any]) -> str:
@@ -75,13 +107,14 @@ def _folded(name: str) -> str:
 
 
 class SlackExport:
-    def __init__(self, archive: Archive, progress: Progress) -> None:
+    def __init__(self, archive: Archive, progress: Progress, made_at: int | None = None) -> None:
         self.archive, self.size = archive, 0
         self.notes: list[str] = []
         self._users: dict[str, str] = {}
         self._bots: dict[str, bool] = {}
         self._workspaces: dict[str, _Workspace] = defaultdict(_Workspace)
         self._days: list[tuple[str, str, _Workspace]] = []
+        self._shown: dict[str, _Shown] = defaultdict(_Shown)
         self._strays: list[Unreadable] = []
         self._fetched = {
             found[1] or found[2]: name for name in sorted(archive.sizes) if (found := _FETCHED.search(name))
@@ -89,14 +122,23 @@ class SlackExport:
         self._read_lists()
         self._find_days()
         self._survey(progress)
-        dated = (
-            replace(each, as_of=workspace.as_of, joined=dict.fromkeys(each.joined, workspace.as_of))
-            for workspace in self._workspaces.values()
-            for each in workspace.conversations
-        )
-        latest = {each.id: each for each in sorted(dated, key=lambda each: (each.as_of, each.private))}
+        dated = [self._dated(each, w, made_at) for w in self._workspaces.values() for each in w.conversations]
+        latest = {each.id: each for each in sorted(dated, key=lambda each: (each.private, each.as_of))}
         self.conversations = list(latest.values())
         self._text = SlackText(self._users, {key: each.name or "" for key, each in latest.items() if not each.private})
+
+    def _dated(self, conversation: Conversation, workspace: _Workspace, made_at: int | None) -> Conversation:
+        as_of, shown = max(workspace.as_of, made_at or 0), self._shown[conversation.id]
+        made_by = as_of if made_at else workspace.made_by
+        return replace(
+            conversation,
+            as_of=as_of,
+            joined=dict.fromkeys(conversation.joined, as_of),
+            made_by=made_by if made_by >= as_of else None,
+            shown=shown.times,
+            # A message that cannot be read may be any of those that seem to be missing.
+            span=shown.span if shown.is_readable else None,
+        )
 
     def _named(self, *names: str) -> list[tuple[str, str, str]]:
         """The files of those names, each with its folder and its own name in lower case."""
@@ -109,24 +151,38 @@ class SlackExport:
                 raise SetupError(f"{self.archive.path} looks like a Telegram export; use `rag-ingest import telegram`")
             advice = "give the whole of Slack's export, made as JSON and not as TXT"
             raise self.archive.refusal(f"has no {_OPEN_LIST}", advice)
-        updated: dict[str, int] = {}
+        roots = {folder for _, folder, _ in (*lists, *self._named(_USER_LISTS[0]))}
+        for path, folder, name in sorted(lists, key=lambda each: each[0].count("/")):
+            if not self._is_sent(folder, roots):
+                self._read_conversations(path, self._workspaces[folder], private=name != _OPEN_LIST)
         for path, folder, _ in self._named(*_USER_LISTS):
-            for user in map(object_in, listed_in(self.archive, path)):
-                user_id = text_in(user.get("id"))
+            for user in () if self._is_sent(folder, roots) else map(object_in, listed_in(self.archive, path)):
+                user_id, workspace = text_in(user.get("id")), self._workspaces[folder]
                 self._users[user_id], self._bots[user_id] = _name_of(user), bool(user.get("is_bot"))
-                updated[folder] = newest(updated.get(folder), _micros(user.get("updated")))
+                workspace.as_of = newest(workspace.as_of, _micros(user.get("updated")))
         if not self._users:
             self.notes.append("The export lists no users, so some authors and mentions have an id and no name.")
-        for path, folder, name in lists:
-            workspace = self._workspaces[folder]
-            for number, listed in enumerate(map(object_in, listed_in(self.archive, path)), start=1):
-                if not text_in(listed.get("id")).strip():
-                    raise SetupError(f"conversation {number} of {path} has no id; import the export unchanged")
-                conversation = self._conversation(listed, private=name != _OPEN_LIST)
-                workspace.conversations.append(conversation)
-                workspace.as_of = newest(workspace.as_of, updated.get(folder), _micros(listed.get("created")))
-                for called in {conversation.id, text_in(listed.get("name"))}:
-                    workspace.folders[_folded(called)].append(conversation)
+
+    def _is_sent(self, folder: str, roots: set[str]) -> bool:
+        """Whether the folder's files may be anybody's. Within an export, only `teams/NAME` has lists of its own."""
+        parts = folder.split("/") if folder else []
+        for depth in range(len(parts)):
+            if (above := "/".join(parts[:depth])) in roots:
+                is_channel = _folded(parts[depth]) in self._workspaces.get(above, _Workspace()).folders
+                if is_channel or [_folded(each) for each in parts[depth:-1]] != ["teams"]:
+                    return True
+        return False
+
+    def _read_conversations(self, path: str, workspace: _Workspace, *, private: bool) -> None:
+        workspace.made_by = max(workspace.made_by, self.archive.written_by[path])
+        for number, listed in enumerate(map(object_in, listed_in(self.archive, path)), start=1):
+            if not text_in(listed.get("id")).strip():
+                raise SetupError(f"conversation {number} of {path} has no id; import the export unchanged")
+            conversation = self._conversation(listed, private=private)
+            workspace.conversations.append(conversation)
+            workspace.as_of = newest(workspace.as_of, _micros(listed.get("created")))
+            for called in {conversation.id, text_in(listed.get("name"))}:
+                workspace.folders[_folded(called)].append(conversation)
 
     def _conversation(self, listed: dict[str, Any], *, private: bool) -> Conversation:
         private = private or any(listed.get(flag) for flag in ("is_private", "is_group", "is_im", "is_mpim"))
@@ -138,7 +194,7 @@ class SlackExport:
     def _find_days(self) -> None:
         days = defaultdict(list)
         for path in sorted(self.archive.sizes):
-            if _DAY.fullmatch(posixpath.basename(path)) and not _FETCHED.search(path):
+            if _DAY.fullmatch(posixpath.basename(path)):
                 days[posixpath.dirname(path)].append(path)
         for folder, paths in days.items():
             above, name = posixpath.split(folder)
@@ -148,17 +204,18 @@ class SlackExport:
                 self._days += [(path, min(matches), workspace) for path in paths]
             elif _COMMENTS_ON_A_FILE.match(name):
                 self.notes.append(f"{folder} holds comments on a canvas or file, which are left out.")
-            else:
+            elif not _UPLOADED.search(folder):
                 count = "more than one" if matches else "no"
                 reason = f"{count} conversation of the export's lists has this name, so its readers are not known"
                 self._strays.append(Unreadable(folder or paths[0], reason))
 
     def _survey(self, progress: Progress) -> None:
-        for done, (path, _, workspace) in enumerate(self._days):
+        for done, (path, channel_id, workspace) in enumerate(self._days):
             progress(done, len(self._days))
             for record in map(object_in, listed_in(self.archive, path)):
                 edited = object_in(record.get("edited")).get("ts")
                 workspace.as_of = newest(workspace.as_of, _micros(record.get("ts")), _micros(edited))
+                self._shown[channel_id].add(record)
                 self.size += 1
 
     def entries(self) -> Iterator[Entry]:
@@ -177,12 +234,12 @@ class SlackExport:
         if time is None:
             raise FlawError("its ts is missing, or is no time")
         if subtype == "tombstone":
-            return Deletion(f"{channel_id}:{_ts(time)}", channel_id, max(time, as_of), exact=False)
-        if subtype not in ("message_changed", "message_deleted"):
+            return Deletion(message_id(channel_id, time), channel_id, max(time, as_of), exact=False)
+        if subtype not in _CHANGES:
             return self._message(record, channel_id, time, _micros(object_in(record.get("edited")).get("ts")))
         sent_at, said = _changed_message(record)
         if subtype == "message_deleted" or said.get("subtype") == "tombstone":
-            return Deletion(f"{channel_id}:{_ts(sent_at)}", channel_id, max(time, sent_at + 1))
+            return Deletion(message_id(channel_id, sent_at), channel_id, max(time, sent_at + 1))
         return self._message(said, channel_id, sent_at, time)
 
     def _message(self, record: dict[str, Any], channel_id: str, sent_at: int, edited_at: int | None) -> Entry:
@@ -196,9 +253,9 @@ class SlackExport:
         names = (text_in(each.get("title")) or text_in(each.get("name")) for each in kept)
         text = self._text.of_message(record) or lines(*names)
         opener = _micros(record.get("thread_ts"))
-        thread_id = None if opener is None else f"{channel_id}:{_ts(opener)}"
+        thread_id = None if opener is None else message_id(channel_id, opener)
         return Message(
-            id=f"{channel_id}:{_ts(sent_at)}",
+            id=message_id(channel_id, sent_at),
             channel_id=channel_id,
             sent_at=sent_at,
             edited_at=edit_time(sent_at, edited_at),

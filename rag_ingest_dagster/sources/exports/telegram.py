@@ -29,17 +29,14 @@ from rag_ingest_dagster.sources.exports.records import (
     object_in,
     text_in,
 )
+from rag_ingest_dagster.sources.exports.telegram_chats import Chat
 from rag_ingest_dagster.sources.exports.telegram_text import words_of
 
 AS_JSON = 'in Telegram Desktop, export it again with the format "Machine-readable JSON"'
 
 _RESULT = "result.json"
-_OPEN_TYPES = ("public_supergroup", "public_channel")
-_WITH_ONE_PERSON = ("personal_chat", "bot_chat")
-# Telegram's own account, which sends login codes.
-_SERVICE_CHAT = "777000"
 _NUMBER = re.compile(r"-?[0-9]{1,18}")
-_MEDIA = re.compile(r"(?:chats/[^/]+/)?(?:files|photos)/[^/]+")
+_MEDIA = re.compile(r"(?:chats/[^/]+/(?:topic_[0-9]+/)?)?(?:files|photos)/[^/]+")
 
 
 class _Topics:
@@ -62,65 +59,16 @@ class _Topics:
 
 
 @dataclass
-class _Chat:
-    """An export lists no members, so they are worked out from who wrote, joined and left."""
-
-    header: dict[str, Any] = field(default_factory=dict)
-    has_messages: bool = False
-    was_left: bool = False
-    as_of: int = 0
-    seen: dict[str, int] = field(default_factory=dict)
-    ids_by_name: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
-    left: dict[str, int] = field(default_factory=dict)
-
-    @property
-    def id(self) -> str:
-        return text_in(self.header.get("id"))
-
-    @property
-    def type(self) -> str:
-        return text_in(self.header.get("type"))
-
-    def note(self, record: dict[str, Any], time: int) -> None:
-        role = "actor" if record.get("type") == "service" else "from"
-        person, name = text_in(record.get(f"{role}_id")), text_in(record.get(role))
-        if person and not person.startswith(("channel", "chat")):
-            self.seen[person] = max(time, self.seen.get(person, time))
-            self.ids_by_name[name].add(person)
-        if record.get("action") == "remove_members" and isinstance(record.get("members"), list):
-            # Only a name is given. Of two who share it, both are out until they write again.
-            for removed in map(text_in, record["members"]):
-                self.left |= dict.fromkeys(self.ids_by_name[removed], time)
-
-    def conversation(self, owner: str | None) -> Conversation:
-        joined = {person: time for person, time in self.seen.items() if time > self.left.get(person, -1)}
-        if self.type in ("saved_messages", "replies"):
-            # These gather what others wrote elsewhere.
-            joined = {person: time for person, time in joined.items() if person == self.id}
-        if self.type in (*_WITH_ONE_PERSON, "saved_messages"):
-            joined[f"user{self.id}"] = self.as_of
-        if owner and not self.was_left and (owner in joined or owner not in self.left):
-            joined[owner] = self.as_of
-        left = {person: time for person, time in self.left.items() if person not in joined}
-        if owner and self.was_left:
-            left[owner] = self.as_of
-            joined.pop(owner, None)
-        name, private = text_in(self.header.get("name")) or None, self.type not in _OPEN_TYPES
-        other = (f"user{self.id}", self.id) if self.type in (*_WITH_ONE_PERSON, "replies") else ()
-        return Conversation(self.id, name, private, self.as_of, joined, left, other_person=other)
-
-
-@dataclass
 class _Result:
     """One `result.json`."""
 
     name: str
-    chats: dict[int, _Chat] = field(default_factory=lambda: defaultdict(_Chat))
+    chats: dict[int, Chat] = field(default_factory=lambda: defaultdict(Chat))
     """By their places in the file, since a chat's id may stand after its messages."""
     owner: str | None = None
     count: int = 0
 
-    def records(self, stream: JsonStream) -> Iterator[tuple[_Chat, Any]]:
+    def records(self, stream: JsonStream) -> Iterator[tuple[Chat, Any]]:
         self.count = 0
         for key in stream.keys() if stream.is_at(dict) else ():
             if key == "personal_information":
@@ -132,7 +80,7 @@ class _Result:
             else:
                 yield from _part_of_chat(stream, key, self.chats[0])
 
-    def _list(self, stream: JsonStream, *, was_left: bool) -> Iterator[tuple[_Chat, Any]]:
+    def _list(self, stream: JsonStream, *, was_left: bool) -> Iterator[tuple[Chat, Any]]:
         for _ in stream.items() if stream.is_at(list) else _skipped(stream):
             self.count += 1
             chat = self.chats[self.count]
@@ -146,7 +94,7 @@ def _skipped(stream: JsonStream) -> tuple[()]:
     return ()
 
 
-def _part_of_chat(stream: JsonStream, key: str, chat: _Chat) -> Iterator[tuple[_Chat, Any]]:
+def _part_of_chat(stream: JsonStream, key: str, chat: Chat) -> Iterator[tuple[Chat, Any]]:
     if key == "messages" and stream.is_at(list):
         chat.has_messages = True
         for _ in stream.items():
@@ -209,7 +157,13 @@ class TelegramExport:
             raise SetupError(f"{self.archive.place_of(result.name)} has no chats; {AS_JSON}, and with chats ticked")
         if not all(_NUMBER.fullmatch(chat.id) for chat in chats):
             raise SetupError(f"a chat of {self.archive.place_of(result.name)} has no id; {AS_JSON}")
-        self.conversations += [chat.conversation(result.owner) for chat in chats if not _sends_codes(chat)]
+        for chat in (each for each in chats if not each.sends_codes):
+            self.conversations += chat.conversations(result.owner, in_account=chat is not result.chats.get(0))
+        if result.owner and (count := sum(chat.has_only_messages_of(result.owner) for chat in chats)):
+            self.notes.append(
+                f"In {count:,} of its groups the export holds only its owner's messages. For everybody's, untick "
+                "\"Only my messages\" in the export's settings, or export each group's own history."
+            )
 
     def _time(self, record: dict[str, Any], name: str) -> int | None:
         exact, local = record.get(f"{name}_unixtime"), record.get(name)
@@ -237,8 +191,8 @@ class TelegramExport:
                     except FlawError as flaw:
                         yield Unreadable(f"{result.name}, chat {chat.id}, message {number}", str(flaw))
 
-    def _entry(self, record: dict[str, Any], chat: _Chat, topics: _Topics, folder: str) -> Entry:
-        if _sends_codes(chat):
+    def _entry(self, record: dict[str, Any], chat: Chat, topics: _Topics, folder: str) -> Entry:
+        if chat.sends_codes:
             return LeftOut("login_codes")
         if (number := _number(record.get("id"))) is None:
             raise FlawError("its id is missing, or is no number")
@@ -269,9 +223,11 @@ class TelegramExport:
         author_id = text_in(record.get("from_id"))
         return Message(
             id=message_id,
-            channel_id=chat.id,
+            channel_id=chat.channel_of(number),
             sent_at=sent_at,
             edited_at=edited_at,
+            # A first reaction sets that time too.
+            shown_at=sent_at if record.get("reactions") else None,
             text=text,
             author_id=author_id,
             author_name=text_in(record.get("author")) or text_in(record.get("from")),
@@ -282,7 +238,3 @@ class TelegramExport:
             files=[Attachment(f"{message_id}:file", name, path, text_in(record.get("mime_type")))] if path else [],
             absent_files=int(bool(written) and not path),
         )
-
-
-def _sends_codes(chat: _Chat) -> bool:
-    return chat.type == "verification_codes" or (chat.id == _SERVICE_CHAT and chat.type in _WITH_ONE_PERSON)

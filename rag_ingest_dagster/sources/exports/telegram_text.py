@@ -1,6 +1,8 @@
 """A Telegram message's words as a reader sees them."""
 
+import json
 import unicodedata
+from contextlib import suppress
 from typing import Any
 
 from rag_ingest_dagster.sources.exports.records import labelled_link, lines, object_in, objects_in, text_in
@@ -35,10 +37,17 @@ def _rich(block: object) -> str:
     return lines(*(plain(given.get(name)) for name in _INLINE), *(_rich(given[n]) for n in _NESTED if n in given))
 
 
+def _invoice(given: object) -> dict[str, Any]:
+    """Telegram writes it as JSON within a string."""
+    with suppress(ValueError, RecursionError):
+        return object_in(json.loads(given) if isinstance(given, str) else given)
+    return {}
+
+
 def words_of(message: dict[str, Any]) -> str:
     """Without counts of votes and reactions, which would make each later export an edit."""
     poll = object_in(message.get("poll") or message.get("todo_list"))
-    contact, invoice = object_in(message.get("contact_information")), object_in(message.get("invoice_information"))
+    contact, invoice = object_in(message.get("contact_information")), _invoice(message.get("invoice_information"))
     return lines(
         plain(poll.get("question") or poll.get("title")),
         *(f"- {plain(answer.get('text'))}" for answer in objects_in(poll.get("answers"))),

@@ -1,0 +1,54 @@
+"""What an import asks about the channels and messages that a team already has."""
+
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from sqlalchemy import select
+
+from rag_ingest_dagster.domain.channels import time_of
+from rag_ingest_dagster.domain.documents import Status
+from rag_ingest_dagster.stores.ledger.database import Database, batched
+from rag_ingest_dagster.stores.ledger.schema import channels, documents, members
+
+
+class Stated(NamedTuple):
+    """What events have said of a channel, with no default in place of it."""
+
+    name: str | None = None
+    private: bool | None = None
+    at: int = 0
+    """The time of the latest event that said whether it is private."""
+
+
+def stated_channels(database: Database, team_id: str, channel_ids: Collection[str]) -> dict[str, Stated]:
+    query, found = select(channels).where(channels.c.team_id == team_id), dict.fromkeys(channel_ids, Stated())
+    for batch in batched(channel_ids):
+        for row in database.rows(query.where(channels.c.channel_id.in_(batch))):
+            latest = row.statements.get("private")
+            found[row.channel_id] = Stated(row.name, row.private, time_of(latest[0]) if latest else 0)
+    return found
+
+
+def members_since(database: Database, team_id: str, channel_ids: Collection[str]) -> dict[str, dict[str, int]]:
+    """Of each channel, its members, and when each was last said to be one."""
+    query = select(members).where(members.c.team_id == team_id, members.c.present)
+    found: dict[str, dict[str, int]] = {name: {} for name in channel_ids}
+    for batch in batched(channel_ids):
+        for row in database.rows(query.where(members.c.channel_id.in_(batch))):
+            found[row.channel_id][row.user_id] = time_of(row.rank)
+    return found
+
+
+def messages_between(database: Database, team_id: str, after: str, before: str, page: int) -> Iterator[list[str]]:
+    """The source ids that sort between those two, of messages that are not known to be deleted."""
+    query = select(documents.c.source_id).where(
+        # As an expression, so that SQLite walks the index of source ids and not all of the team.
+        documents.c.team_id + "" == team_id,
+        documents.c.kind == "message",
+        documents.c.outcome.is_distinct_from(Status.DELETED.value),
+        documents.c.source_id < before,
+    )
+    query = query.order_by(documents.c.source_id).limit(page)
+    while found := database.values(query.where(documents.c.source_id > after)):
+        yield found
+        after = found[-1]
