@@ -91,6 +91,7 @@ def measure(bench: Bench) -> Figures:
     embedder = _CountingEmbedder()
     with fresh_home() as home, closing(Services(home.settings, Parts(embedder=embedder))) as services:
         ledger = services.ledger
+        _send(services, (_event("channel.created", channel_id=name) for name in ("general", _LARGE)))
         _send(services, (_event("channel.created", channel_id=name, private=True) for name in private))
         _send(services, (_event("channel.member.added", channel_id=name, user_id=_USER) for name in private[::2]))
         _send(services, messages((places[number * 7 % len(places)] for number in range(small)), "m"))

@@ -88,7 +88,7 @@ class Settings(BaseSettings):
     s3_access_key: SecretStr | None = None
     s3_secret_key: SecretStr | None = None
 
-    unknown_channels: Literal["open", "private"] | None = None
+    unknown_channels: Literal["auto", "open", "private"] | None = None
 
     ledger_url: SecretStr | None = None
 

@@ -5,31 +5,28 @@ from collections.abc import Collection, Sequence
 from rag_ingest_dagster.domain.channels import ChannelChange
 from rag_ingest_dagster.domain.versions import Version
 from rag_ingest_dagster.domain.work import GRAPH
+from rag_ingest_dagster.installation.defaults import note_describing
+from rag_ingest_dagster.stores.lake import Lake
 from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.channels import Place
-from rag_ingest_dagster.stores.ledger.database import batched
 from rag_ingest_dagster.stores.ledger.documents import in_channel, serving, with_id
 from rag_ingest_dagster.stores.ledger.versions import documents_of_channels
 
 
-def change_channels(ledger: Ledger, changes: Sequence[ChannelChange], lease: str | None) -> None:
+def change_channels(
+    lake: Lake, ledger: Ledger, changes: Sequence[ChannelChange], lease: str | None, *, anew: bool = False
+) -> None:
     """A change of members marks nothing, since membership is read when a query is made."""
-    narrowed, widened = [], []
-    for place, (was, now) in ledger.channels.apply(changes).items():
-        if (now.private and not was.private) or now.ended != was.ended:
-            narrowed.append(place)
-        elif (now.private, now.deleted) != (was.private, was.deleted):
-            widened.append(place)
+    moved = ledger.channels.apply(changes, anew=anew)
+    describing = {each.team_id for each in changes if each.effect == "create" or each.private is not None}
+    for place, (was, now) in note_describing(lake, ledger, describing).items():
+        moved[place] = moved.get(place, (was,))[0], now
+    for place, (was, now) in moved.items():
         if now.name != was.name:
             # Writing any one of its documents writes its name.
             theirs = with_id(documents_of_channels(place.team_id, [place.channel_id])) & in_channel(place.channel_id)
             ledger.work.mark_each(GRAPH, ledger.documents.some_ids(theirs & serving()), lease)
-    for places, narrows in ((widened, False), (narrowed, True)):
-        for team_id in {place.team_id for place in places}:
-            for some in batched((place.channel_id for place in places if place.team_id == team_id), 500):
-                ledger.relabel(with_id(documents_of_channels(team_id, some)), lease, narrows=narrows)
-    if narrowed:
-        ledger.channels.begin_relabelling(narrowed)
+    ledger.relabel_channels(moved, lease)
 
 
 def moved_into_restricted(ledger: Ledger, versions: Collection[Version]) -> set[str]:

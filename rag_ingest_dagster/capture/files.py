@@ -2,15 +2,29 @@
 
 import hashlib
 import uuid
+from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
-from rag_ingest_dagster.capture.segments import Captured, capture
+from rag_ingest_dagster.capture.repeats import LastWords
+from rag_ingest_dagster.capture.segments import Captured, capture, originate
+from rag_ingest_dagster.domain.events import Event
 from rag_ingest_dagster.domain.ids import fingerprint
 from rag_ingest_dagster.installation.services import Services
+from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.settings import MIB
 from rag_ingest_dagster.sources.event_files import read_event_file
 from rag_ingest_dagster.stores.ledger.facts import Facts
+
+
+@dataclass(kw_only=True)
+class _Overheard(Captured):
+    last_words: LastWords
+
+    def add(self, events: Iterable[Event]) -> None:
+        super().add(events := list(events))
+        self.last_words.add(events)
 
 
 def capture_file(services: Services, path: Path, lease: str | None = None, into: Captured | None = None) -> Captured:
@@ -19,7 +33,11 @@ def capture_file(services: Services, path: Path, lease: str | None = None, into:
     with suppress(OSError):
         if path.is_file():
             edition = _edition(services.ledger.facts, path)
-    return capture(services, read_event_file(path, edition), lease, into)
+    captured, last_words = into or Captured(), LastWords()
+    capture(services, read_event_file(path, edition), lease, _Overheard(**vars(captured), last_words=last_words))
+    with services.ledger.lock(LockName.CAPTURE):
+        capture(services, list(last_words.of_channels(services.ledger)), lease, captured)
+        return originate(services, list(last_words.of_documents(services.ledger)), lease, captured)
 
 
 def _edition(facts: Facts, path: Path) -> str:

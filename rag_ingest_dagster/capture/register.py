@@ -38,7 +38,7 @@ def register(
     _note_objects(ledger, events if is_new else [])
     _mark(ledger, placed, lease)
     if changes := [change for event in fresh for change in (event.inherited, event.change) if change]:
-        change_channels(ledger, changes, lease)
+        change_channels(services.lake, ledger, changes, lease)
     waiting = [event.raw.receipt for event in events if event.disposition == Disposition.WAITING]
     ledger.work.add_hints(waiting, segment.partition, lease)
     for event in events:

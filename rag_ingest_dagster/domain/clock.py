@@ -9,6 +9,8 @@ SECOND = 1_000_000
 HOUR = 3600 * SECOND
 DAY = 24 * HOUR
 FOREVER = 2**62
+CLOCK_SKEW = 60 * SECOND
+"""By how much two sound clocks may differ."""
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # As seconds this is the year 5138, as milliseconds 1973.
@@ -19,6 +21,13 @@ _EPOCH_TEXT = re.compile(r"(?!\d{8}$)-?\d{1,20}(\.\d+)?$")
 
 def now() -> int:
     return time.time_ns() // 1000
+
+
+def earliest_time(counted: int, ahead: int | None) -> int:
+    """When an event may truly have happened, that was dated so far ahead of its arrival."""
+    if not ahead:
+        return counted
+    return counted - CLOCK_SKEW if ahead <= CLOCK_SKEW else -FOREVER
 
 
 def to_micros(moment: datetime) -> int:

@@ -113,7 +113,9 @@ class Event:
     disposition: Disposition
     occurred_at: int
     timed: bool = False
-    """Whether the event gives its own time, and so would be just as old if it were sent again."""
+    """Whether the event counts at its own time, and so would be just as old if it were sent again."""
+    ahead: int | None = None
+    """By how much it was dated after its arrival."""
     event_type: str | None = None
     event_id: str | None = None
     team_id: str | None = None
@@ -136,6 +138,11 @@ class Event:
     """The digest of the hint that this event of ours answers."""
     verdict: Disposition | None = None
     """What became of that hint."""
+
+    @property
+    def takes_away(self) -> bool:
+        """Whether it is a removal: it deletes, narrows a label, closes a channel or removes a member."""
+        return self.change.takes_away if self.change else any(each.takes_away for each in self.versions[:1])
 
     @property
     def lane(self) -> Lane:

@@ -7,6 +7,7 @@ from functools import reduce
 from typing import Any
 
 from rag_ingest_dagster.domain.channels import OPEN, Channel
+from rag_ingest_dagster.domain.defaults import Defaults
 from rag_ingest_dagster.domain.labels import AUTHOR, AUTHOR_IDS, Labels
 from rag_ingest_dagster.domain.partial import layers, with_layers
 from rag_ingest_dagster.domain.records import changed
@@ -40,6 +41,7 @@ class History:
     """While its events are being read again under a new mapping, the one that narrows it may be among those to come."""
     beyond_reach: Sequence[Version] = ()
     """Those that are left out of `versions`, since their token did not reach the document."""
+    defaults: Defaults = field(default_factory=Defaults)
 
     def channel(self, channel_id: str | None) -> Channel:
         return self.channels.get(channel_id or "", OPEN)
@@ -128,7 +130,9 @@ def timeline(history: History) -> list[Version]:
         stated += _attachments(history)
     stated = _ordered(stated)
     unclaimed = [
-        version
+        changed(
+            version, visibility=version.visibility and narrower(version.visibility, history.defaults.bound_of(version))
+        )
         for version in history.versions
         if version.via == "scan" and version.object_id not in history.claimed_objects
     ]
@@ -182,7 +186,10 @@ def _defaults(history: History, bucket_visibility: str | None) -> Labels:
     kinds = {version.key.kind for version in history.versions}
     suggested += [claim.visibility for claim in history.other_claims]
     if "media" in kinds and not any(each.visibility for parent in history.parents.values() for each in parent.versions):
-        suggested += [finding.visibility for finding in history.findings] + [bucket_visibility]
+        suggested += [finding.visibility for finding in history.findings] + [
+            bucket_visibility,
+            history.defaults.bucket_visibility,
+        ]
     if "message" in kinds and not any(version.effect == "create" for version in history.versions):
         suggested.append(CONFIDENTIAL)
     if {version.awaits_creation for version in history.versions if version.effect != "delete"} == {True}:

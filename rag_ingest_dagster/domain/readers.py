@@ -28,26 +28,12 @@ class Reader:
 
 
 @dataclass(frozen=True)
-class ChannelSet:
-    """What is in no channel is in no such set."""
-
-    ids: frozenset[str] = frozenset()
-    all_but: bool = False
-
-    def __contains__(self, channel_id: str | None) -> bool:
-        return channel_id is not None and (channel_id in self.ids) != self.all_but
-
-    def __bool__(self) -> bool:
-        return self.all_but or bool(self.ids)
-
-
-@dataclass(frozen=True)
 class ChannelFilter:
     """Narrows a search's visibilities, channel by channel."""
 
-    closed: ChannelSet = ChannelSet()
+    closed: frozenset[str] = frozenset()
     """Nothing of these matches."""
-    not_public: ChannelSet = ChannelSet()
+    not_public: frozenset[str] = frozenset()
     """A row of these that is still labelled `public` does not match."""
     joined: frozenset[str] | None = None
     """If given, `channel-members` matches only in these."""

@@ -7,13 +7,12 @@ judged against the versions that were captured before it. Both are in the lake, 
 import json
 from collections.abc import Callable
 
-from rag_ingest_dagster.domain.clock import SECOND
+from rag_ingest_dagster.domain.clock import CLOCK_SKEW
 from rag_ingest_dagster.domain.fold import History
 from rag_ingest_dagster.domain.records import changed
 from rag_ingest_dagster.domain.versions import Sender, Version
 from rag_ingest_dagster.domain.visibility import CHANNEL_MEMBERS, PUBLIC
 
-CLOCK_SKEW_SECONDS = 60
 BEYOND_REACH = "posted before this mapping, by a token that may not write it; use a wider one and a new event_id"
 
 _API = "api "
@@ -84,7 +83,7 @@ def _is_allowed(version: Version, sender: Sender, earlier: list[Version], histor
 
     return (
         version.key.team_id == sender["team_id"]
-        and version.occurred_at <= version.arrived_at + CLOCK_SKEW_SECONDS * SECOND
+        and (version.takes_away or (version.ahead or 0) <= CLOCK_SKEW)
         and version.visibility in (None, *sender["visibilities"])
         and version.channel_id not in sender["closed_channels"]
         # Of a document that has only unlabelled deletes there is nothing to hide, and a delete leaves nothing to label.

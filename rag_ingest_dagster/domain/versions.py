@@ -46,6 +46,8 @@ class Version(Provenance):
     tags: tuple[str, ...] = ()
     etag: str | None = None
     """Of the object, as a scan saw it."""
+    notified: bool | None = None
+    """It was found through a bucket's notification."""
     parent: str | None = None
     """The id of the message that has this file attached."""
     dated: int | None = None
@@ -54,6 +56,10 @@ class Version(Provenance):
     """Why this version may not read the object that it names."""
     untimed: bool | None = None
     """Its time is only that of its arrival, which a whole file shares, so its place alone breaks a tie."""
+    ahead: int | None = None
+    """By how much its event was dated after its arrival."""
+    only_labels: bool | None = None
+    """It narrows the version before it, and has no content."""
     mapping: int | None = None
     """The edition of the mappings that made it of a user's own event."""
     partial: bool | None = None
@@ -70,9 +76,13 @@ class Version(Provenance):
         return self.occurred_at, wins_ties, self.arrived_at, self.position, self.receipt
 
     @property
+    def takes_away(self) -> bool:
+        return self.effect == "delete" or self.indexed is False or self.visibility not in (None, PUBLIC)
+
+    @property
     def may_restrict(self) -> bool:
         """A claim may, since documents on one object bound each other's labels."""
-        return self.effect == "delete" or self.indexed is False or self.visibility not in (None, PUBLIC) or self.claims
+        return self.takes_away or self.claims
 
     @property
     def shown_at(self) -> int:

@@ -14,6 +14,7 @@ from rag_ingest_dagster.domain.clock import SECOND, now
 from rag_ingest_dagster.domain.errors import IngestError
 from rag_ingest_dagster.domain.health import Finding, State, spoken
 from rag_ingest_dagster.health import signs
+from rag_ingest_dagster.health.channels import undescribed_channels
 from rag_ingest_dagster.health.disk import DISK, disk_finding
 from rag_ingest_dagster.health.indexes import STORES, embedded_graph_finding, index_finding
 from rag_ingest_dagster.health.probes import Probes, part_finding, probed_parts
@@ -65,6 +66,7 @@ def _looks(services: Services, recorded: dict[str, Finding], unread: Callable[[]
         "expired_messages": partial(signs.expired_messages, services),
         "dead_letters": partial(signs.dead_letters, services),
         "failed_documents": partial(signs.failed_documents, services),
+        "undescribed_channels": lambda: undescribed_channels(services.ledger),
         **{f"{store}_matches_ledger": partial(index_finding, services, store) for store in STORES},
         "reindex": partial(signs.reindex, services),
     }

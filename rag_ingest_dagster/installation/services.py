@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.generations import ModelInfo
+from rag_ingest_dagster.installation.defaults import settle_defaults
 from rag_ingest_dagster.installation.mappings import Editions
 from rag_ingest_dagster.installation.pairing import follow_lake
 from rag_ingest_dagster.installation.parts import Parts, load_plugin
@@ -62,8 +63,10 @@ class Services:
         )
         try:
             self._pair_with_lake(ledger)
-            if self.settings.unknown_channels:
-                ledger.take_unknown_channels_as(private=self.settings.unknown_channels == "private")
+            # A rebuild does both itself, once it has seen that the lake is whole.
+            if not ledger.facts.get(REBUILDING):
+                settle_defaults(self.lake, ledger, self.settings)
+                finish_upgrade(self.with_ledger(ledger))
         except BaseException:
             ledger.close()
             raise
@@ -84,7 +87,12 @@ class Services:
         follow_lake(ledger, self.lake)
         if ledger.facts.get(REBUILDING) and not self._rebuilding:
             raise SetupError("the ledger is new, or older than the lake; run `rag-ingest rebuild`")
-        finish_upgrade(self.lake, ledger)
+
+    def with_ledger(self, ledger: Ledger) -> "Services":
+        """The same installation with a ledger that no other thread is to find here yet."""
+        twin = Services(self.settings, self.parts)
+        vars(twin).update(lake=self.lake, ledger=ledger)
+        return twin
 
     @cached_property
     def installation_id(self) -> str:

@@ -47,7 +47,7 @@ def search(
     generation.require_searchable()
     ledger, settings, where = services.ledger, services.settings, reach.narrowed(where)
     if where.matches_nothing:
-        return Matches()
+        return Matches(warnings=reach.warnings())
     vectors, embedder = GuardedVectors(services.vectors, reach), partial(services.embedder, generation.model)
     searcher = Searcher(Query(query), options, generation, embedder, vectors, settings)
     neighbours = Neighbours(where, generation, vectors, GuardedConversations(ledger.conversations, reach))
@@ -61,6 +61,7 @@ def search(
         if services.vectors.exists(generation) or services.ledger.passages.total(generation.name):
             raise
         return Matches()
+    found.warnings += reach.warnings()
     found[:] = [with_channel_name(match, reach) for match in found]
     return found
 

@@ -58,7 +58,7 @@ def _channel(effect: ChannelEffect, event: Event, envelope: Envelope) -> Event:
         notes.append(f"left out: private, since only a token with {CHANNEL_MEMBERS} can open a channel")
         said["private"] = None
     place = None if event.timed else (raw.arrived_at, raw.position, raw.receipt)
-    change = ChannelChange(team_id, named[0], effect, event.occurred_at, place, **said)
+    change = ChannelChange(team_id, named[0], effect, event.occurred_at, place, event.ahead, **said)
     return changed(
         event,
         disposition=Disposition.VERSION,

@@ -40,6 +40,7 @@ def version_of(event: Event, key: DocumentKey, effect: Effect, **details: Any) -
         arrived_at=event.raw.arrived_at,
         position=event.raw.position,
         untimed=True if event.raw.place and not event.timed else None,
+        ahead=event.ahead,
         **details,
     )
 
@@ -204,3 +205,5 @@ EVENT_TYPES: dict[str, Interpreter] = {
     NOTIFICATION: _notification,
     **CHANNEL_TYPES,
 }
+REMOVING_TYPES = {name for name in EVENT_TYPES if name.endswith(".deleted")} | set(CHANNEL_TYPES)
+"""Those that have no text, and may take some away."""

@@ -14,9 +14,11 @@ from rag_ingest_dagster.domain.text import storable
 from rag_ingest_dagster.domain.versions import Effect
 from rag_ingest_dagster.sources.envelope import Envelope
 from rag_ingest_dagster.sources.event_types import Interpreter, stating, version_of
+from rag_ingest_dagster.sources.fields import Fields
 
 SEEN = "ingest.object.seen"
 GONE = "ingest.object.gone"
+_NARROWED = "ingest.document.narrowed"
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,11 @@ def document_deleted(key: DocumentKey) -> OwnEvent:
     return OwnEvent("ingest.document.deleted", {"team_id": key.team_id, "kind": key.kind, "id": key.source_id}, key)
 
 
+def document_narrowed(key: DocumentKey, **labels: Any) -> OwnEvent:
+    """`labels` are `visibility` and `indexed`. Its text stays as it is."""
+    return OwnEvent(_NARROWED, document_deleted(key).payload | labels, key)
+
+
 def hint_followed(digest: str, verdict: Disposition, reason: str | None) -> OwnEvent:
     return OwnEvent("ingest.hint.followed", {"verdict": verdict, "reason": reason}, follows=digest)
 
@@ -101,7 +108,8 @@ def _finding(effect: Effect, event: Event, envelope: Envelope) -> Event:
         size=payload.size("size"),
     )
     details = {"media": ref, "etag": payload.text("etag"), "visibility": envelope.visibility()}
-    return stating(event, version_of(event, key, effect, via="scan", **details))
+    notified = True if event.follows else None
+    return stating(event, version_of(event, key, effect, via="scan", notified=notified, **details))
 
 
 def _named(event: Event, envelope: Envelope) -> Event:
@@ -122,10 +130,17 @@ def _named(event: Event, envelope: Envelope) -> Event:
     return stating(event, version_of(event, key, "create", **envelope.labels(), **details))
 
 
+def _document(payload: Fields) -> DocumentKey:
+    return DocumentKey(payload.required_id("team_id"), payload.values["kind"], payload.required_id("id"))
+
+
 def _deleted(event: Event, envelope: Envelope) -> Event:
-    payload = envelope.payload
-    key = DocumentKey(payload.required_id("team_id"), payload.values["kind"], payload.required_id("id"))
-    return stating(event, version_of(event, key, "delete"))
+    return stating(event, version_of(event, _document(envelope.payload), "delete"))
+
+
+def _narrowed(event: Event, envelope: Envelope) -> Event:
+    labels = {"visibility": envelope.visibility(), "indexed": envelope.payload.flag("indexed")}
+    return stating(event, version_of(event, _document(envelope.payload), "update", only_labels=True, **labels))
 
 
 def _followed(event: Event, envelope: Envelope) -> Event:
@@ -136,7 +151,9 @@ def _followed(event: Event, envelope: Envelope) -> Event:
 
 def _own(interpret: Interpreter, event: Event, envelope: Envelope) -> Event:
     values = envelope.top.values
-    return interpret(replace(event, occurred_at=values["micros"], timed=True, follows=values["follows"]), envelope)
+    # Earlier releases put an event of ours after one that was dated ahead.
+    time = min(values["micros"], event.raw.receipt or values["micros"])
+    return interpret(replace(event, occurred_at=time, timed=True, follows=values["follows"]), envelope)
 
 
 OWN_TYPES: dict[str, Interpreter] = {
@@ -144,5 +161,6 @@ OWN_TYPES: dict[str, Interpreter] = {
     GONE: partial(_own, partial(_finding, "delete")),
     "ingest.media.named": partial(_own, _named),
     "ingest.document.deleted": partial(_own, _deleted),
+    _NARROWED: partial(_own, _narrowed),
     "ingest.hint.followed": partial(_own, _followed),
 }

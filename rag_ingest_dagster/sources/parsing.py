@@ -4,15 +4,17 @@ import hashlib
 import json
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
-from rag_ingest_dagster.domain.clock import DAY
+from rag_ingest_dagster.domain.clock import DAY, to_datetime
+from rag_ingest_dagster.domain.dating import counted_time
 from rag_ingest_dagster.domain.errors import TerminalError
 from rag_ingest_dagster.domain.events import OWN_ORIGIN, Content, Disposition, Event, RawEvent, placed_digest
 from rag_ingest_dagster.domain.ids import DocumentKey, fingerprint
 from rag_ingest_dagster.domain.text import storable
 from rag_ingest_dagster.sources.envelope import Envelope
-from rag_ingest_dagster.sources.event_types import EVENT_TYPES, ID_FIELDS, NOTIFICATION, content_of
+from rag_ingest_dagster.sources.event_types import EVENT_TYPES, ID_FIELDS, NOTIFICATION, REMOVING_TYPES, content_of
 from rag_ingest_dagster.sources.fields import Fields, Limits
 from rag_ingest_dagster.sources.mappings.reading import MappedEvent
 from rag_ingest_dagster.sources.mappings.rules import NO_MAPPINGS, Mappings
@@ -39,16 +41,61 @@ def parse_event(raw: RawEvent, limits: Limits, mappings: Mappings = NO_MAPPINGS)
     rule = mappings.rule_for(event.event_type)
     if rule:
         event = MappedEvent(rule, body, _OWNER_LIMITS).identified(event)
+    event = _dated(event)
     try:
-        _check_size(raw, limits)
-        _check_depth(raw, body, limits)
         if rule:
             mapped = MappedEvent(rule, body, limits)
-            _check_time(raw, mapped.time())
-            return mapped.stated(event, mappings)
-        return _interpret(event, Envelope(body, limits))
+            interpret, time, removes = partial(mapped.stated, mappings=mappings), mapped.time, rule.delete
+        else:
+            envelope = Envelope(body, limits)
+            interpret, time = partial(_interpret, envelope=envelope), envelope.time
+            removes = event.event_type in REMOVING_TYPES
+        if not (excess := _flaw(partial(_check_size, raw, limits)) or _flaw(partial(_check_depth, raw, body, limits))):
+            checks_time = rule or (event.event_type in EVENT_TYPES and raw.origin != OWN_ORIGIN)
+            return _read(event, interpret, _flaw(partial(_check_time, raw, time)) if checks_time else None)
+        if not removes:
+            raise excess
+        return _read(event, interpret, excess)
     except TerminalError as error:
         return replace(event, disposition=Disposition.DEAD_LETTER, reason=str(error))
+
+
+def _dated(event: Event) -> Event:
+    raw, stated = event.raw, event.occurred_at
+    # An event that is only being checked has no receipt yet.
+    captured_at = raw.receipt or raw.arrived_at
+    if (ahead := stated - min(raw.arrived_at, captured_at)) <= 0:
+        return event
+    time = counted_time(stated, raw.arrived_at, captured_at)
+    return replace(event, occurred_at=time, timed=event.timed and time == stated, ahead=ahead if event.timed else None)
+
+
+def _flaw(check: Callable[[], None]) -> TerminalError | None:
+    try:
+        check()
+    except TerminalError as error:
+        return error
+    return None
+
+
+def _read(event: Event, interpret: Callable[[Event], Event], flaw: TerminalError | None) -> Event:
+    """The flaw refuses any event but a removal, which as a dead letter would leave text answering."""
+    try:
+        read = interpret(event)
+    except (TerminalError, RecursionError):
+        if flaw:
+            raise flaw from None
+        raise
+    if flaw and not read.takes_away:
+        raise flaw
+    if read.timed and read.occurred_at <= 0 and read.takes_away and _is_unset_time(read):
+        read = interpret(_dated(replace(event, occurred_at=event.raw.arrived_at, timed=False)))
+    return replace(read, reason="; ".join(filter(None, [read.reason, f"taken as a removal: {flaw}"]))) if flaw else read
+
+
+def _is_unset_time(event: Event) -> bool:
+    """Of one dated 1970 or before. A text may be that old, so there only the zeros of programming languages count."""
+    return event.content is None or event.occurred_at == 0 or to_datetime(event.occurred_at).year == 1
 
 
 def read_content(raw: RawEvent, key: DocumentKey, mappings: Mappings = NO_MAPPINGS) -> Content:
@@ -159,10 +206,9 @@ def _interpret(event: Event, envelope: Envelope) -> Event:
         return OWN_TYPES[event.event_type](event, envelope)
     if event.event_type not in EVENT_TYPES:
         return replace(event, reason="not an event type that is indexed")
-    _check_time(event.raw, envelope.time())
     return EVENT_TYPES[event.event_type](event, envelope)
 
 
-def _check_time(raw: RawEvent, time: int | None) -> None:
-    if time is not None and time > max(raw.receipt, raw.arrived_at) + DAY:
-        raise TerminalError("the event's time is more than a day in the future, and would outrank every later edit")
+def _check_time(raw: RawEvent, read: Callable[[], int | None]) -> None:
+    if (time := read()) is not None and time > max(raw.receipt, raw.arrived_at) + DAY:
+        raise TerminalError("the event's time is more than a day in the future")

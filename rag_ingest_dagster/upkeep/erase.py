@@ -28,6 +28,7 @@ from rag_ingest_dagster.domain.ids import sha256
 from rag_ingest_dagster.domain.versions import Version
 from rag_ingest_dagster.domain.visibility import CHANNEL_MEMBERS, PUBLIC, narrower
 from rag_ingest_dagster.domain.work import FOLD, GRAPH
+from rag_ingest_dagster.installation.defaults import forget_kept_open
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.logs import log
@@ -152,6 +153,7 @@ def _erase_people(services: Services, selection: Selection, actor: str) -> None:
     if selection.before is not None or selection.source_id is not None:
         return
     if selection.user_id is None:
+        forget_kept_open(services.lake, team_id, selection.channel_id)
         ledger.channels.erase(team_id, selection.channel_id)
     else:
         ledger.channels.erase_member(team_id, selection.user_id, selection.channel_id)

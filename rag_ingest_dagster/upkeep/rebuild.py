@@ -9,9 +9,11 @@ from rag_ingest_dagster.domain.erasure import Marker
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.generations import Generation, GenerationState, ModelInfo, Recipe
 from rag_ingest_dagster.indexing.storage import LIVE_RECORD, skip_numbers
+from rag_ingest_dagster.installation.defaults import restore_defaults, settle_defaults
 from rag_ingest_dagster.installation.mappings import IN_FORCE, UNSETTLED
 from rag_ingest_dagster.installation.pairing import POSITION, changing_segments, list_files
 from rag_ingest_dagster.installation.services import Services
+from rag_ingest_dagster.installation.upgrade import finish_upgrade
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.sources.fields import Limits
 from rag_ingest_dagster.stores.lake import is_draft
@@ -35,6 +37,7 @@ def restore_ledger(services: Services, lease: str, progress: Callable[[int, int]
                 if not is_draft(path):
                     ledger.erasures.add({subject: Marker(*marker) for subject, marker in lake.get(path).items()})
             restore_dismissals(services)
+            restore_defaults(lake, ledger)
             if live := lake.get(LIVE_RECORD):
                 # If its collection is still there, it goes on answering while it is written again.
                 build = live["name"], ModelInfo(**live["model"]), live["chunk_tokens"], GenerationState.LIVE
@@ -42,7 +45,9 @@ def restore_ledger(services: Services, lease: str, progress: Callable[[int, int]
                 skip_numbers(services, [live["name"]])
         counts = adopt_segments(services, lease, progress)
         list_files(lake, ledger)
+        settle_defaults(lake, ledger, services.settings)
         ledger.facts.set(REBUILDING, False)
+    finish_upgrade(services)
     return counts
 
 

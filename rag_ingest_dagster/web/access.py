@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import get_args
 
 from rag_ingest_dagster.domain.channels import ChannelChange
-from rag_ingest_dagster.domain.clock import FOREVER, SECOND, now
+from rag_ingest_dagster.domain.clock import CLOCK_SKEW, FOREVER, SECOND
 from rag_ingest_dagster.domain.documents import Status
 from rag_ingest_dagster.domain.events import Event, Notification, Upload
 from rag_ingest_dagster.domain.fold import History, as_stated
@@ -13,7 +13,6 @@ from rag_ingest_dagster.domain.ids import DocumentKey, Kind
 from rag_ingest_dagster.domain.labels import Labels
 from rag_ingest_dagster.domain.media import MediaRef, scanned_key, stays_inside
 from rag_ingest_dagster.domain.readers import Reader
-from rag_ingest_dagster.domain.senders import CLOCK_SKEW_SECONDS
 from rag_ingest_dagster.domain.versions import Sender, Version
 from rag_ingest_dagster.domain.visibility import CHANNEL_MEMBERS, PUBLIC, clean_visibility
 from rag_ingest_dagster.installation.services import Services
@@ -24,6 +23,10 @@ from rag_ingest_dagster.stores.ledger.standing import Text
 from rag_ingest_dagster.stores.ledger.tokens import Token
 from rag_ingest_dagster.stores.ledger.versions import documents_of_channels
 from rag_ingest_dagster.web.errors import Refusal
+
+_NEEDS_MEMBERS = (
+    f"channel_id: a private channel, or one that is not described yet, needs a token with {CHANNEL_MEMBERS}"
+)
 
 
 @dataclass(frozen=True)
@@ -121,11 +124,10 @@ class Access:
         if event.team_id is None:
             raise Refusal(403, "team_id: an event that names no team needs an admin token", "team_id")
         team_id = self.team(event.team_id)
-        # It would outrank what the team's producers say until then, their deletes and labels included.
-        if event.occurred_at > now() + CLOCK_SKEW_SECONDS * SECOND:
+        if (event.ahead or 0) > CLOCK_SKEW and not event.takes_away:
             raise Refusal(
                 403,
-                f"occurred_at: a team's token may date an event at most {CLOCK_SKEW_SECONDS} s ahead",
+                f"occurred_at: a team's token may date an event at most {CLOCK_SKEW // SECOND} s ahead",
                 "occurred_at",
             )
         if isinstance(event.hint, Upload):
@@ -146,15 +148,16 @@ class Access:
     def _check_change(self, change: ChannelChange) -> None:
         """It may change only a channel that it reads already, so it can open nothing to itself."""
         ledger = self.services.ledger
-        private = ledger.channels.one(change.team_id, change.channel_id).private
+        channel = ledger.channels.one(change.team_id, change.channel_id)
+        theirs = with_id(documents_of_channels(change.team_id, [change.channel_id]))
+        # A new channel hides nothing yet, though it is private until it is described.
+        private = channel.private and (channel.described or bool(ledger.documents.some_ids(theirs)))
         # A member added to an open channel would stay one when it is made private.
         needed = [PUBLIC, *([CHANNEL_MEMBERS] if private or change.effect == "join" else [])]
         if not self.sees(*needed):
             raise Refusal(403, f"this event needs a token that reaches {' and '.join(needed)}")
-        if change.effect == "delete":
-            theirs = ledger.documents.ids(with_id(documents_of_channels(change.team_id, [change.channel_id])))
-            if any(self._hidden(batch) for batch in batched(theirs)):
-                raise Refusal(403, "this token may not delete a channel whose documents it does not all reach")
+        if change.effect == "delete" and any(map(self._hidden, batched(ledger.documents.ids(theirs)))):
+            raise Refusal(403, "this token may not delete a channel whose documents it does not all reach")
 
     def check_upload(self, key: DocumentKey, visibility: str | None, channel_id: str | None = None) -> str | None:
         """Gives the visibility to upload with. A team's token lists only documents whose visibility is on record."""
@@ -191,7 +194,7 @@ class Access:
         if version.via == "event" and version.effect != "delete":
             labels = self._stated(self._history_after(version))
             if labels and labels.visibility == CHANNEL_MEMBERS and not self.sees(CHANNEL_MEMBERS):
-                raise Refusal(403, f"channel_id: a private channel needs a token with {CHANNEL_MEMBERS}", "channel_id")
+                raise Refusal(403, _NEEDS_MEMBERS, "channel_id")
             self.require_visibilities([labels.visibility] if labels else [])
 
     def _history_after(self, version: Version) -> History:
@@ -211,7 +214,7 @@ class Access:
         info = buckets.disk(media.disk).head(media.key)
         labels = [
             clean_visibility(info.metadata.get("visibility", "")) or None if info else None,
-            None if holders else self.services.settings.bucket_visibility,
+            None if holders else self.services.ledger.channels.defaults.bucket_visibility,
         ]
         foreign = version.refusal or any(key.team_id != team_id for key in holders)
         if foreign or self._hidden([key.id for key in holders]) or not self.sees(*labels):

@@ -6,7 +6,8 @@ import pytest
 
 from rag_ingest_dagster.capture.files import capture_file
 from rag_ingest_dagster.upkeep.erase import erase
-from tests.support.events import TEAM, deleted, doc
+from tests.support.events import TEAM, channel, deleted, doc, message
+from tests.support.upgrades import rebuilt
 
 A, B, GONE = doc("d", "a", at=None), doc("d", "b", at=None), deleted("doc", "d", at=None)
 PUBLIC, PRIVATE = (doc("d", "a", at=None, visibility=label) for label in ("public", "private"))
@@ -57,3 +58,43 @@ def test_erased_text_stays_out_wherever_it_is_sent_again_and_a_delete_does_not(h
     assert home.texts() == {"d": ["b"]}
     home.ingest(GONE)
     assert home.texts() == {}
+
+
+def test_a_file_whose_last_word_is_a_removal_removes_again(home, tmp_path):
+    def untimed(action, name, **said):
+        return channel(action, name, at=None, **said)
+
+    for name, private in (("left", True), ("back", True), ("closed", False), ("ended", False)):
+        home.ingest(channel("created", name, private=private), message(name, "pear", channel_id=name))
+    removals = [
+        untimed("member.removed", "left", user_ids=["ada", "bo"]) | {"event_id": "e"},
+        untimed("member.added", "left", user_id="bo"),
+        untimed("member.removed", "back", user_id="ada"),
+        untimed("member.added", "back", user_id="ada"),
+        untimed("updated", "closed", private=True),
+        untimed("deleted", "ended"),
+        deleted("doc", "gone", at=None),
+        doc("label", "old pear", at=None, visibility="internal"),
+        doc("off", "old pear", at=None, indexed=False),
+        doc("deleted since", "old pear", at=None, visibility="internal"),
+    ]
+    from_file(home, tmp_path / "log", *removals)
+    assert from_file(home, tmp_path / "log", *removals) == {"duplicate": len(removals)}
+    home.ingest(
+        untimed("member.added", "left", user_id="ada"),
+        untimed("updated", "closed", private=False),
+        untimed("created", "ended"),
+        message("ended", "pear", channel_id="ended", at=None),
+        *(doc(name, "new pear", at=None, visibility="public", indexed=True) for name in ("gone", "label", "off")),
+        deleted("doc", "deleted since", at=None),
+    )
+    assert len(home.search("pear", as_user="ada")) == 7
+    from_file(home, tmp_path / "log", *removals)
+    for again in (False, True):
+        home = rebuilt(home) if again else home
+        assert [home.search("pear", as_user=user) for user in ("ada", "bo")] == [["back"], ["left"]]
+        assert [(c.text, c.visibility) for c in home.chunks() if c.kind == "doc"] == [("new pear", "internal")]
+    home.ingest(untimed("member.removed", "back", user_id="ada"), doc("label", "pear", at=None, visibility="public"))
+    assert home.search("pear", as_user="ada") == ["label"]
+    from_file(home, tmp_path / "log", *removals)
+    assert home.search("pear", as_user="ada") == []

@@ -81,6 +81,9 @@ def model(steps, team):
     chunks, edges = set(), set()
     for kind, name in {(step["kind"], step["id"]) for step in steps}:
         own = [step for step in steps if (step["kind"], step["id"]) == (kind, name)]
+        if born := [step["time"] for step in own if step["action"] == "created"]:
+            # A message's delete follows its creation.
+            own = [s | {"time": max(s["time"], min(born))} if s["action"] == "deleted" else s for s in own]
         own.sort(key=lambda step: (step["time"], step["action"] == "deleted"), reverse=True)
         named = {label: [step[label] for step in own if step.get(label) is not None] for label in LABELS}
         if own[0]["action"] == "deleted" or named["indexed"][:1] == [False]:

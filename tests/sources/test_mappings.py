@@ -176,7 +176,7 @@ def test_what_is_not_mapped_comes_from_either_envelope_and_the_type_from_the_sub
         (TICKETS, ticket("opened", 1) | {"team_id": None}, "missing team_id"),
         (TICKETS, ticket("opened", 1, at=10**10), "in the future"),
         (FOREIGN, ISSUE | {"team_id": "another"}, "team_id is given twice"),
-        (FOREIGN, ISSUE | {"data": ISSUE["data"] | {"updated": "SECRET"}}, "unreadable time"),
+        (FOREIGN, ISSUE | {"data": ISSUE["data"] | {"updated": "SECRET", "secret": False}}, "unreadable time"),
         (FOREIGN, ISSUE | {"data": ISSUE["data"] | {"by": {"first": "SECRET"}}}, "join() takes array-string, not null"),
         (ENTRY + "  title: payload.text < `1`", event("a.b", id=1, text="SECRET"), "title cannot be worked out"),
         (ENTRY + "  visibility: payload.open", event("a.b", id=1, open=False), "visibility must be a string"),
@@ -219,3 +219,12 @@ def test_an_erased_user_leaves_the_places_that_the_mapping_reads_and_no_other():
     data, version = json.loads(redacted.body)["data"], parsed(FOREIGN, redacted).versions[0]
     assert (data["by"], data["reporter"]) == ({"id": None, "first": "", "last": ""}, None)
     assert (version.key.source_id, version.user_id, version.author_name) == ("issue:7", None, None)
+
+
+@pytest.mark.parametrize("date", ["SECRET", 32_000_000_000, 0])
+def test_a_mapped_removal_with_an_absurd_date_counts_as_of_its_arrival(date):
+    narrowed = parsed(FOREIGN, ISSUE | {"data": ISSUE["data"] | {"updated": date}})
+    removed = parsed(TICKETS, ticket("removed", 1) | {"occurred_at": date})
+    for read in (narrowed, removed):
+        assert (read.takes_away, read.versions[0].occurred_at) == (True, read.raw.arrived_at)
+        assert "SECRET" not in (read.reason or "")

@@ -84,6 +84,9 @@ class Model:
         return f"name {time}" if (time := self.last(place, "renamed")) >= 0 else None
 
     def is_private(self, place):
+        describing = {step["place"] for step in self.steps if step["do"] in ("opened", "closed", "made")}
+        if place not in describing:
+            return bool(describing)
         return self.last(place, "closed") >= max(self.last(place, "opened"), 0)
 
     def is_deleted(self, place):

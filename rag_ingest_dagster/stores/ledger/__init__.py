@@ -1,6 +1,7 @@
 """The ledger: what each document should now be, and what is still to do about it."""
 
 from functools import partial
+from itertools import groupby
 from typing import Any
 
 from rag_ingest_dagster.domain.errors import TransientError
@@ -11,9 +12,9 @@ from rag_ingest_dagster.stores.lake import Lake
 from rag_ingest_dagster.stores.ledger import schema
 from rag_ingest_dagster.stores.ledger.access_log import AccessLog
 from rag_ingest_dagster.stores.ledger.activity import Activity
-from rag_ingest_dagster.stores.ledger.channels import Channels
+from rag_ingest_dagster.stores.ledger.channels import Channels, Moved
 from rag_ingest_dagster.stores.ledger.conversations import Conversations
-from rag_ingest_dagster.stores.ledger.database import Database
+from rag_ingest_dagster.stores.ledger.database import Database, batched
 from rag_ingest_dagster.stores.ledger.dead_letters import DeadLetters
 from rag_ingest_dagster.stores.ledger.documents import Documents, serving, with_id
 from rag_ingest_dagster.stores.ledger.erasures import Erasures
@@ -83,11 +84,20 @@ class Ledger:
         if narrows:
             self.work.mark(WITHDRAW, condition & serving(), lease)
 
-    def take_unknown_channels_as(self, *, private: bool) -> None:
-        if private != self.channels.unknown_are_private:
-            with self.write():
-                self.channels.take_unknown_as(private=private)
-                self.relabel(with_id(documents_of_channels()), None, narrows=private)
+    def relabel_channels(self, moved: Moved, lease: str | None) -> None:
+        """Marks the documents of channels that have been closed, opened, deleted or created again."""
+        narrowed, widened = [], []
+        for place, (was, now) in moved.items():
+            if (now.private and not was.private) or now.ended != was.ended:
+                narrowed.append(place)
+            elif (now.private, now.deleted) != (was.private, was.deleted):
+                widened.append(place)
+        for places, narrows in ((widened, False), (narrowed, True)):
+            for team_id, theirs in groupby(sorted(places), key=lambda place: place.team_id):
+                for some in batched((place.channel_id for place in theirs), 500):
+                    self.relabel(with_id(documents_of_channels(team_id, some)), lease, narrows=narrows)
+        if narrowed:
+            self.channels.begin_relabelling(narrowed)
 
     def forget_what_the_lake_holds(self) -> None:
         kept = {schema.format_record, schema.facts, schema.vectors, schema.tokens, schema.leases, schema.activity}

@@ -5,33 +5,28 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from sqlalchemy import bindparam, false, func, select
+from sqlalchemy import bindparam, select
 
-from rag_ingest_dagster.domain.channels import OPEN, Channel
+from rag_ingest_dagster.domain.channels import HOW_TO_DESCRIBE, OPEN, Channel, some_names
 from rag_ingest_dagster.domain.documents import Document
-from rag_ingest_dagster.domain.readers import ChannelFilter, ChannelSet, Reader
+from rag_ingest_dagster.domain.readers import ChannelFilter, Reader
 from rag_ingest_dagster.domain.search import SearchFilter
 from rag_ingest_dagster.domain.visibility import CHANNEL_MEMBERS, CONFIDENTIAL, PUBLIC
-from rag_ingest_dagster.stores.ledger.channels import Channels, in_ended_channel, in_private_channel
+from rag_ingest_dagster.stores.ledger.channels import IN_PRIVATE_CHANNEL, OF_THE_MEMBER, Channels, in_ended_channel
 from rag_ingest_dagster.stores.ledger.database import Database
 from rag_ingest_dagster.stores.ledger.documents import Record
 from rag_ingest_dagster.stores.ledger.schema import channels, documents, members
 from rag_ingest_dagster.stores.ledger.standing import Standing, Text
 
-_ITS_CHANNEL = (channels.c.team_id == members.c.team_id) & (channels.c.channel_id == members.c.channel_id)
 _MEMBERSHIPS = (
     select(members.c.channel_id)
-    .outerjoin(channels, _ITS_CHANNEL)
+    .join(channels, OF_THE_MEMBER)
     .where(members.c.team_id == bindparam("team"), members.c.user_id == bindparam("user"), members.c.present)
-    .where(members.c.rank > func.coalesce(channels.c.ended, ""))
+    .where(members.c.rank > channels.c.ended)
 )
-# By whether a channel that no event has described is private.
-_JOINED = {
-    False: _MEMBERSHIPS.where(channels.c.private),
-    True: _MEMBERSHIPS.where(channels.c.private.is_(None) | channels.c.private),
-}
+_JOINED = _MEMBERSHIPS.where(channels.c.private)
 _OF_TEAM = select(channels.c.channel_id).where(channels.c.team_id == bindparam("team"))
-_PRIVATE, _OPEN = _OF_TEAM.where(channels.c.private), _OF_TEAM.where(channels.c.private == false())
+_PRIVATE = _OF_TEAM.where(channels.c.private)
 _RELABELLING = _OF_TEAM.add_columns(channels.c.private, channels.c.deleted).where(channels.c.relabelling)
 
 
@@ -48,13 +43,9 @@ class Reach:
         return frozenset(name for (name,) in rows)
 
     @cached_property
-    def _unknown_are_private(self) -> bool:
-        return self._known.unknown_are_private
-
-    @cached_property
     def joined(self) -> frozenset[str]:
         """The private channels that the user is in."""
-        return frozenset() if self.reader.user_id is None else self._ids(_JOINED[self._unknown_are_private])
+        return frozenset() if self.reader.user_id is None else self._ids(_JOINED)
 
     def channels(self, ids: Iterable[str | None]) -> dict[str | None, Channel]:
         if unread := {(self.reader.team_id, name) for name in ids if name and name not in self._channels}:
@@ -83,30 +74,33 @@ class Reach:
         joins = self.reader.may_join and self.joined and CHANNEL_MEMBERS not in named
         return (*named, CHANNEL_MEMBERS) if joins else named
 
+    def warnings(self) -> list[str]:
+        """Of undescribed channels. Only a caller that could read them all is told which they are."""
+        if not (hidden := [place.channel_id for place in self._known.hidden(self.reader.team_id)]):
+            return []
+        reader = self.reader
+        named = f": {some_names(hidden)}" if reader.user_id is None and reader.may_join and not reader.outsider else ""
+        return [f"channels that no event has described are private{named}; {HOW_TO_DESCRIBE}"]
+
     def narrowed(self, where: SearchFilter) -> SearchFilter:
         """Lists few channels: a private one has no public rows once it is relabelled, so most need no mention."""
         reader, named = self.reader, self.reader.visibilities
         relabelling = self._db.rows(_RELABELLING, {"team": reader.team_id})
         deleted = frozenset(row.channel_id for row in relabelling if row.deleted)
         opened = self.joined if reader.may_join else frozenset()
-        closed, not_public = ChannelSet(deleted), ChannelSet()
+        closed, not_public = deleted, frozenset[str]()
         if reader.user_id is not None and set(named) - {PUBLIC}:
-            closed = self._private(but=self.joined, also=deleted)
+            closed = (self._ids(_PRIVATE) - self.joined) | deleted
         if PUBLIC in named and CHANNEL_MEMBERS not in named:
             stale = frozenset(row.channel_id for row in relabelling if row.private)
-            not_public = self._private(but=opened) if self._unknown_are_private else ChannelSet(stale - opened)
+            not_public = stale - opened
         wanted = ChannelFilter(closed, not_public, None if self.visibilities == named else opened)
         return replace(where, visibilities=self.visibilities, channels=None if wanted == ChannelFilter() else wanted)
-
-    def _private(self, but: frozenset[str], also: frozenset[str] = frozenset()) -> ChannelSet:
-        if self._unknown_are_private:
-            return ChannelSet((self._ids(_OPEN) | but) - also, all_but=True)
-        return ChannelSet((self._ids(_PRIVATE) - but) | also)
 
     @property
     def condition(self) -> Any:
         """On the ledger's documents. One whose visibility is not yet known does not meet it."""
-        reader, label, private = self.reader, documents.c.visibility, in_private_channel(self._known)
+        reader, label, private = self.reader, documents.c.visibility, IN_PRIVATE_CHANNEL
         inside = set(reader.visibilities) - {PUBLIC}
         if CHANNEL_MEMBERS in inside or (reader.user_id is not None and reader.may_join):
             inside |= {PUBLIC, CHANNEL_MEMBERS}

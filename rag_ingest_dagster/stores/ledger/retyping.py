@@ -1,13 +1,15 @@
 """The events of some types, for when what those types mean has changed."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from sqlalchemy import Row, Select, bindparam, delete, func, select
+from sqlalchemy import BigInteger, Row, Select, bindparam, cast, delete, func, or_, select
 
 from rag_ingest_dagster.domain.events import Disposition
 from rag_ingest_dagster.stores.ledger.database import Database, batched
-from rag_ingest_dagster.stores.ledger.schema import events, versions
+from rag_ingest_dagster.stores.ledger.journal import about_channels
+from rag_ingest_dagster.stores.ledger.schema import documents, events, versions
 
 
 class Retyping:
@@ -22,6 +24,27 @@ class Retyping:
     def receipts(self, segment: str, types: Sequence[str]) -> list[int]:
         query = select(events.c.receipt).where(events.c.segment == segment, events.c.event_type.in_(types))
         return self._db.values(query.order_by(events.c.receipt))
+
+    def misread(self, built_in: Sequence[str], finding_type: str) -> dict[str, list[int]]:
+        """By segment, the receipts of the events that formats 1 and 2 may have read in another way."""
+        fate, arrival = events.c.disposition, cast(versions.c.body["arrived_at"].as_string(), BigInteger)
+        doubtful = or_(
+            about_channels(),
+            events.c.event_type == finding_type,
+            ~events.c.occurred_at.between(1, events.c.receipt),
+            events.c.digest.in_(select(versions.c.digest).where(versions.c.occurred_at > arrival)),
+        )
+        chosen = or_(
+            fate == Disposition.DEAD_LETTER,
+            (fate == Disposition.IGNORED) & events.c.event_type.in_(built_in),
+            (fate == Disposition.VERSION) & doubtful,
+        )
+        found = defaultdict(list)
+        for receipt, segment in self._db.rows(
+            select(events.c.receipt, events.c.segment).where(chosen).order_by("receipt")
+        ):
+            found[segment].append(receipt)
+        return found
 
     def stating(self, receipts: Sequence[int]) -> list[Row[Any]]:
         """Those of the events that are versions."""
@@ -44,3 +67,9 @@ class Retyping:
 def documents_with_events(types: Sequence[str]) -> Select[Any]:
     stated = (versions.c.document == events.c.document) & (versions.c.digest == events.c.digest)
     return select(versions.c.document).join(events, stated).where(events.c.event_type.in_(types))
+
+
+def messages_with_deletes() -> Select[Any]:
+    messages = documents.alias()
+    deletes = select(versions.c.document).where(versions.c.body["effect"].as_string() == "delete")
+    return deletes.join(messages, messages.c.id == versions.c.document).where(messages.c.kind == "message")

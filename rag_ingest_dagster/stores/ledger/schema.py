@@ -14,6 +14,7 @@ from sqlalchemy import (
     String,
     Table,
     Text,
+    false,
     text,
 )
 
@@ -115,7 +116,7 @@ channels = Table(
     metadata,
     _key("team_id"),
     _key("channel_id"),
-    # The latest statement of each fact, from which the next four columns follow.
+    # The latest statement of each fact, from which the next four columns and `described` follow.
     _given("statements", _Json),
     Column("name", Text),
     Column("private", Boolean),
@@ -123,6 +124,9 @@ channels = Table(
     _given("ended"),
     _given("relabelling", Boolean),
     _given("erased", Boolean),
+    Column("described", Boolean, nullable=False, server_default=false()),
+    # It held documents at the upgrade to format 3, and stays open without a description.
+    Column("kept_open", Boolean, nullable=False, server_default=false()),
     Index("ix_rag_channels_relabelling", "team_id", "relabelling", **_RELABELLING),  # type: ignore[arg-type]
 )
 
@@ -135,7 +139,11 @@ members = Table(
     _key("channel_id"),
     _given("rank"),
     _given("present", Boolean),
+    Column("yields_to", Text),
 )
+
+# Those that have ever described a channel.
+describing_teams = Table("rag_describing_teams", metadata, _key("team_id"))
 
 # Versions that the embedder or a store refused, so that the fold passes over them.
 rejections = Table("rag_rejections", metadata, _key("document"), _key("digest"), _given("reason"))

@@ -8,6 +8,8 @@ from typing import Any
 from sqlalchemy import Column, CompoundSelect, Select, bindparam, delete, func, select, union, update
 
 from rag_ingest_dagster.domain.channels import Channel
+from rag_ingest_dagster.domain.dating import in_true_order
+from rag_ingest_dagster.domain.defaults import Defaults
 from rag_ingest_dagster.domain.fold import History
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.records import changed
@@ -32,9 +34,10 @@ class Versions:
             for version, partition in placed
         ]
         self._db.upsert(versions, keyed, update=[])
-        self._note_named_files(version for version, _ in placed)
+        self._note_what_they_name([version for version, _ in placed])
 
-    def _note_named_files(self, stated: Iterable[Version]) -> None:
+    def _note_what_they_name(self, stated: Sequence[Version]) -> None:
+        self._channels.note({(each.key.team_id, each.channel_id) for each in stated if each.channel_id})
         pairs = {(each.key.id, file) for each in stated for file in _named_files(each)}
         self._db.upsert(named_files, [{"document": message, "file": file} for message, file in pairs], update=[])
 
@@ -42,7 +45,7 @@ class Versions:
         same = (versions.c.document == bindparam("of")) & (versions.c.digest == bindparam("event"))
         rows = [{"of": version.key.id, "event": version.digest, **_columns(version)} for version in known]
         self._db.change(update(versions).where(same), rows)
-        self._note_named_files(known)
+        self._note_what_they_name(known)
 
     def _where(self, column: Column[Any], values: Iterable[str]) -> list[Version]:
         return [
@@ -92,6 +95,8 @@ class Versions:
             for version in self.of_documents({each.parent for naming in shared for each in naming if each.parent}):
                 messages[version.key.id].append(version)
             naming = self._naming({version.key.id for version in found if version.key.kind == "media"})
+            # Only files have any use for them.
+            defaults = self._channels.defaults if any(each.key.kind == "media" for each in found) else Defaults()
             related = [*parents.values(), *chain.from_iterable(naming.values())]
             stating = chain(found, *on_object.values(), *messages.values(), *(each.versions for each in related))
             known = self._channels.get({(each.key.team_id, each.channel_id) for each in stating if each.channel_id})
@@ -106,11 +111,12 @@ class Versions:
                 _history(stated, on_object, parents, messages),
                 erased_visibility=erased.get(document_id),
                 naming=naming.get(document_id, ()),
+                defaults=defaults,
                 channels=restricting[stated[0].key.team_id if stated else None],
             )
             for document_id, stated in own.items()
         }
-        return {document_id: within_reach(history) for document_id, history in whole.items()}
+        return {document_id: _in_true_order(within_reach(history)) for document_id, history in whole.items()}
 
     def newest_time(self, document_id: str, object_id: str | None) -> int:
         conditions = [versions.c.document == document_id] + ([versions.c.object == object_id] if object_id else [])
@@ -125,6 +131,11 @@ class Versions:
 
     def pardon(self, document_ids: Sequence[str]) -> None:
         self._db.change(delete(rejections).where(rejections.c.document.in_(document_ids)))
+
+
+def _in_true_order(history: History) -> History:
+    ordered = in_true_order(history.versions)
+    return history if ordered is history.versions else changed(history, versions=ordered)
 
 
 def _named_files(version: Version) -> list[str]:
@@ -166,11 +177,9 @@ def documents_in_partitions(keys: Sequence[str]) -> Select[Any]:
     return select(versions.c.document).where(versions.c.partition.in_(keys))
 
 
-def documents_of_channels(team_id: str | None = None, channel_ids: Sequence[str] | None = None) -> CompoundSelect[Any]:
-    """All that these channels, by default any, may bear on: with their messages' files, and what shares those bytes."""
-    place: list[Any] = [versions.c.channel_id.is_not(None)]
-    if channel_ids is not None:
-        place += [versions.c.channel_id.in_(channel_ids), versions.c.team_id == team_id]
+def documents_of_channels(team_id: str, channel_ids: Sequence[str]) -> CompoundSelect[Any]:
+    """All that these channels may bear on: with their messages' files, and what shares those bytes."""
+    place = versions.c.channel_id.is_not(None), versions.c.channel_id.in_(channel_ids), versions.c.team_id == team_id
     own = select(versions.c.document).where(*place).correlate(None)
     files, sharing = versions.alias(), versions.alias()
     objects = union(

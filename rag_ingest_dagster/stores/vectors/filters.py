@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from rag_ingest_dagster.domain.conversations import SYSTEM
 from rag_ingest_dagster.domain.ids import DocumentKey
-from rag_ingest_dagster.domain.readers import ChannelFilter, ChannelSet
+from rag_ingest_dagster.domain.readers import ChannelFilter
 from rag_ingest_dagster.domain.search import SearchFilter
 from rag_ingest_dagster.domain.visibility import CHANNEL_MEMBERS, PUBLIC
 from rag_ingest_dagster.stores.vectors.rows import microseconds, tag_key
@@ -27,12 +27,9 @@ def _has_any(column: str, values: Iterable[str]) -> str:
     return "(" + " or ".join(f'{column} like "%{tag_key(value)}%"' for value in sorted(values)) + ")"
 
 
-def _outside(channels: ChannelSet) -> str:
+def _outside(channels: Iterable[str]) -> str:
     """Any comparison with null is false, so the rows of no channel have to be named."""
-    if not channels.ids:
-        return "channel_id is null"
-    listed = one_of("channel_id", channels.ids)
-    return f"(channel_id is null or {listed if channels.all_but else f'not ({listed})'})"
+    return f"(channel_id is null or not ({one_of('channel_id', channels)}))"
 
 
 def _readable(visibilities: Sequence[str], channels: ChannelFilter | None) -> str:

@@ -19,6 +19,7 @@ const TITLES = {
   expired_messages: "Expired messages",
   dead_letters: "Refused events",
   failed_documents: "Failed documents",
+  undescribed_channels: "Undescribed channels",
   milvus_matches_ledger: "Milvus matches the ledger",
   graph_matches_ledger: "Graph matches the ledger",
   reindex: "Reindex",

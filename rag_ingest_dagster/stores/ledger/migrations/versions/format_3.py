@@ -1,7 +1,7 @@
 """From the second format to the third."""
 
 from alembic import op
-from sqlalchemy import BigInteger, Column, Text
+from sqlalchemy import JSON, BigInteger, Boolean, Column, Text, column, false, select, table
 
 revision = "3"
 down_revision = "2"
@@ -18,5 +18,27 @@ def _add_tallies() -> None:
     op.create_index("ix_rag_tallies_team", "rag_tallies", ["team_id", "label"])
 
 
+def _give_every_channel_a_row() -> None:
+    op.create_table("rag_describing_teams", Column("team_id", Text, primary_key=True))
+    op.add_column("rag_members", Column("yields_to", Text))
+    for name in ("described", "kept_open"):
+        op.add_column("rag_channels", Column(name, Boolean, nullable=False, server_default=false()))
+    facts = table("rag_facts", column("name"), column("value", JSON))
+    old_rule = facts.c.name == "unknown_channels_are_private"
+    private = bool(op.get_bind().scalar(select(facts.c.value).where(old_rule)))
+    op.execute(facts.delete().where(old_rule))
+    if private:
+        op.execute(facts.insert().values(name="defaults", value={"unknown_channels": "private"}))
+    op.execute(
+        "INSERT INTO rag_channels (team_id, channel_id, statements, deleted, ended, relabelling, erased) "
+        "SELECT team_id, channel_id, '{}', false, '', false, false FROM ("
+        "SELECT team_id, channel_id FROM rag_versions WHERE channel_id IS NOT NULL "
+        "UNION SELECT team_id, channel_id FROM rag_members "
+        "EXCEPT SELECT team_id, channel_id FROM rag_channels) AS named"
+    )
+    op.execute(f"UPDATE rag_channels SET described = (private IS NOT NULL), private = COALESCE(private, {private})")
+
+
 def upgrade() -> None:
+    _give_every_channel_a_row()
     _add_tallies()
