@@ -1,4 +1,4 @@
-"""Where the time of our median ingest goes, from Dagster's record of its runs."""
+"""Where the time of our median ingest goes, from its worker's reports."""
 
 from collections import Counter
 
@@ -14,13 +14,7 @@ def measure(bench: Bench) -> Figures:
     runs, steps = ingest["runs"], Counter[str]()
     for run in runs:
         steps.update({f"`{step}`": seconds for step, seconds in run["steps"].items()})
-    first, last = runs[0]["start"], runs[-1]["end"]
-    return {
-        "Start-up: imports, a new home, copying and capture": first - ingest["started"],
-        **steps,
-        "Dagster, around the steps": last - first - steps.total(),
-        "The result, and exit": ingest["started"] + ingest["seconds"] - last,
-    }
+    return {**steps, "All else: imports, a new home, copying, capture and exit": ingest["seconds"] - steps.total()}
 
 
 def report(figures: Figures) -> str:

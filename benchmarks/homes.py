@@ -4,11 +4,13 @@ import json
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 from benchmarks.timing import Timed, timed
+from rag_ingest_dagster.engine.reports import take_reports
+from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.local.supervisor import stop_everything
 from rag_ingest_dagster.orchestration.instance import open_instance
 from rag_ingest_dagster.settings import load_settings
@@ -29,8 +31,18 @@ class Home:
         return process, json.loads(process.output)
 
     def runs(self, since: float = 0) -> list[dict[str, Any]]:
-        """From Dagster's record, oldest first: each run's start and end, its steps' seconds, and what it embedded."""
+        """Each piece of work's seconds by step, and what it embedded. Today's commands report it once, in the ledger.
+
+        The release that we compare with makes Dagster runs instead.
+        """
         runs = []
+        if not (self.settings.home / "dagster").exists():
+            with closing(Services(self.settings)) as services:
+                for report in take_reports(services.ledger, sys.maxsize).values():
+                    seconds = {asset: counts["milliseconds"] / 1000 for asset, counts in report.counts.items()}
+                    embedded = report.counts.get("chunk_embeddings", {}).get("chunks_embedded", 0)
+                    runs.append({"steps": seconds, "embedded": embedded})
+            return runs
         with open_instance(self.settings) as instance:
             for record in instance.get_run_records(ascending=True):
                 if record.start_time and record.end_time and record.start_time >= since:
@@ -42,8 +54,6 @@ class Home:
                     ]
                     runs.append(
                         {
-                            "start": record.start_time,
-                            "end": record.end_time,
                             "steps": {step.step_key: step.end_time - step.start_time for step in steps},
                             "embedded": sum(
                                 each["chunks_embedded"].value for each in reports if "chunks_embedded" in each

@@ -56,7 +56,7 @@ def report(figures: Figures) -> str:
             each_message(f"of which `{step}`", lambda run, step=step: run["steps"].get(step, 0))
             for step in rounds[_TODAY][0]["steps"]
         ),
-        each_message("of which start-up, capture and Dagster", lambda run: run["seconds"] - sum(run["steps"].values())),
+        each_message("of which all else", lambda run: run["seconds"] - sum(run["steps"].values())),
         ("Peak memory, MiB", *(f"{max(run['peak_mib'] for run in runs):,.0f}" for runs in rounds.values())),
     ]
     judged = verdicts((f"Time per message, against {release.COMMIT}", f"{share:.2f}×", f"{_TARGET}×", share <= _TARGET))

@@ -25,7 +25,7 @@ def _ingest(bench: Bench, home: Home, count: int) -> Figures:
     return {
         "messages": count,
         "seconds": process.seconds,
-        "run_seconds": sum(run["end"] - run["start"] for run in runs),
+        "run_seconds": steps.total(),
         "peak_mib": process.peak_mib,
         "steps": steps,
     }
@@ -48,7 +48,7 @@ def report(figures: Figures) -> str:
     bulk, live = figures["bulk"], figures["live"]
     each = [1000 * size["seconds"] / size["messages"] for size in bulk]
     whole, run = ([median(one[key] for one in size) for size in live] for key in ("seconds", "run_seconds"))
-    growths = {"Time per message": each, "One more message, process": whole, "One more message, its run alone": run}
+    growths = {"Time per message": each, "One more message, process": whole, "One more message, its steps alone": run}
     peak = max(size["peak_mib"] for size in bulk)
     rows = [
         ("All messages, s", *(f"{size['seconds']:.1f}" for size in bulk)),
@@ -59,7 +59,7 @@ def report(figures: Figures) -> str:
         ),
         ("Peak memory, MiB", *(f"{size['peak_mib']:,.0f}" for size in bulk)),
         ("One more message, process, s", *(listed(one["seconds"] for one in size) for size in live)),
-        ("One more message, its run alone, s", *(f"{value:.2f}" for value in run)),
+        ("One more message, its steps alone, s", *(f"{value:.2f}" for value in run)),
     ]
     judged = verdicts(
         *((name, f"{b / a:.2f}×", f"within {_GROWTH}×", b / a <= _GROWTH) for name, (a, b) in growths.items()),

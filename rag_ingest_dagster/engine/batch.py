@@ -1,6 +1,6 @@
 """One worker's share of the work."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -43,8 +43,6 @@ class Share:
     """That generation's marks, in place of those of the maintained ones."""
     lease: str | None = None
     """The marks of that lease, whose holder waits for them."""
-    without: Collection[str] = ()
-    """Targets whose marks it leaves in the queue."""
 
 
 @dataclass
@@ -88,8 +86,7 @@ def taken(services: Services, share: Share, run_id: str | None = None) -> Iterat
     with leased(services, RUN, run_id) as lease:
         batch = Batch(services, lease, share.partitions, run_id, share.queue, share.generation)
         if share.queue:
-            targets = [target for target in live_targets(ledger) if target not in share.without]
-            size = share.size or _RUN_SIZES[share.queue]
+            targets, size = live_targets(ledger), share.size or _RUN_SIZES[share.queue]
             ledger.queues.take_next(lease.id, targets, share.queue, next(iter(share.partitions), None), *size)
             batch.partitions = share.partitions or ledger.work.leased_partitions(lease.id, targets)
         elif share.lease:

@@ -78,7 +78,9 @@ class Worker:
         shown = batch.partitions and all(partition in self._reports for partition in batch.partitions)
         done = Report(sample=[] if shown else [key.id for key in batch.sample(_SAMPLE_SIZE)])
         for step in (each for each in self.steps if each.for_removals or batch.queue != Queue.REMOVALS):
+            started = time.monotonic()
             if counts := _attempt(step, batch, pauses):
+                counts["milliseconds"] = round(1000 * (time.monotonic() - started))
                 done.add(Report(dict.fromkeys(step.writes, counts)))
             if counts is None and step.vital:
                 break

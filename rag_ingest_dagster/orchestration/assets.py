@@ -7,6 +7,7 @@ from typing import Any
 
 import dagster as dg
 
+from rag_ingest_dagster.domain.work import HINT, WITHDRAW
 from rag_ingest_dagster.engine.batch import Batch
 from rag_ingest_dagster.engine.worker import Worker
 from rag_ingest_dagster.indexing.steps.sequence import ASSETS, OPENING
@@ -51,6 +52,8 @@ def _materialize(asset: str, batch: Batch, log: logging.Logger) -> dict[str, Any
     if batch.interrupted:
         raise KeyboardInterrupt
     ledger, steps = batch.services.ledger, (OPENING, ASSETS[asset])
+    # No one asset writes what these lead to, so they are for the jobs `follow_hints` and `withdraw`, or the live run.
+    ledger.work.leave(batch.lease.id, (HINT, WITHDRAW))
     done = Worker(batch.services, steps).work_on(batch)
     for step in steps:
         if failure := batch.lease.failures.get(step.run.__name__):

@@ -44,7 +44,7 @@ def _holds_a_lease_throughout(instance: dg.DagsterInstance, run: dg.DagsterRun) 
 def cancel_launched_runs(instance: dg.DagsterInstance, ledger: Ledger) -> None:
     """For when the code server, and so every run that it had started, is known to be gone."""
     for run in instance.get_runs(dg.RunsFilter(statuses=UNFINISHED)):
-        if run.remote_job_origin and (run.status != dg.DagsterRunStatus.QUEUED or QUEUE_TAG in run.tags):
+        if run.status != dg.DagsterRunStatus.QUEUED or QUEUE_TAG in run.tags:
             instance.report_run_canceled(run, "`rag-ingest dev` was stopped.")
             if request := run.tags.get(OPERATION_TAG):
                 # Or a run that had not begun would look as if somebody had terminated it.
@@ -89,12 +89,10 @@ class Dispatcher:
         run = record.dagster_run
         overdue = time.time() - record.update_timestamp.timestamp() > _LEASES_TO_START * lease_seconds
         # A run may wait long for a Celery worker, but there Dagster's own monitoring watches its start.
-        starts_at_once = (
-            QUEUE_TAG in run.tags or OPERATION_TAG in run.tags
-        ) and not self.instance.run_monitoring_enabled
+        starts_at_once = run.tags.keys() & {QUEUE_TAG, OPERATION_TAG} and not self.instance.run_monitoring_enabled
         started = run.status == dg.DagsterRunStatus.STARTED
         expected = started or (starts_at_once and run.status != dg.DagsterRunStatus.QUEUED)
-        return overdue and expected and _holds_a_lease_throughout(self.instance, run)
+        return bool(overdue and expected) and _holds_a_lease_throughout(self.instance, run)
 
     def due(self) -> list[Queue]:
         if not (queues := self._ledger.queues.due(live_targets(self._ledger), self.queues)):

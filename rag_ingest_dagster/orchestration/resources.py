@@ -9,7 +9,7 @@ import dagster as dg
 from pydantic import Field
 
 from rag_ingest_dagster.domain.errors import IngestError, TransientError
-from rag_ingest_dagster.domain.work import HINT, WITHDRAW, Queue
+from rag_ingest_dagster.domain.work import Queue
 from rag_ingest_dagster.engine.batch import Batch, Share, taken
 from rag_ingest_dagster.engine.faults import without_text
 from rag_ingest_dagster.engine.hosts import LIVE_QUEUES
@@ -17,6 +17,7 @@ from rag_ingest_dagster.engine.tracking import HostStopping
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.orchestration.frames import ChunkFrames
 from rag_ingest_dagster.orchestration.names import PARTITION_TAG, RANGE_END_TAG, RANGE_START_TAG, Names
+from rag_ingest_dagster.stores.ledger import Ledger
 
 T = TypeVar("T")
 
@@ -45,10 +46,8 @@ class BatchResource(dg.ConfigurableResource[Batch]):
         assert run
         # Re-executing a run from the UI copies its config, and is a rerun all the same.
         queue = None if run.parent_run_id else self.queue
-        # The jobs `follow_hints` and `withdraw` take those marks, since no one asset writes what they lead to.
-        share = Share(_partitions(context, self.services), queue, without=(HINT, WITHDRAW))
         give_way(run, queue)
-        with taken(self.services, share, run.run_id) as batch:
+        with taken(self.services, Share(_partitions(context, self.services.ledger), queue), run.run_id) as batch:
             batch.bypass_caches = self.bypass_caches
             yield batch
 
@@ -75,12 +74,12 @@ def capture_partitions(name_prefix: str | None = None) -> dg.DynamicPartitionsDe
     return dg.DynamicPartitionsDefinition(name=Names.given(None, name_prefix).partitions)
 
 
-def _partitions(context: dg.InitResourceContext, services: Services) -> list[str]:
+def _partitions(context: dg.InitResourceContext, ledger: Ledger) -> list[str]:
     assert context.run
     tags = context.run.tags
     if RANGE_START_TAG in tags:
         assert context.instance
-        keys = list(context.instance.get_dynamic_partitions(Names.in_force(services.ledger).partitions))
+        keys = list(context.instance.get_dynamic_partitions(Names.in_force(ledger).partitions))
         return keys[keys.index(tags[RANGE_START_TAG]) : keys.index(tags[RANGE_END_TAG]) + 1]
     return [tags[PARTITION_TAG]] if PARTITION_TAG in tags else []
 

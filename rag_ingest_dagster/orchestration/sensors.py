@@ -12,17 +12,9 @@ from rag_ingest_dagster.capture.scan import scan_bucket
 from rag_ingest_dagster.domain.clock import SECOND, now
 from rag_ingest_dagster.domain.errors import IngestError
 from rag_ingest_dagster.domain.work import Queue
+from rag_ingest_dagster.engine import hosts
 from rag_ingest_dagster.engine.batch import live_targets
-from rag_ingest_dagster.engine.hosts import (
-    BUCKET_SENSOR,
-    NATS_SENSOR,
-    REQUESTS,
-    SENSORS,
-    attend,
-    queues_of,
-    serving_runs,
-    ticking,
-)
+from rag_ingest_dagster.engine.hosts import BUCKET_SENSOR, NATS_SENSOR, REQUESTS, SENSORS
 from rag_ingest_dagster.engine.tailing import LIVE_NOTICE
 from rag_ingest_dagster.engine.ticks import last_ticks, record_tick
 from rag_ingest_dagster.health.alerts import alert
@@ -37,6 +29,7 @@ from rag_ingest_dagster.orchestration.live_run import live_requests
 from rag_ingest_dagster.orchestration.names import Names
 from rag_ingest_dagster.orchestration.reports import show_left_reports
 from rag_ingest_dagster.orchestration.shown_checks import show_checks
+from rag_ingest_dagster.settings import Settings
 
 _CAPTURE_SECONDS = 8
 _REMEMBERED_FAILURES = 100
@@ -64,15 +57,17 @@ def _scan_bucket(services: Services, _: Dispatcher, _live: bool) -> tuple[Counte
 def _tick(services: Services, instance: dg.DagsterInstance, sensor: str, capture: _Capture) -> dg.SensorResult:
     ledger, lease_seconds, name = services.ledger, services.settings.lease_seconds, sensor.removesuffix("_sensor")
     # At its first tick a sensor takes nothing over, since the other is most likely starting too.
-    presumed = () if sensor in ticking(ledger) else SENSORS
-    attend(ledger, sensor)
+    presumed = () if sensor in hosts.ticking(ledger) else SENSORS
+    hosts.attend(ledger, sensor)
     release_ended_live_runs(instance, ledger)
-    queues, live = queues_of(ledger, sensor, lease_seconds, presumed), bool(serving_runs(ledger, lease_seconds))
+    queues = hosts.queues_of(ledger, sensor, lease_seconds, presumed)
+    live = bool(hosts.serving_runs(ledger, lease_seconds))
     dispatcher = Dispatcher(instance, ledger, queues)
     if REQUESTS in queues:
         dispatcher.fail_dead_runs(lease_seconds)
         show_left_reports(instance, services)
     if {Queue.FILES, REQUESTS} <= queues:
+        # The other sensor has no lease, and the record of health should say whether it was switched off.
         stopped_sensors(instance, ledger)
     # A source that is away must not hold up work that has been captured, or that came by another way.
     try:
@@ -82,7 +77,7 @@ def _tick(services: Services, instance: dg.DagsterInstance, sensor: str, capture
     if notice and notice != getattr(last_ticks(ledger.facts).get(name), "notice", None):
         log("sensor_notice", logging.WARNING, sensor=name, notice=notice)
     record_tick(ledger.facts, name, notice)
-    attend(ledger, sensor)
+    hosts.attend(ledger, sensor)
     requests = live_requests(services, dispatcher) + dispatcher.operation_requests() if REQUESTS in queues else []
     if requests := requests + dispatcher.requests():
         return dg.SensorResult(requests)
@@ -109,11 +104,11 @@ def _report_health(
     return dg.SensorResult(skip_reason="the checks show the record of health", cursor=str(now()))
 
 
-def _report_failure(services: Services, context: dg.RunFailureSensorContext) -> None:
+def _report_failure(settings: Settings, context: dg.RunFailureSensorContext) -> None:
     run, steps = context.dagster_run, context.get_step_failure_events()
     causes = [each.description for event in steps if (each := event.step_failure_data.user_failure_data)]
     cause = next(iter(causes), None) or context.failure_event.message
-    alert(services.settings, "run_failed", f"{run.job_name} failed: {cause}", job=run.job_name, run_id=run.run_id)
+    alert(settings, "run_failed", f"{run.job_name} failed: {cause}", job=run.job_name, run_id=run.run_id)
 
 
 def build_sensors(provide: Callable[[], Services], names: Names, jobs: Sequence[Any]) -> list[dg.SensorDefinition]:
@@ -165,7 +160,7 @@ def build_sensors(provide: Callable[[], Services], names: Names, jobs: Sequence[
     )
     def failed_run_sensor(context: dg.RunFailureSensorContext) -> None:
         if (run := context.dagster_run).run_id not in told and is_ours(context.instance, run):
-            _report_failure(provide(), context)
+            _report_failure(provide().settings, context)
             told.append(run.run_id)
 
     return [nats_sensor, bucket_sensor, health_sensor, failed_run_sensor]

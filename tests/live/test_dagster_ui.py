@@ -1,5 +1,6 @@
 """Dagster's UI in Chromium, and each job launched as the UI launches it, on the sample and with the real model."""
 
+import json
 import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -8,6 +9,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from rag_ingest_dagster.local.processes import LOOPBACK
+from rag_ingest_dagster.local.supervisor import LOCATION_NAME
+from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.orchestration.names import PARTITION_TAG
 from tests.support.dev import Dev
 from tests.support.events import message
@@ -41,13 +44,14 @@ def exports(dev):
 
 
 @pytest.fixture
-def page(dev):
+def page(dev, request):
     flags = ["--disable-background-networking", f"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE {LOOPBACK}"]
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
         page = browser.new_page(base_url=dev.url("dagster"), viewport={"width": 1400, "height": 720})
         page.set_default_timeout(PATIENCE_MILLISECONDS)
         yield page
+        page.screenshot(path=dev.folder / f"{request.node.name[:60]}.png")
         browser.close()
 
 
@@ -103,6 +107,45 @@ def test_a_backfill_of_every_partition_from_the_ui_changes_nothing_and_embeds_no
     assert dev.exports() == exports
 
 
+def started_by(dev, click):
+    earlier = {run["id"] for run in dev.runs()}
+    click()
+    return dev.wait_for("its run", lambda: [run["id"] for run in dev.runs() if run["id"] not in earlier])[0]
+
+
+def test_a_rerun_of_one_partition_from_the_ui_writes_its_rows_again(dev, exports, page):
+    partition = dev.services.ledger.journal.partitions()[0]
+    page.goto(f"/assets/milvus_index?view=partitions&default_range={partition}")
+    page.get_by_test_id("materialize-button").click()
+
+    run_id = started_by(dev, page.get_by_role("button", name="Launch 1 run").click)
+
+    assert dev.wait_for_run(run_id) == "SUCCESS"
+    assert sum(counted(dev, [{"id": run_id}], "chunks_written")) > 0
+    assert dev.exports() == exports
+
+
+def test_a_reindex_from_the_ui_shows_its_progress_and_is_terminated_and_re_executed(dev, exports, page):
+    ledger = dev.services.ledger
+    old = ledger.generations.live().name
+    page.goto(f"/locations/{LOCATION_NAME}/jobs/reindex/playground")
+    # It waits for this lock in the middle of its first partition.
+    with ledger.lock(LockName.GRAPH):
+        first = started_by(dev, page.get_by_role("button", name="Launch Run").click)
+        page.goto(f"/runs/{first}")
+        expect_text(page, re.compile(r"Filling: [1-9]\d* of \d+"))
+        page.get_by_role("button", name="Terminate", exact=True).click()
+        page.get_by_role("dialog").get_by_role("button", name=re.compile("Terminate.* run")).click()
+        assert dev.wait_for_run(first) == "CANCELED"
+    assert (ledger.generations.live().name, dev.json("status")["reindex"]["state"]) == (old, "terminated")
+
+    page.goto(f"/runs/{first}")
+    second = started_by(dev, page.get_by_role("button", name=re.compile("^Re-execute")).first.click)
+
+    assert dev.wait_for_run(second) == "SUCCESS"
+    assert (ledger.generations.live().name != old, dev.exports()) == (True, exports)
+
+
 def test_the_health_checks_are_shown_again_after_a_run(dev):
     health = dict.fromkeys(["backlog_age", "consumer_lag", "expired_messages", "dead_letters"], "SUCCEEDED")
     dev.wait_for("the health checks", lambda: shown_checks(dev).items() >= health.items())
@@ -132,6 +175,17 @@ def test_the_audit_job_passes_both_indexes(dev):
     assert run_job(dev, "audit") == "SUCCESS"
     shown = shown_checks(dev)
     assert shown["milvus_matches_ledger"] == shown["graph_matches_ledger"] == "SUCCEEDED"
+
+
+def test_a_command_s_work_shows_in_the_assets_with_no_run(dev):
+    earlier = dev.runs()
+    (dev.folder / "events.jsonl").write_text(json.dumps(message("commanded", "Quinces.", team="grove")))
+    assert dev.json("ingest", "--events", "events.jsonl")["chunks_written"] == 1
+
+    dev.wait_for(
+        "its report", lambda: {node["assetMaterializations"][0]["runId"] for node in dev.graphql(NEWEST)} == {""}
+    )
+    assert dev.runs() == earlier
 
 
 def test_the_lineage_shows_the_live_run_s_partition_and_a_backfill_of_it_succeeds_while_traffic_flows(dev, page):

@@ -18,7 +18,7 @@ from rag_ingest_dagster.domain.search import SearchFilter
 from rag_ingest_dagster.engine.batch import Batch, live_targets
 from rag_ingest_dagster.engine.hosts import attend
 from rag_ingest_dagster.engine.leases import RUN, leased
-from rag_ingest_dagster.engine.worker import Step, Worker
+from rag_ingest_dagster.engine.worker import Worker
 from rag_ingest_dagster.health.listing import list_documents
 from rag_ingest_dagster.indexing.steps import sequence
 from rag_ingest_dagster.indexing.storage import live_generation
@@ -129,8 +129,8 @@ class Home:
         return capture(self.services, raws)
 
     def run(self, *steps, **how):
-        """One batch of all free work, with all of the worker's steps or with these. Gives their counts."""
-        chosen = [sequence.OPENING, *(Step(step, (step.__name__,), vital=True) for step in steps)]
+        """One batch of all free work: all steps, or these assets' with what leads up to each. Gives the counts."""
+        chosen = [step for step in sequence.STEPS if not step.writes or sequence.ASSETS[step.writes[0]].run in steps]
         worker = Worker(self.services, chosen if steps else sequence.STEPS)
         live_generation(self.services)
         with leased(self.services, RUN) as lease:
@@ -141,6 +141,7 @@ class Home:
         counts = Counter()
         for numbers in done.counts.values():
             counts.update(numbers)
+        del counts["milliseconds"]
         return counts
 
     def settle(self):

@@ -186,6 +186,10 @@ class Work:
         chosen = [] if partitions is None else [work.c.partition.in_(partitions) | (work.c.target == WITHDRAW)]
         self._db.change(update(work).where(work.c.lease == lease, *chosen).values(lease=to))
 
+    def leave(self, lease: str, targets: Sequence[str]) -> None:
+        """Gives these targets' marks back to their queues."""
+        self._db.change(update(work).where(work.c.lease == lease, work.c.target.in_(targets)).values(lease=None))
+
     def pages(self, lease: str, target: str, size: int = 1000, max_bytes: float = _PAGE_BYTES) -> Iterator[list[Task]]:
         """In capture order, so that a page's events lie together in the lake."""
         place = {"lease": lease, "target": target, "size": size, "position": -1, "document": ""}

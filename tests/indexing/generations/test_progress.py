@@ -34,12 +34,13 @@ def test_documents_stay_ready_while_the_reindex_has_a_progress_of_its_own(home, 
         monkeypatch.setattr(owner, name, lambda *given: (look(), original(*given))[1])
 
     watch(home.services.embedder_named("fake-96"), "embed_documents")
+    watch(home.services.vectors, "upsert")
     watch(home.services.graph, "write")
     home.runner.on_progress = look
     assert reindex(home.runner, model="fake-96").swapped
     assert seen == {(40, 0, frozenset({("Indexed", None)}))}
     steps = [after - before for before, after in zip(percents, [*percents[1:], 100], strict=True)]
-    assert (percents[0], min(steps), max(steps) <= 20) == (0, 0, True), str(percents)
+    assert (percents[0], min(steps), max(steps) <= 20) == (0, 0, True), percents
     assert (reindex_state(home.ledger), tracking.latest(home.ledger, "reindex").state) == (None, "succeeded")
 
 
