@@ -56,7 +56,7 @@ def test_a_removal_is_a_run_of_its_own_that_shows_on_the_assets_whose_stores_it_
 
 def test_a_hint_is_followed_by_a_run_of_its_own_and_by_no_asset(home):
     home.put(f"{TEAM}/a.txt", "pears")
-    home.capture(event("upload.complete", key=f"{TEAM}/a.txt", disk="default", size=5))
+    home.capture(event("upload.complete", id="a", key=f"{TEAM}/a.txt", disk="default", size=5))
     (partition,) = sync_partitions(home.instance, home.ledger)
     captured = home.ledger.journal.last_receipt()
     home.execute("ingest", {"resources": {"batch": {"config": {"queue": "FILES"}}}}, partition_key=partition)
