@@ -7,12 +7,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from rag_ingest_dagster.capture.scan import is_mass_delete
-from rag_ingest_dagster.domain.ids import DocumentKey
+from rag_ingest_dagster.domain.ids import DocumentKey, fingerprint
 from rag_ingest_dagster.domain.versions import Version
 from rag_ingest_dagster.sources.exports.events import MISSED_BY
-from rag_ingest_dagster.sources.exports.records import Conversation, Deletion, Entry, Message
+from rag_ingest_dagster.sources.exports.records import Conversation, Deletion, Entry, Export, Message
 from rag_ingest_dagster.sources.exports.slack import message_id, sent_time
 from rag_ingest_dagster.stores.ledger import Ledger
+from rag_ingest_dagster.stores.ledger.database import batched
 from rag_ingest_dagster.stores.ledger.imported import messages_between, stated_channels
 
 _PAGE = 2000
@@ -37,11 +38,13 @@ def versions_of(ledger: Ledger, team_id: str, source_ids: Iterable[str]) -> dict
 
 
 def missing_messages(
-    ledger: Ledger, team_id: str, conversations: Sequence[Conversation], *, confirmed: bool
+    ledger: Ledger, team_id: str, export: Export, *, confirmed: bool
 ) -> tuple[Iterator[Deletion], str | None]:
-    """Gives their deletions, and a note if some are held back. An export older than another deletes nothing."""
+    """Gives their deletions, and a note if some are held back. An older export deletes no newer one's messages."""
+    conversations = export.conversations
     stated = stated_channels(ledger.database, team_id, {each.id for each in conversations})
     found = [_gaps(ledger, team_id, each) for each in conversations if each.span and stated[each.id].at <= each.as_of]
+    found += _lacked_by_later_exports(ledger, team_id, export)
     held = [each for each in found if _are_too_many([each])]
     gaps = [each for each in found if not _are_too_many([each])]
     if confirmed:
@@ -54,9 +57,9 @@ def missing_messages(
         for time in missing
     )
     note = (
-        f"The export lacks {sum(len(each.missing) for each in held):,} of the {sum(each.known for each in held):,} "
-        "messages within its dates in some channels, as one of single threads does, so they stay. If they were "
-        "deleted, import it again with --confirm-deletes."
+        f"A later export lacks {sum(len(each.missing) for each in held):,} of the "
+        f"{sum(each.known for each in held):,} messages within its dates in some channels, as one of single threads "
+        "does, so they stay. If they were deleted, import the later one again with --confirm-deletes."
     )
     return deletions, note if held else None
 
@@ -77,6 +80,44 @@ def _gaps(ledger: Ledger, team_id: str, conversation: Conversation) -> _Gaps:
             if newest.effect != "delete" and newest.occurred_at <= conversation.as_of:
                 gaps.missing.append(times[name])
     return gaps
+
+
+def _spans_fact(team_id: str, channel_id: str) -> str:
+    """Of each export of the channel: its date, and the first and last times that it showed."""
+    return f"exported:{fingerprint(team_id, channel_id)}"
+
+
+def remember_spans(ledger: Ledger, team_id: str, conversations: Iterable[Conversation]) -> None:
+    """Only once all their messages are captured."""
+    with ledger.write():
+        for each in conversations:
+            spans = ledger.facts.get(name := _spans_fact(team_id, each.id), [])
+            if each.span and [each.as_of, *each.span] not in spans:
+                ledger.facts.put(name, [*spans, [each.as_of, *each.span]])
+
+
+def _lacked_by_later_exports(ledger: Ledger, team_id: str, export: Export) -> list[_Gaps]:
+    """Of an older export's own messages, so that the order of imports does not matter."""
+    later: dict[str, tuple[_Gaps, list[list[int]]]] = {}
+    for each in export.conversations:
+        spans = ledger.facts.get(_spans_fact(team_id, each.id), []) if each.span else []
+        if each.span and (spans := [span for span in spans if span[0] > each.as_of and span[1] < each.span[1]]):
+            later[each.id] = _Gaps(replace(each, as_of=max(spans)[0])), spans
+    within = (
+        entry
+        for entry in (export.entries() if later else ())
+        if isinstance(entry, Message) and entry.channel_id in later and (entry.text or entry.files)
+        if any(first < entry.sent_at < last for _, first, last in later[entry.channel_id][1])
+    )
+    for batch in batched(within, _PAGE):
+        known = versions_of(ledger, team_id, (each.id for each in batch))
+        # What was erased or has expired is unknown too, and stays out by itself.
+        erased = ledger.erasures.visibilities([DocumentKey(team_id, "message", each.id).id for each in batch])
+        for message in (each for each in batch if DocumentKey(team_id, "message", each.id).id not in erased):
+            gaps = later[message.channel_id][0]
+            gaps.known += 1
+            gaps.missing.extend([] if message.id in known else [message.sent_at])
+    return [gaps for gaps, _ in later.values()]
 
 
 def last_missed(versions: Sequence[Version]) -> int | None:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
 
-from rag_ingest_dagster.capture.absent import after_absence, missing_messages, versions_of
+from rag_ingest_dagster.capture.absent import after_absence, missing_messages, remember_spans, versions_of
 from rag_ingest_dagster.capture.import_access import AccessPlanner
 from rag_ingest_dagster.capture.segments import Captured, capture, understand
 from rag_ingest_dagster.capture.uploads import upload_key
@@ -66,7 +66,7 @@ class Importer:
     def waves(self) -> Iterator[tuple[Captured, list[dict[str, Any]]]]:
         """What each captured, and the problems that are no event's. There is at least one."""
         ledger, conversations = self._services.ledger, self._export.conversations
-        missing, held = missing_messages(ledger, self._team_id, conversations, confirmed=self._confirmed)
+        missing, held = missing_messages(ledger, self._team_id, self._export, confirmed=self._confirmed)
         captured = self._capture_channels()
         self.notes += [held] if held else []
         entries = chain(missing, self._after_absences())
@@ -75,6 +75,7 @@ class Importer:
             capture(self._services, self._raws(self._bodies(islice(entries, WAVE))), self._lease, captured)
             yield captured, self._problems
             if self.counts["entries"] - before < WAVE:
+                remember_spans(ledger, self._team_id, conversations)
                 return
             captured, self._problems = Captured(), []
 

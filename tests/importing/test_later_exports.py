@@ -48,6 +48,16 @@ def test_a_message_missing_between_others_goes_until_a_yet_later_export_has_it(c
     assert standing(commands) == [1, 2, 4, 5, 6]
 
 
+def test_a_message_that_a_later_export_lacks_does_not_come_with_an_older_one(commands, bring):
+    bring(2, 4, 5)
+    bring(1, 2, 3, 4)
+    assert standing(commands) == [1, 2, 4, 5]
+    bring(2, 3, 6, 4, 5)
+    assert standing(commands) == [1, 2, 3, 4, 5, 6]
+    bring(20, 40)
+    assert ("--confirm-deletes" in bring(*range(20, 33))["notes"][0], len(standing(commands))) == (True, 20)
+
+
 def test_an_older_export_deletes_nothing(commands, bring):
     bring(1, 2, 3, 4)
     bring(1, 3)
