@@ -1,5 +1,6 @@
 """The vector index on Milvus, be it a server or Lite."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from copy import copy
@@ -17,6 +18,7 @@ from rag_ingest_dagster.domain.errors import SetupError, TransientError
 from rag_ingest_dagster.domain.generations import Generation
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.search import SearchFilter
+from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.stores.vectors import calls, filters, refusals, schema
 from rag_ingest_dagster.stores.vectors.connection import CALL_SECONDS, LOAD_SECONDS, Connection, Session
 from rag_ingest_dagster.stores.vectors.protocol import Hit, RowName, StoredChunk, VectorReader
@@ -122,6 +124,20 @@ class MilvusStore:
                 session.client.flush(generation.name, timeout=CALL_SECONDS)
 
         self._use(generation, flush)
+
+    def compact(self, generation: Generation) -> None:
+        def ask(session: Session) -> None:
+            # A server compacts only what it has flushed, and does both by itself in the end. So its refusal, for a
+            # rate limit or for want of a privilege, stops no erasure.
+            for call in (session.client.flush, session.client.compact):
+                try:
+                    call(generation.name, timeout=LOAD_SECONDS, retry_on_rate_limit=False)
+                except (MilvusException, grpc.RpcError):
+                    if session.lite:
+                        raise
+                    log("milvus_refused", logging.WARNING, call=call.__name__, generation=generation.name)
+
+        self._use(generation, ask)
 
     def scan(
         self, generation: Generation, team_id: str | None = None, *, with_vectors: bool = False

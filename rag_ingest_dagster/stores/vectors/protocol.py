@@ -6,7 +6,7 @@ call raises `TransientError` while the store is away, and `SetupError` for what 
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -123,6 +123,15 @@ class VectorAdmin(Protocol):
     def ping(self) -> None: ...
 
     def close(self) -> None: ...
+
+
+@runtime_checkable
+class Compacting(Protocol):
+    """A store that keeps deleted rows in its files may have this too."""
+
+    def compact(self, generation: Generation) -> None:
+        """Asks that they be taken out. It is called after an erasure, and after old text has been removed."""
+        ...
 
 
 class VectorStore(VectorReader, VectorWriter, VectorAdmin, Protocol):
