@@ -7,6 +7,7 @@ names the one that it was read with. So every process reads an event as its capt
 import re
 from collections.abc import Callable, Iterable
 
+from rag_ingest_dagster.domain.clock import now
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.sources.mappings.rules import NO_MAPPINGS, Mappings, Rule
 from rag_ingest_dagster.stores.lake import Lake
@@ -33,6 +34,10 @@ class Editions:
         """They change only under the capture's lock."""
         return self.edition(self._ledger().facts.get(IN_FORCE, 0))
 
+    def all(self) -> list[Mappings]:
+        """Every edition that has been in force."""
+        return [self.edition(number + 1) for number in range(self.in_force().edition)]
+
     def unsettled(self) -> list[str]:
         return self._ledger().facts.get(UNSETTLED, [])
 
@@ -44,18 +49,19 @@ class Editions:
     def edition(self, number: int) -> Mappings:
         if number not in self._read:
             try:
-                rules = tuple(map(Rule, self._lake.get(_path(number))["rules"]))
+                stored = self._lake.get(_path(number))
+                rules = tuple(map(Rule, stored["rules"]))
             except (ValueError, TypeError, KeyError, AttributeError):
                 # Going on without them would ignore events and empty documents, in silence.
                 raise SetupError(
                     f"the mappings cannot be read: {_path(number)} in the lake is missing or damaged; "
                     "restore it from a backup"
                 ) from None
-            self._read[number] = Mappings(rules, number, self._lake.upgraded_at or 0)
+            self._read[number] = Mappings(rules, number, self._lake.upgraded_at or 0, stored.get("made_at", 0))
         return self._read[number]
 
     def add(self, rules: Iterable[Rule]) -> Mappings:
         """Under the capture's lock."""
         number = max(self.newest().edition, self.in_force().edition) + 1
-        self._lake.put(_path(number), {"rules": Mappings(tuple(rules)).to_json()})
+        self._lake.put(_path(number), {"rules": Mappings(tuple(rules)).to_json(), "made_at": now()})
         return self.edition(number)

@@ -1,4 +1,4 @@
-"""Removes cache entries that nothing refers to."""
+"""Removes cache entries that nothing refers to, and deleted rows from the stores' files."""
 
 import shutil
 from contextlib import suppress
@@ -6,8 +6,10 @@ from contextlib import suppress
 from rag_ingest_dagster.domain.clock import SECOND
 from rag_ingest_dagster.indexing.steps.normalize.files import scratch_folder
 from rag_ingest_dagster.installation.services import Services
+from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.stores.lake import content_of, is_draft
 from rag_ingest_dagster.stores.ledger.documents import serving
+from rag_ingest_dagster.stores.vectors.protocol import Compacting
 
 
 def prune_scratch(services: Services, written_before: int) -> None:
@@ -36,3 +38,14 @@ def prune_texts(services: Services, *, drafts: bool = False) -> int:
     for path in unused:
         lake.delete(path)
     return len(unused)
+
+
+def scrub_stores(services: Services) -> None:
+    """The embedded stores have done it when this returns. A server is only asked to."""
+    ledger, vectors = services.ledger, services.vectors
+    if isinstance(vectors, Compacting):
+        for generation in filter(vectors.exists, ledger.generations.all()):
+            vectors.compact(generation)
+    with ledger.lock(LockName.GRAPH):
+        services.graph.compact()
+    ledger.scrub()

@@ -1,4 +1,4 @@
-"""Finishes the erasures that have begun: in the indexes, the lake, the caches and the ledger's files."""
+"""Finishes the erasures that have begun: in the indexes, the lake, the embedded stream, the caches and all files."""
 
 import time
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from rag_ingest_dagster.capture.segments import understand
 from rag_ingest_dagster.domain.clock import now
-from rag_ingest_dagster.domain.events import Disposition, Event
+from rag_ingest_dagster.domain.events import Disposition, Event, RawEvent
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.work import FOLD, GRAPH, HINT
 from rag_ingest_dagster.engine.leases import RUN
@@ -18,8 +18,10 @@ from rag_ingest_dagster.sources.fields import Limits
 from rag_ingest_dagster.stores.lake import erasure_path, is_draft, partition_of
 from rag_ingest_dagster.stores.ledger.database import batched
 from rag_ingest_dagster.stores.ledger.documents import as_record, serving, with_id
+from rag_ingest_dagster.stores.ledger.journal import Journal
 from rag_ingest_dagster.upkeep.authors import REDACTED, rewrite_authors
-from rag_ingest_dagster.upkeep.pruning import prune_scratch, prune_texts, prune_vectors
+from rag_ingest_dagster.upkeep.pruning import prune_scratch, prune_texts, prune_vectors, scrub_stores
+from rag_ingest_dagster.upkeep.stream_copies import StreamCopies
 
 UNFINISHED_ERASURE = "unfinished_erasure"
 
@@ -41,8 +43,8 @@ def finish_erasure(services: Services, part: Part | None = None) -> None:
             _remove_from_stores(services, [as_record(row).key for row in rows])
             after = rows[-1].id
         _wait_for_runs(services, started)
-        for path in _segments(services, part):
-            _purge_segment(services, path)
+        copies = StreamCopies(services)
+        is_partial = _purge_events(services, part, copies)
         rewrite_authors(services)
         while rows := ledger.erasures.unfinished(limit=1000):
             _forget(services, [as_record(row).key for row in rows])
@@ -51,17 +53,27 @@ def finish_erasure(services: Services, part: Part | None = None) -> None:
         prune_texts(services, drafts=True)
         prune_vectors(services, now())
         prune_scratch(services, started)
-        ledger.scrub()
+        if not is_partial:
+            copies.erase_outcomes()
+        scrub_stores(services)
         with ledger.lock(LockName.CAPTURE):
             # Another erasure may have begun since; it has its own turn at this lock.
             if max(services.lake.paths("erasures"), default="") < erasure_path(started):
                 ledger.facts.set(UNFINISHED_ERASURE, False)
 
 
-def _segments(services: Services, part: Part | None) -> list[str]:
-    journal, paths = services.ledger.journal, list(services.lake.paths("segments"))
-    if part is None or not part.records.issuperset(services.lake.paths("erasures")):
-        return paths
+def _purge_events(services: Services, part: Part | None, copies: StreamCopies) -> bool:
+    """From the lake and the embedded stream. Says whether reading the part was enough."""
+    paths = list(services.lake.paths("segments"))
+    if part and part.records.issuperset(services.lake.paths("erasures")):
+        for path in _holding(services.ledger.journal, part, paths):
+            copies.erase(copies.sequences_of(_purge_segment(services, path)[1]))
+        return True
+    copies.erase_all_but({each for path in paths for each in copies.sequences_of(_purge_segment(services, path)[0])})
+    return False
+
+
+def _holding(journal: Journal, part: Part, paths: Sequence[str]) -> list[str]:
     holding = {segment.path for segment in journal.segments_holding(part.receipts).values()}
     known = {segment.path for partition in journal.partitions() for segment in journal.segments(partition)}
     return [path for path in paths if path in holding or path not in known]
@@ -75,12 +87,13 @@ def _wait_for_runs(services: Services, started_before: int) -> None:
         leases.reap()
 
 
-def _purge_segment(services: Services, path: str) -> None:
+def _purge_segment(services: Services, path: str) -> tuple[list[RawEvent], list[RawEvent]]:
+    """Gives its events that are still just as they arrived, and the others."""
     ledger, lake = services.ledger, services.lake
     with ledger.lock(LockName.CAPTURE):
         if is_draft(path) or not lake.has(path):
             lake.delete(path)
-            return
+            return [], []
         raws = lake.read_segment(path)[1]
         kept = {event.raw.receipt: event for event in understand(services, raws, Limits())}
         redacted = {
@@ -89,8 +102,11 @@ def _purge_segment(services: Services, path: str) -> None:
             if raw.receipt in kept
             if kept[raw.receipt].raw.body != raw.body
         }
+        # Only an event that we have written again has a digest.
+        whole = {receipt: event.raw for receipt, event in kept.items() if not event.raw.digest}
+        divided = list(whole.values()), [raw for raw in raws if raw.receipt not in whole]
         if len(kept) == len(raws) and not redacted:
-            return
+            return divided
         stays = [redacted[raw.receipt].raw if raw.receipt in redacted else raw for raw in raws if raw.receipt in kept]
         new = lake.write_segment(partition_of(path), stays) if stays else None
         with changing_segments(ledger, lake, new, [path]):
@@ -101,6 +117,7 @@ def _purge_segment(services: Services, path: str) -> None:
                 ledger.journal.replace_segments([path], new)
                 for batch in batched(gone):
                     ledger.work.drop(HINT, [str(receipt) for receipt in batch])
+    return divided
 
 
 def _revise(services: Services, redacted: Sequence[Event]) -> None:

@@ -55,6 +55,8 @@ class Mappings:
     """Their number in the lake, by which a version finds the rule that it was read with."""
     upgraded_at: int = 0
     """What was captured before then has long been public, and waits for no creation."""
+    made_at: int = 0
+    """0 for an edition from before format 3."""
 
     @cached_property
     def _by_type(self) -> dict[str, Rule]:
