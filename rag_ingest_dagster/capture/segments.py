@@ -14,6 +14,7 @@ from rag_ingest_dagster.installation.pairing import changing_segments
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.logs import log
+from rag_ingest_dagster.sources.emptying import with_removal_noted
 from rag_ingest_dagster.sources.fields import Limits
 from rag_ingest_dagster.sources.own_events import GONE, SEEN, OwnEvent
 from rag_ingest_dagster.sources.parsing import parse_event
@@ -98,7 +99,7 @@ def _segment_sized(raws: Iterable[RawEvent]) -> Iterator[list[RawEvent]]:
 def understand(services: Services, raws: Iterable[RawEvent], limits: Limits) -> list[Event]:
     """Parses the events, leaves out what was erased, and settles their claims on objects."""
     mappings = services.mappings.in_force()
-    events = [parse_event(raw, Limits() if raw.admitted else limits, mappings) for raw in raws]
+    events = [with_removal_noted(parse_event(raw, Limits() if raw.admitted else limits, mappings)) for raw in raws]
     if services.ledger.erasures.any():
         events = without_erased(services, events, limits)
     return with_refusals(services, events)

@@ -5,7 +5,9 @@ from typing import Any
 
 from rag_ingest_dagster.domain.chunks import cut_citation
 from rag_ingest_dagster.domain.documents import Document
+from rag_ingest_dagster.domain.errors import TerminalError
 from rag_ingest_dagster.domain.events import Content
+from rag_ingest_dagster.domain.expiry import is_removed
 from rag_ingest_dagster.domain.ids import DocumentKey, sha256
 from rag_ingest_dagster.domain.labels import Labels
 from rag_ingest_dagster.domain.links import web_address
@@ -62,6 +64,8 @@ def _document(
 def describe_text(
     version: Version, labels: Labels, content: Content, settings: Settings, finder: Finder | None = None
 ) -> Document:
+    if is_removed(content):
+        raise TerminalError("its text was removed after RAG_KEEP_DELETED_DAYS; send it again as a new event")
     document = _document(
         version,
         labels,
