@@ -48,7 +48,7 @@ def search(
     ledger, settings, where = services.ledger, services.settings, reach.narrowed(where)
     if where.matches_nothing:
         return Matches(warnings=reach.warnings())
-    vectors, embedder = GuardedVectors(services.vectors, reach), partial(services.embedder, generation.model)
+    vectors, embedder = GuardedVectors(services.vector_reader, reach), partial(services.embedder, generation.model)
     searcher = Searcher(Query(query), options, generation, embedder, vectors, settings)
     neighbours = Neighbours(where, generation, vectors, GuardedConversations(ledger.conversations, reach))
     reranker, around = services.reranker if options.reranks else None, None

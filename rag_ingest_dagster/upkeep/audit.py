@@ -141,6 +141,9 @@ def audit_vectors(
 def compare_chunks(
     services: Services, generation: Generation, document_ids: Iterable[str], places: range | None = None
 ) -> Iterator[Finding]:
+    if not generation.searchable:
+        # Its rows lack columns, and answer nobody. The generation that replaces it is audited before it does.
+        return
     ledger = services.ledger
     with ledger.snapshot():
         ids = _settled(services, generation.name, document_ids)

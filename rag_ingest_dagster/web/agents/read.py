@@ -34,7 +34,7 @@ def read_document(agent: Agent, asked: ReadArguments) -> Reading:
     if record.outcome == Status.DELETED:
         raise Refusal(404, "id: there is no such document", "id")
     reach, live = _reach(access, record), services.ledger.generations.live()
-    vectors = GuardedVectors(services.vectors, reach)
+    vectors = GuardedVectors(services.vector_reader, reach)
     count = asked.max_characters // _SHORT_PASSAGE_CHARACTERS
     stored = live and services.vectors.exists(live)
     # One more, to know whether the text goes on.

@@ -7,11 +7,12 @@ from functools import partial
 
 import numpy as np
 
-from rag_ingest_dagster.domain.clock import FOREVER, to_micros
+from rag_ingest_dagster.domain.chunks import IngestChunk
+from rag_ingest_dagster.domain.clock import to_micros
 from rag_ingest_dagster.domain.documents import Document
 from rag_ingest_dagster.domain.fold import History, as_stated, resolve, timeline
 from rag_ingest_dagster.domain.generations import Generation
-from rag_ingest_dagster.domain.visibility import PUBLIC, narrower
+from rag_ingest_dagster.domain.visibility import narrower
 from rag_ingest_dagster.domain.work import FOLD, GRAPH, WITHDRAW
 from rag_ingest_dagster.engine.batch import Batch
 from rag_ingest_dagster.engine.faults import without_text
@@ -20,8 +21,8 @@ from rag_ingest_dagster.engine.writing import Turn, write_pages
 from rag_ingest_dagster.indexing.steps.graph import index_graph
 from rag_ingest_dagster.indexing.steps.index import index_vectors
 from rag_ingest_dagster.indexing.steps.normalize.fold import Folder
+from rag_ingest_dagster.indexing.storage import rows_to_rewrite
 from rag_ingest_dagster.locks import LockName
-from rag_ingest_dagster.stores.ledger.database import batched
 from rag_ingest_dagster.stores.ledger.documents import serving
 from rag_ingest_dagster.stores.ledger.work import Task
 
@@ -111,27 +112,22 @@ def _restrict_rows(own: Batch, generation: Generation, tasks: Sequence[Task], _t
     ledger, vectors, ids = own.services.ledger, own.services.vectors, [task.document for task in tasks]
     with ledger.snapshot():
         records, histories = ledger.documents.get(ids), ledger.versions.histories(ids)
-    for name, record in records.items():
-        ends = [
-            each.occurred_at for each in timeline(histories[name]) if each.effect == "delete" or each.indexed is False
-        ]
-        stored, ended = vectors.chunks_of(generation, record.key), max(ends, default=-FOREVER)
-        dead = {chunk.chunk_id for chunk in stored if not record.state or to_micros(chunk.created_at) <= ended}
-        channel = histories[name].channel
-        dead |= {
-            chunk.chunk_id for chunk in stored if to_micros(chunk.created_at) <= channel(chunk.channel_id).ended_at
-        }
-        if dead:
-            vectors.delete(generation, list(dead))
-        bound = record.state.visibility if record.state else PUBLIC
-        wider = {chunk.chunk_id for chunk in stored if narrower(chunk.visibility, bound) != chunk.visibility}
-        place = record.state.channel_id if record.state else None
-        moved = {each.chunk_id for each in stored if channel(place).private and not channel(each.channel_id).private}
-        for some in batched((wider | moved) - dead, 1000):
-            if rows := vectors.fetch(generation, some):
-                chunks = [replace(row.chunk, visibility=narrower(row.chunk.visibility, bound)) for row in rows]
-                chunks = [replace(each, channel_id=place) if each.chunk_id in moved else each for each in chunks]
-                vectors.upsert(
-                    generation, [chunk.as_stored() for chunk in chunks], np.array([row.vector for row in rows])
-                )
+    of = {record.key: (record.state, histories[name]) for name, record in records.items()}
+    for rows in rows_to_rewrite(vectors, generation, list(of)):
+        # A row whose ids were altered is the audit's to find.
+        fates = [(row, _restricted(row.chunk, *of[row.chunk.key])) for row in rows if row.chunk.key in of]
+        if dead := [row.chunk.chunk_id for row, chunk in fates if not chunk]:
+            vectors.delete(generation, dead)
+        if narrowed := [(chunk.as_stored(), row.vector) for row, chunk in fates if chunk and chunk != row.chunk]:
+            vectors.upsert(generation, [chunk for chunk, _ in narrowed], np.array([vector for _, vector in narrowed]))
     return Turn()
+
+
+def _restricted(chunk: IngestChunk, state: Document | None, history: History) -> IngestChunk | None:
+    """The row under the labels that it may still have, or None if it must go."""
+    ends = [each.occurred_at for each in timeline(history) if each.effect == "delete" or each.indexed is False]
+    channel = history.channel(chunk.channel_id)
+    if not state or to_micros(chunk.created_at) <= max([*ends, channel.ended_at]):
+        return None
+    place = state.channel_id if history.channel(state.channel_id).private and not channel.private else chunk.channel_id
+    return replace(chunk, visibility=narrower(chunk.visibility, state.visibility), channel_id=place)
