@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 from uuid import UUID
 
+from rag_ingest_dagster.engine.migration import migration_needed
 from rag_ingest_dagster.installation.parts import Parts
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.searching import guarded
@@ -48,7 +49,13 @@ def search(
     if twice := sorted(loose.keys() & (filters or {}).keys()):
         raise RequestError(f"{twice[0]} is given twice")
     where = read_filters(str(team_id), {**(filters or {}), **loose})
-    return guarded.search(_services(settings or load_settings(), embedder, store), query, where, **options)
+    services = _services(settings or load_settings(), embedder, store)
+    if migration_needed(services.ledger):
+        # Imported only now, since searching needs none of the pipeline.
+        from rag_ingest_dagster.upkeep.migration import migrate_alone
+
+        migrate_alone(services)
+    return guarded.search(services, query, where, **options)
 
 
 def _services(settings: Settings, embedder: Any, store: Any) -> Services:

@@ -122,9 +122,10 @@ def sync(
 
 
 def finish(runner: "Worker", lease: str, captured: "Captured", *, quietly: bool = False) -> IngestError | None:
-    """With no sensor to do it, older work that is still waiting is done as well."""
+    """With no sensor to do it, older work that is still waiting is done as well, and so is an upgrade of the index."""
     from rag_ingest_dagster.engine.batch import live_targets
     from rag_ingest_dagster.engine.hosts import ticking
+    from rag_ingest_dagster.engine.migration import migration_due
     from rag_ingest_dagster.indexing.generations.build import reindex_notice
     from rag_ingest_dagster.indexing.storage import live_generation
 
@@ -138,7 +139,20 @@ def finish(runner: "Worker", lease: str, captured: "Captured", *, quietly: bool 
         runner.finish(lease, captured.subjects, everything=not ticking(services.ledger))
     except IngestError as error:
         return error
+    if migration_due(services.ledger) and not ticking(services.ledger):
+        _upgrade(services)
     return None
+
+
+def _upgrade(services: "Services") -> None:
+    """With a worker of its own, since neither its counts nor its failure are those of the command's input."""
+    from rag_ingest_dagster.upkeep.migration import migrate
+
+    try:
+        with running(services) as worker:
+            migrate(worker, wait=False)
+    except IngestError as error:
+        warn(f"Note: the index is not upgraded yet, and that will be tried again: {error}")
 
 
 def _start_milvus_early(services: "Services") -> None:

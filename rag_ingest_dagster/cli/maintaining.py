@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rag_ingest_dagster.cli.output import AsJson, counted, exit_unless, print_json, print_table, say, warn
-from rag_ingest_dagster.cli.session import AnyTeam, opened, running
+from rag_ingest_dagster.cli.session import AnyTeam, opened, running, with_index
 from rag_ingest_dagster.domain.errors import SetupError
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ def audit(
     from rag_ingest_dagster.upkeep import audit as auditing
     from rag_ingest_dagster.upkeep import operations
 
-    with opened() as services, running(services) as runner:
+    with with_index() as services, running(services) as runner:
         runner.on_progress("Auditing", 0, 0)
         found, left = operations.repair(runner) if repair else (auditing.audit(services),) * 2
     repaired, findings = max(found.total - left.total, 0), [finding.to_json() for finding in found.findings]

@@ -11,7 +11,7 @@ import typer
 
 from rag_ingest_dagster.cli.feeding import finish
 from rag_ingest_dagster.cli.output import AsJson, print_json, print_table, say, warn
-from rag_ingest_dagster.cli.session import Team, opened, running
+from rag_ingest_dagster.cli.session import Team, running, with_index
 from rag_ingest_dagster.domain.errors import SetupError, TerminalError
 
 
@@ -137,7 +137,7 @@ def search(
         "owner_id": owner_id,
     }
     where = read_filters(team, {name: value for name, value in filters.items() if value not in (None, [])})
-    with opened() as services:
+    with with_index() as services:
         found = guarded.search(
             services,
             query,
@@ -168,7 +168,7 @@ def export(
     """Print what Milvus, or the graph, holds of a team, but for what is taken away."""
     from rag_ingest_dagster.searching.guarded import export_chunks, export_edges
 
-    with opened() as services:
+    with with_index() as services:
         rows = (
             list(export_edges(services, team)) if graph else [each.to_json() for each in export_chunks(services, team)]
         )
@@ -212,7 +212,7 @@ def eval_(
 
     labelled = load_beir(folder, split)
     where = read_filters(team, {"visibility": visibility, "exclude_system": exclude_system})
-    with opened() as services:
+    with with_index() as services:
         if k and k > services.settings.max_top_k:
             raise SetupError(f"--k must be at most {services.settings.max_top_k} (RAG_MAX_TOP_K)")
         if load:

@@ -1,5 +1,6 @@
 """Commands for the HTTP API and for agents."""
 
+import threading
 from typing import Annotated, Any
 
 import typer
@@ -31,12 +32,18 @@ def mcp(
     visibility: Annotated[list[str] | None, typer.Option(help="Each one that it reaches. By default public.")] = None,
 ) -> None:
     """Serve an agent the tools `search` and `read_document`, by MCP on standard input and output."""
+    from rag_ingest_dagster.engine.migration import migration_needed
     from rag_ingest_dagster.web.agents.stdio import local_token, serve_stdio, standard_output_taken
 
     reach = local_token(team, visibility or (), as_user)
     with standard_output_taken() as wire, opened() as services:
         if not services.ledger.documents.has_team(team):
             warn(f"rag-ingest: the team has no documents in {services.settings.home}; check --team and RAG_HOME")
+        if migration_needed(services.ledger):
+            from rag_ingest_dagster.upkeep.migration import migrate_alone
+
+            # An agent would not wait for its server to start. Until this ends, its searches say "upgrading".
+            threading.Thread(target=migrate_alone, args=[services], daemon=True).start()
         serve_stdio(services, reach, wire)
 
 

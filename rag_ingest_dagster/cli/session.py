@@ -62,6 +62,21 @@ def opened(*, rebuilding: bool = False) -> Iterator["Services"]:
 
 
 @contextmanager
+def with_index() -> Iterator["Services"]:
+    """For a command that reads the index. It first does or awaits an upgrade that the index cannot answer without."""
+    from rag_ingest_dagster.engine.migration import migration_needed
+
+    with opened() as services:
+        if migration_needed(services.ledger):
+            from rag_ingest_dagster.upkeep.migration import migrate
+
+            warn("rag-ingest: the index is upgrading, which happens once; this command goes on when that is done")
+            with running(services) as worker:
+                migrate(worker)
+        yield services
+
+
+@contextmanager
 def running(services: "Services") -> Iterator["Worker"]:
     """A worker that shows its progress, and whose outcomes go out at the end if NATS is there."""
     from rag_ingest_dagster.engine.worker import Worker

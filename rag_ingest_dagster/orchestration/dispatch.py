@@ -9,6 +9,7 @@ from rag_ingest_dagster.domain.work import BACK_OFF_SECONDS, HINT, Queue, back_o
 from rag_ingest_dagster.engine import tracking
 from rag_ingest_dagster.engine.batch import live_targets
 from rag_ingest_dagster.engine.hosts import LIVE
+from rag_ingest_dagster.engine.migration import request_migration
 from rag_ingest_dagster.engine.plans import next_shares
 from rag_ingest_dagster.orchestration.history import is_ours
 from rag_ingest_dagster.orchestration.instance import sync_partitions
@@ -117,6 +118,7 @@ class Dispatcher:
     def operation_requests(self) -> list[dg.RunRequest]:
         """For each requested operation whose turn it is. Its run takes it, as another run takes its marks."""
         requests = []
+        request_migration(self._ledger)
         for asked in tracking.next_requests(self._ledger):
             run = next(iter(self.instance.get_runs(dg.RunsFilter(tags={OPERATION_TAG: asked.id}), limit=1)), None)
             if not run or (run.is_finished and run.run_id == asked.run_id):

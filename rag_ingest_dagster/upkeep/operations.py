@@ -13,6 +13,7 @@ from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.generations import Generation, GenerationState
 from rag_ingest_dagster.domain.work import FOLD
 from rag_ingest_dagster.engine.leases import leased
+from rag_ingest_dagster.engine.migration import awaits_its_operator, request_migration
 from rag_ingest_dagster.engine.tracking import RequestTakenError, Tracker, failure_of, forget, next_requests
 from rag_ingest_dagster.engine.worker import Worker
 from rag_ingest_dagster.indexing.generations import choice
@@ -63,11 +64,7 @@ def reindex(
         live = live_generation(services)
         build = (live.model.name, live.chunk_tokens) if keep_build else configured_build(services, live)
         waiting = generations.candidate()
-        if (
-            keep_build
-            and waiting
-            and (waiting.state == GenerationState.READY or (waiting.model.name, waiting.chunk_tokens) != build)
-        ):
+        if keep_build and waiting and awaits_its_operator(live, waiting):
             return Change(False, waiting.name, "left alone, since this generation waits for `promote` or `reindex`")
         model, chunk_tokens = model or build[0], chunk_tokens or build[1]
         options = {"gate": gate and str(Path(gate).resolve()), "team_id": team_id, "force": force, "swap": swap}
@@ -256,6 +253,7 @@ _REQUESTED: dict[str, Callable[..., object]] = {
 
 def perform_requests(runner: Worker) -> None:
     """Carries out the requested operations and replays that wait. How each ended is in its record."""
+    request_migration(runner.services.ledger)
     while waiting := next_requests(runner.services.ledger):
         asked = waiting[0]
         try:

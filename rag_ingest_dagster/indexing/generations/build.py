@@ -24,4 +24,10 @@ def reindex_notice(services: Services) -> str | None:
             f"the settings ask for {wanted[0]} with chunks of {wanted[1]} tokens, but the index has {live.model.name} "
             f"with {live.chunk_tokens}; run `rag-ingest reindex` to change over"
         )
+    if live.outdated:
+        answers = "meanwhile" if live.searchable else "once that is done"
+        return (
+            f"the index is upgrading, and answers {answers}; the sensors, `serve` or the next `ingest` build it again "
+            "from the lake, unless a generation waits for `promote` or `discard`"
+        )
     return None

@@ -14,16 +14,20 @@ def to_promote(ledger: Ledger, name: str | None = None) -> Generation:
     if new.state == GenerationState.BUILDING:
         state = reindex_state(ledger)
         raise SetupError(f"{new.name} is not finished; {(state and state.remedy) or 'wait for its reindex'}")
-    return new
+    return _readable(new)
 
 
 def to_roll_back_to(ledger: Ledger, name: str | None = None) -> Generation:
     retired = [each for each in ledger.generations.retired() if name in (None, each.name)]
     if not retired:
         raise SetupError("no previous generation has this name" if name else "there is no previous generation")
-    if not retired[0].searchable:
-        raise SetupError(f"{retired[0].name} has a recipe that this release cannot read; `rag-ingest discard` drops it")
-    return retired[0]
+    return _readable(retired[0])
+
+
+def _readable(generation: Generation) -> Generation:
+    if not generation.searchable:
+        raise SetupError(f"{generation.name} has a recipe that this release cannot read; `rag-ingest discard` drops it")
+    return generation
 
 
 def to_discard(ledger: Ledger, name: str | None = None) -> Generation | None:

@@ -68,8 +68,8 @@ def _drop_surplus(services: Services, live: Generation) -> None:
     """Keeps the previous generation, and the last one of the model before, however many reindexes ago that was."""
     retired = services.ledger.generations.retired()
     other_model = [generation for generation in retired if generation.model.identity != live.model.identity]
-    for generation in retired[1:]:
-        if generation not in other_model[:1]:
+    for generation in retired:
+        if generation not in (*retired[:1], *other_model[:1]) or not generation.searchable:
             drop(services, generation.name)
 
 

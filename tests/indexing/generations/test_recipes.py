@@ -6,12 +6,12 @@ from unittest.mock import patch
 
 import pytest
 
-from rag_ingest_dagster.domain.errors import SetupError, TransientError
+from rag_ingest_dagster.domain.errors import TransientError
 from rag_ingest_dagster.domain.text import Passage
 from rag_ingest_dagster.sources.details import Details
 from rag_ingest_dagster.text.headers import Headers
 from rag_ingest_dagster.upkeep.audit import audit
-from rag_ingest_dagster.upkeep.operations import reindex, rollback
+from rag_ingest_dagster.upkeep.operations import reindex
 from tests.support.events import MORNING, doc, edit, message, paragraphs
 from tests.support.fakes import WordTokenizer
 from tests.support.recipes import with_recipe
@@ -37,8 +37,6 @@ def test_a_reindex_of_the_first_recipe_brings_everything_from_the_lake(home):
     assert (change.swapped, change.new_score) == (True, None)
     assert details(home) == DETAILS | {"sent_at": MORNING}
     assert (home.search("tuesday")[0], audit(home.services).total) == ("m", 0)
-    with pytest.raises(SetupError, match="cannot read"):
-        rollback(home.runner)
 
 
 def test_a_reindex_reuses_cuts_until_the_chunker_changes(home):
