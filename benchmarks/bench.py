@@ -34,6 +34,8 @@ class Sizes:
     chunks_searched: tuple[int, int] = (10_000, 100_000)
     queries: int = 100
     calling_seconds: int = 10
+    team_messages: int = 2000
+    document_edits: int = 1000
 
 
 FULL = Sizes()
@@ -53,6 +55,8 @@ QUICK = Sizes(
     chunks_searched=(100, 1000),
     queries=10,
     calling_seconds=2,
+    team_messages=300,
+    document_edits=50,
 )
 
 

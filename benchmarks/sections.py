@@ -28,6 +28,7 @@ GROUPS = [
         "fairness": "Behind another team's flood",
     },
     {"callers": "Many callers at once", "memory": "Memory as messages pass", "large": "Freshness in a large index"},
+    {"neighbours": "The API beside a team that floods it"},
     {"workers": "Two workers"},
     {"overhead": "Time per message, against the last release"},
     {"scale": "As the index grows"},

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from rag_ingest_dagster.domain.errors import TransientError
 
-_POLL_SECONDS = 0.01
+_POLL_SECONDS = 0.002
 
 
 class LockName(StrEnum):

@@ -23,6 +23,7 @@ from rag_ingest_dagster.installation.services import Services
 _Look = Callable[[], Finding]
 
 _PARTS = {"ledger", "lake", "bucket", "milvus", "neo4j", "graph", "nats", DISK, "nats_sensor", "bucket_sensor"}
+_PARTS.add(signs.CAPTURE_LOCK)
 
 
 def health(
@@ -60,6 +61,7 @@ def _looks(services: Services, recorded: dict[str, Finding], unread: Callable[[]
         **parts,
         **({} if services.settings.neo4j_uri else {"graph": partial(embedded_graph_finding, services)}),
         DISK: partial(disk_finding, services.settings),
+        signs.CAPTURE_LOCK: lambda: signs.capture_lock(services, recorded.get(signs.CAPTURE_LOCK)),
         **{f"{source}_sensor": partial(signs.sensor, services, source) for source in ("nats", "bucket")},
         "consumer_lag": lambda: signs.consumer_lag(services, unread()),
         "backlog_age": partial(signs.backlog_age, services),

@@ -10,11 +10,13 @@ from rag_ingest_dagster.health.disk import disk_finding
 from rag_ingest_dagster.indexing.generations.progress import reindex_state
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.local.servers import running_url
+from rag_ingest_dagster.locks import LockName
 
 UNREAD = "unread"
 """The fact that holds NATS's last answer."""
 TRUSTED_SECONDS = 120
 """What was measured longer ago than this is unknown."""
+CAPTURE_LOCK = "capture_lock"
 ASK_DOCTOR = "`rag-ingest doctor` says what to check"
 
 _SOURCES = {"nats": "NATS is not read", "bucket": "the bucket is not scanned"}
@@ -27,6 +29,23 @@ def _counted(number: int, one: str, many: str) -> str:
 
 def _judged(name: str, failed: object, summary: str, remedy: str, value: float, at: int | None = None) -> Finding:
     return Finding(name, State.FAILED if failed else State.OK, summary, remedy if failed else None, value, at or now())
+
+
+def capture_lock(services: Services, recorded: Finding | None) -> Finding:
+    """Whether events can get the lock that each needs. It does not wait, so a brief look goes by what is on record."""
+    ledger = services.ledger
+    try:
+        with ledger.lock(LockName.CAPTURE, wait=False) as lock:
+            seconds = 0 if lock else ledger.database.lock_watch.missed(LockName.CAPTURE)
+    except OSError as error:
+        return Finding(CAPTURE_LOCK, State.UNKNOWN, f"it cannot be tried: {error.strerror}", at=None)
+    stuck = seconds >= services.settings.api_wait_seconds
+    lately = now() - TRUSTED_SECONDS * SECOND
+    if not (lock or stuck) and recorded and recorded.alarming and (recorded.at or 0) > lately:
+        return recorded
+    summary = f"one process has kept the capture lock for {spoken(seconds)}" if stuck else "events can be captured"
+    remedy = "wait if a rebuild or an erasure is under way; else continue or kill the process that is frozen"
+    return _judged(CAPTURE_LOCK, stuck, summary, remedy, seconds)
 
 
 def reads_streams(services: Services) -> bool:

@@ -4,7 +4,7 @@ import base64
 import hashlib
 import io
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from email import policy
 from typing import Any, BinaryIO
 
@@ -12,6 +12,7 @@ import boto3
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
 
+from rag_ingest_dagster.domain.deadlines import waiting_for
 from rag_ingest_dagster.domain.errors import SetupError, TerminalError, TransientError
 from rag_ingest_dagster.domain.media import stays_inside
 from rag_ingest_dagster.settings import MIB, Settings, revealed
@@ -81,7 +82,7 @@ class S3Objects:
     def _about(self, request: Any, key: str) -> dict[str, Any] | None:
         if not stays_inside(key) or len(key_bytes(self._prefix + key)) > _MAX_KEY_BYTES:
             return None
-        with self._reaching():
+        with waiting_for(self.location), self._reaching():
             try:
                 return request(Bucket=self._bucket, Key=self._prefix + key)
             except ClientError as error:
@@ -140,7 +141,8 @@ class S3Objects:
             raise TerminalError("the name leads out of the bucket")
         # The one checksum that every store knows. A bucket that locks its objects insists on one.
         checksum = {"ContentMD5": _md5(source)} if self._custom else {}
-        with self._reaching():
+        # A large file may rightly take longer than a request's waits, and has the client's own timeouts.
+        with waiting_for(self.location) if isinstance(source, io.BytesIO) else nullcontext(), self._reaching():
             self._client.put_object(Bucket=self._bucket, Key=self._prefix + key, Body=source, **checksum)
 
     def delete(self, key: str) -> None:

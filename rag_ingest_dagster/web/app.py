@@ -49,7 +49,7 @@ def create_app(services: Services) -> FastAPI:
     app.add_middleware(Gate, services=services, metrics=state.metrics)
     answer_errors(app)
     for router in (search.router, ingest.router, documents.router, entities.router, tokens.router, operations.router):
-        app.include_router(router, responses=refusals(401, 403, 422, 503))
+        app.include_router(router, responses=refusals(401, 403, 422, 429, 503))
     app.include_router(agents.router)
     app.include_router(operations.open_router)
     app.add_api_route("/", lambda: FileResponse(_CONSOLE / "index.html"), include_in_schema=False)

@@ -46,16 +46,15 @@ class Body:
 
     async def read(self, held: AsyncExitStack, team: str, errand: Errand) -> bytes:
         """Gives all of it, as `receive` then does again. So a slow sender holds memory, but no place in a lane."""
-        pieces: list[bytes] = []
+        # Not a list of pieces: a sender may make each a single byte.
+        gathered = bytearray()
         if self._declared is None:
             # Most bodies of unknown length turn out to be small.
             await held.enter_async_context(self._budget.small.turn(team, errand, _SMALL_BYTES))
             while not self._complete and self._size <= _SMALL_BYTES:
-                pieces.append(await self._piece())
+                gathered += await self._piece()
         if self._declared is not None or self._size > _SMALL_BYTES:
             await self.reserve(held, team, errand)
-        # Not kept as pieces: a sender may make each a single byte.
-        gathered = bytearray().join(pieces)
         while not self._complete:
             gathered += await self._piece()
         whole = bytes(gathered)

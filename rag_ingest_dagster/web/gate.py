@@ -1,14 +1,22 @@
-"""What every request passes before its body is read: the token and the size limit."""
+"""What every request passes: its token, the limits on its body, its team's turn, and the deadline on its waits."""
 
+import asyncio
+from contextlib import AsyncExitStack
+
+from anyio import to_thread
 from starlette.concurrency import run_in_threadpool
-from starlette.datastructures import Headers, MutableHeaders
+from starlette.datastructures import Headers, MutableHeaders, QueryParams
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from rag_ingest_dagster.domain.deadlines import Errand, gave_up_on, on_errand
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.settings import MIB
 from rag_ingest_dagster.stores.ledger.tokens import Token
+from rag_ingest_dagster.web.bodies import Body, Budget
 from rag_ingest_dagster.web.errors import Refusal, answer_to
+from rag_ingest_dagster.web.lanes import UPLOAD_PATH, Lanes, team_named_in
 from rag_ingest_dagster.web.metrics import Metrics
+from rag_ingest_dagster.web.turns import GivingWay
 
 CONSOLE_FILES = "/console"
 # Any path that is not named here needs a token, so a new route cannot be left open by oversight.
@@ -19,6 +27,10 @@ _READING_PATHS = frozenset({"/rag/search_docs", "/mcp", "/mcp/"})
 # Room for a form's other fields, or for a search's filters.
 _ALLOWANCE_BYTES = MIB // 4
 _BATCH_BYTES = 16 * MIB
+# For the console's files, beside a thread for each place in a lane.
+_SPARE_THREADS = 16
+# A wait's own timeout comes first, since that frees the thread, and may leave a way to answer without the store.
+_OVERDUE_TIMES = 1.5
 
 # The one header that a route may give for itself.
 _POLICY = "Content-Security-Policy"
@@ -41,37 +53,91 @@ def too_large(field: str, limit: int, setting: str) -> Refusal:
     return Refusal(413, f"the {field} is over the limit of {limit} bytes ({setting})", field)
 
 
+class _Answer:
+    """The one answer that a request gets: its route's, or a refusal that came first."""
+
+    def __init__(self, scope: Scope, receive: Receive, send: Send, metrics: Metrics, seconds: float) -> None:
+        self._scope, self._receive, self._send, self._metrics, self._seconds = scope, receive, send, metrics, seconds
+        self.begun = self._refused = False
+
+    async def send(self, message: Message) -> None:
+        if not self._refused:
+            await self._with_headers(message)
+
+    async def refuse(self, error: Exception) -> None:
+        # Not left to the server, which would log the error's message, and that may quote a document.
+        answer = answer_to(error)
+        if not self.begun:
+            self._refused = True
+            await answer(self._scope, self._receive, self._with_headers)
+
+    async def refuse_when_overdue(self, errand: Errand) -> None:
+        """For a wait that no timeout ends, as on a frozen PostgreSQL. Its thread keeps its place in the lane."""
+        while not (awaited := errand.overdue(_OVERDUE_TIMES)):
+            await asyncio.sleep(errand.seconds / 10)
+        await self.refuse(gave_up_on(awaited))
+
+    async def _with_headers(self, message: Message) -> None:
+        if message["type"] == "http.response.start":
+            self.begun = True
+            answered = MutableHeaders(scope=message)
+            answered.update(_HEADERS | {_POLICY: answered.get(_POLICY, _HEADERS[_POLICY])})
+            self._metrics.answers.labels(str(message["status"])).inc()
+        try:
+            async with asyncio.timeout(self._seconds):
+                await self._send(message)
+        except TimeoutError:
+            raise Refusal(408, "the answer was not read (RAG_API_BODY_SECONDS)") from None
+
+
 class Gate:
     def __init__(self, app: ASGIApp, services: Services, metrics: Metrics) -> None:
         self._app, self._services, self._metrics = app, services, metrics
+        self.lanes, self.budget = Lanes(services.settings), Budget(services.settings)
+        self._threads = sum(lane.total for lane in self.lanes.all) + _SPARE_THREADS
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             await self._app(scope, receive, send)
             return
-        answering = False
-
-        async def send_with_headers(message: Message) -> None:
-            nonlocal answering
-            if message["type"] == "http.response.start":
-                answering = True
-                answered = MutableHeaders(scope=message)
-                answered.update(_HEADERS | {_POLICY: answered.get(_POLICY, _HEADERS[_POLICY])})
-                self._metrics.answers.labels(str(message["status"])).inc()
-            await send(message)
-
+        to_thread.current_default_thread_limiter().total_tokens = self._threads
+        errand = Errand(self._services.settings.api_wait_seconds)
+        answer = _Answer(scope, receive, send, self._metrics, self.budget.seconds)
+        watch = asyncio.create_task(answer.refuse_when_overdue(errand))
         try:
-            path, headers = scope["path"], Headers(scope=scope)
-            if path not in _OPEN_PATHS and not path.startswith(f"{CONSOLE_FILES}/"):
-                token = scope.setdefault("state", {})["token"] = await run_in_threadpool(self._token, headers)
-                if token.read_only and scope["method"] not in _READING_METHODS and path not in _READING_PATHS:
-                    raise Refusal(403, "this token is read-only")
-            await self._app(scope, self._limited(path, headers, receive), send_with_headers)
+            with on_errand(errand):
+                async with AsyncExitStack() as held:
+                    receive = await self._admit(scope, receive, errand, held)
+                    if not answer.begun:
+                        await self._app(scope, receive, answer.send)
         except Exception as error:
-            # Not left to the server, which would log the error's message, and that may quote a document.
-            answer = answer_to(error)
-            if not answering:
-                await answer(scope, receive, send_with_headers)
+            await answer.refuse(error)
+        finally:
+            watch.cancel()
+
+    async def _admit(self, scope: Scope, receive: Receive, errand: Errand, held: AsyncExitStack) -> Receive:
+        """Returns in the request's turn. What it has taken for that is in `held`."""
+        method, path, headers, lanes = scope["method"], scope["path"], Headers(scope=scope), self.lanes
+        if path in _OPEN_PATHS or path.startswith(f"{CONSOLE_FILES}/"):
+            if path == "/health":
+                await held.enter_async_context(lanes.health.turn("", errand))
+            return receive
+        async with lanes.tokens.turn("", errand):
+            token = scope.setdefault("state", {})["token"] = await run_in_threadpool(self._token, headers)
+        if token.read_only and method not in _READING_METHODS and path not in _READING_PATHS:
+            raise Refusal(403, "this token is read-only")
+        team = token.team_id or QueryParams(scope["query_string"]).get("team_id", "")
+        body, content = Body(receive, headers, *self._limit(path), self.budget), b""
+        if (method, path) == ("POST", UPLOAD_PATH):
+            # Its route writes it to a temporary file as it comes.
+            await body.reserve(held, team, errand)
+        elif method not in (*_READING_METHODS, "DELETE"):
+            content = await body.read(held, team, errand)
+        team, lane = team or team_named_in(content), lanes.taken_by(method, path, content)
+        await held.enter_async_context(lane.turn(team, errand))
+        if lane in lanes.giving_way:
+            errand.give_way = GivingWay(lanes.compared, lane, team)
+        return body.receive
 
     def _token(self, headers: Headers) -> Token:
         scheme, _, secret = headers.get("authorization", "").partition(" ")
@@ -82,25 +148,9 @@ class Gate:
         detail = f"{cause}; `rag-ingest token` issues one"
         raise Refusal(401, detail, "Authorization", {"WWW-Authenticate": "Bearer"})
 
-    def _limited(self, path: str, headers: Headers, receive: Receive) -> Receive:
-        room, refusal = self._limit(path)
-        declared = headers.get("content-length", "")
-        if declared.isdecimal() and float(declared) > room:
-            raise refusal
-
-        async def receive_counted() -> Message:
-            nonlocal room
-            message = await receive()
-            room -= len(message.get("body", b""))
-            if room < 0:
-                raise refusal
-            return message
-
-        return receive_counted
-
     def _limit(self, path: str) -> tuple[int, Refusal]:
         settings = self._services.settings
-        if path == "/documents":
+        if path == UPLOAD_PATH:
             limit = max_file_bytes(self._services)
             return limit + _ALLOWANCE_BYTES, too_large("file", limit, "RAG_MAX_FILE_BYTES")
         if path == "/ingest/one":

@@ -1,8 +1,10 @@
 """`rag-ingest serve`: the socket, the process's record, and the server's life."""
 
+import gc
 import os
 import signal
 import socket
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -15,6 +17,8 @@ from rag_ingest_dagster.web.app import create_app
 
 _USUAL_PORT = 8000
 _GRACE_SECONDS = 2
+_HEADER_BYTES = 128 * 1024
+_SWITCH_SECONDS = 0.001
 
 
 def run_server(services: Services, announce: Callable[[str], None]) -> None:
@@ -22,8 +26,19 @@ def run_server(services: Services, announce: Callable[[str], None]) -> None:
     app = create_app(services)
     # No access log: a request's path and query hold users' ids and file names.
     config = uvicorn.Config(
-        app, log_level="warning", access_log=False, server_header=False, timeout_graceful_shutdown=_GRACE_SECONDS
+        app,
+        log_level="warning",
+        access_log=False,
+        server_header=False,
+        timeout_graceful_shutdown=_GRACE_SECONDS,
+        # The other parser keeps a header of any length, which needs no token.
+        http="h11",
+        h11_max_incomplete_event_size=_HEADER_BYTES,
     )
+    # A thread that is back from a store waits this long behind a busy one, and a search comes back hundreds of times.
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    # Each full collection stops every request, and would mostly go over the imported modules.
+    gc.freeze()
     with _listen(settings.api_host, _USUAL_PORT if settings.api_port is None else settings.api_port) as listener:
         url = _url(*listener.getsockname()[:2])
         record_process(settings, "api", os.getpid(), url)

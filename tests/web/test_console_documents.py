@@ -175,3 +175,12 @@ def test_a_failed_version_says_that_the_earlier_one_answers(page, site):
     expect(page.locator("main")).to_contain_text("The newest version failed.")
     expect(page.locator(".cited")).to_contain_text("picked after frost")
     expect(page.get_by_role("button", name="Download")).to_have_count(0)
+
+
+def test_a_long_history_is_shown_a_page_at_a_time(page, site):
+    site.home.ingest(*(doc("d", f"plums {n}", at=n, team="edited", event_id=f"e{n}.") for n in range(103)))
+    site.open(page, "document?team=edited&id=d", "edited")
+    page.get_by_role("button", name="Show older (3)").click()
+    expect(row(page, "doc.upsert")).to_have_count(3)
+    page.get_by_role("button", name="Show newer (100)").click()
+    expect(row(page, "e102.")).to_contain_text("indexed", ignore_case=True)

@@ -81,3 +81,12 @@ def test_an_api_behind_a_proxy_or_one_that_hangs_is_away_too(page, site, answer)
     page.unroute("**/console/icon.svg")
     page.unroute("**/rag/search_docs")
     expect(page.get_by_text("The API is away")).to_have_count(0)
+
+
+def test_a_request_that_is_told_to_wait_its_turn_is_sent_again(page, site):
+    site.home.ingest(doc("d", "plums", team="busy"))
+    site.open(page, "search", "busy")
+    refusal = {"status": 429, "headers": {"Retry-After": "1"}, "json": {"detail": "too many searches", "field": None}}
+    page.route("**/rag/search_docs", lambda route: route.fulfill(**refusal), times=1)
+    ask(page, "plums")
+    expect(found(page)).to_have_count(1, timeout=60_000)

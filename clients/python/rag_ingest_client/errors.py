@@ -38,4 +38,4 @@ class NotFoundError(RagIngestError):
 
 
 class UnavailableError(RagIngestError):
-    """The API or one of its stores was away, on every try."""
+    """The API or one of its stores was away, or the team was over its limits, on every try."""

@@ -8,6 +8,7 @@ from typing import Any
 
 import ladybug
 
+from rag_ingest_dagster.domain.deadlines import waiting_for
 from rag_ingest_dagster.domain.errors import TransientError
 from rag_ingest_dagster.stores.graph.base import PAGE_SIZE, T, TransactionalGraph
 from rag_ingest_dagster.stores.graph.ladybug_file import KEEPER, open_database
@@ -40,7 +41,7 @@ class LadybugGraph(TransactionalGraph):
         KEEPER.let_go()
 
     def _transact(self, work: Callable[[LadybugTransaction], T], *, write: bool = False) -> T:
-        with self._connection() as connection:
+        with waiting_for("the graph"), self._connection() as connection:
             transaction = LadybugTransaction(connection, self._installation_id)
             if not write:
                 return work(transaction)

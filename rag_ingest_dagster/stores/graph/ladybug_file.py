@@ -14,6 +14,7 @@ from typing import Any
 
 import ladybug
 
+from rag_ingest_dagster.domain.deadlines import allowed
 from rag_ingest_dagster.domain.errors import TransientError
 from rag_ingest_dagster.locks import file_lock
 
@@ -73,7 +74,7 @@ def _wait_for_turn(path: Path) -> ExitStack:
 
     Nobody waits long for `.next`, since its holder may be frozen.
     """
-    deadline = time.monotonic() + LOCK_SECONDS
+    deadline = time.monotonic() + allowed(LOCK_SECONDS)
     while time.monotonic() < deadline:
         with file_lock(Path(f"{path}.next"), _TRY_SECONDS), ExitStack() as turn:
             if turn.enter_context(file_lock(Path(f"{path}.lock"), _TRY_SECONDS)):
@@ -82,7 +83,7 @@ def _wait_for_turn(path: Path) -> ExitStack:
 
 
 def _kept_too_long(path: Path) -> TransientError:
-    return TransientError(f"Another process has kept the graph at {path} for {LOCK_SECONDS} s.")
+    return TransientError(f"Another process has kept the graph at {path} for {allowed(LOCK_SECONDS):g} s.")
 
 
 def open_database(path: Path) -> ladybug.Database:
@@ -106,7 +107,7 @@ class _Keeper:
         self, path: Path, installation_id: str, on_opening: Callable[[ladybug.Connection], None]
     ) -> Iterator[ladybug.Connection]:
         """An error closes the file, which rolls back whatever was not committed."""
-        if not self._in_use.acquire(timeout=LOCK_SECONDS):
+        if not self._in_use.acquire(timeout=allowed(LOCK_SECONDS)):
             raise _kept_too_long(path)
         try:
             file = self._file

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 import neo4j
 from neo4j import exceptions
 
+from rag_ingest_dagster.domain.deadlines import waiting_for
 from rag_ingest_dagster.domain.errors import IngestError, SetupError, TransientError
 from rag_ingest_dagster.domain.graph import Label
 from rag_ingest_dagster.stores.graph.base import PAGE_SIZE, T, TransactionalGraph, in_pages
@@ -87,7 +88,7 @@ class Neo4jGraph(TransactionalGraph):
         yield from super().strays(remove=remove)
 
     def _transact(self, work: Callable[[Neo4jTransaction], T], *, write: bool = False) -> T:
-        with self._session() as session:
+        with waiting_for("Neo4j"), self._session() as session:
             for attempt in range(WRITE_ATTEMPTS):
                 # What looked like a collision may have been a constraint that the user has just added.
                 if write and (attempt == 2 or time.monotonic() > self._schema_trusted_until):

@@ -3,8 +3,9 @@
 import math
 import sqlite3
 import threading
+import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache, lru_cache
 from itertools import islice
 from pathlib import Path
@@ -13,13 +14,16 @@ from typing import Any, TypeVar
 from sqlalchemy import Connection, Engine, Executable, Table, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, OperationalError
 
+from rag_ingest_dagster.domain.deadlines import allowed, gave_up_on, timeout, waiting_for
 from rag_ingest_dagster.domain.errors import SetupError, TransientError
 from rag_ingest_dagster.locks import Lock, LockName, file_lock
-from rag_ingest_dagster.stores.ledger.advisory import advisory_key, advisory_lock
+from rag_ingest_dagster.stores.ledger.advisory import LEDGER, advisory_key, advisory_lock, with_deadline
+from rag_ingest_dagster.stores.ledger.lock_watch import LockWatch
 
 T = TypeVar("T")
 
 _BUSY_SECONDS = 120
+_BEGIN_WRITING = "BEGIN IMMEDIATE"
 
 
 def batched(items: Iterable[T], size: int = 2000) -> Iterator[list[T]]:
@@ -37,6 +41,8 @@ class Database:
         self.is_sqlite = self.engine.dialect.name == "sqlite"
         self._open = threading.local()
         self._writing = threading.RLock()
+        self._in_line = {name: threading.Lock() for name in LockName}
+        self.lock_watch = LockWatch(self.lock)
         self._upserting, self._compiled = cache(self._upsert_statement), cache(self._compile)
 
     @contextmanager
@@ -57,10 +63,11 @@ class Database:
     @contextmanager
     def _transaction(self, opening: str) -> Iterator[Connection]:
         if connection := getattr(self._open, "connection", None):
-            yield connection
+            with waiting_for(LEDGER):
+                yield connection
             return
-        with self._reaching(), self.engine.connect() as connection:
-            connection.exec_driver_sql(opening)
+        with waiting_for(LEDGER), self._reaching(), self.engine.connect() as connection:
+            self._begin(connection, opening)
             self._open.connection = connection
             try:
                 yield connection
@@ -68,24 +75,41 @@ class Database:
             finally:
                 self._open.connection = None
 
+    def _begin(self, connection: Connection, opening: str) -> None:
+        if opening != _BEGIN_WRITING or not timeout():
+            connection.exec_driver_sql(opening)
+            return
+        connection.exec_driver_sql(f"PRAGMA busy_timeout={math.ceil(1000 * allowed(_BUSY_SECONDS))}")
+        try:
+            connection.exec_driver_sql(opening)
+        finally:
+            connection.exec_driver_sql(f"PRAGMA busy_timeout={1000 * _BUSY_SECONDS}")
+
     @contextmanager
     def write(self) -> Iterator[Connection]:
         """Inside another transaction of this thread it joins that one."""
-        serialize = f"SELECT pg_advisory_xact_lock({advisory_key('ledger')})"
+        serialize = with_deadline(f"SELECT pg_advisory_xact_lock({advisory_key('ledger')})")
         # SQLite's own waiting is a series of ever longer sleeps, in which a busy thread would starve the others.
-        with self._writing, self._transaction("BEGIN IMMEDIATE" if self.is_sqlite else serialize) as connection:
-            yield connection
+        with waiting_for(LEDGER):
+            if not self._writing.acquire(timeout=timeout() or -1):
+                raise gave_up_on(LEDGER)
+        try:
+            with self._transaction(_BEGIN_WRITING if self.is_sqlite else serialize) as connection:
+                yield connection
+        finally:
+            self._writing.release()
 
     def snapshot(self) -> Any:
         """A context manager, inside which all reads see one moment."""
         return self._transaction("BEGIN" if self.is_sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
 
     def rows(self, query: Executable, values: Mapping[str, Any] | None = None) -> Sequence[Any]:
-        if connection := getattr(self._open, "connection", None):
-            return connection.execute(query, values).all()
-        # One statement sees one moment by itself.
-        with self._reaching(), self.engine.connect() as connection:
-            return connection.execute(query, values).all()
+        with waiting_for(LEDGER):
+            if connection := getattr(self._open, "connection", None):
+                return connection.execute(query, values).all()
+            # One statement sees one moment by itself.
+            with self._reaching(), self.engine.connect() as connection:
+                return connection.execute(query, values).all()
 
     def values(self, query: Executable) -> list[Any]:
         return [row[0] for row in self.rows(query)]
@@ -146,21 +170,36 @@ class Database:
         """Dies with its holder, who may take it again. Gives None when another holds it and `wait` is false.
 
         On PostgreSQL, holders of different `shares` do not wait for each other. On SQLite a share is the whole.
+        In a request the wait has a deadline.
         """
         mine: dict[LockName, Lock | None] = vars(self._open).setdefault("locks", {})
         if mine.get(name):
             yield mine[name]
             return
         assert not (wait and any(map(name.precedes, mine))), f"{name} must be taken before {list(mine)}"
-        if self.is_sqlite:
-            held = file_lock(Path(f"{self.engine.url.database}.{name}.lock"), math.inf if wait else 0)
-        else:
-            held = advisory_lock(self.engine, name, wait, shares)
-        with self._reaching(), held as mine[name]:
+        with self._reaching(), ExitStack() as held:
+            with waiting_for(f"the {name} lock" if wait else LEDGER):
+                if self.is_sqlite:
+                    lock = self._file_lock(name, allowed() if wait else 0, held)
+                else:
+                    lock = held.enter_context(advisory_lock(self.engine, name, wait, shares))
+                if wait and not lock:
+                    self.lock_watch.missed(name, allowed())
+                    raise gave_up_on(f"the {name} lock")
+            mine[name] = lock
             try:
-                yield mine[name]
+                yield lock
             finally:
                 del mine[name]
+
+    def _file_lock(self, name: LockName, seconds: float, held: ExitStack) -> Lock | None:
+        end = time.monotonic() + seconds
+        if 0 < seconds < math.inf:
+            # A wait with a deadline has to poll, and would lose again and again to whoever comes at the right moment.
+            if not self._in_line[name].acquire(timeout=seconds):
+                return None
+            held.callback(self._in_line[name].release)
+        return held.enter_context(file_lock(Path(f"{self.engine.url.database}.{name}.lock"), end - time.monotonic()))
 
     def scrub(self, tables: Iterable[Table]) -> None:
         """Removes deleted rows from the database's files too, as far as it lets us."""

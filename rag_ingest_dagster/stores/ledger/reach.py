@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 from sqlalchemy import bindparam, select
@@ -35,6 +34,7 @@ class Reach:
 
     def __init__(self, database: Database, known: Channels, standing: Standing, reader: Reader) -> None:
         self.reader = reader
+        self._joined: frozenset[str] | None = None
         self._db, self._known, self._standing = database, known, standing
         self._channels: dict[str | None, Channel] = {None: OPEN}
 
@@ -42,10 +42,13 @@ class Reach:
         rows = self._db.rows(query, {"team": self.reader.team_id, "user": self.reader.user_id})
         return frozenset(name for (name,) in rows)
 
-    @cached_property
+    # Not a `cached_property`, which on Python 3.11 makes all requests wait for one lock.
+    @property
     def joined(self) -> frozenset[str]:
         """The private channels that the user is in."""
-        return frozenset() if self.reader.user_id is None else self._ids(_JOINED)
+        if self._joined is None:
+            self._joined = frozenset() if self.reader.user_id is None else self._ids(_JOINED)
+        return self._joined
 
     def channels(self, ids: Iterable[str | None]) -> dict[str | None, Channel]:
         if unread := {(self.reader.team_id, name) for name in ids if name and name not in self._channels}:

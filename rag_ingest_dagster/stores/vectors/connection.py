@@ -19,6 +19,7 @@ import grpc
 from pymilvus import MilvusClient, MilvusException
 from pymilvus.grpc_gen.milvus_pb2_grpc import MilvusServiceStub
 
+from rag_ingest_dagster.domain.deadlines import allowed, waiting_for
 from rag_ingest_dagster.domain.errors import SetupError, TransientError
 from rag_ingest_dagster.stores.vectors.refusals import ANSWERS, AWAY, is_rate_limited, translated
 
@@ -76,7 +77,7 @@ class Session:
 
     def send(self, method: str, request: Any) -> Any:
         """For the calls that carry rows, which are packed and unpacked by us. It waits out a rate limit."""
-        deadline, pause = time.monotonic() + CALL_SECONDS, 0.01
+        deadline, pause = time.monotonic() + allowed(CALL_SECONDS), 0.01
         while True:
             response = getattr(self.stub, method)(request, timeout=deadline - time.monotonic(), metadata=self.headers)
             if not ((status := response.status).code or status.error_code):
@@ -102,15 +103,16 @@ class Connection:
 
     def run(self, action: Callable[[Session], T]) -> T:
         """The action must be safe to repeat: if its connection turns out to be dead, it gets one new one."""
-        try:
+        with waiting_for("Milvus"):
             try:
-                return self._attempt(action)
+                try:
+                    return self._attempt(action)
+                except _LostError:
+                    return self._attempt(action)
             except _LostError:
-                return self._attempt(action)
-        except _LostError:
-            raise TransientError(AWAY) from None
-        except (MilvusException, grpc.RpcError) as error:
-            raise translated(error) from None
+                raise TransientError(AWAY) from None
+            except (MilvusException, grpc.RpcError) as error:
+                raise translated(error) from None
 
     def close(self) -> None:
         if session := self._session:

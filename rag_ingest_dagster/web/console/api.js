@@ -13,8 +13,22 @@ export function query(values) {
 export const documentPath = (route, { source_id, team_id, kind }, more = {}) =>
   `${route}/${encodeURIComponent(source_id)}${query({ team_id, kind, ...more })}`;
 
+const TRIES_WHEN_BUSY = 5;
+
+/** A 429 has changed nothing, so any request can be sent again once its Retry-After has passed. */
+export async function call(...request) {
+  for (let tries = 1; ; tries++) {
+    try {
+      return await send(...request);
+    } catch (error) {
+      if (error.status !== 429 || tries === TRIES_WHEN_BUSY) throw error;
+      await new Promise((resolve) => setTimeout(resolve, 1000 * error.retryAfter));
+    }
+  }
+}
+
 // Not fetch, which cannot tell how far an upload has come.
-export function call(method, path, body, onProgress, responseType = "json") {
+function send(method, path, body, onProgress, responseType = "json") {
   return new Promise((resolve, reject) => {
     const request = new XMLHttpRequest();
     request.open(method, path);
@@ -33,7 +47,8 @@ export function call(method, path, body, onProgress, responseType = "json") {
       // The API's own refusals are JSON. This is a proxy with nothing behind it.
       if (status >= 502 && !response) return away();
       if (status === 401 && token && token === session.token) dispatchEvent(new Event("refused"));
-      reject(Object.assign(new Error(response?.detail ?? `The API answered ${status}.`), { status, response }));
+      const retryAfter = Math.min(Number(request.getResponseHeader("Retry-After")) || 1, 30);
+      reject(Object.assign(new Error(response?.detail ?? `The API answered ${status}.`), { status, response, retryAfter }));
     };
     const isJson = body && !(body instanceof FormData);
     if (isJson) request.setRequestHeader("Content-Type", "application/json");

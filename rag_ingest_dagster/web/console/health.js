@@ -12,6 +12,7 @@ const TITLES = {
   neo4j: "Neo4j",
   nats: "NATS",
   disk: "Disk",
+  capture_lock: "Capture lock",
   nats_sensor: "NATS sensor",
   bucket_sensor: "Bucket sensor",
   consumer_lag: "Waiting in NATS",

@@ -35,7 +35,8 @@ _MEANINGS = {
     409: "Documents of several kinds have this id.",
     413: "The body is over its limit.",
     422: "A field is wrong.",
-    503: "A store is down; try again.",
+    429: "The team has too much under way. Send it again after `Retry-After`.",
+    503: "A store is down, or does not answer in time; try again.",
 }
 
 

@@ -21,7 +21,8 @@ router = APIRouter(tags=["Operations"])
 router.include_router(actions.router)
 router.include_router(dead_letters.router)
 
-_CAUSES = {"disk": "it is full"} | dict.fromkeys(["nats_sensor", "bucket_sensor"], "it has stopped ticking")
+_CAUSES = {"disk": "it is full", "capture_lock": "its holder does not let it go"}
+_CAUSES |= dict.fromkeys(["nats_sensor", "bucket_sensor"], "it has stopped ticking")
 
 
 @open_router.get("/health", responses={503: {"model": Health, "description": "The parts in `down` do not work."}})
