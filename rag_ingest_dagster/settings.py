@@ -154,12 +154,15 @@ class Settings(BaseSettings):
     reindex_cron: str = "0 3 * * 0"
     audit_cron: str = "0 2 * * *"
     housekeeping_cron: str = "0 1 * * *"
+    backup_url: str | None = None
+    backup_cron: str = "0 4 * * *"
     schedule_timezone: str = "UTC"
     gate_max_drop: float = Field(0.02, ge=0, le=1)
     history_days: float = Field(14, ge=0)
     cache_days: float = Field(30, ge=0)
     alert_webhook: SecretStr | None = None
     alert_backlog_seconds: PositiveFloat = 900
+    alert_backup_seconds: PositiveFloat = 172_800
     alert_consumer_lag: PositiveInt = 10_000
     alert_disk_bytes: PositiveInt = 1024 * MIB
     proof_seconds: float = Field(60, ge=1)
@@ -208,7 +211,7 @@ class Settings(BaseSettings):
     def _visibility(cls, value: str | None) -> str | None:
         return clean_visibility(value or "") or None
 
-    @field_validator("reindex_cron", "audit_cron", "housekeeping_cron")
+    @field_validator("reindex_cron", "audit_cron", "housekeeping_cron", "backup_cron")
     @classmethod
     def _cron(cls, value: str) -> str:
         """Only the shape; Dagster checks the fields when it loads the schedules."""

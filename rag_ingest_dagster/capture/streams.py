@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
@@ -22,6 +23,7 @@ from rag_ingest_dagster.sources.nats_session import Session
 
 _POLL_SECONDS = 0.5
 _NOTE_SECONDS = 5
+_STALLED_SECONDS = 180
 _OUTCOMES_PER_FLUSH = 1000
 
 T = TypeVar("T")
@@ -89,6 +91,21 @@ class Streams:
             # They are stored, and will come again as duplicates.
             self._disconnect()
         return +counts
+
+    def catch_up(self) -> None:
+        """Waits, too, for what another reader has taken: it acknowledges that, or the server hands it out again."""
+        ends = {each.consumer.name: each.consumer.stream.last for each in self._connected(Session.refresh).readers}
+        least, moved_at = math.inf, time.monotonic()
+        while True:
+            self.note_positions()
+            at = consumers(self._services)
+            if not (left := sum(max(end + 1 - at[name]["next"], 0) for name, end in ends.items() if at[name]["lag"])):
+                return
+            if left < least:
+                least, moved_at = left, time.monotonic()
+            elif time.monotonic() - moved_at > _STALLED_SECONDS:
+                raise TransientError(self.notice or f"{left:,} messages wait in NATS, and are not being captured")
+            self.pull(_POLL_SECONDS)
 
     def publish_outcomes(self) -> int:
         """The oldest that wait, up to a thousand. Gives how many. A stream that refuses them holds up no capture."""
@@ -169,6 +186,24 @@ def uncaptured(services: Services) -> int:
             return sum(each.lag for each in await open_consumers(link, client, services.installation_id, start))
 
     return asyncio.run(ask())
+
+
+def capture_waiting(services: Services) -> None:
+    """Returns once all that the streams hold at this moment is captured, by this process or another.
+
+    A user's own NATS keeps its messages anyway, so it may be away. The embedded one is lost with the home.
+    """
+    link = services.nats
+    in_use = consumers(services) or (link.embedded and (services.settings.home / "nats").exists())
+    if not in_use:
+        return
+    try:
+        with Streams(services) as streams:
+            streams.catch_up()
+    except TransientError as error:
+        if link.embedded:
+            raise
+        log("streams_not_read", logging.WARNING, reason=str(error))
 
 
 def take_subjects(services: Services, subjects: Sequence[str]) -> list[str]:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, Literal
 
 from rag_ingest_dagster.capture.hints import finding
+from rag_ingest_dagster.capture.originals import UPLOADS, delete_replaced, keep_before_overwriting
 from rag_ingest_dagster.capture.segments import Captured, originate
 from rag_ingest_dagster.domain.erasure import object_subject
 from rag_ingest_dagster.domain.errors import SetupError, TerminalError
@@ -21,9 +22,6 @@ from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.sources.fields import Fields, Limits
 from rag_ingest_dagster.sources.own_events import OwnEvent, document_deleted, media_named
 from rag_ingest_dagster.stores.objects import MissingObjectError
-
-# Hidden, so that no scan can see an upload before its labels are recorded.
-_UPLOADS = ".uploads"
 
 Standing = Literal["new", "changed", "unsettled", "same", "erased"]
 """A file against the document of its name. `unsettled` has the same bytes, but needs a new version even so."""
@@ -38,15 +36,10 @@ class Copied:
     failures: dict[Path, str] = field(default_factory=dict)
 
 
-def is_upload(media: MediaRef) -> bool:
-    """Such an object is our copy of what was sent, and not an original of the user's."""
-    return media.disk == DEFAULT_DISK and media.key.startswith(f"{_UPLOADS}/")
-
-
 def upload_key(key: DocumentKey, stem: str, filename: str) -> str:
     """Where our copy of a document's file goes. It keeps the file's endings, which may be all that tells its type."""
     suffixes = "".join(suffix for suffix in Path(filename.replace("\\", "/")).suffixes[-2:] if suffix[1:].isalnum())
-    return f"{_UPLOADS}/{key.id}/{stem}{suffixes[-24:]}"
+    return f"{UPLOADS}/{key.id}/{stem}{suffixes[-24:]}"
 
 
 def clean_prefix(prefix: str) -> str:
@@ -166,6 +159,7 @@ def _copy(services: Services, source: BinaryIO, key: str, visibility: str | None
     )
     # Named and not merely seen, so that the label outlasts the file being written again.
     named = [media_named(ref, visibility=visibility)] if visibility else []
+    keep_before_overwriting(services.ledger, services.buckets.default, key)
     if visibility != PUBLIC:
         # Before the bytes, or after a crash the scan would give them the bucket's visibility.
         originate(services, named, lease)
@@ -199,6 +193,7 @@ def upload(
     )
     fields.required_id("team_id"), fields.required_id("id"), fields.id("collection")
     bucket, stored = services.buckets.default, upload_key(key, uuid.uuid4().hex, filename)
+    delete_replaced(services.ledger, bucket, [key.id])
     bucket.put(stored, source)
     size = source.seek(0, os.SEEK_END)
     ref = MediaRef(
@@ -208,19 +203,18 @@ def upload(
     if captured.dead_letters:
         bucket.delete(stored)
         raise TerminalError(str(captured.dead_letters[0].reason))
-    _delete_uploads(services, key, keep_newest=True)
 
 
 def delete_document(services: Services, key: DocumentKey, lease: str | None = None) -> Captured:
     """An object that the user put in the bucket stays there. One that came through `upload` goes."""
     captured = originate(services, [document_deleted(key)], lease)
-    _delete_uploads(services, key, keep_newest=False)
+    _delete_uploads(services, key)
     return captured
 
 
-def _delete_uploads(services: Services, key: DocumentKey, *, keep_newest: bool) -> None:
+def _delete_uploads(services: Services, key: DocumentKey) -> None:
     versions = sorted(services.ledger.versions.of_documents([key.id]), key=lambda version: version.order)
-    kept = {version.object_id for version in versions[-1:] if keep_newest or version.effect != "delete"}
+    kept = {version.object_id for version in versions[-1:] if version.effect != "delete"}
     for media in (version.media for version in versions if version.media):
-        if media.key.startswith(f"{_UPLOADS}/{key.id}/") and object_id(media.disk, media.key) not in kept:
+        if media.key.startswith(f"{UPLOADS}/{key.id}/") and object_id(media.disk, media.key) not in kept:
             services.buckets.default.delete(media.key)

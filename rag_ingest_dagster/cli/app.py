@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from rag_ingest_dagster.cli import doctor, erasing, feeding, inspecting, maintaining, running, searching, serving
+from rag_ingest_dagster.cli.backups import backup, restore
 from rag_ingest_dagster.cli.channels import channels
 from rag_ingest_dagster.cli.dead_letters import dead_letters
 from rag_ingest_dagster.cli.importing import commands as import_commands
@@ -35,6 +36,8 @@ _PANELS: dict[str, list[Callable[..., Any]]] = {
         maintaining.discard,
         erasing.erase,
         erasing.retention,
+        backup,
+        restore,
         maintaining.rebuild,
         maintaining.housekeeping,
     ],

@@ -11,6 +11,7 @@ from rag_ingest_dagster.cli.session import AnyTeam, opened, running, with_index
 from rag_ingest_dagster.domain.errors import SetupError
 
 if TYPE_CHECKING:
+    from rag_ingest_dagster.upkeep.audit import Audit
     from rag_ingest_dagster.upkeep.operations import Change
 
 Force = Annotated[bool, typer.Option("--force", help="Swap even if retrieval got worse.")]
@@ -19,7 +20,7 @@ Force = Annotated[bool, typer.Option("--force", help="Swap even if retrieval got
 def audit(
     repair: Annotated[bool, typer.Option("--repair", help="Mend what differs.")] = False, as_json: AsJson = False
 ) -> None:
-    """Compare Milvus and the graph with the ledger, by content."""
+    """Check the lake's files, and compare Milvus and the graph with the ledger, by content."""
     from rag_ingest_dagster.upkeep import audit as auditing
     from rag_ingest_dagster.upkeep import operations
 
@@ -35,6 +36,8 @@ def audit(
             ["Store", "Fault", "Team", "Kind", "Source id", "Detail"], [list(each.values()) for each in findings]
         )
         say(f"{found.summary()}; " + (f"{repaired} repaired, {left.total} left." if repair else "--repair mends them."))
+        if any(each["store"] == "lake" for each in findings):
+            say("No repair mends the lake: put its lost files back, or restore a backup.")
     else:
         say("Milvus and the graph match the ledger.")
     exit_unless(not left.total)
@@ -112,13 +115,22 @@ def discard(
         say(f"Dropped {dropped}." if dropped else "The last reindex is given up; it had built nothing.")
 
 
-def rebuild(as_json: AsJson = False) -> None:
-    """Restore the ledger, Milvus and the graph from the lake."""
+def rebuild(
+    accept_loss: Annotated[
+        bool, typer.Option("--accept-loss", help="Go on without lost files, and close what they may have narrowed.")
+    ] = False,
+    reopen: Annotated[bool, typer.Option("--reopen", help="Open what an earlier --accept-loss has closed.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Check the lake, and make the ledger, Milvus and the graph again from it."""
     from rag_ingest_dagster.upkeep import operations
 
     with opened(rebuilding=True) as services, running(services) as runner:
-        events, left = operations.rebuild(runner)
-    chunks = runner.counts["milvus_index.chunks_written"]
+        events, left = operations.rebuild(runner, accept_loss=accept_loss, reopen=reopen)
+    report_rebuild(events, runner.counts["milvus_index.chunks_written"], left, as_json)
+
+
+def report_rebuild(events: int, chunks: int, left: "Audit", as_json: bool) -> None:
     if as_json:
         print_json({"events": events, "chunks_written": chunks, "left": left.total})
     else:

@@ -18,6 +18,7 @@ from rag_ingest_dagster.health.channels import undescribed_channels
 from rag_ingest_dagster.health.disk import DISK, disk_finding
 from rag_ingest_dagster.health.indexes import STORES, embedded_graph_finding, index_finding
 from rag_ingest_dagster.health.probes import Probes, part_finding, probed_parts
+from rag_ingest_dagster.health.safekeeping import backup_finding, lake_finding
 from rag_ingest_dagster.installation.services import Services
 
 _Look = Callable[[], Finding]
@@ -70,6 +71,8 @@ def _looks(services: Services, recorded: dict[str, Finding], unread: Callable[[]
         "failed_documents": partial(signs.failed_documents, services),
         "undescribed_channels": lambda: undescribed_channels(services.ledger),
         **{f"{store}_matches_ledger": partial(index_finding, services, store) for store in STORES},
+        "lake_is_whole": lambda: lake_finding(services.ledger),
+        "backup": lambda: backup_finding(services.ledger, services.settings),
         "reindex": partial(signs.reindex, services),
     }
 

@@ -21,8 +21,12 @@ UNSETTLED = "mappings_unsettled"
 _EDITION = re.compile(rf"{FOLDER}/(\d+)\.json")
 
 
-def _path(edition: int) -> str:
+def edition_path(edition: int) -> str:
     return f"{FOLDER}/{edition:06d}.json"
+
+
+def newest_among(paths: Iterable[str]) -> int:
+    return max((int(each[1]) for each in map(_EDITION.fullmatch, paths) if each), default=0)
 
 
 class Editions:
@@ -43,18 +47,17 @@ class Editions:
 
     def newest(self) -> Mappings:
         """By the lake alone. They are ahead of those in force only after a change was cut short."""
-        found = filter(None, map(_EDITION.fullmatch, self._lake.paths(FOLDER)))
-        return self.edition(max((int(each[1]) for each in found), default=0))
+        return self.edition(newest_among(self._lake.paths(FOLDER)))
 
     def edition(self, number: int) -> Mappings:
         if number not in self._read:
             try:
-                stored = self._lake.get(_path(number))
+                stored = self._lake.get(edition_path(number))
                 rules = tuple(map(Rule, stored["rules"]))
             except (ValueError, TypeError, KeyError, AttributeError):
                 # Going on without them would ignore events and empty documents, in silence.
                 raise SetupError(
-                    f"the mappings cannot be read: {_path(number)} in the lake is missing or damaged; "
+                    f"the mappings cannot be read: {edition_path(number)} in the lake is missing or damaged; "
                     "restore it from a backup"
                 ) from None
             self._read[number] = Mappings(rules, number, self._lake.upgraded_at or 0, stored.get("made_at", 0))
@@ -63,5 +66,5 @@ class Editions:
     def add(self, rules: Iterable[Rule]) -> Mappings:
         """Under the capture's lock."""
         number = max(self.newest().edition, self.in_force().edition) + 1
-        self._lake.put(_path(number), {"rules": Mappings(tuple(rules)).to_json(), "made_at": now()})
+        self._lake.put(edition_path(number), {"rules": Mappings(tuple(rules)).to_json(), "made_at": now()})
         return self.edition(number)

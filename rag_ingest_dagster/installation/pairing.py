@@ -3,10 +3,13 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from rag_ingest_dagster.stores.lake import Lake, Segment, is_draft, is_listed, is_segment
+from rag_ingest_dagster.stores.lake import Lake, Segment, is_segment
 from rag_ingest_dagster.stores.ledger import REBUILDING, Ledger
 
+INSTALLATION = "installation"
 POSITION = "lake_position"
+RESTORING = "restoring"
+"""The fact that a backup is only partly copied into the lake."""
 
 
 @contextmanager
@@ -36,5 +39,6 @@ def follow_lake(ledger: Ledger, lake: Lake) -> None:
 def list_files(lake: Lake, ledger: Ledger) -> None:
     """Makes the catalogue anew. The segments are those that the ledger knows, so that a lost one is not forgotten."""
     segments = {segment.path: segment.checksum for segment in ledger.journal.all_segments()}
-    others = {path: "" for path in lake.paths("") if is_listed(path) and not is_draft(path) and not is_segment(path)}
-    lake.catalogue.reset(others | segments, ledger.facts.get(POSITION, 0))
+    with lake.catalogue.lock():
+        others = {path: "" for path in lake.listable() if not is_segment(path)}
+        lake.catalogue.reset(others | segments, ledger.facts.get(POSITION, 0))

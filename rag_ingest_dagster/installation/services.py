@@ -8,7 +8,7 @@ from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.generations import ModelInfo
 from rag_ingest_dagster.installation.defaults import settle_defaults
 from rag_ingest_dagster.installation.mappings import Editions
-from rag_ingest_dagster.installation.pairing import follow_lake
+from rag_ingest_dagster.installation.pairing import INSTALLATION, RESTORING, follow_lake
 from rag_ingest_dagster.installation.parts import Parts, load_plugin
 from rag_ingest_dagster.installation.upgrade import finish_upgrade
 from rag_ingest_dagster.local.servers import ensure_milvus, ensure_nats
@@ -25,8 +25,6 @@ if TYPE_CHECKING:
     from rag_ingest_dagster.stores.vectors.protocol import VectorReader, VectorStore
     from rag_ingest_dagster.text.extraction.isolation import ExtractionPool
     from rag_ingest_dagster.text.extraction.registry import Extractor
-
-_INSTALLATION = "installation"
 
 
 class Services:
@@ -73,19 +71,20 @@ class Services:
         return ledger
 
     def _pair_with_lake(self, ledger: Ledger) -> None:
-        if ledger.facts.get(_INSTALLATION) is None:
+        if ledger.facts.get(INSTALLATION) is None:
             with ledger.write():
-                if ledger.facts.get(_INSTALLATION) is None:
-                    ledger.facts.set(_INSTALLATION, self.lake.installation_id() or self.lake.install())
-                    held = (any(self.lake.paths(folder)) for folder in ("segments", "erasures", "mappings"))
-                    ledger.facts.set(REBUILDING, any(held))
+                if ledger.facts.get(INSTALLATION) is None:
+                    ledger.facts.set(INSTALLATION, self.lake.installation_id() or self.lake.install())
+                    ledger.facts.set(REBUILDING, self.lake.holds_events())
         in_lake = self.lake.installation_id()
-        if in_lake != ledger.facts.get(_INSTALLATION):
+        if in_lake != ledger.facts.get(INSTALLATION):
             found = "belongs to another installation than the ledger" if in_lake else "is empty, and the ledger is not"
             raise SetupError(f"the lake at {self.lake.location} {found}; check RAG_LAKE_URL and RAG_LEDGER_URL")
         self.lake.raise_format()
         follow_lake(ledger, self.lake)
         if ledger.facts.get(REBUILDING) and not self._rebuilding:
+            if ledger.facts.get(RESTORING):
+                raise SetupError("a restore is under way; if it was cut short, run `rag-ingest restore` again")
             raise SetupError("the ledger is new, or older than the lake; run `rag-ingest rebuild`")
 
     def with_ledger(self, ledger: Ledger) -> "Services":
@@ -96,7 +95,7 @@ class Services:
 
     @cached_property
     def installation_id(self) -> str:
-        return str(self.ledger.facts.get(_INSTALLATION))
+        return str(self.ledger.facts.get(INSTALLATION))
 
     @cached_property
     def vectors(self) -> "VectorStore":

@@ -83,5 +83,6 @@ def definitions_for(
             *schedule("reindex", settings.reindex_cron, same_model),
             *schedule("audit", settings.audit_cron),
             *schedule("housekeeping", settings.housekeeping_cron),
+            *schedule("backup", settings.backup_cron if settings.backup_url else "off"),
         ],
     )

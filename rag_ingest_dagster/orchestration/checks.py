@@ -12,7 +12,7 @@ from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.orchestration.names import Names
 from rag_ingest_dagster.orchestration.resources import reported
 from rag_ingest_dagster.orchestration.shown_checks import check_fields
-from rag_ingest_dagster.upkeep.audit import FAULTS, Audit, audit_graph, audit_vectors
+from rag_ingest_dagster.upkeep.audit import FAULTS, Audit, audit_graph, audit_lake, audit_vectors
 
 _HEALTH = {
     "backlog_age": "No document has waited longer than RAG_ALERT_BACKLOG_SECONDS.",
@@ -48,6 +48,11 @@ def _audit_graph(batch: Batch, report: Audit) -> None:
     audit_graph(batch.services, report, None, batch.partitions or None)
 
 
+def _audit_lake(batch: Batch, report: Audit) -> None:
+    if not batch.partitions:
+        audit_lake(batch.services, report)
+
+
 def build_checks(names: Names) -> list[dg.AssetChecksDefinition]:
     def audit_check(name: str, asset: str, what: str, look: Callable[[Batch, Audit], None]) -> dg.AssetChecksDefinition:
         @dg.asset_check(
@@ -79,6 +84,7 @@ def build_checks(names: Names) -> list[dg.AssetChecksDefinition]:
             yield dg.AssetCheckResult(**check_fields(finding, names))
 
     return [
+        audit_check("lake_is_whole", "raw_events", "file of the lake", _audit_lake),
         audit_check("milvus_matches_ledger", "milvus_index", "chunk", _audit_vectors),
         audit_check("graph_matches_ledger", "neo4j_graph", "node or edge", _audit_graph),
         capture_health,

@@ -24,6 +24,7 @@ from rag_ingest_dagster.orchestration.names import OPERATION_TAG, PRODUCT_TAG, Q
 from rag_ingest_dagster.orchestration.reports import show_in_run
 from rag_ingest_dagster.orchestration.resources import RETRIES, give_way, reported
 from rag_ingest_dagster.upkeep import operations
+from rag_ingest_dagster.upkeep.backup import back_up
 
 _SECONDS_BETWEEN_LINES = 5
 
@@ -146,6 +147,11 @@ _JOBS = {
         "compact_and_prune",
         "Compacts closed partitions, and prunes the caches and old runs.",
         lambda worker, instance: housekeeping(worker.services, instance),
+    ),
+    "backup": _Job(
+        "copy_what_is_new",
+        "Brings the backup in RAG_BACKUP_URL up to date.",
+        lambda worker, _: asdict(back_up(worker.services, None, worker.actor)),
     ),
 }
 

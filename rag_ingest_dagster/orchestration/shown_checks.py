@@ -22,6 +22,7 @@ from rag_ingest_dagster.orchestration.names import Names
 
 CHECKED_ASSETS = {
     **dict.fromkeys(["backlog_age", "consumer_lag", "expired_messages", "dead_letters"], "raw_events"),
+    "lake_is_whole": "raw_events",
     "milvus_matches_ledger": "milvus_index",
     "graph_matches_ledger": "neo4j_graph",
 }

@@ -12,17 +12,17 @@ from rag_ingest_dagster.stores.objects import ObjectStore
 
 class Buckets:
     def __init__(self, settings: Settings, lake_location: str) -> None:
-        self._embedded = not settings.bucket_url and DEFAULT_DISK not in settings.disks
+        self.embedded = not settings.bucket_url and DEFAULT_DISK not in settings.disks
         urls = {DEFAULT_DISK: settings.bucket_url or str(settings.home / "bucket")}
         urls |= {name: url for name, url in settings.disks.items() if name != DEFAULT_DISK or not settings.bucket_url}
         self._locations = {name: location_of(url) for name, url in urls.items()}
         self._open = cache(lambda name: open_objects(self._locations[name], settings, skip_unreadable=True))
-        self.scan_visibility = settings.bucket_visibility or (PUBLIC if self._embedded else None)
+        self.scan_visibility = settings.bucket_visibility or (PUBLIC if self.embedded else None)
         """What scanned objects get. Without one there is no scan."""
         for name, location in self._locations.items():
             if f"{lake_location}/".startswith(f"{location}/"):
                 raise SetupError(f"the lake lies inside the bucket {name!r}, which would expose it; move one of them")
-        if self._embedded:
+        if self.embedded:
             (settings.home / "bucket").mkdir(parents=True, exist_ok=True)
 
     @property

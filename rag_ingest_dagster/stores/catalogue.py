@@ -7,7 +7,7 @@ A change reads and writes only the head, which stays small, so it costs the same
 """
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any, Protocol
 
 from rag_ingest_dagster.domain.errors import SetupError
@@ -101,9 +101,11 @@ class Catalogue:
         """Makes one page of all. No writer touches those that the head names, so none has to wait."""
         last = self._head()["page"]
         if earlier := [path for path in self._lake.paths(FOLDER) if f"{FOLDER}/0" <= path < _page_path(last)]:
-            self._lake.put(_page_path(last), {"changes": self._read_back_from(last), "whole": True})
-            for path in earlier:
-                self._lake.delete(path)
+            # A lost page is for the audit to tell of.
+            with suppress(DamagedFileError):
+                self._lake.put(_page_path(last), {"changes": self._read_back_from(last), "whole": True})
+                for path in earlier:
+                    self._lake.delete(path)
 
 
 def _without_removed(changes: Mapping[str, str | None]) -> Files:

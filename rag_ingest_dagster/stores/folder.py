@@ -8,6 +8,7 @@ import stat
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -22,7 +23,9 @@ _NO_SUCH_FILE = (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG, errno.ELOOP)
 class FolderObjects:
     """A link that leads out of the folder is no object: it would put any file of the machine into the index."""
 
-    def __init__(self, root: Path, *, skip_unreadable: bool = False) -> None:
+    def __init__(self, root: Path, *, skip_unreadable: bool = False, private: bool = False) -> None:
+        """`private` keeps the files and folders that it makes from other users."""
+        self._private = private
         self._skip_unreadable = skip_unreadable
         self._unreadable: set[str] = set()
         self._root = root.resolve()
@@ -100,7 +103,9 @@ class FolderObjects:
             draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
             try:
                 path.parent.mkdir(parents=True, exist_ok=True)
-                with draft.open("wb") as file:
+                for created in new_folders if self._private else ():
+                    created.chmod(0o700)
+                with open(draft, "wb", opener=partial(os.open, mode=0o600 if self._private else 0o666)) as file:
                     shutil.copyfileobj(source, file)
                     file.flush()
                     os.fsync(file.fileno())

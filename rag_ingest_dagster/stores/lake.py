@@ -24,6 +24,7 @@ import uuid
 import zlib
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 from rag_ingest_dagster.domain.clock import now
@@ -34,7 +35,7 @@ from rag_ingest_dagster.stores.catalogue import Catalogue, DamagedFileError
 from rag_ingest_dagster.stores.objects import MissingObjectError, ObjectStore
 
 LAKE_FORMAT = 3
-_INSTALLATION = "installation.json"
+IDENTITY = "installation.json"
 _COMPRESSED = ".json.gz"
 OF_FILES = ("readings", "extractions", "profiles")
 """What was read from files. It decides no access, and workers write it side by side, so it is not listed."""
@@ -72,7 +73,7 @@ class Lake:
         self.location = objects.location
 
     def installation_id(self) -> str | None:
-        if (record := self.get(_INSTALLATION)) is None:
+        if (record := self.get(IDENTITY)) is None:
             return None
         if record["format"] > LAKE_FORMAT:
             raise SetupError(
@@ -83,25 +84,25 @@ class Lake:
     def install(self) -> str:
         installation_id = uuid.uuid4().hex[:16]
         self.catalogue.reset({})
-        self.put(_INSTALLATION, {"id": installation_id, "format": LAKE_FORMAT})
+        self.put(IDENTITY, {"id": installation_id, "format": LAKE_FORMAT})
         return installation_id
 
     def raise_format(self) -> None:
         """Begins an upgrade. From now on an older release refuses the lake."""
-        if (record := self.get(_INSTALLATION)) and record["format"] < LAKE_FORMAT:
-            self.put(_INSTALLATION, record | {"format": LAKE_FORMAT, "upgraded_at": now(), "upgrading": True})
+        if (record := self.get(IDENTITY)) and record["format"] < LAKE_FORMAT:
+            self.put(IDENTITY, record | {"format": LAKE_FORMAT, "upgraded_at": now(), "upgrading": True})
 
     @property
     def upgraded_at(self) -> int | None:
         """None for a lake that began in today's format."""
-        return self.get(_INSTALLATION).get("upgraded_at")
+        return self.get(IDENTITY).get("upgraded_at")
 
     @property
     def upgrading(self) -> bool:
-        return bool(self.get(_INSTALLATION).get("upgrading"))
+        return bool(self.get(IDENTITY).get("upgrading"))
 
     def end_upgrade(self) -> None:
-        self.put(_INSTALLATION, self.get(_INSTALLATION) | {"upgrading": False})
+        self.put(IDENTITY, self.get(IDENTITY) | {"upgrading": False})
 
     def _read(self, path: str) -> bytes:
         try:
@@ -137,6 +138,21 @@ class Lake:
     def paths(self, folder: str, after: str = "") -> Iterator[str]:
         """With no folder, all. Drafts that a killed writer left behind are given too."""
         return (info.key for info in self.objects.list(folder and f"{folder}/", after))
+
+    def holds_events(self) -> bool:
+        """Or the rules by which they are read."""
+        return any(any(self.paths(folder)) for folder in ("segments", "erasures", "mappings"))
+
+    def listable(self) -> list[str]:
+        """The files that are there, and belong in the catalogue."""
+        found: list[str] = []
+        after = ""
+        # The texts of files may be most of the lake, so the listing leaps over them.
+        for folder in sorted(OF_FILES):
+            found += takewhile(f"{folder}/".__gt__, self.paths("", after))
+            after = f"{folder}0"
+        found += self.paths("", after)
+        return [path for path in found if is_listed(path) and not is_draft(path)]
 
     def delete(self, path: str) -> None:
         if is_listed(path) and not is_draft(path):

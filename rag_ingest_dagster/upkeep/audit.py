@@ -1,4 +1,4 @@
-"""Compares Milvus and the graph with the ledger, by content, a page at a time.
+"""Checks the lake's files, and compares Milvus and the graph with the ledger, by content, a page at a time.
 
 A page is first compared with no lock. What differs is compared again under the store's writer lock, where a document
 with no mark cannot be in flight, so only real damage is reported. That goes into the record of health too.
@@ -22,6 +22,7 @@ from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.stores.ledger.database import batched
 from rag_ingest_dagster.stores.ledger.documents import has_work, in_channel, in_partitions, of_team, serving
 from rag_ingest_dagster.stores.vectors.protocol import RowName, StoredChunk
+from rag_ingest_dagster.upkeep.lake_check import check_lake
 
 Fault = Literal["missing", "stale", "orphaned"]
 FAULTS: tuple[Fault, ...] = ("missing", "stale", "orphaned")
@@ -33,7 +34,7 @@ _LEAST_COSINE = 0.97
 
 
 class Finding(NamedTuple):
-    store: Literal["milvus", "graph"]
+    store: Literal["lake", "milvus", "graph"]
     fault: Fault
     key: DocumentKey | None
     detail: str
@@ -70,10 +71,20 @@ class Audit:
 
 def audit(services: Services, repair_lease: str | None = None, report: Audit | None = None) -> Audit:
     """With a lease it also deletes what is orphaned, and marks the rest for that lease to write again."""
-    report = report or Audit()
+    report = audit_lake(services, report or Audit())
     for generation in services.ledger.generations.maintained():
         audit_vectors(services, generation, report, repair_lease)
     return audit_graph(services, report, repair_lease)
+
+
+def audit_lake(services: Services, report: Audit) -> Audit:
+    """No repair mends these: only a backup has the file."""
+    lost = sorted(check_lake(services.ledger, services.lake).items())
+    report.add(
+        Finding("lake", "missing" if fault == "missing" else "stale", None, f"{path} is {fault}")
+        for path, fault in lost
+    )
+    return report
 
 
 def _serving_pages(services: Services, partitions: Sequence[str] | None) -> Iterator[list[str]]:

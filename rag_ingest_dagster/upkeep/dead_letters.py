@@ -54,6 +54,5 @@ def _log(services: Services, actor: str, letters: Sequence[Letter], *, dismissed
 
 def restore_dismissals(services: Services) -> None:
     for path in sorted(services.lake.paths(_FOLDER)):
-        if not is_draft(path):
-            record = services.lake.get(path)
+        if not is_draft(path) and (record := services.lake.get_sound(path)):
             services.ledger.dead_letters.set_dismissed(record["letters"], record["dismissed"])

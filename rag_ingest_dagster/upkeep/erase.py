@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from rag_ingest_dagster.capture.uploads import is_upload
+from rag_ingest_dagster.capture.originals import is_upload
 from rag_ingest_dagster.domain.clock import FOREVER, now, to_iso
 from rag_ingest_dagster.domain.erasure import (
     Marker,
@@ -35,6 +35,7 @@ from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.stores.lake import erasure_path, reading_path
 from rag_ingest_dagster.stores.ledger.access_log import PYTHON
 from rag_ingest_dagster.stores.ledger.database import batched
+from rag_ingest_dagster.upkeep.backup import reach_backups
 from rag_ingest_dagster.upkeep.purge import UNFINISHED_ERASURE, Part, finish_erasure
 from rag_ingest_dagster.upkeep.selection import Choice, Selection, choose, for_each_id
 
@@ -80,6 +81,7 @@ def _erase(services: Services, selection: Selection, delete_objects: bool, actor
         begun = _begin(services, selection, choice.chosen, markers, also, delete_objects=delete_objects)
     finish_erasure(services)
     log("erased", documents=begun.documents)
+    reach_backups(services, actor)
     if refusals := begun.refusals:
         remain = f"{len(refusals)} originals remain: {refusals[0]}"
         raise IngestError(f"{begun.documents} documents were erased, but {remain}")

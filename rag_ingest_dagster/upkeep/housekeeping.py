@@ -12,6 +12,7 @@ from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.settings import MIB
 from rag_ingest_dagster.stores.lake import Segment
+from rag_ingest_dagster.upkeep.backup import reach_backups
 from rag_ingest_dagster.upkeep.pruning import prune_scratch, prune_texts, prune_vectors
 from rag_ingest_dagster.upkeep.purge import UNFINISHED_ERASURE, finish_erasure
 from rag_ingest_dagster.upkeep.rebuild import adopt_segments
@@ -26,7 +27,7 @@ _GROUP_EVENTS = 10_000
 
 def keep_house(services: Services) -> Counter[str]:
     ledger, settings = services.ledger, services.settings
-    counts = Counter(segments_adopted=adopt_segments(services)["segments"])
+    counts = Counter(segments_adopted=adopt_segments(services))
     if ledger.facts.get(UNFINISHED_ERASURE):
         finish_erasure(services)
     take_up(services)
@@ -36,6 +37,7 @@ def keep_house(services: Services) -> Counter[str]:
     counts["vectors_pruned"] = prune_vectors(services, now() - int(settings.cache_days * DAY))
     counts["texts_pruned"] = prune_texts(services)
     counts["collections_dropped"] = drop_unknown_collections(services)
+    reach_backups(services, "housekeeping")
     # As long as the embedded stream would have kept them, had NATS been there to take them.
     counts["outcomes_pruned"] = ledger.outbox.prune(now() - 7 * DAY)
     prune_scratch(services, now() - 7 * DAY)

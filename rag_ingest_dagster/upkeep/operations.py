@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from rag_ingest_dagster.capture.again import read_new_fields
+from rag_ingest_dagster.capture.originals import UPLOADS
 from rag_ingest_dagster.domain.clock import now
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.generations import Generation, GenerationState
@@ -26,10 +27,11 @@ from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.searching.evaluation import load_beir
 from rag_ingest_dagster.stores.ledger.documents import serving, with_id
 from rag_ingest_dagster.stores.ledger.versions import documents_in_span
-from rag_ingest_dagster.upkeep.audit import Audit, audit, audit_graph, audit_vectors
-from rag_ingest_dagster.upkeep.pruning import prune_vectors
+from rag_ingest_dagster.upkeep.audit import Audit, audit, audit_graph, audit_lake, audit_vectors
+from rag_ingest_dagster.upkeep.pruning import prune_texts, prune_vectors
 from rag_ingest_dagster.upkeep.purge import UNFINISHED_ERASURE, finish_erasure
 from rag_ingest_dagster.upkeep.rebuild import restore_ledger
+from rag_ingest_dagster.upkeep.restore import delete_strays, restore_files
 
 
 @dataclass(frozen=True)
@@ -188,7 +190,7 @@ def compare(runner: Worker) -> str | None:
         rows = _watched(runner, AUDITING, len(generations) + 1)
         for generation in generations:
             audit_vectors(services, generation, rows)
-        reports = {"Milvus": rows, "the graph": Audit(on_page=rows.on_page)}
+        reports = {"the lake": audit_lake(services, Audit()), "Milvus": rows, "the graph": Audit(on_page=rows.on_page)}
         audit_graph(services, reports["the graph"])
         found = "; ".join(f"{store}: {report.summary()}" for store, report in reports.items() if report.total)
         tracker.end("failed" if found else "succeeded", found or "Milvus and the graph match the ledger")
@@ -226,12 +228,17 @@ def replay(runner: Worker, team_id: str | None, since: int | None = None, until:
     return runner.counts["normalized_chunks.documents"]
 
 
-def rebuild(runner: Worker) -> tuple[int, Audit]:
+def rebuild(runner: Worker, *, accept_loss: bool = False, reopen: bool = False) -> tuple[int, Audit]:
     """Gives the number of events restored, and what a last audit found."""
     services = runner.services
     with steps.sole_reindex(services), leased(services, "rebuild") as lease:
         counts = restore_ledger(
-            services, lease.id, lambda done, total: runner.on_progress("Reading the lake", done, total)
+            services,
+            lease.id,
+            partial(runner.on_progress, "Reading the lake"),
+            accept_loss=accept_loss,
+            reopen=reopen,
+            actor=runner.actor,
         )
         runner.finish(lease.id, everything=True)
         # Stores that outlived the ledger may hold what has since been deleted, and lost ones lack everything.
@@ -243,6 +250,16 @@ def rebuild(runner: Worker) -> tuple[int, Audit]:
         prune_vectors(services, now())
         services.ledger.scrub()
     return counts["events"], left
+
+
+def restore(runner: Worker, source: str) -> tuple[int, Audit]:
+    """Fills an empty installation from a backup. Gives what `rebuild` does."""
+    services = runner.services
+    restore_files(services, source, runner.actor, partial(runner.on_progress, "Copying the backup"))
+    events, left = rebuild(runner)
+    delete_strays(services.ledger, services.buckets.default, UPLOADS)
+    prune_texts(services)
+    return events, left
 
 
 _REQUESTED: dict[str, Callable[..., object]] = {

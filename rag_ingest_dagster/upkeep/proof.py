@@ -17,12 +17,14 @@ from rag_ingest_dagster.domain.clock import now
 from rag_ingest_dagster.domain.generations import Generation
 from rag_ingest_dagster.domain.work import FOLD, GRAPH, WITHDRAW
 from rag_ingest_dagster.engine.faults import without_text
+from rag_ingest_dagster.installation.pairing import follow_lake
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.stores.ledger import REBUILDING, Ledger
 from rag_ingest_dagster.stores.ledger.health import ROW_COUNT
 from rag_ingest_dagster.upkeep.audit import Finding, by_document, compare_chunks, compare_subgraphs
+from rag_ingest_dagster.upkeep.lake_check import LAKE, sample_lake
 from rag_ingest_dagster.upkeep.purge import UNFINISHED_ERASURE
 
 _RECENT_EVENTS = 1000
@@ -42,6 +44,9 @@ class _Index(NamedTuple):
 def prove(services: Services) -> None:
     """One sample of each index. A store that is away is noted, and does not keep the other from being looked at."""
     ledger = services.ledger
+    with _noting_failure(ledger, LAKE):
+        follow_lake(ledger, services.lake)
+        sample_lake(ledger, services.lake)
     if not (live := ledger.generations.live()) or not live.searchable or _in_upheaval(ledger):
         return
 
@@ -55,7 +60,7 @@ def prove(services: Services) -> None:
     with _noting_failure(ledger, GRAPH):
         services.graph.ping()
         _sample(services, _Index(GRAPH, LockName.GRAPH, lambda _: {}, lambda ids, _: _compare_nodes(services, ids)))
-    ledger.health.keep_only([GRAPH, *(generation.name for generation in ledger.generations.all())])
+    ledger.health.keep_only([LAKE, GRAPH, *(generation.name for generation in ledger.generations.all())])
 
 
 def _in_upheaval(ledger: Ledger) -> bool:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from rag_ingest_dagster.capture.originals import delete_kept
 from rag_ingest_dagster.capture.segments import understand
 from rag_ingest_dagster.domain.clock import now
 from rag_ingest_dagster.domain.events import Disposition, Event, RawEvent
@@ -153,5 +154,7 @@ def _forget(services: Services, keys: Sequence[DocumentKey]) -> None:
         for key in keys:
             for path in list(services.lake.paths(f"readings/{key.id}")) if key.kind == "media" else ():
                 services.lake.delete(path)
+            if key.kind == "media":
+                delete_kept(services.buckets.default, key.id)
         with ledger.write():
             ledger.work.mark_each(FOLD, ledger.erasures.finish([key.id for key in keys]))

@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import PurePosixPath
 from urllib.parse import quote
 
 from fastapi.responses import StreamingResponse
 
-from rag_ingest_dagster.capture.uploads import is_upload
-from rag_ingest_dagster.domain.documents import Document
-from rag_ingest_dagster.domain.media import MediaRef
+from rag_ingest_dagster.capture.originals import is_upload, kept_key
+from rag_ingest_dagster.domain.documents import Document, Status
+from rag_ingest_dagster.domain.fold import timeline
+from rag_ingest_dagster.domain.media import DEFAULT_DISK, MediaRef, object_id
 from rag_ingest_dagster.domain.visibility import CONFIDENTIAL, PUBLIC, clean_visibility
 from rag_ingest_dagster.stores.ledger.documents import Record
 from rag_ingest_dagster.web.access import Access
@@ -33,7 +35,22 @@ def original_of(access: Access, record: Record) -> tuple[MediaRef, str]:
     label = (info and clean_visibility(info.metadata.get("visibility", ""))) or PUBLIC
     if not info or label == CONFIDENTIAL or not (label in (PUBLIC, state.visibility) or access.reads_everything):
         raise Refusal(404, "id: the original is no longer in its bucket", "id")
-    return state.media, _NOT_IN_A_NAME.sub("_", _name(state, state.media))[-_NAME_CHARACTERS:]
+    return _of_its_text(access, record, state, state.media), _NOT_IN_A_NAME.sub("_", _name(state, state.media))[
+        -_NAME_CHARACTERS:
+    ]
+
+
+def _of_its_text(access: Access, record: Record, state: Document, media: MediaRef) -> MediaRef:
+    """A version that failed may have been written over the file whose text answers."""
+    if is_upload(media):
+        return media
+    if media.disk == DEFAULT_DISK and access.services.buckets.default.head(kept_key(state)):
+        return replace(media, key=kept_key(state))
+    if record.outcome == Status.FAILED:
+        newest = timeline(access.services.ledger.versions.histories([state.key.id])[state.key.id])[-1]
+        if newest.object_id == object_id(media.disk, media.key):
+            raise Refusal(404, "id: the original was overwritten by a version that cannot be read", "id")
+    return media
 
 
 def _name(state: Document, media: MediaRef) -> str:

@@ -22,6 +22,7 @@ from rag_ingest_dagster.domain.errors import TransientError
 from rag_ingest_dagster.engine.batch import live_targets
 from rag_ingest_dagster.engine.ticks import last_ticks
 from rag_ingest_dagster.local.servers import running_url
+from tests.chaos.backups import Backups
 from tests.chaos.plugin import PLUGIN
 from tests.chaos.traffic import TEAMS, UNTIMED, Traffic
 from tests.support.dev import Dev, is_alive
@@ -34,6 +35,7 @@ _SETTLE_SECONDS = 600
 _TRICKLE_SECONDS = 2
 _KEPT_FOR_TRICKLE = 5
 _STEADY_PER_SECOND = 5
+_KILLS_PER_BACKUP = 10
 
 
 @dataclass
@@ -137,7 +139,7 @@ def _outage(dev, flow):
     (dev.folder / "break").unlink()
 
 
-def _disturb(dev, producer, kills, seed, report, say):
+def _disturb(dev, producer, backups, kills, seed, report, say):
     chance = random.Random(seed)
     victims = [DISTURBANCES[number % len(DISTURBANCES)] for number in range(kills)]
     chance.shuffle(victims)
@@ -150,6 +152,8 @@ def _disturb(dev, producer, kills, seed, report, say):
         if victim != "run":
             flow(pause)
         burst()
+        if number % _KILLS_PER_BACKUP == 2:
+            backups.begin(lambda: producer.sent)
         if victim in ("milvus", "live") and chance.random() < 0.5:
             # Half of these deaths are aimed at a moment when a run may be writing.
             _wait_briefly(lambda: any(lease.writing for lease in dev.services.ledger.leases.all()), 3)
@@ -197,8 +201,10 @@ def _live_through(folder, traffic, kills, seed, report, say):
         for key, text in traffic.files.items():
             dev.put(key, text)
         producer = Producer(dev.start(), traffic.events)
-        _disturb(dev, producer, kills, seed, report, say)
+        backups = Backups(dev, traffic)
+        _disturb(dev, producer, backups, kills, seed, report, say)
         producer.send(producer.left)
+        backups.wait()
         started = time.monotonic()
         dev.wait_for("the backlog to clear", lambda: _settled(dev), _SETTLE_SECONDS)
         say(f"{folder.name}: settled {time.monotonic() - started:.0f} s after the last event")
@@ -208,7 +214,10 @@ def _live_through(folder, traffic, kills, seed, report, say):
             report.runs.update(run["status"] for run in dev.runs())
         if (audit := dev.command("audit", "--json")).returncode:
             report.differences.append(f"the audit of the {folder.name} home: {audit.stdout} {audit.stderr}")
-        return _outcome(dev)
+        outcome = _outcome(dev)
+    report.compared["restored backups"] += len(backups)
+    report.differences += backups.differences()
+    return outcome
 
 
 def run_chaos(folder, events, kills, seed, say=print):

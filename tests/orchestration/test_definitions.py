@@ -98,6 +98,7 @@ def test_the_audit_job_reports_and_mends_nothing(home, definitions):
     assert {check.check_name: check.passed for check in result.get_asset_check_evaluations()} == {
         "milvus_matches_ledger": False,
         "graph_matches_ledger": True,
+        "lake_is_whole": True,
         "backlog_age": True,
         "consumer_lag": True,
         "expired_messages": True,

@@ -3,13 +3,16 @@
 import time
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from rag_ingest_dagster.capture.originals import delete_replaced
 from rag_ingest_dagster.domain.chunks import IngestChunk
 from rag_ingest_dagster.domain.documents import Stage
+from rag_ingest_dagster.domain.errors import IngestError
 from rag_ingest_dagster.domain.generations import Generation
 from rag_ingest_dagster.domain.ids import sha256
 from rag_ingest_dagster.domain.text import Passage
@@ -91,6 +94,12 @@ def _write_vectors(
     except _VectorsMissingError:
         return Turn()
     written = [task for task in tasks if task.document in entries]
+    if files := [
+        name for name, entry in entries.items() if entry.record.key.kind == "media" and entry.chunks <= places.stop
+    ]:
+        # Indexing needs no bucket. What stays goes with the file's next version, or with its document.
+        with suppress(IngestError):
+            delete_replaced(ledger, services.buckets.default, files)
     continuing = [task for task in written if entries[task.document].chunks > places.stop]
     for task in continuing:
         ledger.work.show(batch.lease.id, Stage.WRITING, places.stop / entries[task.document].chunks, [task.document])

@@ -1,8 +1,11 @@
 """The ledger: what each document should now be, and what is still to do about it."""
 
+from collections.abc import Mapping
 from functools import partial
 from itertools import groupby
 from typing import Any
+
+from sqlalchemy import select
 
 from rag_ingest_dagster.domain.errors import TransientError
 from rag_ingest_dagster.domain.readers import Reader
@@ -99,12 +102,20 @@ class Ledger:
         if narrowed:
             self.channels.begin_relabelling(narrowed)
 
-    def forget_what_the_lake_holds(self) -> None:
+    def replace_with(self, other: "Ledger", facts: Mapping[str, Any]) -> None:
+        """Takes the other's rows for all that follows from the lake, in one transaction."""
         kept = {schema.format_record, schema.facts, schema.vectors, schema.tokens, schema.leases, schema.activity}
         kept.add(schema.access_log)
-        with self.write():
+        with self.write(), other.snapshot() as source:
             for table in set(schema.metadata.sorted_tables) - kept:
                 self.database.change(table.delete())
+                # PostgreSQL's sequence has to number its own rows.
+                columns = [each for each in table.c if each is not table.autoincrement_column]
+                query = select(*columns).order_by(*table.primary_key)
+                for rows in source.execute(query).mappings().partitions(5000):
+                    self.database.upsert(table, [dict(row) for row in rows], update=[])
+            for name, value in facts.items():
+                self.facts.put(name, value)
 
     def scrub(self) -> None:
         self.database.scrub(schema.metadata.sorted_tables)

@@ -143,6 +143,14 @@ class Journal:
         receipts = [row.receipt for row in self.originals([digest])]
         self._db.change(update(events).where(events.c.receipt.in_(receipts)).values(**values))
 
+    def of_segment(self, path: str) -> Sequence[Row[Any]]:
+        return self._events(events.c.segment == path)
+
+    def channels_until(self, receipt: int) -> Sequence[Any]:
+        """The team and id of each that an event had named by then."""
+        named = select(events.c.team_id, events.c.channel_id).where(events.c.receipt <= receipt).distinct()
+        return self._db.rows(named.where(events.c.team_id.is_not(None), events.c.channel_id.is_not(None)))
+
     def of_document(self, document_id: str) -> Sequence[Row[Any]]:
         return self._events(events.c.document == document_id)
 

@@ -119,6 +119,10 @@ class VectorCache:
             for text_hash, vector in self._db.rows(query.where(vectors.c.text_hash.in_(batch)))
         }
 
+    def keys(self) -> list[tuple[int, str, str]]:
+        """Each vector's time, model and text's hash, the oldest first."""
+        return sorted(map(tuple, self._db.rows(select(vectors.c.stored_at, vectors.c.model, vectors.c.text_hash))))
+
     def put(self, model: str, embedded: Mapping[str, NDArray[np.float32]]) -> None:
         rows = [
             {"text_hash": text_hash, "model": model, "stored_at": now(), "vector": vector.astype("<f4").tobytes()}

@@ -12,13 +12,18 @@ from rag_ingest_dagster.domain.dating import in_true_order
 from rag_ingest_dagster.domain.defaults import Defaults
 from rag_ingest_dagster.domain.fold import History
 from rag_ingest_dagster.domain.ids import DocumentKey
+from rag_ingest_dagster.domain.losses import Loss
 from rag_ingest_dagster.domain.records import changed
 from rag_ingest_dagster.domain.senders import within_reach
 from rag_ingest_dagster.domain.versions import Version
+from rag_ingest_dagster.domain.visibility import CONFIDENTIAL, PUBLIC
 from rag_ingest_dagster.stores.ledger.channels import Channels
 from rag_ingest_dagster.stores.ledger.database import Database, batched
 from rag_ingest_dagster.stores.ledger.erasures import Erasures
+from rag_ingest_dagster.stores.ledger.facts import Facts
 from rag_ingest_dagster.stores.ledger.schema import named_files, rejections, versions
+
+LOSSES = "losses"
 
 
 class Versions:
@@ -90,6 +95,7 @@ class Versions:
             for version in self.of_objects({version.object_id for version in found if version.object_id}):
                 on_object[version.object_id].append(version)
             parents = self.histories(list({version.parent for version in found if version.parent}))
+            losses = [Loss(**each) for each in Facts(self._db).get(LOSSES, ())]
             erased = self._erasures.visibilities(document_ids)
             shared = [naming for naming in on_object.values() if len({each.key for each in naming if each.claims}) > 1]
             for version in self.of_documents({each.parent for naming in shared for each in naming if each.parent}):
@@ -110,6 +116,7 @@ class Versions:
             document_id: changed(
                 _history(stated, on_object, parents, messages),
                 erased_visibility=erased.get(document_id),
+                at_most=CONFIDENTIAL if any(loss.closes(stated) for loss in losses) else PUBLIC,
                 naming=naming.get(document_id, ()),
                 defaults=defaults,
                 channels=restricting[stated[0].key.team_id if stated else None],

@@ -23,10 +23,16 @@ const TITLES = {
   undescribed_channels: "Undescribed channels",
   milvus_matches_ledger: "Milvus matches the ledger",
   graph_matches_ledger: "Graph matches the ledger",
+  lake_is_whole: "The lake is whole",
+  backup: "Backup",
   reindex: "Reindex",
 };
 // A check's name says what should hold, which above a failure would read as good news.
-const HEADLINES = { milvus_matches_ledger: "Milvus is damaged", graph_matches_ledger: "The graph is damaged" };
+const HEADLINES = {
+  milvus_matches_ledger: "Milvus is damaged",
+  graph_matches_ledger: "The graph is damaged",
+  lake_is_whole: "The lake is not whole",
+};
 // Worst first. Only what is known to be well is green.
 const TONES = { failed: "bad", warning: "warn", off: "warn", unknown: "", ok: "good" };
 

@@ -1,0 +1,53 @@
+"""The original that is given is that of the text that answers."""
+
+import pytest
+
+from rag_ingest_dagster.capture.uploads import copy_files
+from rag_ingest_dagster.engine.leases import leased
+from rag_ingest_dagster.upkeep.erase import erase
+from tests.support.events import TEAM
+from tests.support.files import docx_bytes
+from tests.web.client import at
+
+NAME = "plan.docx"
+
+
+def by_upload(api, data, _):
+    assert api.public.post("/documents", files={"file": (NAME, data)}, data={"id": NAME}).status_code == 202
+
+
+def by_copy(api, data, folder):
+    (folder / NAME).write_bytes(data)
+    with leased(api.home.services, "test") as lease:
+        copy_files(api.home.services, {NAME: folder / NAME}, TEAM, None, lease.id)
+        api.home.runner.finish(lease.id)
+
+
+def stored(home):
+    return {file.read_bytes() for file in home.bucket.rglob("*") if file.is_file()}
+
+
+@pytest.mark.parametrize("send", [by_upload, by_copy])
+def test_it_outlasts_damaged_versions_and_goes_with_a_sound_one(api, send, tmp_path):
+    first, second = docx_bytes(["pears"]), docx_bytes(["plums"])
+    for data, text, original in [
+        (first, "pears", first),
+        (first[:900], "pears", first),
+        (first[:800], "pears", first),
+        (second, "plums", second),
+    ]:
+        send(api, data, tmp_path)
+        api.home.settle()
+        assert (api.home.texts(), api.public.get(at("originals", NAME)).content) == ({NAME: [text]}, original)
+    assert stored(api.home) == {second}
+    send(api, second[:900], tmp_path)
+    api.home.settle()
+    erase(api.home.services, TEAM, source_id=NAME, delete_objects=True)
+    assert stored(api.home) == set()
+
+
+def test_a_file_that_its_owner_has_overwritten_with_a_damaged_one_is_not_given(api):
+    for data in (whole := docx_bytes(["pears"]), whole[:900]):
+        api.home.put(f"{TEAM}/{NAME}", data)
+        api.home.scan()
+    assert (api.home.texts(), api.public.get(at("originals", NAME)).status_code) == ({NAME: ["pears"]}, 404)
