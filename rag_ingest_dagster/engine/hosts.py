@@ -6,7 +6,7 @@ from rag_ingest_dagster.domain.clock import SECOND, now
 from rag_ingest_dagster.domain.work import Queue
 from rag_ingest_dagster.stores.ledger import Ledger
 
-# Each is the purpose of the lease that this host holds.
+# Each is the purpose of that host's lease. The API comes last everywhere, so nobody asks whether it lives.
 LIVE, NATS_SENSOR, BUCKET_SENSOR, API = "live", "nats_sensor", "bucket_sensor", "serve"
 SENSORS = (NATS_SENSOR, BUCKET_SENSOR)
 

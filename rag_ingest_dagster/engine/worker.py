@@ -183,28 +183,27 @@ class Worker:
 
     @contextmanager
     def serving(self, host: str, *chores: Callable[[], object], grace: float) -> Iterator[None]:
-        """Holds the host's lease, and works the queues that fall to it, in threads. Each chore is done every second.
+        """Works the queues that fall to this host, in threads, and does each chore every second.
 
         At the end, a batch that takes longer than `grace` is abandoned, and its lease lapses.
         """
         self.stopped.clear()
-        self.queues = ()
-        tasks = [(partial(self._serve, queues), due, None) for queues, due in self._due.items()]
-        timed = [(partial(self._watch, host), POLL_SECONDS), *((chore, _PAUSE_SECONDS) for chore in chores)]
-        self._chores, self._next_reading = [threading.Event() for _ in timed], 0
-        every = [*tasks, *((task, woken, idle) for (task, idle), woken in zip(timed, self._chores, strict=True))]
-        threads = [threading.Thread(target=self._keep, args=each, name=host, daemon=True) for each in every]
-        with leased(self.services, host, self.run_id):
+        self.queues, self._next_reading = (), 0
+        watching = partial(self._watch, host), threading.Event(), POLL_SECONDS
+        timed = [watching, *((chore, threading.Event(), _PAUSE_SECONDS) for chore in chores)]
+        self._chores = [woken for _, woken, _ in timed]
+        tasks = [*timed, *((partial(self._serve, queues), due, None) for queues, due in self._due.items())]
+        threads = [threading.Thread(target=self._keep, args=task, name=host, daemon=True) for task in tasks]
+        for thread in threads:
+            thread.start()
+        try:
+            yield
+        finally:
+            for event in (self.stopped, self.caught_up, *self._due.values(), *self._chores):
+                event.set()
+            deadline = time.monotonic() + grace
             for thread in threads:
-                thread.start()
-            try:
-                yield
-            finally:
-                for event in (self.stopped, self.caught_up, *self._due.values(), *self._chores):
-                    event.set()
-                deadline = time.monotonic() + grace
-                for thread in threads:
-                    thread.join(max(deadline - time.monotonic(), 0))
+                thread.join(max(deadline - time.monotonic(), 0))
 
     def wake(self) -> None:
         """Tells a serving worker that this process has left work in the ledger."""

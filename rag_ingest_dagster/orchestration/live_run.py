@@ -16,6 +16,7 @@ from pydantic import SecretStr
 from rag_ingest_dagster.domain.errors import TransientError
 from rag_ingest_dagster.domain.ids import fingerprint
 from rag_ingest_dagster.engine.hosts import LIVE, NATS_SENSOR, serving_runs, ticking
+from rag_ingest_dagster.engine.leases import leased
 from rag_ingest_dagster.engine.tailing import tail
 from rag_ingest_dagster.engine.worker import Worker
 from rag_ingest_dagster.health.watch import Watch
@@ -126,9 +127,9 @@ def keep_fresh(context: dg.OpExecutionContext, rag_services: dg.ResourceParam[Se
         gc.freeze()
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         serving = worker.serving(LIVE, partial(tail, worker, capturing), grace=_GRACE_SECONDS)
-        # Ctrl-C and a container's stop are ordinary ends. Terminate is seen in the run's status.
-        with serving, Watch(services, LIVE, stands_in=False).kept():
+        with leased(services, LIVE, worker.run_id), serving, Watch(services, LIVE, stands_in=False).kept():
             log("live_run_started", run_id=worker.run_id, pid=os.getpid())
+            # Ctrl-C and a container's stop are ordinary ends. Terminate is seen in the run's status.
             with suppress(KeyboardInterrupt, dg.DagsterExecutionInterruptedError):
                 context.log.info(_until_the_end(context, worker, capturing))
         worker.report()

@@ -19,7 +19,7 @@ def test_with_no_sensor_the_api_indexes_and_tries_again_after_a_failure(api, mon
     with api.public as client:
         client.post("/ingest/one", json=doc("d1", "apples"))
         upload(client, "a.txt", "more apples")
-        eventually(lambda: not api.home.pending and [each.purpose for each in leases.all()] == ["serve"])
+        eventually(lambda: not api.home.pending and not leases.all())
         assert found(client, "apples") == {"d1", "a.txt"}
     assert not faults
 
