@@ -4,10 +4,9 @@ The live run does this, since it has every connection open. Without one the API 
 """
 
 import logging
-import threading
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 
 from rag_ingest_dagster.domain.clock import SECOND, now
@@ -27,39 +26,25 @@ from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.upkeep.proof import prove
 
 _ROUND_SECONDS = 30
-_GRACE_SECONDS = 2
 _LAST_ROUND = "watch"
 _TOLD = "alerted"
 
 
 class Watch:
-    def __init__(self, services: Services, keeper: str, *, stands_in: bool = True) -> None:
+    def __init__(self, services: Services, keeper: str, *, stands_in: bool = True, after_seconds: float = 0) -> None:
         """One that `stands_in` lets the others miss a round before it takes over."""
         self._services, self._keeper, self._stands_in = services, keeper, stands_in
         self._seconds = min(_ROUND_SECONDS, services.settings.proof_seconds)
+        self._next_round = time.monotonic() + after_seconds
         self._probes = Probes(services)
         self._unrecorded: dict[str, str] = {}
         """What the webhook was told while the ledger could not note it."""
 
-    @contextmanager
-    def kept(self, after_seconds: float = 0) -> Iterator[None]:
-        """In a thread of its own."""
-        ended = threading.Event()
-
-        def keep() -> None:
-            pause = after_seconds
-            while not ended.wait(pause):
-                started = time.monotonic()
-                self.round_if_due()
-                pause = max(self._seconds - (time.monotonic() - started), self._seconds / 2)
-
-        thread = threading.Thread(target=keep, name="watch", daemon=True)
-        thread.start()
-        try:
-            yield
-        finally:
-            ended.set()
-            thread.join(_GRACE_SECONDS)
+    def keep(self) -> None:
+        """Makes a round when it is time for one. A serving worker calls this as one of its chores."""
+        if (started := time.monotonic()) >= self._next_round:
+            self.round_if_due()
+            self._next_round = max(started + self._seconds, time.monotonic() + self._seconds / 2)
 
     def round_if_due(self) -> None:
         try:

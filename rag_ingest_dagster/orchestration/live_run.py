@@ -126,8 +126,8 @@ def keep_fresh(context: dg.OpExecutionContext, rag_services: dg.ResourceParam[Se
         # What was loaded stays for good, and searching it for cycles would stall a batch now and then.
         gc.freeze()
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-        serving = worker.serving(LIVE, partial(tail, worker, capturing), grace=_GRACE_SECONDS)
-        with leased(services, LIVE, worker.run_id), serving, Watch(services, LIVE, stands_in=False).kept():
+        chores = partial(tail, worker, capturing), Watch(services, LIVE, stands_in=False).keep
+        with leased(services, LIVE, worker.run_id), worker.serving(LIVE, *chores, grace=_GRACE_SECONDS):
             log("live_run_started", run_id=worker.run_id, pid=os.getpid())
             # Ctrl-C and a container's stop are ordinary ends. Terminate is seen in the run's status.
             with suppress(KeyboardInterrupt, dg.DagsterExecutionInterruptedError):

@@ -11,7 +11,6 @@ from fastapi.staticfiles import StaticFiles
 
 from rag_ingest_dagster.engine.worker import Worker
 from rag_ingest_dagster.health.probes import Probes
-from rag_ingest_dagster.health.watch import Watch
 from rag_ingest_dagster.indexing.steps.sequence import STEPS
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.web.background import hosted
@@ -22,12 +21,11 @@ from rag_ingest_dagster.web.routes import agents, documents, entities, ingest, o
 from rag_ingest_dagster.web.routes.given import refusals
 
 _CONSOLE = Path(__file__).with_name("console")
-_WARMING_SECONDS = 10
 
 
 @asynccontextmanager
 async def _working(app: FastAPI) -> AsyncIterator[None]:
-    with hosted(app.state.worker), Watch(app.state.services, "api").kept(after_seconds=_WARMING_SECONDS):
+    with hosted(app.state.worker):
         yield
 
 

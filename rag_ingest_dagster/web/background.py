@@ -8,12 +8,14 @@ from rag_ingest_dagster.domain.search import SearchFilter
 from rag_ingest_dagster.engine.batch import live_targets
 from rag_ingest_dagster.engine.hosts import API, REQUESTS
 from rag_ingest_dagster.engine.worker import Worker
+from rag_ingest_dagster.health.watch import Watch
 from rag_ingest_dagster.indexing.steps.sequence import warm
 from rag_ingest_dagster.indexing.storage import live_generation
 from rag_ingest_dagster.searching.guarded import search
 from rag_ingest_dagster.upkeep.operations import perform_requests
 
 _GRACE_SECONDS = 2
+_WARMING_SECONDS = 10
 
 
 def hosted(worker: Worker) -> AbstractContextManager[None]:
@@ -37,4 +39,5 @@ def hosted(worker: Worker) -> AbstractContextManager[None]:
             services.ledger.activity.add(backlog=services.ledger.work.backlog(live_targets(services.ledger)).documents)
             publish_outcomes(services)
 
-    return worker.serving(API, keep_warm, take_requests, tell, grace=_GRACE_SECONDS)
+    watch = Watch(services, "api", after_seconds=_WARMING_SECONDS)
+    return worker.serving(API, keep_warm, take_requests, tell, watch.keep, grace=_GRACE_SECONDS)
