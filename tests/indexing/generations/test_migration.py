@@ -57,7 +57,7 @@ def test_any_later_recipe_starts_one_too_as_a_run_that_a_sensor_asks_for(home):
         patch("rag_ingest_dagster.indexing.storage.Recipe", lambda chunker: Recipe(version, chunker)),
     ):
         assert "upgrading" in reindex_notice(home.services)
-        (request,) = [each for each in home.tick("bucket_sensor") if each.job_name == "reindex"]
+        (request,) = [each for each in home.tick("nats_sensor") if each.job_name == "reindex"]
         assert home.launch(request).success
         assert (home.ledger.generations.live().recipe.version, reindex_notice(home.services)) == (version, None)
 
