@@ -40,7 +40,8 @@ class Removal(NamedTuple):
 class Traffic:
     def __init__(self, count, seed):
         self._random = random.Random(seed)
-        self._now = datetime.now(UTC).replace(microsecond=0)
+        # Chains of edits stay in the past. A later date would count as its capture, which differs between two homes.
+        self._now = datetime.now(UTC).replace(microsecond=0) - timedelta(minutes=20)
         self._times = {}
         self._newest_at = {}
         self._outranked = set()
@@ -85,8 +86,7 @@ class Traffic:
         removes = (
             verb == "deleted" or payload.get("indexed") is False or payload.get("visibility", "public") != "public"
         )
-        # An event that is dated ahead counts from its capture, which is not known here.
-        if removes and time <= self._now:
+        if removes:
             self.removals.append(Removal(len(self.events), f"e{len(self.events)}", target, time))
         if target.family == "message" and self._random.random() < 0.5:
             event_type, renamed = f"chat.{event_type}", {"text": "text_plain", "visibility": "mode"}

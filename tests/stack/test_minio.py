@@ -39,7 +39,8 @@ def notified(make_home, nats_url):
     with MinioServer({f"MINIO_NOTIFY_NATS_{name}_RAG": value for name, value in target.items()}) as server:
         bucket = server.new_bucket()
         server.request("PUT", f"/{bucket}?notification=", NOTIFY)
-        yield make_home(bucket_url=f"s3://{bucket}/media", nats_url=nats_url, nats_streams="APP", **s3_settings(server))
+        settings = s3_settings(server) | {"nats_url": nats_url, "nats_streams": "APP"}
+        yield make_home(bucket_url=f"s3://{bucket}/media", bucket_visibility="public", **settings)
 
 
 def upload_shrink_and_delete(home, catch_up):

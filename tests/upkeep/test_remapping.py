@@ -172,6 +172,7 @@ def test_taking_away_needs_no_embedder_and_goes_ahead_of_the_backlog(home):
         task("deleted", 0, at=1),
         task("updated", 1, at=1, visibility="team", description="Not embedded yet"),
         channel("updated", "c2", private=True),
+        *(channel("created", name) for name in ("c0", "c1", "c3")),
     )
     remove(home, "ticket")
     with patch.object(home.embedder, "embed_documents", side_effect=TransientError("away")):
