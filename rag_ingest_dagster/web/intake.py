@@ -12,6 +12,7 @@ from rag_ingest_dagster.domain.clock import now
 from rag_ingest_dagster.domain.events import Disposition, Event, RawEvent
 from rag_ingest_dagster.domain.ids import fingerprint
 from rag_ingest_dagster.domain.senders import origin_of
+from rag_ingest_dagster.domain.visibility import CHANNEL_MEMBERS
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.sources.event_types import EVENT_TYPES
 from rag_ingest_dagster.sources.fields import Limits
@@ -113,6 +114,9 @@ def _acceptable(access: Access, event: Event) -> Event:
         access.team(event.team_id)
     if event.disposition == Disposition.DEAD_LETTER:
         raise Refusal(422, str(event.reason))
+    if event.change and event.change.private is False and not access.sees(CHANNEL_MEMBERS):
+        # As capture will read it, or the rest of the batch would be judged as if it had described the channel.
+        event = replace(event, change=replace(event.change, private=None))
     return with_refusals(access.services, [event])[0]
 
 

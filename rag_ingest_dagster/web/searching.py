@@ -31,5 +31,5 @@ def search_as(access: Access, asked: SearchRequest, metrics: Metrics | None) -> 
         place = "filters." if error.field in Filters.model_fields else ""
         raise Refusal(422, f"{place}{error}", f"{place}{error.field}") from None
     if access.user_id and not access.may_join:
-        found.warnings.append("Private channels were left out, since this token does not reach `channel-members`.")
+        found.warnings.insert(0, "Private channels were left out, since this token does not reach `channel-members`.")
     return found

@@ -87,6 +87,7 @@ def test_selectors_combine_and_a_dry_run_lists_what_then_goes(home):
         message("late", MARKER, channel_id="c", user_id="u1", at=10),
         doc("moved", "pear", channel_id="c"),
         doc("moved", "pear", channel_id="elsewhere", at=1),
+        channel("created", "elsewhere"),
     )
     narrow = {"channel_id": "c", "user_id": "u1", "before": to_micros(MORNING) + 10 * SECOND}
     planned = describe_choice(home.services, choose(home.services, Selection(TEAM, **narrow)))

@@ -228,6 +228,8 @@ def test_what_a_token_may_write(make_home):
         api.home.put(f"{TEAM}/{name}.txt", f"file {name}")
     api.home.scan()
     allowed = [
+        deleted("doc", "back", at=1),
+        doc("back", "written after its delete", at=2),
         deleted("message", "late", at=1),
         message("late", "created after its delete arrived", at=2),
         edit("late", "edited", at=3),
@@ -237,7 +239,7 @@ def test_what_a_token_may_write(make_home):
     ]
     assert [api.public.post("/ingest/one", json=each).status_code for each in allowed] == [202] * len(allowed)
     api.home.settle()
-    assert set(api.home.texts()) == {"late", "a", "with-file", "b", "new"}
+    assert set(api.home.texts()) == {"back", "a", "with-file", "b", "new"}
 
     internal = api.client(TEAM, "internal")
     assert upload(internal, "x.txt", "would be public").status_code == 403

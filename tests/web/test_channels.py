@@ -39,6 +39,7 @@ def test_a_channel_goes_private_and_is_deleted_ahead_of_the_backlog_with_no_embe
         message("edited", "pear", channel_id="c"),
         doc("moved", "pear", channel_id="other"),
         message("kept", "pear", channel_id="other"),
+        *(channel("created", name) for name in ("c", "other")),
     )
 
     def away(*_):

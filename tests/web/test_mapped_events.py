@@ -54,7 +54,9 @@ def stored(home):
 def test_a_later_mapping_holds_an_event_to_what_its_token_reached(api):
     home, wide = api.home, api.client(TEAM, "public", "team")
     home.ingest(channel("created", "board", private=True), task("created", 1, title="Salaries", visibility="team"))
-    home.ingest(task("created", 2, title="Sale", channel_id="board"))
+    home.ingest(
+        task("created", 2, title="Sale", channel_id="board"), *(channel("created", c) for c in ("hall", "lobby"))
+    )
     beyond = [
         task("updated", 1, at=1, visibility="public"),
         task("updated", 1, at=-1, description="Planted"),
