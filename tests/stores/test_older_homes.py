@@ -92,7 +92,7 @@ def test_the_first_format_takes_events_and_removals_and_a_search_from_python_upg
         found(services, "apples")
 
     # The first delete equals one that the home already has, and the erased page is sent again.
-    send(services, deleted("doc", "untimed", at=None), doc("erased", "Again."), deleted("doc", "secret", at=600))
+    send(services, deleted("doc", "untimed", at=None), doc("erased", "Again."), deleted("message", "secret", at=600))
     send(services, doc("ladder", "The ladder is in the barn."), edit("answers", "Щосереди.", at=600))
     old, worker = services.ledger.generations.live(), Worker(services, STEPS)
     worker.drain([Queue.REMOVALS])
