@@ -11,7 +11,8 @@ from rag_ingest_dagster.installation.mappings import Editions
 from rag_ingest_dagster.installation.pairing import INSTALLATION, RESTORING, follow_lake
 from rag_ingest_dagster.installation.parts import Parts, load_plugin
 from rag_ingest_dagster.installation.upgrade import finish_upgrade
-from rag_ingest_dagster.local.servers import ensure_milvus, ensure_nats
+from rag_ingest_dagster.local.privacy import make_private
+from rag_ingest_dagster.local.servers import ensure_milvus, ensure_nats, replace_open_servers
 from rag_ingest_dagster.settings import Settings, revealed
 from rag_ingest_dagster.stores.buckets import Buckets
 from rag_ingest_dagster.stores.lake import Lake
@@ -36,11 +37,12 @@ class Services:
         self._rebuilding = rebuilding
         self._lake_location = location_of(settings.lake_url or str(settings.home / "lake"))
         try:
-            settings.home.mkdir(parents=True, exist_ok=True, mode=0o700)
+            make_private(settings.home)
             if not self._lake_location.startswith("s3://"):
-                Path(self._lake_location).mkdir(parents=True, exist_ok=True)
+                Path(self._lake_location).mkdir(parents=True, exist_ok=True, mode=0o700)
         except OSError as error:
             raise SetupError(f"cannot create {error.filename}: {error.strerror}; check RAG_HOME") from error
+        replace_open_servers(settings)
 
     @cached_property
     def lake(self) -> Lake:
