@@ -160,6 +160,7 @@ class Settings(BaseSettings):
     gate_max_drop: float = Field(0.02, ge=0, le=1)
     history_days: float = Field(14, ge=0)
     cache_days: float = Field(30, ge=0)
+    keep_deleted_days: Annotated[float, Field(ge=0, le=36_500)] | Literal["off"] = 30
     alert_webhook: SecretStr | None = None
     alert_backlog_seconds: PositiveFloat = 900
     alert_backup_seconds: PositiveFloat = 172_800
@@ -189,10 +190,10 @@ class Settings(BaseSettings):
     def _absolute(cls, path: Path) -> Path:
         return path.expanduser().resolve()
 
-    @field_validator("log_level", "log_to", "embed_backend", mode="before")
+    @field_validator("log_level", "log_to", "embed_backend", "keep_deleted_days", mode="before")
     @classmethod
-    def _any_case(cls, value: str) -> str:
-        return value.strip().lower()
+    def _any_case(cls, value: object) -> object:
+        return value.strip().lower() if isinstance(value, str) else value
 
     @field_validator("nats_url", "ledger_url", "milvus_uri", "neo4j_uri", "embed_url", "rerank_url", "profile_url")
     @classmethod

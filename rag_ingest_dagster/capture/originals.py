@@ -1,10 +1,11 @@
 """Our copies of the files that were sent. The one whose text answers stays until another's does."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 from rag_ingest_dagster.domain.documents import Document, Status
 from rag_ingest_dagster.domain.media import DEFAULT_DISK, MediaRef, scanned_key
+from rag_ingest_dagster.domain.versions import Version
 from rag_ingest_dagster.domain.work import FOLD
 from rag_ingest_dagster.stores.backups import spooled
 from rag_ingest_dagster.stores.ledger import Ledger
@@ -19,6 +20,14 @@ _KEPT = "kept"
 def is_upload(media: MediaRef) -> bool:
     """Such an object is our copy of what was sent, and not an original of the user's."""
     return media.disk == DEFAULT_DISK and media.key.startswith(f"{UPLOADS}/")
+
+
+def is_ours(bucket: ObjectStore, naming: Sequence[Version]) -> bool:
+    """Whether the object that these versions name is an upload, or still the copy that `ingest` or `sync` made."""
+    media = naming[0].media
+    assert media
+    copies = {each.etag for each in naming if each.copy_of}
+    return is_upload(media) or bool(copies and (info := bucket.head(media.key)) and info.etag in copies)
 
 
 def kept_key(state: Document) -> str:

@@ -20,7 +20,7 @@ from rag_ingest_dagster.domain.visibility import PUBLIC, clean_visibility
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.sources.fields import Fields, Limits
-from rag_ingest_dagster.sources.own_events import OwnEvent, document_deleted, media_named
+from rag_ingest_dagster.sources.own_events import OwnEvent, as_copy, document_deleted, media_named
 from rag_ingest_dagster.stores.objects import MissingObjectError
 
 Standing = Literal["new", "changed", "unsettled", "same", "erased"]
@@ -106,7 +106,10 @@ def copy_files(
                     if standing == "new" and not erased_too and _was_erased(services, source, key):
                         standing = "erased"
                     if lease and standing not in ("same", "erased"):
-                        found += _copy(services, source, key, visibility, lease)
+                        *named, seen = _copy(services, source, key, visibility, lease)
+                        source.seek(0)
+                        is_original = file.resolve().is_relative_to(services.buckets.default.location)
+                        found += [*named, seen if is_original else as_copy(seen, _checksum(source))]
             except (TerminalError, OSError) as error:
                 copied.failures[file] = getattr(error, "strerror", None) or str(error)
                 continue

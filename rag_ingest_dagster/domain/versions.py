@@ -48,6 +48,8 @@ class Version(Provenance):
     """Of the object, as a scan saw it."""
     notified: bool | None = None
     """It was found through a bucket's notification."""
+    copy_of: str | None = None
+    """The checksum of the user's file, where that object is a copy of it that we made."""
     parent: str | None = None
     """The id of the message that has this file attached."""
     dated: int | None = None

@@ -42,6 +42,11 @@ def object_seen(disk: str, key: str, etag: str, size: int, visibility: str | Non
     return OwnEvent(SEEN, payload, scanned_key(key), object_id(disk, key))
 
 
+def as_copy(seen: OwnEvent, checksum: str) -> OwnEvent:
+    """Says that we put the object there, and that its original is elsewhere."""
+    return replace(seen, payload=seen.payload | {"copy_of": checksum})
+
+
 def object_gone(disk: str, key: str) -> OwnEvent:
     return OwnEvent(GONE, {"disk": disk, "key": key}, scanned_key(key), object_id(disk, key))
 
@@ -108,6 +113,7 @@ def _finding(effect: Effect, event: Event, envelope: Envelope) -> Event:
         size=payload.size("size"),
     )
     details = {"media": ref, "etag": payload.text("etag"), "visibility": envelope.visibility()}
+    details["copy_of"] = payload.text("copy_of")
     notified = True if event.follows else None
     return stating(event, version_of(event, key, effect, via="scan", notified=notified, **details))
 

@@ -11,14 +11,13 @@ from typing import Any
 
 from sqlalchemy import Row
 
-from rag_ingest_dagster.capture.originals import is_upload
+from rag_ingest_dagster.capture.originals import delete_kept, is_ours
 from rag_ingest_dagster.capture.segments import understand
 from rag_ingest_dagster.domain.clock import DAY, FOREVER, now
 from rag_ingest_dagster.domain.documents import Status
 from rag_ingest_dagster.domain.events import Disposition, Event, RawEvent
 from rag_ingest_dagster.domain.expiry import ALL_FIELDS, Needed, as_it_was, needed
 from rag_ingest_dagster.domain.fold import History
-from rag_ingest_dagster.domain.media import MediaRef
 from rag_ingest_dagster.domain.versions import Version
 from rag_ingest_dagster.engine.outcomes import status_targets
 from rag_ingest_dagster.installation.pairing import changing_segments
@@ -180,8 +179,8 @@ class _Sweep:
         return Kept(verdict.needed.fields.get(row.digest), files)
 
     def _remove_files(self, verdicts: dict[str, _Verdict]) -> None:
-        """Their readings, after which nothing refers to the text or the profiles; and our own copies of uploads."""
-        lake, uploads = self._services.lake, dict[str, MediaRef]()
+        """Their readings, after which nothing refers to the text or the profiles; and our copies of the files."""
+        lake, bucket, objects = self._services.lake, self._services.buckets.default, set[str]()
         for name, verdict in verdicts.items():
             history = verdict.history
             for version in (*history.versions, *history.findings):
@@ -189,13 +188,18 @@ class _Sweep:
                 if version.media and is_surplus and lake.has(path := reading_path(name, version.digest)):
                     lake.delete(path)
                     self.removed_more = True
-            named = ((each.object_id, each.media) for each in verdict.expired.values())
-            uploads |= {of: media for of, media in named if of and media and is_upload(media)}
-        for version in self._ledger.versions.of_objects(list(uploads)):
-            if version.key.id not in verdicts or version.digest not in verdicts[version.key.id].expired:
-                uploads.pop(str(version.object_id), None)
-        for media in uploads.values():
-            self._services.buckets.default.delete(media.key)
+            objects.update(each.object_id for each in verdict.expired.values() if each.object_id)
+            if any(each.media for each in verdict.expired.values()) and len(verdict.needed.readings) < 2:
+                delete_kept(bucket, name)
+        naming: dict[str | None, list[Version]] = defaultdict(list)
+        for version in self._ledger.versions.of_objects(objects):
+            naming[version.object_id].append(version)
+        for versions in naming.values():
+            expired = all(each.key.id in verdicts and each.digest in verdicts[each.key.id].expired for each in versions)
+            if expired and (media := versions[0].media) and is_ours(bucket, versions):
+                bucket.delete(media.key)
+                # Or the scan would miss it.
+                self._ledger.objects.note(media.disk, {media.key: None})
 
     def _clear_idle_generations(self, ids: Sequence[str]) -> None:
         """Nobody works a retired or held generation's marks, so its rows stay. The marks have them written again."""

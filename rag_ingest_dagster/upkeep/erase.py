@@ -3,11 +3,12 @@
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from rag_ingest_dagster.capture.originals import is_upload
+from rag_ingest_dagster.capture.originals import is_ours
 from rag_ingest_dagster.domain.clock import FOREVER, now, to_iso
 from rag_ingest_dagster.domain.erasure import (
     Marker,
@@ -21,7 +22,7 @@ from rag_ingest_dagster.domain.erasure import (
     team_subject,
     user_subject,
 )
-from rag_ingest_dagster.domain.errors import IngestError, TerminalError
+from rag_ingest_dagster.domain.errors import IngestError, SetupError, TerminalError, TransientError
 from rag_ingest_dagster.domain.events import content_digest
 from rag_ingest_dagster.domain.fold import as_stated
 from rag_ingest_dagster.domain.ids import sha256
@@ -38,6 +39,8 @@ from rag_ingest_dagster.stores.ledger.database import batched
 from rag_ingest_dagster.upkeep.backup import reach_backups
 from rag_ingest_dagster.upkeep.purge import UNFINISHED_ERASURE, Part, finish_erasure
 from rag_ingest_dagster.upkeep.selection import Choice, Selection, choose, for_each_id
+from rag_ingest_dagster.upkeep.strays import stray_markers
+from rag_ingest_dagster.upkeep.stream_copies import StreamCopies
 
 
 @dataclass
@@ -65,14 +68,25 @@ def erase(
 ) -> int:
     """Gives the number of documents erased. If it is interrupted, calling it again finishes the job."""
     selection = Selection(team_id, user_id, source_id, channel_id, before, created_only)
-    return sum(_erase(services, each, delete_objects, actor) for each in for_each_id(services, selection))
+    with suppress(TransientError):
+        # This captures what waits in the embedded stream, to be chosen from too. Taking away does not wait for NATS.
+        StreamCopies(services)
+    try:
+        selections = for_each_id(services, selection)
+    except SetupError:
+        # The user may be named only in events that could not be read.
+        if not stray_markers(services, selection, set(), 0):
+            raise
+        selections = [selection]
+    return sum(_erase(services, each, delete_objects, actor) for each in selections)
 
 
 def _erase(services: Services, selection: Selection, delete_objects: bool, actor: str) -> int:
     ledger = services.ledger
     with ledger.lock(LockName.CAPTURE):
         choice = choose(services, selection)
-        markers = _selection_markers(services, selection, choice)
+        markers = stray_markers(services, selection, choice.chosen, _this_moment(services))
+        markers |= _selection_markers(services, selection, choice)
 
         def also(count: int) -> None:
             _erase_people(services, selection, actor)
@@ -180,7 +194,9 @@ def _begin(
     shadows = {version.key.id for naming in objects.values() for version in naming} - chosen
     chosen |= shadows - {each.key.id for each in ledger.versions.of_documents(shadows) if each.object_id not in objects}
     refusals = _delete_objects(services, objects, originals_too=delete_objects)
-    markers = markers | _document_markers(services, chosen, whole_team) | _object_markers(services, objects)
+    documents = _document_markers(services, chosen, whole_team)
+    markers = markers | {subject: each.joined(markers.get(subject)) for subject, each in documents.items()}
+    markers |= _object_markers(services, objects)
     user_id = None if selection.is_scoped else selection.user_id
     for digest in ledger.erasures.ageless_events(selection.team_id, user_id, None if whole_team else list(chosen)):
         markers[event_subject(digest)] = markers[event_subject(content_digest(digest))] = Marker(FOREVER)
@@ -233,11 +249,12 @@ def _document_markers(services: Services, chosen: set[str], whole_team: bool) ->
 def _delete_objects(services: Services, objects: dict[str, list[Version]], *, originals_too: bool) -> list[str]:
     """Gives the reason for each that could not be deleted."""
     refusals = []
-    for first, *_ in objects.values():
-        assert first.media
+    for naming in objects.values():
+        media = naming[0].media
+        assert media
         try:
-            if originals_too or is_upload(first.media):
-                services.buckets.disk(first.media.disk).delete(first.media.key)
+            if originals_too or is_ours(services.buckets.default, naming):
+                services.buckets.disk(media.disk).delete(media.key)
         except IngestError as error:
             refusals.append(str(error))
     return refusals
@@ -256,5 +273,6 @@ def _object_markers(services: Services, objects: dict[str, list[Version]]) -> di
         # By their checksums `sync` knows the bytes, when it has only another copy of them.
         readings = filter(None, (services.lake.get(reading_path(each.key.id, each.digest)) for each in naming))
         etags += [reading["checksum"] for reading in readings if reading["checksum"]]
+        etags += [each.copy_of for each in naming if each.copy_of]
         markers |= {object_subject(name, etag): Marker(FOREVER) for etag in etags}
     return markers

@@ -1,4 +1,4 @@
-"""Applies the retention rules, and keeps the lake, the ledger and the log from growing without need."""
+"""Applies the retention rules, removes deleted text, and keeps the lake, the ledger and the log small."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -13,6 +13,7 @@ from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.settings import MIB
 from rag_ingest_dagster.stores.lake import Segment
 from rag_ingest_dagster.upkeep.backup import reach_backups
+from rag_ingest_dagster.upkeep.deleted_text import remove_deleted_text
 from rag_ingest_dagster.upkeep.pruning import prune_scratch, prune_texts, prune_vectors
 from rag_ingest_dagster.upkeep.purge import UNFINISHED_ERASURE, finish_erasure
 from rag_ingest_dagster.upkeep.rebuild import adopt_segments
@@ -33,6 +34,8 @@ def keep_house(services: Services) -> Counter[str]:
     take_up(services)
     counts["documents_expired"] = apply_rules(services)
     counts["segments_compacted"] = compact(services)
+    if settings.keep_deleted_days != "off":
+        counts["events_emptied"] = remove_deleted_text(services, settings.keep_deleted_days)
     services.lake.catalogue.fold()
     counts["vectors_pruned"] = prune_vectors(services, now() - int(settings.cache_days * DAY))
     counts["texts_pruned"] = prune_texts(services)

@@ -1,11 +1,9 @@
 """After an erasure the text is nowhere, and stays away."""
 
-import gzip
 import io
 import shutil
 import threading
 
-import pyarrow.parquet as pq
 import pytest
 
 from rag_ingest_dagster.capture.segments import capture
@@ -22,6 +20,7 @@ from rag_ingest_dagster.upkeep.housekeeping import keep_house
 from rag_ingest_dagster.upkeep.operations import rebuild, reindex, rollback
 from tests.support.events import deleted, doc, edit, event, message, uploaded
 from tests.support.milvus import count_rows
+from tests.support.traces import files_holding
 
 MARKER = "Zanzibarquince"
 THEIRS = [
@@ -33,21 +32,6 @@ THEIRS = [
     message("m", f"dead {MARKER}", user_id="u1", tags="wrong"),
     event("reaction.added", message_id="m", user_id="u1", note=MARKER),
 ]
-
-
-def files_holding(home, phrase):
-    """Looks inside compressed files too. The bucket's originals and the graph's own file are beyond an erasure."""
-    found = []
-    for file in home.settings.home.rglob("*"):
-        if file.is_file() and file.relative_to(home.settings.home).parts[0] not in ("bucket", "graph"):
-            data = file.read_bytes()
-            if file.suffix == ".gz":
-                data = gzip.decompress(data)
-            elif file.suffix == ".parquet":
-                data = b"".join(pq.read_table(file)["body"].to_pylist())
-            if phrase.lower().encode() in data.lower():
-                found.append(file.relative_to(home.settings.home).parts[:2])
-    return found
 
 
 def through_dagster(home, *events):
