@@ -94,7 +94,6 @@ def _beside_a_flood(api: _Api, bench: Bench) -> Figures:
             statuses[status] += 1
             ended.wait(retry_after)
 
-    wait("the model", lambda: api.call(_FLOODER, "/rag/search_docs", costliest)[1] == 200)
     _searches(api, bench, 1)
     alone = median(api.call(_FLOODER, "/rag/search_docs", costliest)[0] for _ in range(3))
     quiet = _searches(api, bench, duration / 2)
@@ -161,10 +160,12 @@ def measure(bench: Bench) -> Figures:
     with fresh_home(free.VARIABLES) as home:
         home.run("ingest", "--events", corpus.write_events(bench.scratch / "neighbours.jsonl", events))
         with _serving(home) as api:
+            wait("the model", lambda: api.call(corpus.TEAM, "/rag/search_docs", {"query": "warm"})[1] == 200)
             return {
+                # First, or they would fit into memory that the searches had left behind.
+                "bodies": [_growth_with_unfinished_bodies(api, n, sizes.calling_seconds) for n in _SENDING_TEAMS],
                 "searches": _beside_a_flood(api, bench),
                 "documents": {count: _document_seconds(api, name, count) for name, count in edits.items()},
-                "bodies": [_growth_with_unfinished_bodies(api, n, sizes.calling_seconds) for n in _SENDING_TEAMS],
                 "budget": home.settings.api_body_bytes / MIB,
             }
 
