@@ -61,7 +61,8 @@ def test_the_counts_are_those_of_the_rows_whatever_has_happened(api):
             summary = client.get("/summary", params={"team_id": TEAM}).json()
             assert summary == client.get("/summary", params={"team_id": TEAM, "q": "m"}).json()
             listed = {each["source_id"] for each in client.get("/documents", params={"team_id": TEAM}).json()}
-            records = [each for page in home.ledger.documents.pages() for each in page if each.key.source_id in listed]
+            pages = home.ledger.documents.pages(home.ledger.standing.with_text(TEAM))
+            records = [each for page in pages for each in page if each.key.source_id in listed]
             states = [each.state for each in records if each.state and each.state.content]
             tags = Counter(tag for each in states if each.visibility != "confidential" for tag in each.tags)
             offered = client.get("/choices", params={"team_id": TEAM}).json()["tags"]
