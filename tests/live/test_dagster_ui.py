@@ -115,8 +115,11 @@ def started_by(dev, click):
 
 def test_a_rerun_of_one_partition_from_the_ui_writes_its_rows_again(dev, exports, page):
     partition = dev.services.ledger.journal.partitions()[0]
-    page.goto(f"/assets/milvus_index?view=partitions&default_range={partition}")
-    page.get_by_test_id("materialize-button").click()
+    page.goto("/asset-groups")
+    page.get_by_role("button", name="Materialize all").click()
+    page.get_by_role("dialog").get_by_text("Select a partition").first.click()
+    page.get_by_text(partition, exact=True).last.click()
+    page.get_by_role("dialog").get_by_text("Launch runs to materialize").click()
 
     run_id = started_by(dev, page.get_by_role("button", name="Launch 1 run").click)
 
@@ -134,13 +137,13 @@ def test_a_reindex_from_the_ui_shows_its_progress_and_is_terminated_and_re_execu
         first = started_by(dev, page.get_by_role("button", name="Launch Run").click)
         page.goto(f"/runs/{first}")
         expect_text(page, re.compile(r"Filling: [1-9]\d* of \d+"))
-        page.get_by_role("button", name="Terminate", exact=True).click()
-        page.get_by_role("dialog").get_by_role("button", name=re.compile("Terminate.* run")).click()
+        page.get_by_role("button", name=re.compile("Terminate$")).click()
+        page.get_by_role("dialog").get_by_role("button", name="Terminate 1 run").click()
         assert dev.wait_for_run(first) == "CANCELED"
     assert (ledger.generations.live().name, dev.json("status")["reindex"]["state"]) == (old, "terminated")
 
     page.goto(f"/runs/{first}")
-    second = started_by(dev, page.get_by_role("button", name=re.compile("^Re-execute")).first.click)
+    second = started_by(dev, page.get_by_role("button", name="Re-execute all").first.click)
 
     assert dev.wait_for_run(second) == "SUCCESS"
     assert (ledger.generations.live().name != old, dev.exports()) == (True, exports)
