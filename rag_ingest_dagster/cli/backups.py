@@ -35,6 +35,6 @@ def restore(
     """Fill an empty installation from a backup, and audit it."""
     from rag_ingest_dagster.upkeep import operations
 
-    with opened(rebuilding=True) as services, running(services) as runner:
-        events, left = operations.restore(runner, source)
-    report_rebuild(events, runner.counts["milvus_index.chunks_written"], left, as_json)
+    with opened(rebuilding=True) as services, running(services) as worker:
+        events, left = operations.restore(worker, source)
+    report_rebuild(events, worker.counts["milvus_index.chunks_written"], left, as_json)

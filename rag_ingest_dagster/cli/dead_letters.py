@@ -73,7 +73,7 @@ def _retry(services: "Services", letters: list["Letter"]) -> list["Letter"]:
     """Gives those that still fail."""
     from rag_ingest_dagster.upkeep.dead_letters import retry
 
-    with running(services) as runner, runner.working("retry") as lease:
+    with running(services) as worker, worker.working("retry") as lease:
         retry(services, letters, operator(), lease)
     tried = {letter.document or letter.receipt for letter in letters}
     left = [each for each in services.ledger.dead_letters.newest() if (each.document or each.receipt) in tried]

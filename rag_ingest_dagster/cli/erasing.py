@@ -41,8 +41,8 @@ def erase(
             if dry_run:
                 return _print_plan(planned, as_json)
             _confirm(selection, planned)
-        with running(services) as runner:
-            runner.on_progress("Erasing, once running work has ended", 0, 0)
+        with running(services) as worker:
+            worker.on_progress("Erasing, once running work has ended", 0, 0)
             count = erasing.erase(
                 services,
                 team,

@@ -88,16 +88,16 @@ def _import(open_export: Opener, team: str, *, as_json: bool, **choices: bool) -
     from rag_ingest_dagster.capture.importing import WAVE, Importer
     from rag_ingest_dagster.engine.leases import leased
 
-    with opened() as services, running(services) as runner:
+    with opened() as services, running(services) as worker:
         # The bar counts waves, and not the partitions of each.
-        show, runner.on_progress = runner.on_progress, lambda *_: None
+        show, worker.on_progress = worker.on_progress, lambda *_: None
         with (
             open_export(services.settings.max_unpacked_bytes, partial(show, "Reading")) as export,
             leased(services, "import") as lease,
         ):
             importer = Importer(services, export, team, lease.id, **choices)
             stage, waves = f"Importing {counted(export.size, 'record')}", math.ceil(export.size / WAVE)
-            result, stopped = _work(importer, runner, lease.id, lambda done: show(stage, min(done, waves), waves))
+            result, stopped = _work(importer, worker, lease.id, lambda done: show(stage, min(done, waves), waves))
             lease.failures.update({"import": stopped} if stopped else {})
     result |= {name: importer.counts[name] for name in _COUNTS} | {
         "left_out": importer.left_out,
@@ -112,7 +112,7 @@ def _import(open_export: Opener, team: str, *, as_json: bool, **choices: bool) -
 
 
 def _work(
-    importer: "Importer", runner: "Worker", lease: str, show: Callable[[int], None]
+    importer: "Importer", worker: "Worker", lease: str, show: Callable[[int], None]
 ) -> tuple[Result, IngestError | None]:
     """If indexing stops, the rest is still captured, so that the export is not needed again."""
     result: Result = {}
@@ -120,8 +120,8 @@ def _work(
     problems: list[dict[str, Any]] = []
     show(0)
     for done, (captured, unread) in enumerate(importer.waves(), start=1):
-        stopped = stopped or finish(runner, lease, captured, quietly=done > 1)
-        result = result_of(runner, captured, unread)
+        stopped = stopped or finish(worker, lease, captured, quietly=done > 1)
+        result = result_of(worker, captured, unread)
         sums.update({name: result[name] for name in _SUMMED})
         # Thousands of photos without text must not crowd out one failure.
         problems = sorted(problems + result["problems"], key=lambda each: each["status"])[:KEPT_PROBLEMS]

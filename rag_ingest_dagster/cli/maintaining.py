@@ -24,9 +24,9 @@ def audit(
     from rag_ingest_dagster.upkeep import audit as auditing
     from rag_ingest_dagster.upkeep import operations
 
-    with with_index() as services, running(services) as runner:
-        runner.on_progress("Auditing", 0, 0)
-        found, left = operations.repair(runner) if repair else (auditing.audit(services),) * 2
+    with with_index() as services, running(services) as worker:
+        worker.on_progress("Auditing", 0, 0)
+        found, left = operations.repair(worker) if repair else (auditing.audit(services),) * 2
     repaired, findings = max(found.total - left.total, 0), [finding.to_json() for finding in found.findings]
     if as_json:
         counts = {fault: found.counts[fault] for fault in auditing.FAULTS}
@@ -69,10 +69,10 @@ def reindex(
 
     if bool(gate) != bool(team):
         raise SetupError("--gate and --team go together: a reindex covers all teams, and the labelled set is about one")
-    with opened() as services, running(services) as runner:
+    with opened() as services, running(services) as worker:
         waiting = services.ledger.generations.candidate()
         change = operations.reindex(
-            runner, model=model, chunk_tokens=chunk_tokens, gate=gate, team_id=team, force=force, swap=not no_swap
+            worker, model=model, chunk_tokens=chunk_tokens, gate=gate, team_id=team, force=force, swap=not no_swap
         )
     if waiting and waiting.name != change.generation:
         warn(f"Dropped {waiting.name} ({waiting.model.name}), which was {waiting.state}.")
@@ -83,8 +83,8 @@ def promote(force: Force = False, as_json: AsJson = False) -> None:
     """Give the alias to the generation that `reindex` left ready, or held back."""
     from rag_ingest_dagster.upkeep import operations
 
-    with opened() as services, running(services) as runner:
-        change = operations.promote(runner, force=force)
+    with opened() as services, running(services) as worker:
+        change = operations.promote(worker, force=force)
     _report(change, as_json)
 
 
@@ -95,8 +95,8 @@ def rollback(
     """Catch the previous generation up, and give it the alias back."""
     from rag_ingest_dagster.upkeep import operations
 
-    with opened() as services, running(services) as runner:
-        change = operations.rollback(runner, to)
+    with opened() as services, running(services) as worker:
+        change = operations.rollback(worker, to)
     _report(change, as_json)
 
 
@@ -107,8 +107,8 @@ def discard(
     """Drop a generation that is unfinished, held back, ready or retired."""
     from rag_ingest_dagster.upkeep import operations
 
-    with opened() as services, running(services) as runner:
-        dropped = operations.discard(runner, generation)
+    with opened() as services, running(services) as worker:
+        dropped = operations.discard(worker, generation)
     if as_json:
         print_json({"discarded": dropped})
     else:
@@ -125,9 +125,9 @@ def rebuild(
     """Check the lake, and make the ledger, Milvus and the graph again from it."""
     from rag_ingest_dagster.upkeep import operations
 
-    with opened(rebuilding=True) as services, running(services) as runner:
-        events, left = operations.rebuild(runner, accept_loss=accept_loss, reopen=reopen)
-    report_rebuild(events, runner.counts["milvus_index.chunks_written"], left, as_json)
+    with opened(rebuilding=True) as services, running(services) as worker:
+        events, left = operations.rebuild(worker, accept_loss=accept_loss, reopen=reopen)
+    report_rebuild(events, worker.counts["milvus_index.chunks_written"], left, as_json)
 
 
 def report_rebuild(events: int, chunks: int, left: "Audit", as_json: bool) -> None:

@@ -108,10 +108,10 @@ def _take_up(services: "Services", done: str, warnings: list[str], as_json: bool
     from rag_ingest_dagster.health.listing import problems_among
     from rag_ingest_dagster.upkeep.remapping import take_up
 
-    with running(services) as runner, leased(services, "mapping") as lease:
-        remapped = take_up(services, lease.id, lambda *counts: runner.on_progress("Reading the lake", *counts))
+    with running(services) as worker, leased(services, "mapping") as lease:
+        remapped = take_up(services, lease.id, lambda *counts: worker.on_progress("Reading the lake", *counts))
         captured = remapped.captured
-        stopped = finish(runner, lease.id, captured)
+        stopped = finish(worker, lease.id, captured)
         lease.failures.update({"mapping": stopped} if stopped else {})
     problems = problems_among(services, captured.subjects)
     letters = [
@@ -132,8 +132,8 @@ def _take_up(services: "Services", done: str, warnings: list[str], as_json: bool
         "refused": len(remapped.beyond_reach),
         "erased": captured.counts["erased"],
         "removed": remapped.removed,
-        "chunks_written": runner.counts["milvus_index.chunks_written"],
-        "chunks_embedded": runner.counts["chunk_embeddings.chunks_embedded"],
+        "chunks_written": worker.counts["milvus_index.chunks_written"],
+        "chunks_embedded": worker.counts["chunk_embeddings.chunks_embedded"],
         "skipped": sum(each["status"] == "Skipped" for each in problems),
         "failed": sum(each["status"] == "Failed" for each in problems),
         "problems": [*letters, *refusals, *problems[:KEPT_PROBLEMS]],

@@ -8,9 +8,9 @@ def read_skipped(as_json: AsJson = False) -> None:
     """Read the files that were skipped, or lacked OCR, and can be read now."""
     from rag_ingest_dagster.indexing.steps.normalize.admission import mark_readable_now
 
-    with opened() as services, running(services) as runner, runner.working("read-skipped") as lease:
+    with opened() as services, running(services) as worker, worker.working("read-skipped") as lease:
         files = mark_readable_now(services, lease)
-    ends = {end: runner.counts[f"normalized_chunks.documents_{end}"] for end in ("indexed", "skipped", "failed")}
+    ends = {end: worker.counts[f"normalized_chunks.documents_{end}"] for end in ("indexed", "skipped", "failed")}
     if as_json:
         print_json({"files": files, **ends})
     elif files:

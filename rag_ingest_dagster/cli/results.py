@@ -22,17 +22,17 @@ def some(names: Sequence[str]) -> str:
     return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else "")
 
 
-def files_result(runner: "Worker", copied: "Copied") -> Result:
+def files_result(worker: "Worker", copied: "Copied") -> Result:
     uncopied = [{"source_id": str(file), "status": "Failed", "reason": why} for file, why in copied.failures.items()]
-    return result_of(runner, copied.captured, uncopied) | {"replaced": copied.replaced}
+    return result_of(worker, copied.captured, uncopied) | {"replaced": copied.replaced}
 
 
-def result_of(runner: "Worker", captured: "Captured", problems: list[dict[str, Any]]) -> Result:
+def result_of(worker: "Worker", captured: "Captured", problems: list[dict[str, Any]]) -> Result:
     """`problems` are those that the ledger cannot tell of."""
     from rag_ingest_dagster.health.listing import problems_among
 
-    journal = runner.services.ledger.journal
-    problems = problems + problems_among(runner.services, captured.subjects | journal.documents_of(captured.hints))
+    journal = worker.services.ledger.journal
+    problems = problems + problems_among(worker.services, captured.subjects | journal.documents_of(captured.hints))
     hints = journal.dead_among(captured.hints)
     letters: list[tuple[int | None, int, str | None]]
     letters = [(event.raw.position, event.raw.receipt, event.reason) for event in captured.dead_letters]
@@ -41,10 +41,10 @@ def result_of(runner: "Worker", captured: "Captured", problems: list[dict[str, A
         "events": captured.counts.total(),
         "duplicates": captured.counts["duplicate"],
         "dead_letters": captured.counts["dead-letter"] + len(hints),
-        "chunks_written": runner.counts["milvus_index.chunks_written"],
-        "chunks_embedded": runner.counts["chunk_embeddings.chunks_embedded"],
-        "tokens_embedded": runner.counts["chunk_embeddings.tokens_embedded"],
-        "files_extracted": runner.counts["normalized_chunks.files_extracted"],
+        "chunks_written": worker.counts["milvus_index.chunks_written"],
+        "chunks_embedded": worker.counts["chunk_embeddings.chunks_embedded"],
+        "tokens_embedded": worker.counts["chunk_embeddings.tokens_embedded"],
+        "files_extracted": worker.counts["normalized_chunks.files_extracted"],
         "ignored": captured.counts["ignored"],
         "erased": captured.counts["erased"],
         "skipped": sum(problem["status"] == "Skipped" for problem in problems),

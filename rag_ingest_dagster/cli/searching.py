@@ -216,9 +216,9 @@ def eval_(
         if k and k > services.settings.max_top_k:
             raise SetupError(f"--k must be at most {services.settings.max_top_k} (RAG_MAX_TOP_K)")
         if load:
-            with running(services) as runner, leased(services, "eval") as lease:
+            with running(services) as worker, leased(services, "eval") as lease:
                 captured = capture(services, labelled.as_events(team), lease.id)
-                if stopped := finish(runner, lease.id, captured):
+                if stopped := finish(worker, lease.id, captured):
                     raise stopped
             for letter in captured.dead_letters[:1]:
                 raise TerminalError(f"document {letter.raw.position} of the corpus was refused: {letter.reason}")

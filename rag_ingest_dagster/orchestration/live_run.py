@@ -29,6 +29,7 @@ from rag_ingest_dagster.orchestration.instance import stopped_sensors
 from rag_ingest_dagster.orchestration.jobs import hosted_worker, is_terminated
 from rag_ingest_dagster.orchestration.names import PRODUCT_TAG, QUEUE_TAG
 from rag_ingest_dagster.settings import revealed
+from rag_ingest_dagster.stores.ledger import Ledger
 
 _EDITION_TAG = "rag/edition"
 _WANTED = "live_wanted"
@@ -82,14 +83,14 @@ def _crowds_out(instance: dg.DagsterInstance, unfinished: Sequence[dg.RunRecord]
     return any(run.status == dg.DagsterRunStatus.STARTING or is_ours(instance, run) for run in waiting)
 
 
-def _reason_to_end(context: dg.OpExecutionContext, services: Services) -> str | None:
-    ledger, run_id = services.ledger, context.run.run_id
+def _reason_to_end(context: dg.OpExecutionContext, ledger: Ledger, lease_seconds: float) -> str | None:
+    run_id = context.run.run_id
     unfinished = context.instance.get_run_records(dg.RunsFilter(statuses=UNFINISHED))
     if not (run := next((each.dagster_run for each in unfinished if each.dagster_run.run_id == run_id), None)):
         raise dg.Failure("This run was taken for dead, and another has its work.", allow_retries=False)
     if run.status == dg.DagsterRunStatus.CANCELING:
         raise dg.DagsterExecutionInterruptedError
-    if serving_runs(ledger, services.settings.lease_seconds)[-1:] not in ([run_id], []):
+    if serving_runs(ledger, lease_seconds)[-1:] not in ([run_id], []):
         return "A successor has taken over."
     if _crowds_out(context.instance, unfinished):
         return "Another run needs this worker."
@@ -102,7 +103,7 @@ def _until_the_end(context: dg.OpExecutionContext, worker: Worker, capturing: th
     while True:
         # An outage of the ledger is waited out: the batches say so, and nothing else could work meanwhile.
         with suppress(TransientError):
-            if reason := _reason_to_end(context, worker.services):
+            if reason := _reason_to_end(context, ledger, worker.services.settings.lease_seconds):
                 return reason
             if ticking(ledger):
                 attended_at = time.monotonic()

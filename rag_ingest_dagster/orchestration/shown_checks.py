@@ -19,6 +19,7 @@ from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.orchestration.internals import CHECK_TARGET, internal
 from rag_ingest_dagster.orchestration.names import Names
+from rag_ingest_dagster.stores.ledger import Ledger
 
 CHECKED_ASSETS = {
     **dict.fromkeys(["backlog_age", "consumer_lag", "expired_messages", "dead_letters"], "raw_events"),
@@ -49,14 +50,15 @@ def show_checks(
     only = [name for name, asset in CHECKED_ASSETS.items() if after in (None, asset)]
     try:
         if only:
-            _show(instance, services, health(services, only=only), unknown)
+            _show(instance, services.ledger, services.settings.lease_seconds, health(services, only=only), unknown)
     except Exception as error:
         log("checks_not_shown", logging.WARNING, reason=str(without_text(error)))
 
 
-def _show(instance: dg.DagsterInstance, services: Services, findings: list[Finding], unknown: bool) -> None:
-    ledger = services.ledger
-    names, serving = Names.in_force(ledger), serving_runs(ledger, services.settings.lease_seconds)[-1:]
+def _show(
+    instance: dg.DagsterInstance, ledger: Ledger, lease_seconds: float, findings: list[Finding], unknown: bool
+) -> None:
+    names, serving = Names.in_force(ledger), serving_runs(ledger, lease_seconds)[-1:]
     live = next((lease for lease in ledger.leases.of_purpose(LIVE) if lease.run_id in serving), None)
     keys = {
         each.name: dg.AssetCheckKey(dg.AssetKey(names.key(CHECKED_ASSETS[each.name])), each.name) for each in findings

@@ -39,7 +39,7 @@ def keep_house(services: Services) -> Counter[str]:
     services.lake.catalogue.fold()
     counts["vectors_pruned"] = prune_vectors(services, now() - int(settings.cache_days * DAY))
     counts["texts_pruned"] = prune_texts(services)
-    counts["collections_dropped"] = drop_unknown_collections(services)
+    counts["collections_dropped"] = drop_unknown_collections(services.ledger, services.vectors)
     reach_backups(services, "housekeeping")
     # As long as the embedded stream would have kept them, had NATS been there to take them.
     counts["outcomes_pruned"] = ledger.outbox.prune(now() - 7 * DAY)

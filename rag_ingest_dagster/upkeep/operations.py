@@ -45,7 +45,7 @@ class Change:
 
 
 def reindex(
-    runner: Worker,
+    worker: Worker,
     *,
     model: str | None = None,
     chunk_tokens: int | None = None,
@@ -56,13 +56,13 @@ def reindex(
     keep_build: bool = False,
 ) -> Change:
     """`keep_build` is the schedule's way: the live model and chunk size, whatever the settings say."""
-    services, generations = runner.services, runner.services.ledger.generations
+    services, generations = worker.services, worker.services.ledger.generations
     if gate and not team_id:
         raise SetupError("a gate's labelled set needs the team whose documents it is about")
     if chunk_tokens is not None and not 16 <= chunk_tokens <= 8192:
         raise SetupError("the chunk size must be from 16 to 8192 tokens")
     labelled = load_beir(Path(gate)) if gate else None
-    with steps.sole_reindex(services):
+    with steps.sole_reindex(services.ledger):
         live = live_generation(services)
         build = (live.model.name, live.chunk_tokens) if keep_build else configured_build(services, live)
         waiting = generations.candidate()
@@ -70,34 +70,34 @@ def reindex(
             return Change(False, waiting.name, "left alone, since this generation waits for `promote` or `reindex`")
         model, chunk_tokens = model or build[0], chunk_tokens or build[1]
         options = {"gate": gate and str(Path(gate).resolve()), "team_id": team_id, "force": force, "swap": swap}
-        with runner.operation("reindex", model=model, chunk_tokens=chunk_tokens, **options) as tracker:
+        with worker.operation("reindex", model=model, chunk_tokens=chunk_tokens, **options) as tracker:
             # Today's code may read more from the events, and a user's finder of names may have changed.
             if live.outdated or services.parts.entities:
-                runner.on_progress("Reading the lake", 0, 0)
-                with runner.working("reindex") as lease:
+                worker.on_progress("Reading the lake", 0, 0)
+                with worker.working("reindex") as lease:
                     read_new_fields(services, lease)
-            runner.on_progress("Loading the model", 0, 0)
+            worker.on_progress("Loading the model", 0, 0)
             new = steps.begin(services, model, chunk_tokens)
             tracker.works_on(new.name)
-            if damage := _fill_and_audit(runner, new):
-                return _ended(tracker, _hold(runner, new, damage))
-            runner.on_progress(SCORING, 0, 0)
-            verdict = judge(services, live, new, labelled, team_id, partial(runner.on_progress, SCORING))
-            return _ended(tracker, _act_on(runner, new, verdict, force=force, swap=swap))
+            if damage := _fill_and_audit(worker, new):
+                return _ended(tracker, _hold(worker, new, damage))
+            worker.on_progress(SCORING, 0, 0)
+            verdict = judge(services, live, new, labelled, team_id, partial(worker.on_progress, SCORING))
+            return _ended(tracker, _act_on(worker, new, verdict, force=force, swap=swap))
 
 
-def _act_on(runner: Worker, new: Generation, verdict: Verdict, *, force: bool, swap: bool) -> Change:
+def _act_on(worker: Worker, new: Generation, verdict: Verdict, *, force: bool, swap: bool) -> Change:
     scores = {"old_score": verdict.old, "new_score": verdict.new}
     if not verdict.passed and not force:
-        held = _hold(runner, new, f"held back: {verdict.reason}", **scores)
+        held = _hold(worker, new, f"held back: {verdict.reason}", **scores)
         return _with_way_out(held)
     reason = verdict.reason if verdict.passed else f"forced: {verdict.reason}"
-    runner.on_progress(SWAPPING, 0, 0)
+    worker.on_progress(SWAPPING, 0, 0)
     if swap:
-        steps.swap(runner, new, reason)
+        steps.swap(worker, new, reason)
     else:
-        runner.services.ledger.generations.set_state(new.name, GenerationState.READY, reason)
-        runner.fill(new.name, SWAPPING)
+        worker.services.ledger.generations.set_state(new.name, GenerationState.READY, reason)
+        worker.fill(new.name, SWAPPING)
     return Change(swap, new.name, reason, False, **scores)
 
 
@@ -105,34 +105,34 @@ def _with_way_out(held: Change) -> Change:
     return replace(held, reason=f"{held.reason}; `rag-ingest promote --force` takes it all the same")
 
 
-def promote(runner: Worker, *, force: bool = False, generation: str | None = None) -> Change:
-    with steps.sole_reindex(runner.services):
-        new = choice.to_promote(runner.services.ledger, generation)
+def promote(worker: Worker, *, force: bool = False, generation: str | None = None) -> Change:
+    with steps.sole_reindex(worker.services.ledger):
+        new = choice.to_promote(worker.services.ledger, generation)
         if new.state == GenerationState.HELD and not force:
             return _with_way_out(Change(False, new.name, str(new.note), held=True))
-        with runner.operation("promote", generation=new.name, force=force) as tracker:
-            return _catch_up_and_swap(runner, tracker, new, "promoted")
+        with worker.operation("promote", generation=new.name, force=force) as tracker:
+            return _catch_up_and_swap(worker, tracker, new, "promoted")
 
 
-def rollback(runner: Worker, generation: str | None = None) -> Change:
-    with steps.sole_reindex(runner.services):
-        previous = choice.to_roll_back_to(runner.services.ledger, generation)
-        with runner.operation("rollback", generation=previous.name) as tracker:
-            return _catch_up_and_swap(runner, tracker, previous, "rolled back")
+def rollback(worker: Worker, generation: str | None = None) -> Change:
+    with steps.sole_reindex(worker.services.ledger):
+        previous = choice.to_roll_back_to(worker.services.ledger, generation)
+        with worker.operation("rollback", generation=previous.name) as tracker:
+            return _catch_up_and_swap(worker, tracker, previous, "rolled back")
 
 
-def discard(runner: Worker, generation: str | None = None) -> str | None:
+def discard(worker: Worker, generation: str | None = None) -> str | None:
     """Gives the name of what it dropped. A reindex that stopped before it had a generation is only forgotten."""
-    services, ledger = runner.services, runner.services.ledger
-    with steps.sole_reindex(services):
+    services, ledger = worker.services, worker.services.ledger
+    with steps.sole_reindex(services.ledger):
         chosen = choice.to_discard(ledger, generation)
-        with runner.operation("discard", generation=chosen and chosen.name) as tracker:
+        with worker.operation("discard", generation=chosen and chosen.name) as tracker:
             if not chosen:
                 forget(ledger, "reindex")
                 tracker.end("succeeded", "the reindex is given up")
                 return None
             tracker.works_on(chosen.name)
-            steps.drop(services, chosen.name)
+            steps.drop(services.ledger, services.vectors, chosen.name)
             tracker.end("succeeded", f"{chosen.name} is dropped")
             return chosen.name
 
@@ -143,51 +143,51 @@ def _ended(tracker: Tracker, change: Change) -> Change:
     return change
 
 
-def _catch_up_and_swap(runner: Worker, tracker: Tracker, generation: Generation, reason: str) -> Change:
+def _catch_up_and_swap(worker: Worker, tracker: Tracker, generation: Generation, reason: str) -> Change:
     tracker.works_on(generation.name)
-    if damage := _fill_and_audit(runner, generation):
+    if damage := _fill_and_audit(worker, generation):
         return _ended(tracker, Change(False, generation.name, damage, held=True))
-    runner.on_progress(SWAPPING, 0, 0)
-    steps.swap(runner, generation, reason)
+    worker.on_progress(SWAPPING, 0, 0)
+    steps.swap(worker, generation, reason)
     return _ended(tracker, Change(True, generation.name, reason))
 
 
-def _watched(runner: Worker, stage: str, stores: int = 1) -> Audit:
+def _watched(worker: Worker, stage: str, stores: int = 1) -> Audit:
     """An empty report, which tells how far its audit of so many stores has come."""
-    done, total = 0, stores * runner.services.ledger.documents.count(serving())
+    done, total = 0, stores * worker.services.ledger.documents.count(serving())
 
     def on_page(documents: int) -> None:
         nonlocal done
         done += documents
-        runner.on_progress(stage, min(done, total), total)
+        worker.on_progress(stage, min(done, total), total)
 
     on_page(0)
     return Audit(on_page=on_page)
 
 
-def _fill_and_audit(runner: Worker, generation: Generation) -> str | None:
+def _fill_and_audit(worker: Worker, generation: Generation) -> str | None:
     """Mends what a first audit finds, and says what a second one still does."""
-    services = runner.services
+    services = worker.services
     prepare_storage(services, generation)
-    runner.fill(generation.name)
+    worker.fill(generation.name)
     with leased(services, "audit") as lease:
-        if not audit_vectors(services, generation, _watched(runner, AUDITING), lease.id).total:
+        if not audit_vectors(services, generation, _watched(worker, AUDITING), lease.id).total:
             return None
-    runner.fill(generation.name, CHECKING)
-    report = audit_vectors(services, generation, _watched(runner, CHECKING))
+    worker.fill(generation.name, CHECKING)
+    report = audit_vectors(services, generation, _watched(worker, CHECKING))
     return f"held back: its audit found {report.summary()}" if report.total else None
 
 
-def _hold(runner: Worker, generation: Generation, reason: str, **scores: float | None) -> Change:
-    runner.services.ledger.generations.set_state(generation.name, GenerationState.HELD, reason)
+def _hold(worker: Worker, generation: Generation, reason: str, **scores: float | None) -> Change:
+    worker.services.ledger.generations.set_state(generation.name, GenerationState.HELD, reason)
     return Change(False, generation.name, reason, True, **scores)
 
 
-def compare(runner: Worker) -> str | None:
+def compare(worker: Worker) -> str | None:
     """Audits both stores, and mends nothing. Says what differs."""
-    services, generations = runner.services, runner.services.ledger.generations.maintained()
-    with runner.operation("audit") as tracker:
-        rows = _watched(runner, AUDITING, len(generations) + 1)
+    services, generations = worker.services, worker.services.ledger.generations.maintained()
+    with worker.operation("audit") as tracker:
+        rows = _watched(worker, AUDITING, len(generations) + 1)
         for generation in generations:
             audit_vectors(services, generation, rows)
         reports = {"the lake": audit_lake(services, Audit()), "Milvus": rows, "the graph": Audit(on_page=rows.on_page)}
@@ -197,10 +197,10 @@ def compare(runner: Worker) -> str | None:
     return found or None
 
 
-def repair(runner: Worker) -> tuple[Audit, Audit]:
+def repair(worker: Worker) -> tuple[Audit, Audit]:
     """What was found, and what is left."""
-    with runner.operation("repair") as tracker:
-        found, left = _mend(runner)
+    with worker.operation("repair") as tracker:
+        found, left = _mend(worker)
         if left.total:
             tracker.end("failed", f"still {left.summary()} after the repair")
         else:
@@ -208,42 +208,42 @@ def repair(runner: Worker) -> tuple[Audit, Audit]:
     return found, left
 
 
-def _mend(runner: Worker) -> tuple[Audit, Audit]:
-    services = runner.services
+def _mend(worker: Worker) -> tuple[Audit, Audit]:
+    services = worker.services
     stores = len(services.ledger.generations.maintained()) + 1
-    with runner.working("repair") as lease:
-        found = audit(services, lease, _watched(runner, AUDITING, stores))
+    with worker.working("repair") as lease:
+        found = audit(services, lease, _watched(worker, AUDITING, stores))
     for generation in services.ledger.generations.maintained():
         # Also mends an alias that points elsewhere.
         prepare_storage(services, generation)
         services.vectors.finish(generation)
-    return found, audit(services, None, _watched(runner, CHECKING, stores)) if found.total else found
+    return found, audit(services, None, _watched(worker, CHECKING, stores)) if found.total else found
 
 
-def replay(runner: Worker, team_id: str | None, since: int | None = None, until: int | None = None) -> int:
+def replay(worker: Worker, team_id: str | None, since: int | None = None, until: int | None = None) -> int:
     """Normalizes and writes again every document that has an event in the span. Gives their number."""
-    with runner.working("replay") as lease:
+    with worker.working("replay") as lease:
         chosen = with_id(documents_in_span(team_id, since, until))
-        runner.services.ledger.work.mark(FOLD, chosen, lease, forced=True, in_bulk=True)
-    return runner.counts["normalized_chunks.documents"]
+        worker.services.ledger.work.mark(FOLD, chosen, lease, forced=True, in_bulk=True)
+    return worker.counts["normalized_chunks.documents"]
 
 
-def rebuild(runner: Worker, *, accept_loss: bool = False, reopen: bool = False) -> tuple[int, Audit]:
+def rebuild(worker: Worker, *, accept_loss: bool = False, reopen: bool = False) -> tuple[int, Audit]:
     """Gives the number of events restored, and what a last audit found."""
-    services = runner.services
-    with steps.sole_reindex(services), leased(services, "rebuild") as lease:
+    services = worker.services
+    with steps.sole_reindex(services.ledger), leased(services, "rebuild") as lease:
         counts = restore_ledger(
             services,
             lease.id,
-            partial(runner.on_progress, "Reading the lake"),
+            partial(worker.on_progress, "Reading the lake"),
             accept_loss=accept_loss,
             reopen=reopen,
-            actor=runner.actor,
+            actor=worker.actor,
         )
-        runner.finish(lease.id, everything=True)
+        worker.finish(lease.id, everything=True)
         # Stores that outlived the ledger may hold what has since been deleted, and lost ones lack everything.
-        _, left = _mend(runner)
-        steps.drop_unknown_collections(services)
+        _, left = _mend(worker)
+        steps.drop_unknown_collections(services.ledger, services.vectors)
         if services.ledger.facts.get(UNFINISHED_ERASURE):
             finish_erasure(services)
         # A ledger from a backup may have cached vectors of text that has since been erased.
@@ -252,11 +252,11 @@ def rebuild(runner: Worker, *, accept_loss: bool = False, reopen: bool = False) 
     return counts["events"], left
 
 
-def restore(runner: Worker, source: str) -> tuple[int, Audit]:
+def restore(worker: Worker, source: str) -> tuple[int, Audit]:
     """Fills an empty installation from a backup. Gives what `rebuild` does."""
-    services = runner.services
-    restore_files(services, source, runner.actor, partial(runner.on_progress, "Copying the backup"))
-    events, left = rebuild(runner)
+    services = worker.services
+    restore_files(services, source, worker.actor, partial(worker.on_progress, "Copying the backup"))
+    events, left = rebuild(worker)
     delete_strays(services.ledger, services.buckets.default, UPLOADS)
     prune_texts(services)
     return events, left
@@ -268,14 +268,14 @@ _REQUESTED: dict[str, Callable[..., object]] = {
 }
 
 
-def perform_requests(runner: Worker) -> None:
+def perform_requests(worker: Worker) -> None:
     """Carries out the requested operations and replays that wait. How each ended is in its record."""
-    request_migration(runner.services.ledger)
-    while waiting := next_requests(runner.services.ledger):
+    request_migration(worker.services.ledger)
+    while waiting := next_requests(worker.services.ledger):
         asked = waiting[0]
         try:
-            with suppress(RequestTakenError), runner.operation(asked.name, asked.id):
-                _REQUESTED[asked.name](runner, **asked.options)
+            with suppress(RequestTakenError), worker.operation(asked.name, asked.id):
+                _REQUESTED[asked.name](worker, **asked.options)
         except Exception as error:
             log("operation_failed", logging.ERROR, error=error, operation=asked.name, reason=failure_of(error))
             return

@@ -50,7 +50,7 @@ def finish_erasure(services: Services, part: Part | None = None) -> None:
         while rows := ledger.erasures.unfinished(limit=1000):
             _forget(services, [as_record(row).key for row in rows])
         ledger.channels.forget_erased()
-        drop_unknown_collections(services)
+        drop_unknown_collections(services.ledger, services.vectors)
         prune_texts(services, drafts=True)
         prune_vectors(services, now())
         prune_scratch(services, started)

@@ -13,7 +13,9 @@ from rag_ingest_dagster.indexing.storage import add_generation, prepare_storage,
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.logs import log
+from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.outbox import Outcome
+from rag_ingest_dagster.stores.vectors.protocol import VectorStore
 
 
 class ReindexRunningError(SetupError):
@@ -21,8 +23,8 @@ class ReindexRunningError(SetupError):
 
 
 @contextmanager
-def sole_reindex(services: Services) -> Iterator[None]:
-    with services.ledger.lock(LockName.REINDEX, wait=False) as lock:
+def sole_reindex(ledger: Ledger) -> Iterator[None]:
+    with ledger.lock(LockName.REINDEX, wait=False) as lock:
         if not lock:
             raise ReindexRunningError("another reindex, promote or rollback is running; wait for it to end")
         yield
@@ -38,7 +40,7 @@ def begin(services: Services, model_name: str, chunk_tokens: int) -> Generation:
             wanted_recipe(services),
         ):
             return candidate
-        drop(services, candidate.name)
+        drop(services.ledger, services.vectors, candidate.name)
     return add_generation(services, model, chunk_tokens, GenerationState.BUILDING)
 
 
@@ -61,34 +63,33 @@ def swap(worker: Worker, new: Generation, note: str | None = None) -> None:
             services.vectors.point_alias(new)
             record_live(services, new)
     log("index_swapped", generation=new.name, previous=old.name)
-    _drop_surplus(services, new)
+    _drop_surplus(ledger, services.vectors, new)
 
 
-def _drop_surplus(services: Services, live: Generation) -> None:
+def _drop_surplus(ledger: Ledger, vectors: VectorStore, live: Generation) -> None:
     """Keeps the previous generation, and the last one of the model before, however many reindexes ago that was."""
-    retired = services.ledger.generations.retired()
+    retired = ledger.generations.retired()
     other_model = [generation for generation in retired if generation.model.identity != live.model.identity]
     for generation in retired:
         if generation not in (*retired[:1], *other_model[:1]) or not generation.searchable:
-            drop(services, generation.name)
+            drop(ledger, vectors, generation.name)
 
 
-def drop(services: Services, name: str) -> None:
-    ledger = services.ledger
+def drop(ledger: Ledger, vectors: VectorStore, name: str) -> None:
     with ledger.lock(LockName.VECTORS):
         # The ledger goes first: a collection that it does not know is never rolled back to, and housekeeping drops it.
         with ledger.write():
             ledger.generations.remove(name)
             ledger.work.drop(name)
             ledger.passages.forget(None, [name])
-        drop_unknown_collections(services)
+        drop_unknown_collections(ledger, vectors)
 
 
-def drop_unknown_collections(services: Services) -> int:
-    with services.ledger.lock(LockName.VECTORS):
-        known = {generation.name for generation in services.ledger.generations.all()}
-        unknown = [name for name in services.vectors.collections() if name not in known] if known else []
+def drop_unknown_collections(ledger: Ledger, vectors: VectorStore) -> int:
+    with ledger.lock(LockName.VECTORS):
+        known = {generation.name for generation in ledger.generations.all()}
+        unknown = [name for name in vectors.collections() if name not in known] if known else []
         for name in unknown:
-            services.vectors.drop(name)
+            vectors.drop(name)
             log("generation_dropped", generation=name)
     return len(unknown)

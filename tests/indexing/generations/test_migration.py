@@ -105,7 +105,7 @@ def test_a_generation_that_waits_for_its_promotion_is_left_alone(home):
 
 def test_a_caller_waits_for_the_process_that_is_migrating(home):
     older(home, 1)
-    with swap.sole_reindex(home.services):
+    with swap.sole_reindex(home.ledger):
         (waiter := threading.Thread(target=migrate, args=[home.runner])).start()
         waiter.join(0.5)
         assert waiter.is_alive() and not home.ledger.generations.candidate()

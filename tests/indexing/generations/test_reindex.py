@@ -151,7 +151,7 @@ def test_two_never_run_at_once(home):
             reindex(home.runner)
         refusals.append(refusal)
 
-    with sole_reindex(home.services):
+    with sole_reindex(home.ledger):
         thread = threading.Thread(target=second)
         thread.start()
         thread.join()
