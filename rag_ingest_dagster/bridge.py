@@ -167,11 +167,6 @@ class MediaIngestion:
 
     def _run(self, capture: Callable[[str], Captured]) -> None:
         services = self._services
-        live = live_generation(services)
-        if services.parts.embedder is not None and services.wanted_model != live.model.name:
-            raise SetupError(
-                f"this home's index was built with {live.model.name}; your embedder needs its own RAG_HOME"
-            )
         with leased(services, "bridge") as lease:
             captured = capture(lease.id)
             if captured.dead_letters:
@@ -184,6 +179,11 @@ class MediaIngestion:
 
     def _ingest(self, named: OwnEvent) -> Ingested | Skipped:
         services, disk, key = self._services, named.payload["disk"], named.payload["key"]
+        live = live_generation(services)
+        if services.parts.embedder is not None and services.wanted_model != live.model.name:
+            raise SetupError(
+                f"this home's index was built with {live.model.name}; your embedder needs its own RAG_HOME"
+            )
         events = [named]
         if (
             services.buckets.scan_visibility

@@ -133,14 +133,15 @@ def finish(runner: "Worker", lease: str, captured: "Captured", *, quietly: bool 
     if services.ledger.work.partitions(live_targets(services.ledger)):
         _start_milvus_early(services)
         live_generation(services)
-    if not quietly and (notice := reindex_notice(services)):
-        warn(f"Note: {notice}.")
     try:
         runner.finish(lease, captured.subjects, everything=not ticking(services.ledger))
     except IngestError as error:
         return error
     if migration_due(services.ledger) and not ticking(services.ledger):
         _upgrade(services)
+    # The notice asks a user's embedder what it is, which a removal must not need.
+    if not quietly and runner.counts["chunk_embeddings.chunks_embedded"] and (notice := reindex_notice(services)):
+        warn(f"Note: {notice}.")
     return None
 
 

@@ -1,5 +1,8 @@
 """Whether the settings ask for another build than the live generation has."""
 
+from contextlib import suppress
+
+from rag_ingest_dagster.domain.errors import TransientError
 from rag_ingest_dagster.domain.generations import Generation
 from rag_ingest_dagster.indexing.storage import wanted_chunk_tokens
 from rag_ingest_dagster.installation.services import Services
@@ -19,7 +22,11 @@ def reindex_notice(services: Services) -> str | None:
     """Changing a setting never mixes vectors: the live generation goes on as it was built."""
     if not (live := services.ledger.generations.live()):
         return None
-    if (wanted := configured_build(services, live)) != (live.model.name, live.chunk_tokens):
+    wanted = built = live.model.name, live.chunk_tokens
+    # A user's embedder that is away cannot say what it is, and `status` is needed most then.
+    with suppress(TransientError):
+        wanted = configured_build(services, live)
+    if wanted != built:
         return (
             f"the settings ask for {wanted[0]} with chunks of {wanted[1]} tokens, but the index has {live.model.name} "
             f"with {live.chunk_tokens}; run `rag-ingest reindex` to change over"
