@@ -43,5 +43,10 @@ class DocumentKey:
         """64 hex digits, safe in any filter, query or path."""
         return sha256(self._name)
 
+    @property
+    def discreet_id(self) -> str:
+        """For Dagster, which knows no teams and no erasures. A file's source id is often its name."""
+        return self.id if self.kind == "media" else self.source_id
+
     def chunk_id(self, index: int) -> str:
         return sha256(f"{self._name}:{index}")

@@ -31,7 +31,7 @@ def reject(batch: Batch, document: Document, error: TerminalError, generation: G
     ledger = batch.services.ledger
     if generation and generation.state != GenerationState.LIVE:
         # What is wrong with another model or chunk size must not cost the live index a document, nor hold it up.
-        reason = f"held back: it cannot take the document {document.key.source_id}: {error}"
+        reason = f"held back: it cannot take the document {document.key.discreet_id}: {error}"
         if batch.generation:
             raise SetupError(f"{generation.name} is {reason}")
         with ledger.write():

@@ -26,11 +26,11 @@ _FATES = {Status.INDEXED: "indexed", Status.SKIPPED: "skipped", Status.DELETED: 
 
 
 def explain(services: Services, name: str, team_id: str | None = None) -> dict[str, Any]:
-    """`name` is a source id, a storage key, an event id or a dead letter's id."""
+    """`name` is a source id, a storage key, an event id, a dead letter's id, or a hash from Dagster or the log."""
     ledger = services.ledger
     events = [row for row in ledger.journal.named(name) if team_id in (None, row.team_id)]
     ids = {record.key.id for record in ledger.documents.named(name)} | {row.document for row in events if row.document}
-    ids |= {
+    ids |= {name} | {
         version.key.id
         for version in ledger.versions.of_objects(object_id(disk, name) for disk in services.buckets.names)
     }

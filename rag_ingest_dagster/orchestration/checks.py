@@ -34,7 +34,7 @@ def _result(batch: Batch, names: Names, name: str, look: Callable[[Batch, Audit]
     fields = check_fields(finding, names)
     fields["metadata"] |= {fault: report.counts[fault] for fault in FAULTS}
     # A stray part is described by its properties, which may be words of a text.
-    named = [each.to_json() for each in report.findings[:20] if each.key]
+    named = [each.to_json() | {"source_id": each.key.discreet_id} for each in report.findings[:20] if each.key]
     fields["metadata"]["findings"] = dg.MetadataValue.json(named)
     return dg.AssetCheckResult(**fields)
 

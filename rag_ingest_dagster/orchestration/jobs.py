@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, cast
 import dagster as dg
 from pydantic import Field
 
-from rag_ingest_dagster.domain.clock import parse_time
+from rag_ingest_dagster.domain.clock import parse_end, parse_time
 from rag_ingest_dagster.domain.errors import IngestError, SetupError
 from rag_ingest_dagster.domain.work import Queue
 from rag_ingest_dagster.engine.batch import Share
@@ -50,7 +50,7 @@ class PromoteConfig(GenerationConfig):
 class ReplayConfig(dg.Config):
     team_id: str | None = Field(None, description="By default every team.")
     since: str | None = Field(None, description="The earliest event time, in ISO 8601.")
-    until: str | None = Field(None, description="The latest event time, in ISO 8601.")
+    until: str | None = Field(None, description="The latest event time, in ISO 8601. A date includes that day.")
 
 
 class HintsConfig(dg.Config):
@@ -72,7 +72,7 @@ def _changing(operation: Callable[..., operations.Change]) -> Callable[..., dict
 
 def _replay(worker: Worker, _: dg.DagsterInstance, team_id: str | None, **span: str | None) -> dict[str, Any]:
     try:
-        times = {name: parse_time(value) for name, value in span.items() if value}
+        times = {name: (parse_end if name == "until" else parse_time)(value) for name, value in span.items() if value}
     except ValueError:
         raise SetupError("since and until must be ISO 8601 times, such as 2026-03-02T09:00:00Z") from None
     return {"documents": operations.replay(worker, team_id, **times)}

@@ -22,7 +22,7 @@ _PARTITIONS_PER_TICK = 20
 
 
 def _named(key: DocumentKey) -> dict[str, str]:
-    return {"team_id": key.team_id, "kind": key.kind, "source_id": key.source_id}
+    return {"team_id": key.team_id, "kind": key.kind, "source_id": key.discreet_id}
 
 
 def _table(rows: Sequence[dict[str, Any]], *more: str) -> dg.MetadataValue[Any]:

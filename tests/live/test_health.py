@@ -11,6 +11,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
+from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.local.supervisor import LOCATION_NAME
 from rag_ingest_dagster.orchestration.shown_checks import CHECKED_ASSETS
 from rag_ingest_dagster.searching.guarded import export_chunks
@@ -172,8 +173,10 @@ def test_a_failed_document_warns_and_the_page_of_its_run_gives_its_id_and_reason
     publish(dev, uploaded("lost", f"{TEAM}/absent.txt"))
     reason = dev.wait_for_status("lost", "Failed")["reason"]
     expect(activity.locator("[data-trouble=failed_documents]")).to_contain_text("1 document has failed")
-    dagster.goto(get(dev, f"documents/lost?team_id={TEAM}").json()["run_url"] + "?logs=lost")
-    expect(dagster.locator("body")).to_contain_text(f"media 'lost' of team '{TEAM}': {reason}")
+    dagster.goto(get(dev, f"documents/lost?team_id={TEAM}").json()["run_url"] + "?logs=Failed")
+    expect(dagster.locator("body")).to_contain_text(
+        f"media '{DocumentKey(TEAM, 'media', 'lost').id}' of team '{TEAM}': {reason}"
+    )
 
 
 def test_each_schedule_fires_and_the_failed_audit_reaches_the_webhook_while_a_sensor_is_off(dev, activity, webhook):

@@ -5,6 +5,8 @@ import logging
 import dagster as dg
 
 from rag_ingest_dagster.domain.errors import TerminalError
+from rag_ingest_dagster.domain.ids import DocumentKey
+from rag_ingest_dagster.health.explain import explain
 from tests.support.events import TEAM, message, uploaded
 
 
@@ -21,10 +23,23 @@ def test_an_ordinary_run_names_them(home):
     view = home.documents()["lost"]
     logs = home.instance.all_logs(view["run_id"])
     made = [each.asset_materialization for each in logs if each.asset_materialization]
-    assert rows(made) == [{"team_id": TEAM, "kind": "media", "source_id": "lost", "reason": view["reason"]}]
+    shown = DocumentKey(TEAM, "media", "lost").id
+    assert rows(made) == [{"team_id": TEAM, "kind": "media", "source_id": shown, "reason": view["reason"]}]
+    assert [each["source_id"] for each in explain(home.services, shown)["documents"]] == ["lost"]
     (warning,) = [each.user_message for each in logs if each.level == logging.WARNING]
-    assert warning == f"Failed documents:\nmedia 'lost' of team 'orchard': {view['reason']}"
+    assert warning == f"Failed documents:\nmedia '{shown}' of team 'orchard': {view['reason']}"
     assert "secret" not in dg.serialize_value(list(logs))
+
+
+def test_no_file_s_name_reaches_dagster(home):
+    home.put(f"{TEAM}/layoffs.txt", "pears")
+    home.capture(uploaded("merger.txt", f"{TEAM}/merger.txt"), uploaded("layoffs.txt", f"{TEAM}/layoffs.txt"))
+    home.execute("replay")
+    home.services.vectors.delete(home.ledger.generations.live(), [chunk.chunk_id for chunk in home.chunks()])
+    home.execute("audit")
+    shown = dg.serialize_value([log for run in home.instance.get_runs() for log in home.instance.all_logs(run.run_id)])
+    assert all(f'"{name}"' in shown for name in ("preview", "failed", "findings"))
+    assert ("layoffs" in shown, "merger" in shown) == (False, False)
 
 
 def test_a_run_that_hosts_a_worker_names_them(home, monkeypatch):
