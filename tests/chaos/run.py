@@ -1,4 +1,4 @@
-"""Sends the same events to two homes, kills the parts of one meanwhile, and compares what the two end with."""
+"""Sends the same events to two homes, kills the parts of one, searches both meanwhile, and compares their ends."""
 
 import argparse
 import json
@@ -24,6 +24,7 @@ from rag_ingest_dagster.engine.ticks import last_ticks
 from rag_ingest_dagster.local.servers import running_url
 from tests.chaos.backups import Backups
 from tests.chaos.plugin import PLUGIN
+from tests.chaos.searching import searching_meanwhile
 from tests.chaos.traffic import TEAMS, UNTIMED, Traffic
 from tests.support.dev import Dev, is_alive
 
@@ -42,6 +43,7 @@ _KILLS_PER_BACKUP = 10
 class Report:
     kills: Counter = field(default_factory=Counter)
     runs: Counter = field(default_factory=Counter)
+    searches: Counter = field(default_factory=Counter)
     compared: Counter = field(default_factory=Counter)
     differences: list = field(default_factory=list)
 
@@ -202,11 +204,12 @@ def _live_through(folder, traffic, kills, seed, report, say):
             dev.put(key, text)
         producer = Producer(dev.start(), traffic.events)
         backups = Backups(dev, traffic)
-        _disturb(dev, producer, backups, kills, seed, report, say)
-        producer.send(producer.left)
-        backups.wait()
-        started = time.monotonic()
-        dev.wait_for("the backlog to clear", lambda: _settled(dev), _SETTLE_SECONDS)
+        with searching_meanwhile(dev.settings, traffic, producer, report):
+            _disturb(dev, producer, backups, kills, seed, report, say)
+            producer.send(producer.left)
+            backups.wait()
+            started = time.monotonic()
+            dev.wait_for("the backlog to clear", lambda: _settled(dev), _SETTLE_SECONDS)
         say(f"{folder.name}: settled {time.monotonic() - started:.0f} s after the last event")
         # A killed run must not stay Started for ever.
         dev.wait_until_idle()
@@ -225,6 +228,8 @@ def run_chaos(folder, events, kills, seed, say=print):
     say(f"{events} events of seed {seed}: {_listed(traffic.kinds)}")
     expected = _live_through(folder / "undisturbed", traffic, 0, seed, report, say)
     found = _live_through(folder / "disturbed", traffic, kills, seed, report, say)
+    if not report.searches["answered"]:
+        report.differences.append("no search for removed text was answered")
     for name, rows in expected.items():
         report.compared[name] = rows.total()
         if not rows:
@@ -250,6 +255,7 @@ def main():
     print(f"Both homes are in {folder}, which is kept if anything goes wrong.")
     report = run_chaos(folder, arguments.events, arguments.kills, arguments.seed, lambda line: print(line, flush=True))
     print(f"Kills: {_listed(report.kills)}. Runs: {_listed(report.runs)}. {time.monotonic() - started:.0f} s in all.")
+    print(f"Searches for removed text: {_listed(report.searches)}.")
     if report.differences:
         print(f"{len(report.differences)} differences:", *report.differences[:20], sep="\n")
         return 1

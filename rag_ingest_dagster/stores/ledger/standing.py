@@ -145,7 +145,9 @@ def _from_versions(history: History, time: int, state: Document | None) -> _Verd
     )
     if history.channels and history.channel(newest := as_stated(history, None).labels.channel_id).private:
         channel_id = newest
-    return _Verdict(bool(resolution.serving and labels.indexed and not tied), labels.visibility, channel_id)
+    # The fold has bounds beside the versions, such as a mapping that is being changed.
+    visibility = narrower(labels.visibility, state.visibility) if state else labels.visibility
+    return _Verdict(bool(resolution.serving and labels.indexed and not tied), visibility, channel_id)
 
 
 def _within(text: Text, verdict: _Verdict, private: Collection[tuple[str, str | None]]) -> Text:

@@ -7,8 +7,6 @@ from functools import partial
 
 import numpy as np
 
-from rag_ingest_dagster.domain.chunks import IngestChunk
-from rag_ingest_dagster.domain.clock import to_micros
 from rag_ingest_dagster.domain.documents import Document
 from rag_ingest_dagster.domain.fold import History, as_stated, resolve, timeline
 from rag_ingest_dagster.domain.generations import Generation
@@ -109,25 +107,14 @@ def _write_vectors(own: Batch) -> None:
 
 def _restrict_rows(own: Batch, generation: Generation, tasks: Sequence[Task], _turn: int) -> Turn:
     """For documents whose new text has no vectors yet. They stay marked, and their old rows are all that can be had."""
-    ledger, vectors, ids = own.services.ledger, own.services.vectors, [task.document for task in tasks]
-    with ledger.snapshot():
-        records, histories = ledger.documents.get(ids), ledger.versions.histories(ids)
-    of = {record.key: (record.state, histories[name]) for name, record in records.items()}
-    for rows in rows_to_rewrite(vectors, generation, list(of)):
+    ledger, vectors = own.services.ledger, own.services.vectors
+    keys = {record.key for record in ledger.documents.get(task.document for task in tasks).values()}
+    for rows in rows_to_rewrite(vectors, generation, list(keys)):
         # A row whose ids were altered is the audit's to find.
-        fates = [(row, _restricted(row.chunk, *of[row.chunk.key])) for row in rows if row.chunk.key in of]
-        if dead := [row.chunk.chunk_id for row, chunk in fates if not chunk]:
-            vectors.delete(generation, dead)
-        if narrowed := [(chunk.as_stored(), row.vector) for row, chunk in fates if chunk and chunk != row.chunk]:
-            vectors.upsert(generation, [chunk for chunk, _ in narrowed], np.array([vector for _, vector in narrowed]))
+        ours = {row.chunk.chunk_id: row for row in rows if row.chunk.key in keys}
+        standing = ledger.standing.of([row.chunk for row in ours.values()])
+        if dead := ours.keys() - {chunk.chunk_id for chunk in standing}:
+            vectors.delete(generation, list(dead))
+        if narrowed := [chunk for chunk in standing if chunk != ours[chunk.chunk_id].chunk]:
+            vectors.upsert(generation, narrowed, np.array([ours[chunk.chunk_id].vector for chunk in narrowed]))
     return Turn()
-
-
-def _restricted(chunk: IngestChunk, state: Document | None, history: History) -> IngestChunk | None:
-    """The row under the labels that it may still have, or None if it must go."""
-    ends = [each.occurred_at for each in timeline(history) if each.effect == "delete" or each.indexed is False]
-    channel = history.channel(chunk.channel_id)
-    if not state or to_micros(chunk.created_at) <= max([*ends, channel.ended_at]):
-        return None
-    place = state.channel_id if history.channel(state.channel_id).private and not channel.private else chunk.channel_id
-    return replace(chunk, visibility=narrower(chunk.visibility, state.visibility), channel_id=place)
