@@ -1,11 +1,15 @@
 """Which stored ids are those of the user whom an erasure names."""
 
+import json
 import re
+from contextlib import suppress
 from difflib import get_close_matches
 
 from rag_ingest_dagster.domain.erasure import user_subject
 from rag_ingest_dagster.domain.errors import SetupError
+from rag_ingest_dagster.domain.events import Disposition, Event
 from rag_ingest_dagster.domain.ids import sha256
+from rag_ingest_dagster.domain.labels import listed
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.sources.fields import Limits
@@ -59,7 +63,7 @@ def _is_known(services: Services, team_id: str, user_id: str) -> bool:
 
 
 def _is_in_the_lake(services: Services, team_id: str, user_id: str) -> bool:
-    """Somebody who only acted on another's behalf is named nowhere else."""
+    """Somebody who only acted on another's behalf, or in an event that is not mapped yet, is named nowhere else."""
     journal, mappings = services.ledger.journal, services.mappings.in_force()
     # JSON may spell any other character as an escape.
     mention = max(re.findall(rb"[\w-]*", user_id.encode(errors="replace")), key=len)
@@ -68,9 +72,19 @@ def _is_in_the_lake(services: Services, team_id: str, user_id: str) -> bool:
             for segment in journal.segments(partition):
                 raws = services.lake.read_segment(segment.path)[1]
                 events = (parse_event(raw, Limits(), mappings) for raw in raws if mention in raw.body)
-                if any(event.team_id == team_id and user_id in event.people for event in events):
+                if any(event.team_id in (team_id, None) and _may_name(event, user_id) for event in events):
                     return True
     return False
+
+
+def _may_name(event: Event, user_id: str) -> bool:
+    """A mapping to come may take its author from any field, though hardly from a name."""
+    if user_id in event.people or event.disposition not in (Disposition.IGNORED, Disposition.DEAD_LETTER):
+        return user_id in event.people
+    fields: list[tuple[str, object]] = []
+    with suppress(ValueError, RecursionError):
+        json.loads(event.raw.body, object_pairs_hook=fields.extend, parse_int=str)
+    return any(user_id in listed(value) for key, value in fields if "name" not in key.lower())
 
 
 def _advice(services: Services, team_id: str, given: str) -> str:

@@ -7,7 +7,7 @@ import pytest
 from rag_ingest_dagster.capture import absent
 from rag_ingest_dagster.upkeep.erase import erase
 from rag_ingest_dagster.upkeep.rebuild import restore_ledger
-from tests.support.events import TEAM, deleted
+from tests.support.events import TEAM, channel, deleted, message
 from tests.support.exports import START, said, slack_files, ts, write_folder, write_zip
 
 PLAN = {"id": "FPLAN", "name": "plan.txt"}
@@ -102,6 +102,11 @@ def test_an_export_that_is_known_to_be_older_removes_no_newer_member(commands, b
     bring(1, 500_000, board=("UADA", "UCY"))
     commands.json("import", "slack", older)
     assert commands.members("GBOARD") == {"UADA", "UCY"}
+
+
+def test_an_import_describes_a_channel_that_was_private_only_for_want_of_that(commands, bring):
+    commands.home.ingest(channel("created", "other"), message("m", "Early", channel_id="CGEN"))
+    assert (bring(1)["notes"], {chunk.visibility for chunk in commands.messages().values()}) == ([], {"public"})
 
 
 def test_an_import_never_opens_a_channel(commands, bring):

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Row, Table, bindparam, delete, exists, func, select, tuple_, update
 
-from rag_ingest_dagster.domain.channels import OPEN, Channel, ChannelChange, Statement, Statements, latest, rank
+from rag_ingest_dagster.domain.channels import OPEN, Channel, ChannelChange, Statement, Statements, latest
 from rag_ingest_dagster.domain.defaults import Defaults
 from rag_ingest_dagster.domain.work import WITHDRAW
 from rag_ingest_dagster.stores.ledger.database import Database, batched
@@ -153,11 +153,6 @@ class Channels:
             for channel_id, user_id in self._db.rows(query.where(members.c.channel_id.in_(batch))):
                 found[channel_id].add(user_id)
         return found
-
-    def described_since(self, team_id: str, channel_id: str, time: int) -> bool:
-        """Whether an event after that time has said if the channel is private."""
-        row = self._rows([(team_id, channel_id)]).get(Place(team_id, channel_id))
-        return bool(row and row.statements.get("private", [""])[0] >= rank((time + 1, False, 0, 0, 0)))
 
     def apply(self, changes: Sequence[ChannelChange], *, anew: bool = False) -> Moved:
         """The changes come in the order of their capture. With `anew` they are all that is known of their channels."""

@@ -24,8 +24,8 @@ def stated_channels(database: Database, team_id: str, channel_ids: Collection[st
     query, found = select(channels).where(channels.c.team_id == team_id), dict.fromkeys(channel_ids, Stated())
     for batch in batched(channel_ids):
         for row in database.rows(query.where(channels.c.channel_id.in_(batch))):
-            latest = row.statements.get("private")
-            found[row.channel_id] = Stated(row.name, row.private, time_of(latest[0]) if latest else 0)
+            latest, private = row.statements.get("private"), row.private if row.described else None
+            found[row.channel_id] = Stated(row.name, private, time_of(latest[0]) if latest else 0)
     return found
 
 
