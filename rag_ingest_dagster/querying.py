@@ -42,7 +42,7 @@ def search(
         raise RequestError("team_id must be one team's id")
     if not isinstance(filters, Mapping | None):
         raise RequestError("filters must be a mapping of names to values")
-    for name in ("expand", "rerank"):
+    for name in ("expand", "rerank", "group", "explain"):
         if isinstance(options.get(name), str):
             raise RequestError(f"{name} must be True or False")
     loose = {name: options.pop(name) for name in list(options) if name not in OPTIONS}

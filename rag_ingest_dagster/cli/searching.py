@@ -63,6 +63,10 @@ def print_matches(matches: list[dict], offset: int = 0) -> None:
         for each in (*match["before"], match, *match["after"]):
             author = f"{each['author_name']}: " if each["author_name"] and each["kind"] == "message" else ""
             say(f"   {_words(each)}" if each is match else f"   | {author}{_words(each)}")
+        if features := {
+            name: each["contribution"] for name, each in (match["features"] or {}).items() if each["value"]
+        }:
+            say("   " + ", ".join(f"{name} {contribution:+.2f}" for name, contribution in features.items()))
     if not matches:
         say("No matches.")
 
@@ -92,6 +96,8 @@ def search(
     min_relevance: MinRelevance = None,
     recency_days: RecencyDays = None,
     expand: Expand = False,
+    group: Annotated[bool, typer.Option("--group", help="One match for each conversation, shown whole.")] = False,
+    explain: Annotated[bool, typer.Option("--explain", help="Show what each score is made of.")] = False,
     visibility: Visibilities = None,
     as_user: Annotated[str | None, typer.Option(help="Answer with what this user may read.")] = None,
     since: Annotated[str | None, typer.Option(help="Sent at or after this date or time, in ISO 8601.")] = None,
@@ -146,6 +152,8 @@ def search(
             offset=offset,
             mode=mode.value,
             context=context,
+            group=group,
+            explain=explain,
             rerank=rerank,
             min_relevance=min_relevance,
             recency_days=recency_days,

@@ -1,64 +1,94 @@
-"""A chunk on its way to a place among the matches, and what time does to that place."""
+"""A chunk on its way to a place on the page, and the searches that find such chunks."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
 
 from rag_ingest_dagster.domain.chunks import IngestChunk, said_at
+from rag_ingest_dagster.domain.clock import to_micros
+from rag_ingest_dagster.domain.conversations import Line, author_of
+from rag_ingest_dagster.domain.deadlines import waiting_for
+from rag_ingest_dagster.domain.errors import IngestError, SetupError
+from rag_ingest_dagster.domain.generations import Generation
 from rag_ingest_dagster.domain.ids import DocumentKey
-from rag_ingest_dagster.searching.matches import Step
+from rag_ingest_dagster.domain.search import SearchFilter
+from rag_ingest_dagster.embedding.protocol import Embedder, Vectors
+from rag_ingest_dagster.searching.matches import Feature, Step
 from rag_ingest_dagster.searching.query import Query
+from rag_ingest_dagster.searching.wording import telling_terms
+from rag_ingest_dagster.stores.vectors.protocol import Hit, VectorReader
 
-_QUESTION_MARKS = frozenset("?？؟¿")
-_QUESTION_OPENINGS = frozenset(
-    "who what when where why how which anyone anybody does "  # noqa: SIM905
-    "qué quién cuándo dónde cómo cuál cuánto cuántos cuánta cuántas alguien "
-    "хто хтось коли де чому чи скільки котрий який яка яке які куди звідки".split()
+# A query's cosine with these is what "unrelated" comes to, which differs from model to model.
+_UNRELATED = (
+    "The violin was tuned before the concert.",
+    "Glaciers carve valleys over thousands of years.",
+    "La sopa lleva ajo y laurel.",
+    "Потяг прибуває на третю колію.",
+    *("ok, thanks", "see you later then", "vale, de acuerdo", "добре, дякую"),
 )
-_QUESTION_CHARACTERS = 200
+_unrelated_by_model: dict[str, Vectors] = {}
 
-_OLDEST_SHARE = 0.25
-"""The part of its score that age can never take from a match, or any new remark would beat the only answer."""
-_NEAR_THE_BEST = 0.25
-"""As a share of the span of the candidates' scores."""
-CONTENDERS = 10
-_ALIKE = {"message": 0.75, "other": 0.95}
-"""A later statement with all the query's words that an earlier one has needs this share of its score to pass it."""
-_ALIKE_IN_OTHER_WORDS = 0.98
-# Documents that were loaded together are of one time.
-_LEAST_SECONDS_LATER = {"message": 1, "other": 600}
+Place = tuple[str, str, int]
+"""Within one team: a kind, a source id and a chunk's index."""
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Candidate:
-    chunk: IngestChunk
-    score: float
-    exactness: float = 0.0
-    freshness: float = 1.0
-    answers: IngestChunk | None = None
-    """The message that it follows and seems to answer."""
-    answer_share: float = 0.0
-    """How likely that is, by where it stands alone."""
-    chance: float | None = None
-    """The reranker's own score."""
+    place: Place
+    text: str
+    said_at: int
+    author: str | None
+    author_name: str | None
+    source: IngestChunk | Line
+    """A line, if only a conversation led to it."""
+    cosine: float | None = None
+    bm25: float = 0.0
+    features: Mapping[str, Feature] = field(default_factory=dict)
+    logit: float = 0.0
+    """The sum of its features' contributions."""
+    question: "Candidate | None" = None
+    """The matching message that it most likely comes of, and `tie` is how likely."""
+    tie: float = 0.0
     relevance: float | None = None
     path: tuple[Step, ...] | None = None
 
+    @classmethod
+    def of_chunk(cls, chunk: IngestChunk) -> "Candidate":
+        place = chunk.kind, chunk.source_id, chunk.chunk_index
+        return cls(place, chunk.text, to_micros(said_at(chunk)), author_of(chunk), chunk.author_name, chunk)
 
-def asks(chunk: IngestChunk) -> bool:
-    text = chunk.text
-    if not _QUESTION_MARKS.isdisjoint(text[-_QUESTION_CHARACTERS:]):
-        return True
-    return len(text) < _QUESTION_CHARACTERS and text.partition(" ")[0].casefold() in _QUESTION_OPENINGS
+    @classmethod
+    def of_line(cls, line: Line) -> "Candidate":
+        return cls(("message", line.source_id, 0), line.text, line.sent_at, line.author, line.author_name, line)
 
+    @property
+    def is_message(self) -> bool:
+        return self.place[0] == "message"
 
-def only_asks(chunk: IngestChunk) -> bool:
-    """One short question, which tells the reader nothing."""
-    return len(chunk.text) < _QUESTION_CHARACTERS // 2 and chunk.text[-1:] in _QUESTION_MARKS
+    @cached_property
+    def chunk(self) -> IngestChunk:
+        return self.source.chunk() if isinstance(self.source, Line) else self.source
+
+    @cached_property
+    def terms(self) -> frozenset[str]:
+        if isinstance(chunk := self.source, Line):
+            return telling_terms(self.text)
+        about = filter(None, (chunk.title, chunk.section, chunk.file_name))
+        return telling_terms(self.text).union(*map(telling_terms, about))
+
+    def add(self, name: str, value: float, contribution: float) -> None:
+        """Adds to what that feature has contributed so far."""
+        so_far = self.features[name].contribution if name in self.features else 0.0
+        self.features = {**self.features, name: Feature(value, so_far + contribution)}
+        self.logit += contribution
 
 
 def best_first(candidates: Iterable[Candidate]) -> list[Candidate]:
-    return sorted(candidates, key=lambda each: (-each.score, -said_at(each.chunk).timestamp(), each.chunk.chunk_id))
+    return sorted(candidates, key=lambda each: (-each.logit, -each.said_at, each.place))
 
 
 def first_of_each_document(candidates: Iterable[Candidate]) -> dict[DocumentKey, Candidate]:
@@ -68,69 +98,76 @@ def first_of_each_document(candidates: Iterable[Candidate]) -> dict[DocumentKey,
     return first
 
 
-def aged(candidates: Sequence[Candidate], half_life_days: float, query: Query) -> list[Candidate]:
-    """Ages count from the newest of them, so that an archive is ranked as a live channel is.
-
-    One that does not match counts as no newer than any match above it, and so passes none.
-    """
-    newest = min(max((said_at(each.chunk) for each in candidates), default=datetime.now(UTC)), datetime.now(UTC))
-    ranked, found, stalest_match = best_first(candidates), [], 1.0
-    for each, matches in zip(ranked, _matching(ranked, query), strict=True):
-        days = max((newest - said_at(each.chunk)).total_seconds(), 0) / 86_400
-        freshness = _OLDEST_SHARE + (1 - _OLDEST_SHARE) * 0.5 ** (days / half_life_days)
-        if matches:
-            stalest_match = min(stalest_match, freshness)
-        else:
-            freshness = min(stalest_match, freshness)
-        found.append(replace(each, score=each.score - abs(each.score) * (1 - freshness), freshness=freshness))
-    return found
+class Meaning(NamedTuple):
+    vector: Vectors
+    unrelated: float
 
 
-def _matching(ranked: Sequence[Candidate], query: Query) -> Iterator[bool]:
-    """A search by meaning gives every text some score, so a match needs the query's words or nearly the best score."""
-    if not ranked:
-        return
-    best = ranked[0]
-    near_the_best = best.score - (best.score - ranked[-1].score) * _NEAR_THE_BEST
-    enough_words = max(len(query.words_in(best.chunk)) / 2, 1)
-    for each in ranked:
-        yield each.exactness >= best.exactness and (
-            each.score >= near_the_best
-            or any(len(query.words_in(chunk)) >= enough_words for chunk in (each.chunk, each.answers) if chunk)
-        )
+class Finder:
+    """Asks the index by meaning and by keyword."""
+
+    def __init__(
+        self, query: Query, generation: Generation, embedder: Callable[[], Embedder], vectors: VectorReader
+    ) -> None:
+        self.query = query
+        self._generation, self._embedder, self._vectors = generation, embedder, vectors
+        self.meaning: Meaning | None = None
+        self.embedder_error: IngestError | None = None
+        """Why there was no search by meaning."""
+
+    def _embed(self, *, needed: bool) -> None:
+        model = self._generation.model
+        try:
+            with waiting_for("the embedder"):
+                if (embedder := self._embedder()).info.identity == model.identity:
+                    others = () if model.identity in _unrelated_by_model else _UNRELATED
+                    vector, *rest = embedder.embed_queries([self.query.subject, *others])
+                    if rest:
+                        _unrelated_by_model[model.identity] = np.mean(rest, axis=0)
+                    self.meaning = Meaning(vector, float(_unrelated_by_model[model.identity] @ vector))
+        except IngestError as error:
+            if needed:
+                raise
+            self.embedder_error = error
+        if not (self.meaning or self.embedder_error):
+            raise SetupError(f"the index was built with {model.name}, and cannot be searched with another model")
+
+    def find(self, where: SearchFilter, mode: str, depth: int, needed: int, cap: int) -> tuple[list[Candidate], bool]:
+        """The best `depth` of each search, with at least `needed` of at most `cap` from a document.
+
+        Also says whether a deeper search could find more.
+        """
+        gather, vectors = partial(_gather, depth=depth, needed=needed, cap=cap), self._vectors
+        keyword, dense = [], []
+        if mode != "dense":
+            keyword = gather(partial(vectors.search_keyword, self._generation, self.query.keywords, where))
+        if mode != "keyword" and not (self.meaning or self.embedder_error):
+            self.query.find_authors([hit.chunk for hit in keyword])
+            self._embed(needed=mode == "dense")
+        if mode != "keyword" and self.meaning:
+            dense = gather(partial(vectors.search_dense, self._generation, self.meaning.vector, where))
+        chunks = {hit.chunk.chunk_id: hit.chunk for hit in (*dense, *keyword)}
+        found = {name: Candidate.of_chunk(chunk.as_stored()) for name, chunk in chunks.items()}
+        for hit in dense:
+            found[hit.chunk.chunk_id].cosine = hit.score
+        for hit in keyword:
+            found[hit.chunk.chunk_id].bm25 = hit.score
+        kept = [each for each in found.values() if not where.phrases or self.query.has_phrases(each.chunk)]
+        return kept, max(len(dense), len(keyword)) >= depth
 
 
-def later_first(ranked: Sequence[Candidate], query: Query) -> list[Candidate]:
-    """Of two statements that match alike, the later may well reverse the other. Each place keeps its score."""
-    top = list(ranked[:CONTENDERS])
-    words: dict[str, set[str]] = {}
-
-    def words_of(chunk: IngestChunk) -> set[str]:
-        if chunk.chunk_id not in words:
-            words[chunk.chunk_id] = query.words_in(chunk)
-        return words[chunk.chunk_id]
-
-    def supersedes(later: Candidate, earlier: Candidate) -> bool:
-        kind = "message" if later.chunk.kind == earlier.chunk.kind == "message" else "other"
-        if (said_at(later.chunk) - said_at(earlier.chunk)).total_seconds() < _LEAST_SECONDS_LATER[kind]:
-            return False
-        if later.score < earlier.score * _ALIKE[kind] or later.exactness < earlier.exactness or asks(later.chunk):
-            return False
-        if query.names_author(earlier.chunk) and not query.names_author(later.chunk):
-            return False
-        shared = words_of(earlier.chunk)
-        return shared <= words_of(later.chunk) and (
-            bool(shared) or later.score >= earlier.score * _ALIKE_IN_OTHER_WORDS
-        )
-
-    for place in range(len(top)):
-        if rivals := [other for other in range(place + 1, len(top)) if supersedes(top[other], top[place])]:
-            top.insert(place, top.pop(max(rivals, key=lambda other: said_at(top[other].chunk))))
-    return [*(replace(each, score=at.score) for each, at in zip(top, ranked, strict=False)), *ranked[CONTENDERS:]]
-
-
-def held_below(later: Sequence[Candidate], floor: float | None) -> list[Candidate]:
-    """Scores on a scale of their own must not seem to beat those that come before them."""
-    if floor is None or not later or (top := max(each.score for each in later)) <= floor:
-        return list(later)
-    return [replace(each, score=min(each.score * floor / top if floor > 0 else each.score, floor)) for each in later]
+def _gather(fetch: Callable[[int, Sequence[str]], list[Hit]], *, depth: int, needed: int, cap: int) -> list[Hit]:
+    """Searches again past the documents that crowd the hits."""
+    hits: dict[str, Hit] = {}
+    crowding: list[str] = []
+    while True:
+        page = fetch(depth, crowding)
+        # A word gets rarer once documents full of it are passed over, so BM25 may score worse hits higher.
+        floor = min((hit.score for hit in hits.values()), default=np.inf)
+        fresh = [hit for hit in page if hit.chunk.chunk_id not in hits]
+        scale = min(floor / fresh[0].score, 1) if fresh and floor > 0 < fresh[0].score else 1
+        hits |= {hit.chunk.chunk_id: hit if scale == 1 else Hit(hit.chunk, hit.score * scale) for hit in fresh}
+        counts = Counter(hit.chunk.key for hit in hits.values())
+        if len(page) < depth or sum(min(count, cap) for count in counts.values()) >= needed or not fresh:
+            return list(hits.values())
+        crowding = [key.id for key, count in counts.items() if count >= cap]

@@ -1,10 +1,11 @@
 """Walks the graph from the best hits, and ranks what it reaches together with them.
 
-A hit lends a share of its score along each way out of it, divided among the documents that the way leads to. A document
-borrows more if it has the words that the hit lacks.
+A hit lends a share of its worth along each way out of it, divided among the documents that the way leads to. That loan
+is one more feature, and so is whether a document has the words that the hit lacks.
 """
 
 import heapq
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -12,11 +13,13 @@ from typing import NamedTuple
 from rag_ingest_dagster.domain.documents import Document
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.names import name_key
-from rag_ingest_dagster.searching.candidates import Candidate, first_of_each_document
+from rag_ingest_dagster.searching.candidates import Candidate, Place, best_first, first_of_each_document
 from rag_ingest_dagster.searching.leads import Lead, as_phrase, leads_from
 from rag_ingest_dagster.searching.matches import Step
 from rag_ingest_dagster.searching.query import Query
+from rag_ingest_dagster.searching.rules import HAIR
 from rag_ingest_dagster.searching.surroundings import Surroundings, spelling
+from rag_ingest_dagster.searching.weights import fitted
 
 HEAD = 11
 """The hits that are weighed against what the graph reaches. A search finds this many in its first round."""
@@ -30,13 +33,10 @@ _DOCUMENTS_REACHED = 16
 _SEED_POWER = 1.5
 _CROWD_POWER = 0.5
 _SECOND_HOP = 0.8
-_WITHOUT_NEW_WORDS = 0.8
-"""What is left of a loan to a document with none of the query's words that the hit lacks."""
-_OWN_WEIGHT = 0.3
-"""Of a document's own score and its loan, this much of the lesser is added to the greater."""
+_LOGITS_PER_WORTH = 6
+"""A hit this far behind the best is worth a third as much."""
 _UNNAMED = 0.8
 """What is left of a hit's weight if the query has the title of another."""
-_JUST_BELOW = 0.999
 
 Passages = Callable[[Sequence[DocumentKey]], list[Candidate]]
 """Gives the best chunk of each of those documents that passes the search's filter."""
@@ -50,44 +50,37 @@ class _Reached(NamedTuple):
 
 
 def expanded(
-    head: Sequence[Candidate],
-    rest: Iterable[Candidate],
-    query: Query,
-    around: Surroundings,
-    passages: Passages,
-    *,
-    crowded: bool,
+    head: Sequence[Candidate], rest: Iterable[Candidate], query: Query, around: Surroundings, passages: Passages
 ) -> Iterator[Candidate]:
-    """`crowded` says that the scores have no true zero, as cosines have none."""
-    top, last = head[0].score, head[-1].score
-    zero = last - (top - last) if crowded else min(last, 0.0)
-    span = top - zero or 1.0
-    hits = first_of_each_document(head)
-    worth = {key: (each.score - zero) / span for key, each in hits.items()}
+    hits, weights = first_of_each_document(head), fitted()["ranking"]
+    worth = {key: math.exp((each.logit - head[0].logit) / _LOGITS_PER_WORTH) for key, each in hits.items()}
     reached = _walk(hits, worth, query, around)
-    unread = [key for key in reached if key not in hits]
-    found = hits | {each.chunk.key: each for each in (passages(unread) if unread else ())}
-
+    found = hits | {each.chunk.key: each for each in passages([key for key in reached if key not in hits])}
     raised = []
     for key in reached.keys() & found.keys():
-        (_, seed, loan, path), candidate, own = reached[key], found[key], worth.get(key, 0.0)
-        lacking = query.stems - query.words_in(seed.chunk)
-        news = len(lacking & query.words_in(candidate.chunk)) / len(lacking) if lacking else 0.0
-        loan *= _WITHOUT_NEW_WORDS + (1 - _WITHOUT_NEW_WORDS) * min(2 * news, 1)
-        # Nothing passes the hit that led to it.
-        share = min(max(loan, own) + _OWN_WEIGHT * min(loan, own), worth[seed.chunk.key] * _JUST_BELOW)
-        if share > own or key not in hits:
-            raised.append(replace(candidate, score=min(zero + share * span, seed.score), path=path))
-    raised.sort(key=lambda each: (-each.score, each.chunk.chunk_id))
-    return _merged(head, rest, raised)
+        (_, seed, loan, path), own = reached[key], found[key]
+        each, lacking = replace(own, path=path), set(query.words) - query.words_in(seed.terms)
+        news = len(lacking & query.words_in(each.terms)) / len(lacking) if lacking else 0.0
+        each.add("graph", loan, loan * weights["graph"])
+        each.add("graph_new_words", loan * news, loan * news * weights["graph_new_words"])
+        if "reranker" in each.features and "reranker" in seed.features:
+            behind = seed.features["reranker"].contribution - each.features["reranker"].contribution
+            each.add("reranker", each.features["reranker"].value, max(behind, 0) * loan)
+        if each.logit >= seed.logit:
+            # Nothing passes the hit that led to it, but those that would keep their order.
+            excess = each.logit - seed.logit
+            each.add("led_to_by_a_match", 1, -excess - HAIR - 0.01 / (1 + excess))
+        if each.logit > own.logit or key not in hits:
+            raised.append(each)
+    return _merged(head, rest, best_first(raised))
 
 
 def _merged(head: Sequence[Candidate], rest: Iterable[Candidate], raised: Sequence[Candidate]) -> Iterator[Candidate]:
     """A hit has a path only if the graph has moved it up."""
-    places = {each.chunk.chunk_id: place for place, each in enumerate(head)}
-    seen: set[str] = set()
-    for each in heapq.merge(head, rest, raised, key=lambda each: -each.score):
-        if (name := each.chunk.chunk_id) not in seen:
+    places = {each.place: rank for rank, each in enumerate(head)}
+    seen: set[Place] = set()
+    for each in heapq.merge(head, rest, raised, key=lambda each: -each.logit):
+        if (name := each.place) not in seen:
             yield replace(each, path=None) if each.path and places.get(name, len(seen) + 1) <= len(seen) else each
             seen.add(name)
 

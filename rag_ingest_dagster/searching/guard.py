@@ -3,20 +3,24 @@
 The ledger has the last word, so a row that is still to be deleted or relabelled stays hidden, whichever store holds it.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from typing import Any
 
+import numpy as np
+
 from rag_ingest_dagster.domain.chunks import IngestChunk
+from rag_ingest_dagster.domain.conversations import Around, Line, Size
 from rag_ingest_dagster.domain.generations import Generation
 from rag_ingest_dagster.domain.records import changed
 from rag_ingest_dagster.domain.search import SearchFilter
 from rag_ingest_dagster.searching.matches import Match
-from rag_ingest_dagster.stores.ledger.conversations import Around, Conversations
+from rag_ingest_dagster.stores.ledger.conversations import Conversations, line_of
 from rag_ingest_dagster.stores.ledger.reach import Reach
 from rag_ingest_dagster.stores.vectors.protocol import Hit, StoredChunk, VectorReader
 
 # The most hits that Milvus gives for one search.
 _DEEPEST = 16_384
+_FARTHEST = 64
 
 
 class GuardedVectors(VectorReader):
@@ -58,20 +62,49 @@ class GuardedVectors(VectorReader):
 
 
 class GuardedConversations:
-    def __init__(self, conversations: Conversations, reach: Reach) -> None:
-        self._conversations, self._reach = conversations, reach
+    """As if what the caller may not read had never been written, so that no gap gives it away."""
 
-    def around(
-        self, messages: Sequence[IngestChunk], visibilities: Sequence[str], *, back: int, ahead: int
-    ) -> list[Around]:
-        """A thread or a reply may cross from one channel to another."""
-        found = self._conversations.around(messages, visibilities, back=back, ahead=ahead)
-        near = [state for each in found for side in vars(each).values() for state in side]
-        kept = {state.key: state for state in self._reach.readable(near)}
-        return [
-            Around(**{name: [kept[one.key] for one in side if one.key in kept] for name, side in vars(each).items()})
-            for each in found
-        ]
+    def __init__(
+        self, conversations: Conversations, vectors: VectorReader, generation: Generation, reach: Reach
+    ) -> None:
+        self._conversations, self._generation, self._reach = conversations, generation, reach
+        self._vectors = GuardedVectors(vectors, reach)
+        self._lines: dict[str, Line | None] = {}
+
+    def chunks(self, chunk_ids: Sequence[str]) -> dict[str, IngestChunk]:
+        rows = self._vectors.fetch(self._generation, list(dict.fromkeys(chunk_ids))) if chunk_ids else ()
+        return {row.chunk.chunk_id: row.chunk.as_stored() for row in rows}
+
+    def around(self, wanted: Sequence[tuple[IngestChunk, Size]], times: int = 1) -> list[Around]:
+        """Looks `times` as far, and farther still where some that it finds may not be read."""
+        sizes = [(message, Size(size.back * times, size.ahead * times)) for message, size in wanted]
+        found = self._conversations.around(sizes, self._reach.visibilities)
+        self._read({message.key.id for message, _ in wanted}.union(*(ids for each in found for ids in each.values())))
+        arounds = []
+        for (message, size), lists in zip(wanted, found, strict=True):
+            lines = {name: [line for each in ids if (line := self._lines[each])] for name, ids in lists.items()}
+            short = (
+                len(lines[name]) < size.of(name) and len(ids) == size.of(name) * times for name, ids in lists.items()
+            )
+            if any(short) and times < _FARTHEST:
+                arounds += self.around([(message, size)], times * 8)
+            else:
+                own = self._lines[message.key.id] or line_of(message, np.zeros(self._generation.model.dimension))
+                arounds.append(Around(own, **{name: each[: size.of(name)] for name, each in lines.items()}))
+        return arounds
+
+    def _read(self, document_ids: Set[str]) -> None:
+        """A message with no work left is in the ledger what it is in the index. Any other is judged as a hit is."""
+        if not (unread := document_ids - self._lines.keys()):
+            return
+        settled, unsettled = self._conversations.lines(unread, self._generation)
+        self._reach.channels(line.channel_id for line in settled.values())
+        self._lines |= dict.fromkeys(unread)
+        self._lines |= {
+            name: line for name, line in settled.items() if self._reach.reads(line.visibility, line.channel_id)
+        }
+        for row in self._vectors.fetch(self._generation, [key.chunk_id(0) for key in unsettled]) if unsettled else ():
+            self._lines[row.chunk.key.id] = line_of(row.chunk.as_stored(), row.vector)
 
 
 def with_channel_name(match: Match, reach: Reach) -> Match:

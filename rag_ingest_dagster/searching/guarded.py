@@ -12,14 +12,15 @@ from rag_ingest_dagster.domain.readers import Reader
 from rag_ingest_dagster.domain.search import SearchFilter
 from rag_ingest_dagster.domain.text import storable
 from rag_ingest_dagster.installation.services import Services
-from rag_ingest_dagster.searching.conversation import Neighbours
+from rag_ingest_dagster.searching.candidates import Finder
+from rag_ingest_dagster.searching.conversation import Talks
 from rag_ingest_dagster.searching.evaluation import CUTOFF, LabelledSet, Scores, evaluate_set
 from rag_ingest_dagster.searching.guard import GuardedConversations, GuardedVectors, with_channel_name
 from rag_ingest_dagster.searching.matches import Matches
 from rag_ingest_dagster.searching.options import RequestError, check_request, checked_filter
 from rag_ingest_dagster.searching.query import Query
+from rag_ingest_dagster.searching.ranking import Ranking
 from rag_ingest_dagster.searching.search import Search
-from rag_ingest_dagster.searching.searcher import Searcher
 from rag_ingest_dagster.searching.surroundings import Surroundings
 from rag_ingest_dagster.stores.ledger.documents import of_team, serving
 
@@ -31,7 +32,6 @@ def search(
     *,
     top_k: int = 10,
     mode: str = "hybrid",
-    expand: bool = False,
     generation: Generation | None = None,
     as_user: str | int | None = None,
     may_join: bool = True,
@@ -49,13 +49,13 @@ def search(
     if where.matches_nothing:
         return Matches(warnings=reach.warnings())
     vectors, embedder = GuardedVectors(services.vector_reader, reach), partial(services.embedder, generation.model)
-    searcher = Searcher(Query(query), options, generation, embedder, vectors, settings)
-    neighbours = Neighbours(where, generation, vectors, GuardedConversations(ledger.conversations, reach))
+    talks = Talks(where, GuardedConversations(ledger.conversations, services.vector_reader, generation, reach))
+    ranking = Ranking(Finder(Query(query), generation, embedder, vectors), talks, options, settings)
     reranker, around = services.reranker if options.reranks else None, None
-    if expand:
+    if options.expand:
         around = Surroundings(where.team_id, where.visibilities, services.graph, ledger.documents, reach.readable)
     try:
-        found = Search(searcher, where, neighbours, reranker, settings).page(around)
+        found = Search(ranking, where, options, reranker, settings).page(around)
     except TransientError:
         # Before the first write there is no collection, and nothing to find.
         if services.vectors.exists(generation) or services.ledger.passages.total(generation.name):

@@ -31,6 +31,12 @@ class Step(NamedTuple):
     through: str
 
 
+class Feature(NamedTuple):
+    value: float
+    contribution: float
+    """What it adds to the score's log-odds."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Match:
     score: float
@@ -65,6 +71,8 @@ class Match:
     metadata: Metadata = field(default_factory=dict, hash=False)
     relevance: float | None = None
     """The reranker's word on how well it answers the query, from 0 to 1."""
+    features: dict[str, Feature] | None = field(default=None, hash=False)
+    """With `explain`, what its score is made of."""
     before: tuple["Match", ...] = ()
     after: tuple["Match", ...] = ()
 
@@ -75,6 +83,7 @@ class Match:
             "highlights": [list(span) for span in self.highlights],
             "tags": list(self.tags),
             "path": self.path and [step._asdict() for step in self.path],
+            "features": {name: each._asdict() for name, each in self.features.items()} if self.features else None,
             "before": [each.to_json() for each in self.before],
             "after": [each.to_json() for each in self.after],
         }

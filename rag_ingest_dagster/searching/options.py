@@ -33,10 +33,18 @@ class Options:
     rerank: bool = False
     min_relevance: float | None = None
     recency_days: float | None = None
+    expand: bool = False
+    group: bool = False
+    explain: bool = False
 
     @property
     def reranks(self) -> bool:
         return self.rerank or self.min_relevance is not None
+
+    @property
+    def plain(self) -> bool:
+        """One search of the index and nothing else, whose score is the index's own."""
+        return self.mode != "hybrid" and not (self.reranks or self.expand or self.recency_days)
 
 
 def check_request(query: str, top_k: int, mode: str, settings: Settings, **more: Any) -> Options:

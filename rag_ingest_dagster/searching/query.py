@@ -5,15 +5,18 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from rag_ingest_dagster.domain.chunks import IngestChunk
+from rag_ingest_dagster.domain.clock import to_datetime
 from rag_ingest_dagster.searching.dates import periods_in
 from rag_ingest_dagster.searching.matches import telling_stems
+from rag_ingest_dagster.searching.wording import telling_terms
 from rag_ingest_dagster.text import exact
-from rag_ingest_dagster.text.keywords import as_phrase, searched_parts, spaced, stems
+from rag_ingest_dagster.text.keywords import as_phrase, searched_parts, spaced
 from rag_ingest_dagster.text.stop_words import STOP_WORDS
 
 _QUOTED = re.compile(r'["“„«]([^"“”„«»]+)["”“»]')
 _MAX_PHRASES = 16
-# In units of the best hit's score. Each is more than a whole unit above the next, and so outranks it.
+_MAX_WORDS = 64
+# Only their order counts.
 _ITS_NAME, _WHOLE_CODE, _INSIDE_A_CODE = 3.5, 2.0, 0.5
 # Letters before digits (A7X), or a number too long to be a year or an amount.
 _ONE_WORD_CODE = re.compile(r"(?<!\w)(?:(?=[^\W_]*[^\W\d_]\d)[^\W_]{3,}|\d{5,})(?!\w)")
@@ -31,6 +34,8 @@ _MOST_ENDING_LETTERS = 3
 class Query:
     def __init__(self, text: str) -> None:
         self.text = text
+        self.keywords = text
+        """What the search by keyword is given."""
         quoted = dict.fromkeys(phrase for phrase in _QUOTED.findall(text) if as_phrase(phrase))
         self.phrases = tuple(quoted)
         self.stems = telling_stems(text)
@@ -53,21 +58,26 @@ class Query:
         parts = [spaced(part) for part in searched_parts(chunk)] if self.phrases else []
         return all(any(as_phrase(phrase) in part for part in parts) for phrase in self.phrases)
 
-    def exactness(self, chunk: IngestChunk) -> float:
-        """Most for the document that the query names; else by the share of the query's codes that the chunk has."""
-        if self._name in exact.names_of(chunk):
+    @cached_property
+    def words(self) -> list[frozenset[str]]:
+        """For each telling word of its subject, the terms that stand for it. Read once its authors are found."""
+        return [frozenset([term]) for term in sorted(telling_terms(self.subject))[:_MAX_WORDS]]
+
+    def words_in(self, terms: frozenset[str]) -> set[frozenset[str]]:
+        return {forms for forms in self.words if not forms.isdisjoint(terms)}
+
+    def exactness(self, text: str, source: object) -> float:
+        """Most for the document that the query names; else by the share of the query's codes that the text has."""
+        if isinstance(source, IngestChunk) and self._name in exact.names_of(source):
             return _ITS_NAME
         if not self._codes:
             return 0.0
-        text = exact.plain_hyphens("\n".join(searched_parts(chunk)).casefold())
+        parts = searched_parts(source) if isinstance(source, IngestChunk) else [text]
+        text = exact.plain_hyphens("\n".join(parts).casefold())
         inside = [code for code, pattern in self._codes.items() if code in text and pattern.search(text)]
         whole = exact.codes(text) | set(_ONE_WORD_CODE.findall(text)) if inside else set()
         # Within a longer one, as 2.3.1 is in 2.3.1-rc2 or a path is in a URL, it may be another thing.
         return sum(_WHOLE_CODE if code in whole else _INSIDE_A_CODE for code in inside) / len(self._codes)
-
-    def misses_its_codes(self, text: str) -> bool:
-        plain = exact.plain_hyphens(text.casefold())
-        return bool(self._codes) and not any(pattern.search(plain) for pattern in self._codes.values())
 
     def has_only_a_twin(self, text: str) -> bool:
         """Whether the text has a code that is shaped as one of the query's, and none of the query's of that shape."""
@@ -78,8 +88,8 @@ class Query:
         unmet = set(map(_shape, self._codes)) - met - _SHAPES_OF_VALUES
         return not unmet.isdisjoint(map(_shape, _codes_in(plain)))
 
-    def names_time(self, chunk: IngestChunk) -> bool:
-        return any(period.is_spoken_of(chunk.sent_at or chunk.created_at, chunk.text) for period in self.periods)
+    def names_time(self, said_at: int, text: str) -> bool:
+        return any(period.is_spoken_of(to_datetime(said_at), text) for period in self.periods)
 
     def find_authors(self, hits: Sequence[IngestChunk]) -> None:
         """Notes which of these messages' authors the query names, and what it says beside their names."""
@@ -97,11 +107,8 @@ class Query:
         if naming and set(spaced(rest).split()) - STOP_WORDS:
             self.subject = " ".join(rest.split())
 
-    def names_author(self, chunk: IngestChunk) -> bool:
-        return chunk.author_name in self.authors
-
-    def words_in(self, chunk: IngestChunk) -> set[str]:
-        return self.stems & {stem for part in searched_parts(chunk) for stem, _, _ in stems(part)}
+    def names_author(self, author: str | None, author_name: str | None) -> bool:
+        return author_name in self.authors
 
 
 def _codes_in(text: str) -> set[str]:

@@ -127,6 +127,8 @@ class SearchRequest(BaseModel):
     min_relevance: float | None = Field(None, ge=0, le=1, description="Leave out what is less relevant. It reranks.")
     recency_days: float | None = Field(None, gt=0, description="Favour newer matches, with this half-life.")
     expand: bool = Field(False, description="Also follow names, links and replies from the best hits.")
+    group: bool = Field(False, description="One match for each conversation, with the rest in `before` and `after`.")
+    explain: bool = Field(False, description="Give each match the `features` that its score is made of.")
     as_user: Name | None = Field(None, description="Answer with what this user may read, in private channels too.")
     filters: Filters | None = None
 

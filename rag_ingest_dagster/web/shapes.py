@@ -29,6 +29,11 @@ class Step(BaseModel):
     through: str = Field(description="The name, link, topic or id.")
 
 
+class Feature(BaseModel):
+    value: float
+    contribution: float = Field(description="What it adds to the score's log-odds.")
+
+
 class Match(BaseModel):
     score: float
     source_id: str
@@ -59,7 +64,8 @@ class Match(BaseModel):
     tags: list[str]
     metadata: dict[str, Any]
     relevance: float | None = Field(description="From 0 to 1, and comparable between queries. Null without `rerank`.")
-    before: list["Match"] = Field(description="With `context`, the neighbours before it, in order.")
+    features: dict[str, Feature] | None = Field(description="With `explain`, what its score is made of.")
+    before: list["Match"] = Field(description="With `context` or `group`, the neighbours before it, in order.")
     after: list["Match"]
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 from sqlalchemy import event as database_event
 
+from rag_ingest_dagster.domain.conversations import Size
 from rag_ingest_dagster.domain.documents import Document, Status
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.work import Queue
@@ -197,6 +198,6 @@ def test_a_look_up_in_a_long_thread_reads_only_its_ends(home):
         home.ledger.database.engine, "checkout", lambda raw, *_: raw.set_progress_handler(lambda: steps.append(1), 100)
     )
     last, opener = (make_chunk(name, "", team_id="t", kind="message", thread_id="root") for name in ("z", "root"))
-    late, first = home.ledger.conversations.around([last, opener], ["public"], back=2, ahead=2)
-    assert [each.key.source_id for each in (*late.before, *first.thread)] == ["2999", "2998", "0", "1"]
+    late, first = home.ledger.conversations.around([(last, Size(2, 2)), (opener, Size(2, 2))], ["public"])
+    assert [*late["before"], *first["thread"]] == [keys[number].id for number in (2999, 2998, 0, 1)]
     assert len(steps) < 30

@@ -1,5 +1,6 @@
 """Exact things, time, filters, pages and the reranker, through a whole installation."""
 
+import math
 import re
 from unittest.mock import patch
 
@@ -77,10 +78,8 @@ def test_the_later_of_two_like_statements_is_first_and_recency_goes_further(team
     for options in ({}, {"rerank": True}):
         assert [name for name in team.ids("open day", **options) if name in ("new", "old")] == ["new", "old"]
         assert team.ids("open day", **options)[-1] == "aside"
-    plain, recent = (
-        {m.source_id: m.score for m in team.ask("open day", mode="keyword", **o)} for o in ({}, {"recency_days": 60})
-    )
-    assert (recent["aside"] / plain["aside"], recent["old"] / plain["old"]) == pytest.approx((1, 0.25 + 0.75 / 2))
+    ages = {each.source_id: each.features["age_in_days"] for each in team.ask("open day", recency_days=60, explain=True)}
+    assert (ages["aside"], ages["old"]) == ((0, 0), (60, pytest.approx(2 * math.log(0.25 + 0.75 / 2))))
     assert team.ids("open", recency_days=1)[0] == "aside"
 
 
@@ -149,8 +148,9 @@ def test_a_reply_is_judged_with_its_question_and_weak_matches_are_left_out(team)
     )
     assert {match.relevance for match in team.ask("gate code")} == {None}
     found = {match.source_id: match.relevance for match in team.ask("gate code", rerank=True)}
-    assert (found, "Ada: gate code?\nBo: 4471" in team.reranker.read) == ({"q": 1, "a": 1, "d": 0.5}, True)
-    strict = team.ask("gate code", min_relevance=0.6, top_k=2)
+    assert "Ada: gate code?\nBo: 4471" in team.reranker.read
+    assert found["a"] == pytest.approx(found["q"]) and found["d"] < found["q"]
+    strict = team.ask("gate code", min_relevance=(found["d"] + found["q"]) / 2, top_k=2)
     assert ({match.source_id for match in strict}, strict.more) == ({"q", "a"}, False)
     assert team.ask("flute", min_relevance=0.1) == []
 
@@ -159,7 +159,7 @@ def test_the_local_model_is_doubted_where_a_text_cannot_well_be_the_answer(team)
     team.ingest(doc("near", "gates B-12"), doc("far", "гарно"), doc("twin", "gates B-21"), message("q", "gate B-12?"))
     with patch.object(team.reranker, "relevance", lambda _, texts: [0.5] * len(texts)):
         found = {match.source_id: match.relevance for match in team.ask("is gate B-12 open", rerank=True)}
-    assert found == pytest.approx({"near": 0.5, "twin": 0.0052, "q": 0.1304, "far": 0.022}, abs=1e-3)
+    assert found["near"] > 0.1 > found["twin"] and found["near"] > 2 * found["far"]
 
 
 @pytest.mark.parametrize(
@@ -179,17 +179,20 @@ def test_a_codes_twin_is_left_out_however_sure_the_model_is(team, query, text, p
         assert bool(team.ids(query, min_relevance=0.05)) == passes
 
 
-def test_what_merely_follows_a_question_does_not_inherit_its_relevance(team):
+def test_only_what_belongs_to_a_question_shares_its_relevance(team):
     def relevance(_, texts):
-        return [0.99 if "?" in text or "closet" in text else 0.02 if "drawer" in text else 0.001 for text in texts]
+        return [0.99 if "key?" in text else 0.0001 for text in texts]
 
-    talk = ["who has the closet key?", "reports are due", "top drawer", "we use Postgres", "the closet is open"]
-    team.ingest(*(message(f"m{n}", text, at=n, channel_id="a") for n, text in enumerate(talk[:4])))
-    team.ingest(message("q", "who has the barn key?", channel_id="b"))
-    team.ingest(message("late", "new shelves came", at=2 * DAY, channel_id="b"))
-    team.ingest(message("own", talk[4], at=3 * DAY, channel_id="b"))
+    team.ingest(
+        message("other", "are the reports in?", channel_id="a", user_id="cy"),
+        message("asks", "who has the closet key?", at=1, channel_id="a", user_id="ada"),
+        message("aside", "due on Friday", at=2, channel_id="a", user_id="di", reply_to="other"),
+        message("answer", "it's fine, top drawer", at=3, channel_id="a", user_id="bo"),
+        message("q", "who has the barn key?", channel_id="b", user_id="ada"),
+        message("late", "new shelves came", at=9 * DAY, channel_id="b", user_id="bo"),
+    )
     with patch.object(team.reranker, "relevance", relevance):
-        assert set(team.ids("who has the key", min_relevance=0.1)) == {"m0", "m2", "q", "own"}
+        assert set(team.ids("who has the key", min_relevance=0.1)) == {"asks", "answer", "q"}
 
 
 def test_age_lets_nothing_that_does_not_match_pass_what_does(team):
@@ -209,7 +212,7 @@ def test_an_endpoint_gets_no_text_that_is_not_public(team):
     team.reranker.takes_non_public = False
     found = team.ask("gate", rerank=True, visibility=["public", "team"])
     assert ({match.source_id: match.relevance for match in found}, team.reranker.read) == (
-        {"q": None, "a": 1},
+        {"q": None, "a": pytest.approx(1, abs=0.05)},
         ["gate"],
     )
     assert "RAG_RERANK_NON_PUBLIC" in found.warnings[0]

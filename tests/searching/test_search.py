@@ -2,22 +2,24 @@ import json
 from dataclasses import replace
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
+from rag_ingest_dagster.domain.conversations import Around
 from rag_ingest_dagster.domain.documents import Document
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.graph import Edge, Node, Subgraph
 from rag_ingest_dagster.domain.search import SearchFilter
-from rag_ingest_dagster.searching.conversation import Neighbours
+from rag_ingest_dagster.searching.candidates import Finder
+from rag_ingest_dagster.searching.conversation import Talks
 from rag_ingest_dagster.searching.matches import SNIPPET_CHARACTERS, telling_stems, to_match
 from rag_ingest_dagster.searching.options import MODES, check_request, checked_filter
 from rag_ingest_dagster.searching.query import Query
-from rag_ingest_dagster.searching.ranking import fuse
+from rag_ingest_dagster.searching.ranking import Ranking
 from rag_ingest_dagster.searching.search import Search
-from rag_ingest_dagster.searching.searcher import Searcher
 from rag_ingest_dagster.searching.surroundings import Surroundings
 from rag_ingest_dagster.stores.graph.ladybug import LadybugGraph
-from rag_ingest_dagster.stores.ledger.conversations import Around
+from rag_ingest_dagster.stores.ledger.conversations import line_of
 from rag_ingest_dagster.stores.vectors.protocol import Hit
 from tests.support.fakes import FakeEmbedder
 from tests.support.milvus import make_chunk
@@ -29,13 +31,19 @@ ORCHARD = SearchFilter("orchard")
 def ask(milvus_index, settings):
     """Searches the rows that a test has written, with no ledger beside them."""
     generation, store = milvus_index.generation, milvus_index.store
-    alone = SimpleNamespace(around=lambda messages, *_, **__: [Around() for _ in messages])
+    alone = SimpleNamespace(
+        around=lambda wanted: [Around(line_of(message, np.zeros(64))) for message, _ in wanted], chunks=lambda _: {}
+    )
 
     def search(query, where=ORCHARD, top_k=10, mode="hybrid", settings=settings, embedder=None, around=None):
-        options, where = check_request(query, top_k, mode, settings), checked_filter(where, settings)
-        embedder = embedder or milvus_index.embedder
-        searcher = Searcher(Query(query), options, generation, lambda: embedder, store, settings)
-        return Search(searcher, where, Neighbours(where, generation, store, alone), None, settings).page(around)
+        options, where = (
+            check_request(query, top_k, mode, settings, expand=bool(around)),
+            checked_filter(where, settings),
+        )
+        finder = Finder(Query(query), generation, lambda: embedder or milvus_index.embedder, store)
+        return Search(Ranking(finder, Talks(where, alone), options, settings), where, options, None, settings).page(
+            around
+        )
 
     return search
 
@@ -170,15 +178,13 @@ def test_the_largest_request_is_answered(milvus_index, ask):
     assert ids(ask(('pear" or \\ \x00' + "ї " * 3000)[:5465], where, top_k=200)) == ["d"]
 
 
-def test_fusion_weighs_scores_and_not_ranks():
-    a, b, c = (make_chunk(name, "") for name in "abc")
-    fused = fuse([Hit(a, 0.9), Hit(b, 0.6), Hit(c, 0.5)], [Hit(b, 8.0), Hit(c, 4.0)], 0.7)
-    assert [(hit.chunk, round(hit.score, 3)) for hit in fused] == [(a, 0.7), (b, 0.475), (c, 0.15)]
-
-
-def test_among_a_few_chunks_a_hair_of_meaning_does_not_outvote_an_exact_word():
-    near, exact = make_chunk("near", ""), make_chunk("exact", "")
-    assert fuse([Hit(near, 0.61), Hit(exact, 0.60)], [Hit(exact, 2.0)], 0.7)[0].chunk == exact
+def test_among_a_few_chunks_a_hair_of_meaning_does_not_outvote_an_exact_word(milvus_index, ask):
+    asked = milvus_index.embedder.embed_queries(["secateurs"])[0]
+    aside = np.roll(asked, 1)
+    vectors = np.array([cosine * asked + (1 - cosine**2) ** 0.5 * aside for cosine in (0.61, 0.60)], dtype=np.float32)
+    chunks = [make_chunk("near", "shears for pruning trees"), make_chunk("exact", "secateurs for pruning trees")]
+    milvus_index.store.upsert(milvus_index.generation, chunks, vectors)
+    assert (ids(ask("secateurs", mode="dense")), ids(ask("secateurs"))) == (["near", "exact"], ["exact", "near"])
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from sqlalchemy import inspect, text, update
 
+from rag_ingest_dagster.domain.conversations import Size
 from rag_ingest_dagster.domain.documents import Document, Status
 from rag_ingest_dagster.domain.errors import SetupError, TransientError
 from rag_ingest_dagster.domain.generations import Generation
@@ -198,11 +199,10 @@ def test_neighbours_come_in_order_of_time_and_cuts_are_copied_with_their_headers
     ledger.documents.place(Placement(key, "p", Queue.CHAT, 0, 0) for key in keys)
     ledger.documents.save([Record(state.key, state, None, visibility="public") for state in states])
     passage = Passage("text", 3, header="Ada:")
-    middle, first = ledger.conversations.around(
-        [states[n].chunk(0, passage) for n in (2, 0)], ["public"], back=5, ahead=2
-    )
-    assert (middle.before, middle.after, middle.answered) == (states[1::-1], states[3:], states[:1])
-    assert first.replies == states[1:3]
+    wanted, ids = [(states[n].chunk(0, passage), Size(back=5, ahead=2)) for n in (2, 0)], [key.id for key in keys]
+    middle, first = ledger.conversations.around(wanted, ["public"])
+    assert (middle["before"], middle["after"], middle["answered"]) == (ids[1::-1], ids[3:], ids[:1])
+    assert first["replies"] == ids[1:3]
 
     ledger.passages.save("old", {"d": (Cut("basis", 1, chunker="1"), [passage])})
     ledger.passages.copy(["d"], "old", "new")

@@ -59,6 +59,7 @@ class Match(_Answer):
     tags: list[str] = field(default_factory=list)
     metadata: dict[str, Any] = field(default_factory=dict)
     relevance: float | None = None
+    features: dict[str, dict[str, float]] | None = None
     before: list["Match"] = field(default_factory=list)
     after: list["Match"] = field(default_factory=list)
 

@@ -1,35 +1,52 @@
 """Which messages stand around a message. Each look-up reads a few entries of an index, however long the thread."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import cache
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cache, partial
 from typing import Any
 
-from sqlalchemy import Integer, Text, bindparam, literal_column, select, union_all
+import numpy as np
+from sqlalchemy import Integer, Text, bindparam, exists, literal_column, select, union_all
 
-from rag_ingest_dagster.domain.chunks import IngestChunk
+from rag_ingest_dagster.domain.chunks import IngestChunk, said_at
 from rag_ingest_dagster.domain.clock import to_micros
-from rag_ingest_dagster.domain.conversations import conversation_name, message_name, thread_name, turn
+from rag_ingest_dagster.domain.conversations import (
+    Line,
+    Size,
+    author_of,
+    conversation_name,
+    message_name,
+    thread_name,
+    turn,
+)
 from rag_ingest_dagster.domain.documents import Document
+from rag_ingest_dagster.domain.generations import Generation
 from rag_ingest_dagster.domain.ids import DocumentKey
-from rag_ingest_dagster.stores.ledger.database import Database
-from rag_ingest_dagster.stores.ledger.schema import documents
+from rag_ingest_dagster.domain.text import Passage
+from rag_ingest_dagster.domain.visibility import CONFIDENTIAL, PUBLIC
+from rag_ingest_dagster.domain.work import FOLD, WITHDRAW
+from rag_ingest_dagster.stores.ledger.database import Database, batched
+from rag_ingest_dagster.stores.ledger.schema import documents, passages, vectors, work
 
-
-@dataclass
-class Around:
-    """Each list has the nearest first."""
-
-    before: list[Document] = field(default_factory=list)
-    after: list[Document] = field(default_factory=list)
-    """In its own thread or channel."""
-    thread: list[Document] = field(default_factory=list)
-    """The first of the thread that it opens."""
-    replies: list[Document] = field(default_factory=list)
-    opener: list[Document] = field(default_factory=list)
-    """The message that opens its thread, if there is one."""
-    answered: list[Document] = field(default_factory=list)
-    """The message that it replies to, if there is one."""
+_GENERATION = bindparam("generation", type_=Text)
+_LINES = (
+    select(
+        documents.c.id,
+        documents.c.state,
+        passages.c.text,
+        passages.c.section,
+        vectors.c.vector,
+        exists().where(
+            work.c.document == documents.c.id, work.c.target.in_([FOLD, WITHDRAW]) | (work.c.target == _GENERATION)
+        ),
+    )
+    .outerjoin(
+        passages,
+        (passages.c.document == documents.c.id) & (passages.c.generation == _GENERATION) & (passages.c.place == 0),
+    )
+    .outerjoin(vectors, (vectors.c.text_hash == passages.c.text_hash) & (vectors.c.model == bindparam("model")))
+    .where(documents.c.id.in_(bindparam("ids", expanding=True)))
+)
 
 
 @cache
@@ -46,7 +63,7 @@ def _query() -> Any:
     }
     readable = column.visibility.in_(bindparam("visibilities", expanding=True)) & column.turn.is_not(None)
     parts = (
-        select(literal_column(f"'{name}'").label("list"), column.turn, column.state)
+        select(literal_column(f"'{name}'").label("list"), column.turn, column.id)
         .where(condition, readable, column.id != bindparam("own"))
         .order_by(order)
         .limit(bindparam(limit, type_=Integer))
@@ -61,21 +78,59 @@ class Conversations:
         self._db = database
 
     def around(
-        self, messages: Sequence[IngestChunk], visibilities: Sequence[str], *, back: int, ahead: int
-    ) -> list[Around]:
-        """As if the messages of other visibilities had never been written, so that no gap gives one away."""
-        if not messages:
-            return []
-        common = {"visibilities": list(visibilities), "back": back, "ahead": ahead}
+        self, wanted: Sequence[tuple[IngestChunk, Size]], visibilities: Sequence[str]
+    ) -> list[dict[str, list[str]]]:
+        """For each message, the ids in each list of an `Around`, among the messages of those visibilities."""
         found = []
         with self._db.snapshot() as connection:
-            for message in messages:
-                around = Around()
-                for name, _, state in connection.execute(_query(), common | _names(message)):
-                    getattr(around, name).append(Document.from_json(state))
-                around.before.reverse()
-                found.append(around)
+            for message, size in wanted:
+                lists = defaultdict(list)
+                values = {"visibilities": list(visibilities), **size._asdict(), **_names(message)}
+                for name, _, document_id in connection.execute(_query(), values).all():
+                    lists[name].append(document_id)
+                lists["before"].reverse()
+                found.append(dict(lists))
         return found
+
+    def lines(self, document_ids: Iterable[str], generation: Generation) -> tuple[dict[str, Line], list[DocumentKey]]:
+        """Those messages that the generation holds as the ledger has them, and the keys of those that it may not."""
+        settled, unsettled = {}, []
+        for batch in batched(document_ids):
+            values = {"ids": batch, "generation": generation.name, "model": generation.model.identity}
+            for name, state, text, section, vector, marked in self._db.rows(_LINES, values):
+                if state and (marked or vector is None):
+                    unsettled.append(DocumentKey(*state["key"]))
+                elif state:
+                    settled[name] = _line(state, Passage(text, 0, section), np.frombuffer(vector, dtype="<f4"))
+        return settled, unsettled
+
+
+def _line(state: dict[str, Any], passage: Passage, vector: Any) -> Line:
+    """Straight from a state's JSON, since few of them are ever shown."""
+    readable, created_at = state.get("visibility") != CONFIDENTIAL, state["created_at"]
+    name = state.get("author_name") if readable else None
+    return Line(
+        state["key"][2],
+        passage.text if readable else "",
+        min(state.get("first_at", created_at), created_at),
+        state.get("user_id") or state.get("agent_id") or name,
+        name,
+        state.get("thread_id"),
+        state.get("reply_to"),
+        state.get("channel_id"),
+        state.get("visibility", PUBLIC),
+        vector,
+        chunk=partial(_chunk, state, passage),
+    )
+
+
+def _chunk(state: dict[str, Any], passage: Passage) -> IngestChunk:
+    return Document.from_json(state).chunk(0, passage).as_stored()
+
+
+def line_of(row: IngestChunk, vector: Any) -> Line:
+    said = row.source_id, row.text, to_micros(said_at(row)), author_of(row), row.author_name
+    return Line(*said, row.thread_id, row.reply_to, row.channel_id, row.visibility, vector, chunk=lambda: row)
 
 
 def _names(message: IngestChunk) -> dict[str, str]:

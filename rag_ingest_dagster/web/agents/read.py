@@ -10,7 +10,7 @@ from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.readers import Reader
 from rag_ingest_dagster.domain.search import SearchFilter
 from rag_ingest_dagster.domain.visibility import CHANNEL_MEMBERS, CONFIDENTIAL, PUBLIC
-from rag_ingest_dagster.searching.conversation import Neighbours
+from rag_ingest_dagster.searching.conversation import Talks
 from rag_ingest_dagster.searching.guard import GuardedConversations, GuardedVectors, with_channel_name
 from rag_ingest_dagster.searching.matches import Match, to_match
 from rag_ingest_dagster.stores.ledger.documents import Record
@@ -51,8 +51,8 @@ def read_document(agent: Agent, asked: ReadArguments) -> Reading:
         raise Refusal(404, "character: the passage is shorter than that", "character")
     source = source_of(with_channel_name(_as_match(first), reach), with_place=False)
     if first.kind == "message" and asked.context and not (asked.passage or asked.character):
-        conversations = GuardedConversations(services.ledger.conversations, reach)
-        talk = Neighbours(SearchFilter(first.team_id, reach.visibilities), live, vectors, conversations)
+        conversations = GuardedConversations(services.ledger.conversations, services.vectors, live, reach)
+        talk = Talks(SearchFilter(first.team_id, reach.visibilities), conversations)
         (before, _), (_, after) = talk.context([first, chunks[-1]], asked.context)
         for side, others in (("before", before), ("after", after)):
             matches = [_as_match(each) for each in others if each.key != record.key]

@@ -1,0 +1,46 @@
+"""What a text's own words tell: whether it asks, whether it takes something back, and what it is about."""
+
+import re
+from functools import lru_cache
+
+from rag_ingest_dagster.text.keywords import stems
+from rag_ingest_dagster.text.stop_words import is_stop_word
+
+_QUESTION_MARKS = frozenset("?？؟¿")
+_QUESTION_OPENINGS = frozenset(
+    "who what when where why how which anyone anybody does "  # noqa: SIM905
+    "qué quién cuándo dónde cómo cuál cuánto cuántos cuánta cuántas alguien "
+    "хто хтось коли де чому чи скільки котрий який яка яке які куди звідки".split()
+)
+_QUESTION_CHARACTERS = 200
+_TAKING_BACK = re.compile(
+    r"\b(?:(?:scra(?:p|tch)|forget|ignore|disregard) (?:that|it|this|what|my|the)|actually|instead|after all"
+    r"|no longer|any ?more|never ?mind|change of plans?|changed? (?:my|our) minds?|on second thoughts?|correction"
+    r"|update:|from now on|(?:moved?|moves|moving|switch\w*|changed|pushed|bumped)(?: \w+){0,3} to|postponed"
+    r"|rescheduled|cancell?ed|called off|revert\w*"
+    r"|al final|en realidad|en (?:vez|lugar) de|ya no|cambi\w+|olvid[aáe]\w*|corrijo|corrección|rectifico"
+    r"|se (?:pasa|mueve|aplaza|retrasa|adelanta|cancela|anula)|pasa(?:mos)? al?|a partir de ahora|mejor\b"
+    r"|насправді|замість|натомість|все[- ]таки|(?:більше|[ву]же) не|відбій|забудь\w*|передума\w+|перен[ое]с\w+"
+    r"|скасов\w+|скасува\w+|відмін[яе]\w+|змін[аиюе]\w*|виправлення|уточнення|відтепер|переходимо)(?!\w)",
+    re.IGNORECASE,
+)
+
+
+def asks(text: str) -> bool:
+    if not _QUESTION_MARKS.isdisjoint(text[-_QUESTION_CHARACTERS:]):
+        return True
+    return len(text) < _QUESTION_CHARACTERS and text.partition(" ")[0].casefold() in _QUESTION_OPENINGS
+
+
+def takes_back(text: str) -> bool:
+    return bool(_TAKING_BACK.search(text))
+
+
+@lru_cache(maxsize=65_536)
+def _terms_of_token(token: str) -> tuple[str, ...]:
+    return tuple(stem for stem, start, end in stems(token) if not is_stop_word(token[start:end]))
+
+
+@lru_cache(maxsize=2048)
+def telling_terms(text: str) -> frozenset[str]:
+    return frozenset(term for token in set(text.split()) for term in _terms_of_token(token))
