@@ -153,7 +153,8 @@ class Finder:
         for hit in keyword:
             found[hit.chunk.chunk_id].bm25 = hit.score
         kept = [each for each in found.values() if not where.phrases or self.query.has_phrases(each.chunk)]
-        return kept, max(len(dense), len(keyword)) >= depth
+        # A store gives equal hits in any order.
+        return sorted(kept, key=lambda each: each.place), max(len(dense), len(keyword)) >= depth
 
 
 def _gather(fetch: Callable[[int, Sequence[str]], list[Hit]], *, depth: int, needed: int, cap: int) -> list[Hit]:

@@ -80,7 +80,7 @@ def test_a_missing_or_deleted_parent_and_a_cycle_are_ordinary(team):
         said("early", "yes", 5, reply_to="parent", channel_id="x"),
     )
     assert sorted(team.ids("ping", rerank=True, context=3)) == ["a", "b", "early", "self"]
-    assert (team.around("a", 3), team.around("early", 3)) == ((["b"], ["self"]), ([], []))
+    assert (team.around("a", 3), team.around("early", 3)) == (([], ["b", "self"]), ([], []))
     team.ingest(said("parent", "quokka?", 4, channel_id="y"))
     assert team.around("early", 3) == (["parent"], [])
     team.ingest(deleted("message", "parent", at=9))

@@ -78,7 +78,9 @@ def test_the_later_of_two_like_statements_is_first_and_recency_goes_further(team
     for options in ({}, {"rerank": True}):
         assert [name for name in team.ids("open day", **options) if name in ("new", "old")] == ["new", "old"]
         assert team.ids("open day", **options)[-1] == "aside"
-    ages = {each.source_id: each.features["age_in_days"] for each in team.ask("open day", recency_days=60, explain=True)}
+    ages = {
+        each.source_id: each.features["age_in_days"] for each in team.ask("open day", recency_days=60, explain=True)
+    }
     assert (ages["aside"], ages["old"]) == ((0, 0), (60, pytest.approx(2 * math.log(0.25 + 0.75 / 2))))
     assert team.ids("open", recency_days=1)[0] == "aside"
 
