@@ -12,7 +12,7 @@ from rag_ingest_dagster.cli.output import print_json, say, warn
 from rag_ingest_dagster.cli.searching import print_matches
 from rag_ingest_dagster.domain.errors import IngestError, SetupError, TransientError
 from rag_ingest_dagster.domain.search import SearchFilter
-from rag_ingest_dagster.engine.hosts import SENSORS, attend, serving_runs
+from rag_ingest_dagster.engine.hosts import NATS_SENSOR, SENSORS, attend, serving_runs
 from rag_ingest_dagster.engine.ticks import forget_ticks, last_ticks
 from rag_ingest_dagster.health.listing import has_pending
 from rag_ingest_dagster.health.status import status
@@ -109,9 +109,8 @@ def _start(services: Services, supervisor: Supervisor) -> None:
         warn(f"Preparing {services.wanted_model}; on a machine's first use of it, that takes a minute or two.")
     live = live_generation(services)
     _wait(supervisor, "Dagster's code server", lambda: supervisor.listens("code"))
-    for sensor in SENSORS:
-        # Or the API, which starts sooner, would take what waits, and Dagster would have no run of it.
-        attend(services.ledger, sensor)
+    # Or the API, which starts sooner, would take what waits, and Dagster would have no run of it.
+    attend(services.ledger, NATS_SENSOR)
     supervisor.start("daemon", "dagster", "api")
     with suppress(TransientError):
         # Starts the embedded Milvus, and gives readers the alias before the first event.

@@ -61,13 +61,13 @@ def ingest(
     if not paths and (team or visibility or prefix):
         raise SetupError("--team, --visibility and --prefix do not apply to events, which name their own")
     files = files_under(paths or [], prefix)
-    with opened() as services, running(services) as runner, leased(services, "ingest") as lease:
+    with opened() as services, running(services) as worker, leased(services, "ingest") as lease:
         copied = copy_files(services, files, team, visibility, lease.id) if team else Copied()
         if events:
             capture_file(services, events, lease.id, copied.captured)
-        stopped = finish(runner, lease.id, copied.captured)
+        stopped = finish(worker, lease.id, copied.captured)
         lease.failures.update({"ingest": stopped} if stopped else {})
-        result = files_result(runner, copied)
+        result = files_result(worker, copied)
     if copied.replaced:
         warn(
             f"Replaced {counted(len(copied.replaced), 'document')} of the same name: {some(copied.replaced)}. "
@@ -96,11 +96,11 @@ def sync(
         refusal = None if confirm_deletes else plan.refusal
         if refusal and not dry_run:
             raise IngestError(refusal)
-        with running(services) as runner, leased(services, "sync") as lease:
+        with running(services) as worker, leased(services, "sync") as lease:
             copied = syncing.carry_out(services, plan, visibility, None if dry_run else lease.id)
-            stopped = None if dry_run else finish(runner, lease.id, copied.captured)
+            stopped = None if dry_run else finish(worker, lease.id, copied.captured)
             lease.failures.update({"sync": stopped} if stopped else {})
-            result = files_result(runner, copied)
+            result = files_result(worker, copied)
     changes = {"add": copied.added, "replace": copied.replaced, "remove": sorted(plan.surplus)}
     result |= {"added": len(copied.added), "removed": len(plan.surplus)}
     if dry_run:
@@ -121,7 +121,7 @@ def sync(
         conclude(result, stopped, as_json=as_json)
 
 
-def finish(runner: "Worker", lease: str, captured: "Captured", *, quietly: bool = False) -> IngestError | None:
+def finish(worker: "Worker", lease: str, captured: "Captured", *, quietly: bool = False) -> IngestError | None:
     """With no sensor to do it, older work that is still waiting is done as well, and so is an upgrade of the index."""
     from rag_ingest_dagster.engine.batch import live_targets
     from rag_ingest_dagster.engine.hosts import ticking
@@ -129,18 +129,18 @@ def finish(runner: "Worker", lease: str, captured: "Captured", *, quietly: bool 
     from rag_ingest_dagster.indexing.generations.build import reindex_notice
     from rag_ingest_dagster.indexing.storage import live_generation
 
-    services = runner.services
+    services = worker.services
     if services.ledger.work.partitions(live_targets(services.ledger)):
         _start_milvus_early(services)
         live_generation(services)
     try:
-        runner.finish(lease, captured.subjects, everything=not ticking(services.ledger))
+        worker.finish(lease, captured.subjects, everything=not ticking(services.ledger))
     except IngestError as error:
         return error
     if migration_due(services.ledger) and not ticking(services.ledger):
         _upgrade(services)
     # The notice asks a user's embedder what it is, which a removal must not need.
-    if not quietly and runner.counts["chunk_embeddings.chunks_embedded"] and (notice := reindex_notice(services)):
+    if not quietly and worker.counts["chunk_embeddings.chunks_embedded"] and (notice := reindex_notice(services)):
         warn(f"Note: {notice}.")
     return None
 
@@ -175,7 +175,7 @@ def scan(
     """Scan the whole bucket now, and index what has changed."""
     from rag_ingest_dagster.capture.scan import scan_bucket
 
-    with opened() as services, running(services) as runner, runner.working("scan") as lease:
+    with opened() as services, running(services) as worker, worker.working("scan") as lease:
         found = scan_bucket(services, float("inf"), confirmed=confirm_deletes, lease=lease)
     counts = {name: found.counts[name] for name in ("objects", "changed", "vanished")}
     if as_json:

@@ -1,7 +1,5 @@
 """Who works which queue: the first of its hosts whose lease is alive."""
 
-from collections.abc import Collection
-
 from rag_ingest_dagster.domain.clock import SECOND, now
 from rag_ingest_dagster.domain.work import Queue
 from rag_ingest_dagster.stores.ledger import Ledger
@@ -23,9 +21,13 @@ _HOSTS: dict[str, tuple[str, ...]] = {
 _SENSOR_LEASE_SECONDS = 20
 
 
-def queues_of(ledger: Ledger, host: str, lease_seconds: float, presumed: Collection[str] = ()) -> set[str]:
-    """The queues that fall to this host now. Those `presumed` count as alive."""
-    alive = {host, *presumed, *ticking(ledger), *([LIVE] if serving_runs(ledger, lease_seconds) else [])}
+def queues_of(ledger: Ledger, host: str, lease_seconds: float) -> set[str]:
+    """The queues that fall to this host now."""
+    alive = ticking(ledger)
+    if host in SENSORS and host not in alive:
+        # It takes nothing over while it has no lease itself, since the other is most likely starting too.
+        alive = set(SENSORS)
+    alive |= {host, LIVE} if serving_runs(ledger, lease_seconds) else {host}
     return {queue for queue, hosts in _HOSTS.items() if next((each for each in hosts if each in alive), None) == host}
 
 

@@ -14,7 +14,7 @@ from rag_ingest_dagster.domain.errors import IngestError
 from rag_ingest_dagster.domain.work import Queue
 from rag_ingest_dagster.engine import hosts
 from rag_ingest_dagster.engine.batch import live_targets
-from rag_ingest_dagster.engine.hosts import BUCKET_SENSOR, NATS_SENSOR, REQUESTS, SENSORS
+from rag_ingest_dagster.engine.hosts import BUCKET_SENSOR, NATS_SENSOR, REQUESTS
 from rag_ingest_dagster.engine.tailing import LIVE_NOTICE
 from rag_ingest_dagster.engine.ticks import last_ticks, record_tick
 from rag_ingest_dagster.health.alerts import alert
@@ -56,11 +56,9 @@ def _scan_bucket(services: Services, _: Dispatcher, _live: bool) -> tuple[Counte
 
 def _tick(services: Services, instance: dg.DagsterInstance, sensor: str, capture: _Capture) -> dg.SensorResult:
     ledger, lease_seconds, name = services.ledger, services.settings.lease_seconds, sensor.removesuffix("_sensor")
-    # At its first tick a sensor takes nothing over, since the other is most likely starting too.
-    presumed = () if sensor in hosts.ticking(ledger) else SENSORS
-    hosts.attend(ledger, sensor)
     release_ended_live_runs(instance, ledger)
-    queues = hosts.queues_of(ledger, sensor, lease_seconds, presumed)
+    queues = hosts.queues_of(ledger, sensor, lease_seconds)
+    hosts.attend(ledger, sensor)
     live = bool(hosts.serving_runs(ledger, lease_seconds))
     dispatcher = Dispatcher(instance, ledger, queues)
     if REQUESTS in queues:
