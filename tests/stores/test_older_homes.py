@@ -100,14 +100,14 @@ def test_the_first_format_takes_events_and_removals_and_a_search_from_python_upg
         *("storage", "asks", "answers", "poda.txt")
     }
 
-    assert querying.search("Where is the ladder?", TEAM, settings=services.settings)[0].source_id == "ladder"
+    assert querying.search("apples", TEAM, settings=services.settings)[0].source_id == "storage"
     worker.drain()
     now, edges = chunks(services), set(services.graph.edges(TEAM))
     assert set(now) == {"storage", "asks", "answers", "poda.txt", "waiting", "ladder"}
     assert (now["asks"].author_name, now["answers"].reply_to, now["answers"].text) == ("Gardener", "asks", "Щосереди.")
     assert (("Message", "answers"), "REPLIES_TO", ("Message", "asks")) in edges
     assert "storage" in {each.source.id for each in edges if each.relation == "ABOUT"}
-    assert (found(services, "How cold should apples be kept?")[0], audit(services).total) == ("storage", 0)
+    assert (found(services, "Where is the ladder?")[0], audit(services).total) == ("ladder", 0)
 
 
 def test_the_second_format_answers_before_and_after_a_migration_that_embeds_nothing(unpack):
