@@ -113,7 +113,8 @@ class Services:
             settings.milvus_uri.get_secret_value if settings.milvus_uri else partial(ensure_milvus, settings),
             installation_id=self.installation_id,
             alias=settings.milvus_alias,
-            token=revealed(settings.milvus_token),
+            # The embedded server's secret is in its address.
+            token=revealed(settings.milvus_uri and settings.milvus_token),
             database=settings.milvus_database,
         )
 

@@ -40,7 +40,7 @@ def assert_nats_refuses(url):
 
 
 def test_the_addresses_of_status_work_as_they_are_and_not_without_the_secret(tmp_path, request):
-    home = Home(tmp_path, None)
+    home = Home(tmp_path, None, milvus_token="of a server that is no longer named")
     request.addfinalizer(home.close)
     home.ingest(doc("d", "pear"))
     uncaptured(home.services)

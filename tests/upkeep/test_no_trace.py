@@ -63,7 +63,10 @@ def test_no_file_of_the_embedded_stack_holds_an_erased_word(embedded_home):
     # Both the files and the logs of each store hold it.
     home.services.vectors.compact(home.ledger.generations.live())
     home.services.graph.compact()
-    home.ingest(message("later", f"#{WORD}", user_id="u1"))
+    # Through a real run, so that Dagster's history has had its chance to keep the word.
+    home.capture(message("later", f"#{WORD}", user_id="u1"))
+    home.execute("ingest", partition_key=home.ledger.documents.named("later")[0].partition)
+    assert home.texts()["later"] and any((home.settings.home / "dagster").rglob("*.db"))
     publish(home, message("waiting", WORD, user_id="u1"), edit("waiting", f"{WORD}!", at=1, user_id="u2"))
     publish(home, message("waiting too", "fig", user_id="u2"))
     assert {first for first, _ in files_holding(home, WORD)} == {"bucket", "graph", "lake", "ledger", "milvus", "nats"}
