@@ -1,7 +1,10 @@
 """Reads the conversations around messages, and chooses what is shown beside a match."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
+
+import numpy as np
 
 from rag_ingest_dagster.domain.chunks import IngestChunk
 from rag_ingest_dagster.domain.clock import DAY
@@ -19,6 +22,7 @@ GROUP_SIZE = 10
 MOST_GROUPS = 100
 """Each costs a reading of its conversation, so later matches stand alone."""
 _POSSIBLE, _SURE = 0.08, 0.5
+_PER_LINE = 0.97
 _LOOK_AHEAD = 30
 
 Sides = tuple[list[IngestChunk], list[IngestChunk]]
@@ -97,7 +101,7 @@ class Talks:
         covered: set[Place] = set()
         threads: dict[str, int] = {}
         count = 0
-        for lead in (each for some in (head, ranked) for each in some):
+        for lead in chain(head, ranked):
             kind, source_id, index = lead.place
             place = (kind, source_id, 0 if lead.is_message else index)
             thread = lead.chunk.thread_id or source_id if lead.is_message else ""
@@ -116,23 +120,19 @@ class Talks:
     def _conversation(
         self, lead: IngestChunk, ranks: dict[Place, int], shown: set[Place], covered: set[Place]
     ) -> Sides:
-        talk, worth = self.around([(lead, LONG)])[0], {}
-        for line, chance, offset in zip(talk.lines, talk.together.tolist(), talk.offsets.tolist(), strict=True):
-            if (place := ("message", line.source_id, 0)) not in shown:
-                if chance >= _SURE:
-                    covered.add(place)
-                if chance >= _POSSIBLE or (abs(offset) == 1 and place in ranks):
-                    # What follows is likelier to hold the answer, and so is what matched.
-                    worth[place] = (
-                        line,
-                        chance * 0.97 ** abs(offset) * (1 + (offset > 0)) + 1 / (1 + ranks.get(place, 99)),
-                    )
-        chosen = sorted(worth, key=lambda place: -worth[place][1])[:GROUP_SIZE]
-        shown.update(chosen)
-        lines, own = [worth[place][0] for place in chosen], talk.own.turn
-        return _in_order(each for each in lines if each.turn < own), _in_order(
-            each for each in lines if each.turn > own
-        )
+        talk = self.around([(lead, LONG)])[0]
+        places: list[Place] = [("message", line.source_id, 0) for line in talk.lines]
+        chances = talk.together * [place not in shown for place in places]
+        covered.update(place for place, chance in zip(places, chances, strict=True) if chance >= _SURE)
+        # Where nothing surely belongs, the possible will do. What follows is likelier the answer, as is what matched.
+        belongs = np.flatnonzero(chances >= max(_POSSIBLE, LIKELY * chances.max()))
+        worth = chances * _PER_LINE ** np.abs(talk.offsets) * (1 + (talk.offsets > 0))
+        worth += [1 / (1 + ranks.get(place, math.inf)) for place in places]
+        chosen = sorted(belongs.tolist(), key=lambda at: -worth[at])[:GROUP_SIZE]
+        shown.update(places[at] for at in chosen)
+        lines = [talk.lines[at] for at in chosen]
+        before = [line for line in lines if line.turn < talk.own.turn]
+        return _in_order(before), _in_order(line for line in lines if line not in before)
 
 
 def _stretch(lead: Candidate, others: Sequence[Candidate], shown: set[Place]) -> Sides:

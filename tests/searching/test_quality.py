@@ -1,0 +1,48 @@
+"""Floors a little under today's quality on our own samples, with the real model, so that no weight drifts unseen."""
+
+import json
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from rag_ingest_dagster.domain.search import SearchFilter
+from rag_ingest_dagster.searching.evaluation import load_beir
+from rag_ingest_dagster.searching.guarded import score, search
+from rag_ingest_dagster.searching.search import NOTHING_FITS
+from rag_ingest_dagster.settings import Settings
+from tests.support.home import Home
+
+BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
+
+
+@pytest.fixture(scope="module")
+def samples(tmp_path_factory, milvus_uri):
+    model = Settings.model_fields["embed_model"].default
+    with closing(Home(tmp_path_factory.mktemp("samples"), milvus_uri, embed_model=model)) as home:
+        for name in ("workspace", "hops"):
+            home.ingest(*(json.loads(raw.body) for raw in load_beir(BENCHMARKS / name).as_events(name)))
+        yield home
+
+
+def scores(home, name, **options):
+    return score(home.services, load_beir(BENCHMARKS / name, "dev"), SearchFilter(name), "hybrid", k=5, **options)
+
+
+def test_the_workspace_is_answered(samples):
+    found = scores(samples, "workspace")
+    assert found.at_k.answered_at_k >= 0.94 and found.ndcg_at_10 >= 0.7, found
+
+
+def test_two_hops_are_followed(samples):
+    assert scores(samples, "hops", expand=True).at_k.recall_at_k >= 0.88
+
+
+def test_most_questions_without_an_answer_are_told_so_and_few_others(samples):
+    labelled = load_beir(BENCHMARKS / "workspace", "dev")
+
+    def told(queries):
+        pages = [search(samples.services, text, SearchFilter("workspace")) for text in queries.values()]
+        return sum(NOTHING_FITS in page.warnings for page in pages) / len(pages)
+
+    assert told(labelled.queries) <= 0.1 and told(labelled.unanswerable) >= 0.5
