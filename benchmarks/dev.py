@@ -101,8 +101,8 @@ class Dev:
 
 
 @contextmanager
-def running_dev(home: Home, messages: Iterator[Event], variables: dict[str, str]) -> Iterator[Dev]:
-    """It is handed over warm and idle, with its live run started and one more message stored."""
+def started_dev(home: Home, variables: dict[str, str]) -> Iterator[dict[str, str]]:
+    """Gives the addresses that it prints once everything is up."""
     log = home.settings.home / "dev.log"
     with log.open("w") as errors:
         environment = os.environ | home.variables | variables
@@ -111,16 +111,25 @@ def running_dev(home: Home, messages: Iterator[Event], variables: dict[str, str]
         )
     with process:
         try:
-            # It prints its addresses once everything is up.
-            if "endpoints" not in json.loads(process.stdout.readline() or "{}"):
+            if not (endpoints := json.loads(process.stdout.readline() or "{}").get("endpoints")):
                 raise RuntimeError(f"`dev` did not start:\n{log.read_text()}")
-            with closing(Services(home.settings)) as services, open_instance(home.settings) as instance:
-                dev = Dev(home, services, instance)
-                with closing(dev.milvus):
-                    if home.settings.live:
-                        wait("the live run", dev.live_run)
-                    dev.store(list(islice(messages, 1)))
-                    dev.wait_until_idle()
-                    yield dev
+            yield endpoints
         finally:
             process.terminate()
+
+
+@contextmanager
+def running_dev(home: Home, messages: Iterator[Event], variables: dict[str, str]) -> Iterator[Dev]:
+    """It is handed over warm and idle, with its live run started and one more message stored."""
+    with (
+        started_dev(home, variables),
+        closing(Services(home.settings)) as services,
+        open_instance(home.settings) as instance,
+    ):
+        dev = Dev(home, services, instance)
+        with closing(dev.milvus):
+            if home.settings.live:
+                wait("the live run", dev.live_run)
+            dev.store(list(islice(messages, 1)))
+            dev.wait_until_idle()
+            yield dev

@@ -15,7 +15,7 @@ from rag_ingest_dagster.embedding.loading import load_embedder
 from rag_ingest_dagster.settings import load_settings
 
 _TODAY = "Today"
-_TARGET = 0.5
+_TARGET = 1
 
 
 def _ingest(file: Path, count: int, variables: dict[str, str]) -> Figures:
