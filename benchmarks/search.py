@@ -27,7 +27,7 @@ from benchmarks.tables import Figures, table, verdicts
 from rag_ingest_dagster.domain.errors import SetupError
 
 TARGET_P95_MS = {10_000: 100, 100_000: 400}
-_TARGET_RATIO = 1.5
+_TARGET_RATIO = 1
 _MESSAGES = 20
 
 _Index = Callable[[str, Any], Any]

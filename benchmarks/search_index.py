@@ -20,7 +20,7 @@ import psutil
 from rag_ingest_dagster.domain.chunks import IngestChunk
 from rag_ingest_dagster.domain.clock import SECOND
 from rag_ingest_dagster.domain.documents import Document, Status
-from rag_ingest_dagster.domain.ids import DocumentKey
+from rag_ingest_dagster.domain.ids import DocumentKey, sha256
 from rag_ingest_dagster.domain.search import SearchFilter
 from rag_ingest_dagster.domain.text import Passage
 from rag_ingest_dagster.domain.work import Queue
@@ -28,6 +28,7 @@ from rag_ingest_dagster.local.processes import recorded
 from rag_ingest_dagster.local.servers import stop_servers
 from rag_ingest_dagster.settings import MIB, load_settings
 from rag_ingest_dagster.stores.ledger.documents import Placement, Record
+from rag_ingest_dagster.stores.ledger.passages import Cut
 
 CHUNK_WORDS = 110
 _TEAM = "benchmark"
@@ -82,15 +83,21 @@ class _Index:
         """Times what one run does in Milvus: upsert, trim and finish."""
         store, ledger, generation = self._services.vectors, self._services.ledger, self._generation
         rows = [self._row(number) for number in range(self._written, self._written + count)]
-        messages = [state for state, _ in rows if state.key.kind == "message"]
-        ledger.documents.place(Placement(state.key, "events", Queue.CHAT, 0, 0) for state in messages)
-        ledger.documents.save([Record(state.key, state, Status.INDEXED, visibility="public") for state in messages])
-        chunks = [chunk for _, chunk in rows]
+        states, chunks = list({state.key: state for state, _ in rows}.values()), [chunk for _, chunk in rows]
         vectors = self._noise.standard_normal((count, generation.model.dimension), dtype=np.float32)
+        vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
         self._written += count
+        # A search checks each row against the ledger, and reads conversations from it.
+        ledger.documents.place(Placement(state.key, "events", Queue.CHAT, 0, 0) for state in states)
+        ledger.documents.save(
+            [Record(each.key, each, Status.INDEXED, visibility="public", channel_id=each.channel_id) for each in states]
+        )
+        said = [(chunk, vector) for chunk, vector in zip(chunks, vectors, strict=True) if chunk.kind == "message"]
+        ledger.passages.save(generation.name, {each.key.id: (Cut("", 1), [Passage(each.text, 0)]) for each, _ in said})
+        ledger.vector_cache.put(generation.model.identity, {sha256(each.text): vector for each, vector in said})
 
         def write() -> None:
-            store.upsert(generation, chunks, vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
+            store.upsert(generation, chunks, vectors)
             store.trim(generation, {chunk.key: chunk.chunk_index + 1 for chunk in chunks})
             store.finish(generation)
 
