@@ -68,12 +68,12 @@ class Dev:
         """Returns when every store has them."""
         expected = self.rows() + len(messages)
         self.publish(messages)
-        wait("the messages", lambda: not self.in_stream() and not has_pending(self._services, TEAM))
+        wait("the messages", lambda: not self.in_stream() and not has_pending(self._services.ledger, TEAM))
         if (found := self.rows()) != expected:
             raise RuntimeError(f"Milvus has {found} rows, and should have {expected}")
 
     def in_stream(self) -> int:
-        return uncaptured(self._services)
+        return uncaptured(self._services.ledger, self._services.nats, self._services.settings)
 
     def rows(self, team: str = TEAM) -> int:
         if not self.milvus.has_collection(self.alias):

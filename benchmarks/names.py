@@ -62,7 +62,7 @@ def _ingest(services: Services, file: Path) -> Counter[str]:
     # A process has one Ladybug file open at a time, and changing over costs more than the names do.
     services.graph.ping()
     seconds: Any = Counter(capture=_seconds(partial(capture_file, services, file)))
-    with leased(services, RUN) as lease:
+    with leased(services.ledger, services.settings, RUN) as lease:
         services.ledger.work.take(lease.id, live_targets(services.ledger))
         for name, step in ASSETS.items():
             seconds[name] = _seconds(partial(step.run, Batch(services, lease)))
@@ -156,7 +156,7 @@ def measure(bench: Bench) -> Figures:
             settings = load_settings(home=bench.scratch / home, **backends[backend])
             running.callback(stop_servers, settings)
             services = running.enter_context(closing(Services(settings, parts)))
-            prepare_storage(services, live_generation(services))
+            prepare_storage(services.ledger, services.vectors, live_generation(services))
             return services
 
         def small(backend: str, parts: Parts) -> Services:

@@ -167,12 +167,12 @@ class MediaIngestion:
 
     def _run(self, capture: Callable[[str], Captured]) -> None:
         services = self._services
-        with leased(services, "bridge") as lease:
+        with leased(services.ledger, services.settings, "bridge") as lease:
             captured = capture(lease.id)
             if captured.dead_letters:
                 raise TerminalError(str(captured.dead_letters[0].reason))
             Worker(services, STEPS).finish(lease.id, captured.subjects)
-        publish_outcomes(services)
+        publish_outcomes(services.ledger, services.nats, services.settings)
 
     async def _ingesting(self, named: OwnEvent) -> Ingested | Skipped:
         return await self._to_the_end(lambda: self._ingest(named))
@@ -191,11 +191,11 @@ class MediaIngestion:
             and not passed_over(key)
         ):
             # Found here, the object is nothing new to the scan, whose run would read it without this caller's parts.
-            events += [found for found in [finding(services, DEFAULT_DISK, key)] if found.type == SEEN]
+            events += [found for found in [finding(services.buckets, DEFAULT_DISK, key)] if found.type == SEEN]
 
         def views() -> list[dict[str, Any]]:
             records = services.ledger.documents.get([named.key.id] if named.key else [])
-            return describe_documents(services, list(records.values()))
+            return describe_documents(services.ledger, list(records.values()))
 
         answered = any(view["chunks"] for view in views())
         self._run(lambda lease: originate(services, events, lease))

@@ -27,15 +27,22 @@ def register_again(
         raws = services.lake.read_segment(segment.path, segment.checksum)[1]
         known = ledger.journal.dispositions(only or [raw.receipt for raw in raws])
         refused = [raw for raw in raws if known.get(raw.receipt) in (Disposition.DEAD_LETTER, Disposition.IGNORED)]
-        events = understand(services, refused, Limits.of(services.settings))
+        events = understand(
+            ledger, services.lake, services.buckets, services.mappings, refused, Limits.of(services.settings)
+        )
         accepted = understand(
-            services, [raw for raw in raws if known.get(raw.receipt) == Disposition.VERSION], Limits()
+            ledger,
+            services.lake,
+            services.buckets,
+            services.mappings,
+            [raw for raw in raws if known.get(raw.receipt) == Disposition.VERSION],
+            Limits(),
         )
         with ledger.write():
             # A version never turns into a dead letter: losing an edit or a delete would bring older text back.
             ledger.versions.revise([version for event in accepted for version in event.versions])
-            media_partition, _ = partition_with_room(services, "media", raws[0].receipt)
-            return register(services, segment, events, media_partition, lease)
+            media_partition, _ = partition_with_room(ledger, services.settings, "media", raws[0].receipt)
+            return register(ledger, services.lake, segment, events, media_partition, lease)
 
 
 def read_new_fields(services: Services, lease: str) -> None:

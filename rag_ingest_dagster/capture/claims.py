@@ -8,32 +8,33 @@ from dataclasses import replace
 from rag_ingest_dagster.domain.events import Event
 from rag_ingest_dagster.domain.media import stays_inside
 from rag_ingest_dagster.domain.versions import Version
-from rag_ingest_dagster.installation.services import Services
+from rag_ingest_dagster.stores.buckets import Buckets
+from rag_ingest_dagster.stores.ledger import Ledger
 
 # One wording for both causes, and no team's name, since the claimant may be shown it.
 _NOT_YOURS = "the storage key belongs to another team; put the object in this team's folder"
 
 
-def with_refusals(services: Services, events: Sequence[Event]) -> list[Event]:
+def with_refusals(ledger: Ledger, buckets: Buckets, events: Sequence[Event]) -> list[Event]:
     if not any(version.media for event in events for version in event.versions):
         return list(events)
     events = [
-        replace(event, versions=tuple(_on_its_disk(services, each) for each in event.versions)) for event in events
+        replace(event, versions=tuple(_on_its_disk(buckets, each) for each in event.versions)) for event in events
     ]
     undecided = {v.object_id for event in events if event.raw.refusals is None for v in event.versions if v.claims}
-    owners = _Owners(services, services.ledger.versions.of_objects(filter(None, undecided)))
+    owners = _Owners(ledger, ledger.versions.of_objects(filter(None, undecided)))
     return [owners.settle(event) for event in events]
 
 
-def _on_its_disk(services: Services, version: Version) -> Version:
+def _on_its_disk(buckets: Buckets, version: Version) -> Version:
     if not version.media:
         return version
-    return replace(version, media=replace(version.media, disk=services.buckets.canonical(version.media.disk)))
+    return replace(version, media=replace(version.media, disk=buckets.canonical(version.media.disk)))
 
 
 class _Owners:
-    def __init__(self, services: Services, known: Sequence[Version]) -> None:
-        self._documents = services.ledger.documents
+    def __init__(self, ledger: Ledger, known: Sequence[Version]) -> None:
+        self._documents = ledger.documents
         self._naming: dict[str | None, list[Version]] = defaultdict(list)
         self._new_teams: set[str] = set()
         for version in known:

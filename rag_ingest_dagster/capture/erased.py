@@ -14,26 +14,27 @@ from rag_ingest_dagster.domain.erasure import (
 )
 from rag_ingest_dagster.domain.events import Disposition, Event
 from rag_ingest_dagster.domain.visibility import CHANNEL_MEMBERS, PUBLIC, narrower
-from rag_ingest_dagster.installation.services import Services
+from rag_ingest_dagster.installation.mappings import Editions
 from rag_ingest_dagster.sources.fields import Limits
 from rag_ingest_dagster.sources.mappings.rules import Mappings
 from rag_ingest_dagster.sources.parsing import parse_event
 from rag_ingest_dagster.sources.redaction import without_users
-from rag_ingest_dagster.stores.lake import erasure_path
+from rag_ingest_dagster.stores.lake import Lake, erasure_path
 from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.documents import with_id
 
 
-def without_erased(services: Services, events: Sequence[Event], limits: Limits) -> list[Event]:
-    ledger = services.ledger
+def without_erased(
+    ledger: Ledger, lake: Lake, mappings: Editions, events: Sequence[Event], limits: Limits
+) -> list[Event]:
     markers = ledger.erasures.markers({subject for event in events for subject in subjects_of(event)})
     if not markers:
         return list(events)
     kept = [each for event in events if (each := surviving(event, markers))]
     old = _too_old(ledger, kept, markers)
-    _keep_labels(services, list(old.values()))
-    mappings = services.mappings.in_force()
-    return [_anonymous(event, markers, limits, mappings) for event in kept if event.raw.receipt not in old]
+    _keep_labels(ledger, lake, list(old.values()))
+    in_force = mappings.in_force()
+    return [_anonymous(event, markers, limits, in_force) for event in kept if event.raw.receipt not in old]
 
 
 def _anonymous(event: Event, markers: Mapping[str, Marker], limits: Limits, mappings: Mappings) -> Event:
@@ -59,9 +60,8 @@ def _too_old(ledger: Ledger, events: Sequence[Event], markers: dict[str, Marker]
     }
 
 
-def _keep_labels(services: Services, refused: Sequence[Event]) -> None:
+def _keep_labels(ledger: Ledger, lake: Lake, refused: Sequence[Event]) -> None:
     """A later version that names no label must not be public for want of this one. An edit alone never is."""
-    ledger = services.ledger
     versions = [event.versions[0] for event in refused if event.versions and event.versions[0].key.kind != "message"]
     channels = ledger.channels.get({(each.key.team_id, each.channel_id) for each in versions if each.channel_id})
     known = ledger.erasures.visibilities([version.key.id for version in versions])
@@ -74,7 +74,7 @@ def _keep_labels(services: Services, refused: Sequence[Event]) -> None:
             labels[version.key.id] = label
     if labels:
         markers = {document_subject(name): Marker(-FOREVER, label) for name, label in labels.items()}
-        services.lake.put(erasure_path(f"0-labels-{now()}"), markers)
+        lake.put(erasure_path(f"0-labels-{now()}"), markers)
         with ledger.write():
             ledger.erasures.add(markers)
             ledger.relabel(with_id(list(labels)), None, narrows=True)

@@ -12,10 +12,11 @@ from rag_ingest_dagster.domain.errors import SetupError, TerminalError, Transien
 from rag_ingest_dagster.domain.events import Disposition, Event, Notification, Upload
 from rag_ingest_dagster.domain.media import MediaRef, collection_of, passed_over, scanned_key
 from rag_ingest_dagster.domain.visibility import PUBLIC, clean_visibility, narrower
-from rag_ingest_dagster.installation.parts import Resolver
+from rag_ingest_dagster.installation.parts import Parts, Resolver
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.sources.own_events import OwnEvent, hint_followed, object_gone, object_seen, upload_resolved
+from rag_ingest_dagster.stores.buckets import Buckets
 from rag_ingest_dagster.stores.objects import UnreadableObjectError
 
 
@@ -24,10 +25,10 @@ def follow(services: Services, hints: Sequence[Event], lease: str) -> None:
     for event in hints:
         try:
             if isinstance(event.hint, Upload):
-                answers = _resolve(services, event.hint, event.occurred_at)
+                answers = _resolve(services.buckets, services.parts, event.hint, event.occurred_at)
                 nothing = "the resolver gave no file for it"
             else:
-                answers = _look(services, event.hint) if event.hint else []
+                answers = _look(services.buckets, event.hint) if event.hint else []
                 nothing = "it names no file in a configured bucket"
             verdict, reason = (Disposition.FOLLOWED, None) if answers else (Disposition.IGNORED, nothing)
         except TerminalError as error:
@@ -37,33 +38,32 @@ def follow(services: Services, hints: Sequence[Event], lease: str) -> None:
     originate(services, found, lease)
 
 
-def finding(services: Services, disk: str, key: str, visibility: str | None = None) -> OwnEvent:
+def finding(buckets: Buckets, disk: str, key: str, visibility: str | None = None) -> OwnEvent:
     """What is under that key now."""
     try:
-        info = services.buckets.disk(disk).head(key)
+        info = buckets.disk(disk).head(key)
     except UnreadableObjectError as error:
         # It becomes a document that fails, as after a scan, and the notification's other objects go on.
         info = error.listed
     if not info:
         return object_gone(disk, key)
-    return object_seen(disk, key, info.etag, info.size, visibility or services.buckets.scan_visibility or PUBLIC)
+    return object_seen(disk, key, info.etag, info.size, visibility or buckets.scan_visibility or PUBLIC)
 
 
-def _look(services: Services, notification: Notification) -> list[OwnEvent]:
-    buckets = services.buckets
+def _look(buckets: Buckets, notification: Notification) -> list[OwnEvent]:
     return [
-        finding(services, disk, key)
+        finding(buckets, disk, key)
         for bucket, name in notification.objects
         for disk in buckets.names
         if (key := buckets.disk(disk).key_of(bucket, name)) and not passed_over(key)
     ]
 
 
-def _resolve(services: Services, upload: Upload, time: int) -> list[OwnEvent]:
-    if services.parts.resolve:
-        ref = _ask_resolver(services.parts.resolve, upload)
+def _resolve(buckets: Buckets, parts: Parts, upload: Upload, time: int) -> list[OwnEvent]:
+    if parts.resolve:
+        ref = _ask_resolver(parts.resolve, upload)
     else:
-        ref, stored = _stock_resolver(services, upload)
+        ref, stored = _stock_resolver(buckets, upload)
         if stored:
             visibility = narrower(upload.labels["visibility"] or PUBLIC, stored)
             upload = replace(upload, labels=upload.labels | {"visibility": visibility})
@@ -84,10 +84,10 @@ def _ask_resolver(resolve: Resolver, upload: Upload) -> object:
         raise TerminalError(f"the resolver raised {type(error).__name__}; see the log, then retry") from error
 
 
-def _stock_resolver(services: Services, upload: Upload) -> tuple[MediaRef, str | None]:
+def _stock_resolver(buckets: Buckets, upload: Upload) -> tuple[MediaRef, str | None]:
     """Labels come from the object's metadata, else the payload, else the folders in its key."""
     disk, key = str(upload.payload["disk"]), str(upload.payload["key"])
-    if not (info := services.buckets.disk(disk).head(key)):
+    if not (info := buckets.disk(disk).head(key)):
         raise TerminalError("the uploaded object is not in its bucket")
     given = {name: value for name, value in upload.payload.items() if type(value) in (str, int)}
     labels = {name.replace("-", "_"): str(value) for name, value in {**given, **info.metadata}.items()}

@@ -180,7 +180,9 @@ class Importer:
         services = self._services
         raws = [RawEvent(_encoded(body), IMPORT_ORIGIN, 0, self._arrived_at) for body in bodies]
         numbered = [changed(raw, receipt=now() + place) for place, raw in enumerate(raws)]
-        surviving = understand(services, numbered, Limits.of(services.settings))
+        surviving = understand(
+            services.ledger, services.lake, services.buckets, services.mappings, numbered, Limits.of(services.settings)
+        )
         known = services.ledger.journal.originals({event.digest for event in surviving})
         had = {row.digest for row in known if row.disposition != "dead-letter"}
         return {each.key.source_id for event in surviving if event.digest not in had for each in event.versions[1:]}

@@ -5,8 +5,8 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rag_ingest_dagster.domain.clock import SECOND, now, to_iso, to_micros
-from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.logs import log
+from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.facts import Facts
 
 if TYPE_CHECKING:
@@ -36,9 +36,9 @@ class Unread(NamedTuple):
         return None if self.messages else 0
 
 
-def consumers(services: Services) -> dict[str, Position]:
+def consumers(ledger: Ledger) -> dict[str, Position]:
     """By `stream/consumer`, as of a few seconds ago: `lag`, and `expired` since the beginning."""
-    return services.ledger.facts.under(CONSUMER_FACTS)
+    return ledger.facts.under(CONSUMER_FACTS)
 
 
 def starts(setting: str, positions: dict[str, Position]) -> "Start":

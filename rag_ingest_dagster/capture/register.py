@@ -8,19 +8,17 @@ from rag_ingest_dagster.capture.channels import change_channels, moved_into_rest
 from rag_ingest_dagster.domain.events import OWN_ORIGIN, Disposition, Event
 from rag_ingest_dagster.domain.versions import Version
 from rag_ingest_dagster.domain.work import FOLD, HINT, WITHDRAW, queue_for
-from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.sources.own_events import sighting
-from rag_ingest_dagster.stores.lake import Segment
+from rag_ingest_dagster.stores.lake import Lake, Segment
 from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.database import batched
 from rag_ingest_dagster.stores.ledger.documents import Placement, serving, with_id
 
 
 def register(
-    services: Services, segment: Segment, events: Sequence[Event], media_partition: str, lease: str | None
+    ledger: Ledger, lake: Lake, segment: Segment, events: Sequence[Event], media_partition: str, lease: str | None
 ) -> list[Event]:
     """Files that messages have attached go to `media_partition`. Gives the events with their final dispositions."""
-    ledger = services.ledger
     is_new = ledger.journal.segment(segment.path) is None
     events = _with_duplicates(ledger, events)
     fresh = [event for event in events if event.disposition == Disposition.VERSION]
@@ -38,7 +36,7 @@ def register(
     _note_objects(ledger, events if is_new else [])
     _mark(ledger, placed, lease)
     if changes := [change for event in fresh for change in (event.inherited, event.change) if change]:
-        change_channels(services.lake, ledger, changes, lease)
+        change_channels(lake, ledger, changes, lease)
     waiting = [event.raw.receipt for event in events if event.disposition == Disposition.WAITING]
     ledger.work.add_hints(waiting, segment.partition, lease)
     for event in events:

@@ -8,8 +8,9 @@ from rag_ingest_dagster.capture.segments import partition_with_room
 from rag_ingest_dagster.domain.clock import now
 from rag_ingest_dagster.domain.events import Event
 from rag_ingest_dagster.domain.records import changed
-from rag_ingest_dagster.installation.services import Services
-from rag_ingest_dagster.stores.lake import Segment
+from rag_ingest_dagster.settings import Settings
+from rag_ingest_dagster.stores.lake import Lake, Segment
+from rag_ingest_dagster.stores.ledger import Ledger
 
 
 class _RollBackError(Exception):
@@ -17,15 +18,14 @@ class _RollBackError(Exception):
 
 
 @contextmanager
-def rehearsal(services: Services) -> Iterator[Callable[[Sequence[Event]], None]]:
+def rehearsal(ledger: Ledger, lake: Lake, settings: Settings) -> Iterator[Callable[[Sequence[Event]], None]]:
     """Gives a function that enters events, which only this thread sees, and only until the block ends."""
-    ledger = services.ledger
 
     def enter(events: Sequence[Event]) -> None:
         first = max(now(), ledger.journal.last_receipt() + 1)
-        partition, _ = partition_with_room(services, "events", first)
+        partition, _ = partition_with_room(ledger, settings, "events", first)
         numbered = [_with_receipt(event, first + offset) for offset, event in enumerate(events)]
-        register(services, Segment(f"segments/{partition}/{first}", "", len(events), 0), numbered, partition, None)
+        register(ledger, lake, Segment(f"segments/{partition}/{first}", "", len(events), 0), numbered, partition, None)
 
     with suppress(_RollBackError), ledger.write():
         yield enter

@@ -16,7 +16,10 @@ from rag_ingest_dagster.domain.media import DEFAULT_DISK, passed_over
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.logs import log
+from rag_ingest_dagster.settings import Settings
 from rag_ingest_dagster.sources.own_events import object_seen
+from rag_ingest_dagster.stores.buckets import Buckets
+from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.objects import ObjectInfo
 
 SCAN_OFF = "the scan is off, since nothing says who may see this bucket's files; set RAG_BUCKET_VISIBILITY"
@@ -41,10 +44,10 @@ def is_mass_delete(missing: int, known: int) -> bool:
     return missing >= _MASS_DELETE_MINIMUM and missing * 2 > known
 
 
-def scan_notice(services: Services) -> str | None:
-    if not services.buckets.scan_visibility:
+def scan_notice(ledger: Ledger, buckets: Buckets) -> str | None:
+    if not buckets.scan_visibility:
         return SCAN_OFF
-    if held := services.ledger.facts.get(_STATE, {}).get("held"):
+    if held := ledger.facts.get(_STATE, {}).get("held"):
         return (
             f"{held} files, most of the bucket, are missing; if that is meant, run `rag-ingest scan --confirm-deletes`"
         )
@@ -72,18 +75,18 @@ def scan_bucket(
             state["spent"] = state.get("spent", 0) + time.monotonic() - started
             state["eventful"] = bool(state.get("eventful") or scan.counts["changed"] or scan.counts["vanished"])
             if scan.finished:
-                state = {"held": state.get("held"), "due": _due(services, state)}
+                state = {"held": state.get("held"), "due": _due(services.buckets, services.settings, state)}
             ledger.facts.set(_STATE, state)
-    scan.notice = scan_notice(services)
+    scan.notice = scan_notice(ledger, services.buckets)
     return scan
 
 
-def _due(services: Services, state: dict[str, Any]) -> int:
-    pause = services.settings.bucket_scan_seconds
+def _due(buckets: Buckets, settings: Settings, state: dict[str, Any]) -> int:
+    pause = settings.bucket_scan_seconds
     if pause is None:
         # After a change the time went into capture, and more changes are likely.
         idle = 0 if state["eventful"] else state["spent"] / _DUTY
-        pause = max(idle, _S3_PAUSE_SECONDS) if services.buckets.default.location.startswith("s3://") else idle
+        pause = max(idle, _S3_PAUSE_SECONDS) if buckets.default.location.startswith("s3://") else idle
     return now() + int(pause * SECOND) if pause > 1 else 0
 
 
@@ -119,7 +122,7 @@ def _remove_missing(services: Services, state: dict[str, Any], confirmed: bool, 
     for key in keys:
         # One that may not be looked at is not known to be gone.
         with suppress(TerminalError):
-            found.append(finding(services, DEFAULT_DISK, key))
+            found.append(finding(services.buckets, DEFAULT_DISK, key))
     captured = originate(services, found, lease)
     known_objects.flag(DEFAULT_DISK, keys, missing=False)
     scan.counts["vanished"] += captured.counts["version"]

@@ -10,14 +10,19 @@ from rag_ingest_dagster.capture.register import register
 from rag_ingest_dagster.domain.clock import now, to_datetime
 from rag_ingest_dagster.domain.events import LANES, Disposition, Event, Lane, RawEvent
 from rag_ingest_dagster.domain.records import changed
+from rag_ingest_dagster.installation.mappings import Editions
 from rag_ingest_dagster.installation.pairing import changing_segments
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.logs import log
+from rag_ingest_dagster.settings import Settings
 from rag_ingest_dagster.sources.emptying import with_removal_noted
 from rag_ingest_dagster.sources.fields import Limits
 from rag_ingest_dagster.sources.own_events import GONE, SEEN, OwnEvent
 from rag_ingest_dagster.sources.parsing import parse_event
+from rag_ingest_dagster.stores.buckets import Buckets
+from rag_ingest_dagster.stores.lake import Lake
+from rag_ingest_dagster.stores.ledger import Ledger
 
 SEGMENT_EVENTS = 2000
 SEGMENT_BYTES = 16 * 1024 * 1024
@@ -67,7 +72,7 @@ def originate(
             raws = []
             with ledger.snapshot():
                 for position, event in enumerate(events[start : start + SEGMENT_EVENTS]):
-                    if not _already_known(services, event):
+                    if not _already_known(ledger, event):
                         newest = ledger.versions.newest_time(event.key.id, event.object_id) if event.key else 0
                         time = max(arrived_at, newest + 1) if event.time is None else event.time
                         raws.append(event.stamped(time, arrived_at, position))
@@ -75,12 +80,12 @@ def originate(
     return captured
 
 
-def _already_known(services: Services, event: OwnEvent) -> bool:
+def _already_known(ledger: Ledger, event: OwnEvent) -> bool:
     """A scan, a notification and the command line may all see the same change."""
     if event.type not in (SEEN, GONE):
         return False
     disk, key = event.payload["disk"], event.payload["key"]
-    return services.ledger.objects.etags(disk, [key]).get(key) == event.payload.get("etag")
+    return ledger.objects.etags(disk, [key]).get(key) == event.payload.get("etag")
 
 
 def _segment_sized(raws: Iterable[RawEvent]) -> Iterator[list[RawEvent]]:
@@ -96,18 +101,20 @@ def _segment_sized(raws: Iterable[RawEvent]) -> Iterator[list[RawEvent]]:
         yield batch
 
 
-def understand(services: Services, raws: Iterable[RawEvent], limits: Limits) -> list[Event]:
+def understand(
+    ledger: Ledger, lake: Lake, buckets: Buckets, mappings: Editions, raws: Iterable[RawEvent], limits: Limits
+) -> list[Event]:
     """Parses the events, leaves out what was erased, and settles their claims on objects."""
-    mappings = services.mappings.in_force()
-    events = [with_removal_noted(parse_event(raw, Limits() if raw.admitted else limits, mappings)) for raw in raws]
-    if services.ledger.erasures.any():
-        events = without_erased(services, events, limits)
-    return with_refusals(services, events)
+    in_force = mappings.in_force()
+    events = [with_removal_noted(parse_event(raw, Limits() if raw.admitted else limits, in_force)) for raw in raws]
+    if ledger.erasures.any():
+        events = without_erased(ledger, lake, mappings, events, limits)
+    return with_refusals(ledger, buckets, events)
 
 
-def partition_with_room(services: Services, lane: Lane, time: int) -> tuple[str, int]:
-    bound = services.settings.partition_files if lane == "media" else services.settings.partition_events
-    return services.ledger.journal.open_partition(lane, to_datetime(time).date(), bound)
+def partition_with_room(ledger: Ledger, settings: Settings, lane: Lane, time: int) -> tuple[str, int]:
+    bound = settings.partition_files if lane == "media" else settings.partition_events
+    return ledger.journal.open_partition(lane, to_datetime(time).date(), bound)
 
 
 def _as_stored(event: Event) -> RawEvent:
@@ -118,17 +125,19 @@ def _store(services: Services, raws: Sequence[RawEvent], lease: str | None, capt
     ledger = services.ledger
     first = max(now(), ledger.journal.last_receipt() + 1)
     numbered = (changed(raw, receipt=first + offset) for offset, raw in enumerate(raws))
-    events = understand(services, numbered, Limits.of(services.settings))
+    events = understand(
+        ledger, services.lake, services.buckets, services.mappings, numbered, Limits.of(services.settings)
+    )
     captured.counts["erased"] += len(raws) - len(events)
     for lane in LANES:
         waiting = [event for event in events if event.lane == lane]
         while waiting:
-            partition, room = partition_with_room(services, lane, first)
+            partition, room = partition_with_room(ledger, services.settings, lane, first)
             fitting, waiting = waiting[:room], waiting[room:]
             segment = services.lake.write_segment(partition, [_as_stored(event) for event in fitting])
             with changing_segments(ledger, services.lake, segment):
-                media_partition, _ = partition_with_room(services, "media", first)
-                registered = register(services, segment, fitting, media_partition, lease)
+                media_partition, _ = partition_with_room(ledger, services.settings, "media", first)
+                registered = register(ledger, services.lake, segment, fitting, media_partition, lease)
             captured.add(registered)
             log(
                 "segment_captured",

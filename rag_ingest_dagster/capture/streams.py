@@ -17,9 +17,12 @@ from rag_ingest_dagster.domain.errors import IngestError, TransientError
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.local.servers import running_url
 from rag_ingest_dagster.logs import log
+from rag_ingest_dagster.settings import Settings
 from rag_ingest_dagster.sources.nats_consumers import open_consumers, unread_subjects
+from rag_ingest_dagster.sources.nats_link import NatsLink
 from rag_ingest_dagster.sources.nats_reader import raw_event
 from rag_ingest_dagster.sources.nats_session import Session
+from rag_ingest_dagster.stores.ledger import Ledger
 
 _POLL_SECONDS = 0.5
 _NOTE_SECONDS = 5
@@ -98,7 +101,7 @@ class Streams:
         least, moved_at = math.inf, time.monotonic()
         while True:
             self.note_positions()
-            at = consumers(self._services)
+            at = consumers(self._services.ledger)
             if not (left := sum(max(end + 1 - at[name]["next"], 0) for name, end in ends.items() if at[name]["lag"])):
                 return
             if left < least:
@@ -113,7 +116,7 @@ class Streams:
             return 0
         try:
             self._unpublished = None
-            return _publish_outcomes(self._services, self._connected)
+            return _publish_outcomes(self._services.ledger, self._connected)
         except TransientError as error:
             self._unpublished, self._publish_at = f"outcomes wait: {error}", time.monotonic() + _NOTE_SECONDS
             return 0
@@ -144,8 +147,8 @@ class Streams:
             try:
                 if not self._session:
                     may_retry = False
-                    start = starts(services.settings.nats_start, consumers(services))
-                    self._session = Session(services.nats, (services.installation_id, start))
+                    start = starts(services.settings.nats_start, consumers(services.ledger))
+                    self._session = Session(services.nats, (services.ledger.installation_id, start))
                     self._note(self._session)
                 return use(self._session)
             except BaseException as error:
@@ -177,13 +180,13 @@ def tail_streams(
     return counts
 
 
-def uncaptured(services: Services) -> int:
+def uncaptured(ledger: Ledger, nats: NatsLink, settings: Settings) -> int:
     """How many messages wait in the streams at this moment."""
-    link, start = services.nats, starts(services.settings.nats_start, consumers(services))
+    link, start = nats, starts(settings.nats_start, consumers(ledger))
 
     async def ask() -> int:
         async with link.connect() as client:
-            return sum(each.lag for each in await open_consumers(link, client, services.installation_id, start))
+            return sum(each.lag for each in await open_consumers(link, client, ledger.installation_id, start))
 
     return asyncio.run(ask())
 
@@ -194,7 +197,7 @@ def capture_waiting(services: Services) -> None:
     A user's own NATS keeps its messages anyway, so it may be away. The embedded one is lost with the home.
     """
     link = services.nats
-    in_use = consumers(services) or (link.embedded and (services.settings.home / "nats").exists())
+    in_use = consumers(services.ledger) or (link.embedded and (services.settings.home / "nats").exists())
     if not in_use:
         return
     try:
@@ -206,9 +209,9 @@ def capture_waiting(services: Services) -> None:
         log("streams_not_read", logging.WARNING, reason=str(error))
 
 
-def take_subjects(services: Services, subjects: Sequence[str]) -> list[str]:
+def take_subjects(nats: NatsLink, settings: Settings, subjects: Sequence[str]) -> list[str]:
     """Has the embedded stream take newly mapped subjects, if it runs. Gives a warning for those that nothing reads."""
-    link = services.nats
+    link = nats
 
     async def ask() -> list[str]:
         # Connecting is what brings the embedded stream up to date.
@@ -216,28 +219,28 @@ def take_subjects(services: Services, subjects: Sequence[str]) -> list[str]:
             return await unread_subjects(link, client, subjects)
 
     try:
-        unread = asyncio.run(ask()) if not link.embedded or running_url(services.settings, "nats") else []
+        unread = asyncio.run(ask()) if not link.embedded or running_url(settings, "nats") else []
     except IngestError as error:
         return [f"NATS could not be asked whether the mapped subjects are read: {error}"]
     advice = "add them to a stream of RAG_NATS_STREAMS, and to RAG_NATS_SUBJECTS if that is set"
     return [f"events published as {', '.join(unread)} are not read; {advice}"] if unread else []
 
 
-def publish_outcomes(services: Services) -> None:
+def publish_outcomes(ledger: Ledger, nats: NatsLink, settings: Settings) -> None:
     """For a process with no sensor. It starts no server, and what it cannot send stays in the outbox."""
-    if services.ledger.outbox.oldest(1) and (services.settings.nats_url or running_url(services.settings, "nats")):
+    if ledger.outbox.oldest(1) and (settings.nats_url or running_url(settings, "nats")):
         try:
-            with closing(Session(services.nats)) as session:
-                while _publish_outcomes(services, lambda use: use(session)):
+            with closing(Session(nats)) as session:
+                while _publish_outcomes(ledger, lambda use: use(session)):
                     pass
         except IngestError as error:
             log("outcomes_kept", logging.WARNING, reason=str(error))
 
 
-def _publish_outcomes(services: Services, connected: Callable[[Callable[[Session], None]], None]) -> int:
-    if rows := services.ledger.outbox.oldest(_OUTCOMES_PER_FLUSH):
+def _publish_outcomes(ledger: Ledger, connected: Callable[[Callable[[Session], None]], None]) -> int:
+    if rows := ledger.outbox.oldest(_OUTCOMES_PER_FLUSH):
         # The id lets a stream drop the repeats that follow a crash between publishing and recording it.
-        outcomes = [(row.subject, row.body, f"{services.installation_id}-{row.created_at}-{row.id}") for row in rows]
+        outcomes = [(row.subject, row.body, f"{ledger.installation_id}-{row.created_at}-{row.id}") for row in rows]
         connected(lambda session: session.publish(outcomes))
-        services.ledger.outbox.sent([row.id for row in rows])
+        ledger.outbox.sent([row.id for row in rows])
     return len(rows)

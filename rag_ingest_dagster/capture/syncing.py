@@ -13,8 +13,10 @@ from rag_ingest_dagster.domain.ids import DocumentKey, fingerprint
 from rag_ingest_dagster.domain.media import DEFAULT_DISK, scanned_key
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
+from rag_ingest_dagster.settings import Settings
 from rag_ingest_dagster.sources.ignoring import unignored_files
 from rag_ingest_dagster.sources.own_events import object_gone
+from rag_ingest_dagster.stores.buckets import Buckets
 from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.prefixes import standing_files
 
@@ -44,18 +46,20 @@ class SyncPlan:
         )
 
 
-def plan_sync(services: Services, folder: Path, team_id: str, prefix: str | None) -> SyncPlan:
+def plan_sync(
+    ledger: Ledger, buckets: Buckets, settings: Settings, folder: Path, team_id: str, prefix: str | None
+) -> SyncPlan:
     check_team_folder(team_id)
-    ours = [services.settings.home.resolve(), Path(services.buckets.default.location)]
+    ours = [settings.home.resolve(), Path(buckets.default.location)]
     if Path(os.path.realpath(folder)).is_relative_to(ours[1]):
         raise SetupError(f"{folder} lies in the bucket, which `rag-ingest scan` keeps in step; sync another folder")
     files, links = unignored_files(folder, left_out=ours)
     # By the name that was given, so that a link such as `current` keeps its prefix when it is moved.
     prefix = clean_prefix(Path(os.path.normpath(folder.absolute())).name if prefix is None else prefix)
     named = {prefix + name: file for name, file in files.items()}
-    pages = services.ledger.documents.pages(standing_files(team_id, scanned_key(f"{team_id}/{prefix}").source_id))
+    pages = ledger.documents.pages(standing_files(team_id, scanned_key(f"{team_id}/{prefix}").source_id))
     plan = SyncPlan(team_id, prefix, folder.resolve(), named, links, [], 0)
-    standing = {key.source_id for page in pages for key in _its_own(services.ledger, plan, [r.key for r in page])}
+    standing = {key.source_id for page in pages for key in _its_own(ledger, plan, [r.key for r in page])}
     surplus = standing - {scanned_key(f"{team_id}/{name}").source_id for name in named}
     return replace(plan, surplus=sorted(surplus), documents=len(standing))
 

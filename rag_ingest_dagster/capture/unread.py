@@ -8,16 +8,18 @@ import nats.errors
 
 from rag_ingest_dagster.capture.positions import Unread, consumers, starts
 from rag_ingest_dagster.domain.clock import now, parse_time, to_micros
-from rag_ingest_dagster.installation.services import Services
+from rag_ingest_dagster.settings import Settings
 from rag_ingest_dagster.sources.nats_consumers import Consumer, open_consumers
+from rag_ingest_dagster.sources.nats_link import NatsLink
+from rag_ingest_dagster.stores.ledger import Ledger
 
 
-def ask_unread(services: Services) -> Unread:
-    link, start = services.nats, starts(services.settings.nats_start, consumers(services))
+def ask_unread(ledger: Ledger, nats: NatsLink, settings: Settings) -> Unread:
+    link, start = nats, starts(settings.nats_start, consumers(ledger))
 
     async def ask() -> Unread:
         async with link.connect() as client:
-            found = await open_consumers(link, client, services.installation_id, start)
+            found = await open_consumers(link, client, ledger.installation_id, start)
             times = [await _waits_since(each) for each in found if each.lag]
             return Unread(now(), {each.name: each.lag for each in found}, min(filter(None, times), default=None))
 

@@ -25,7 +25,14 @@ def read_old_events(services: Services) -> None:
     for path, receipts in Retyping(ledger.database).misread(list(EVENT_TYPES), SEEN).items():
         segment, known = ledger.journal.segment(path), ledger.journal.dispositions(receipts)
         assert segment
-        events = understand(services, services.lake.read_events(segment, set(receipts)), Limits.of(services.settings))
+        events = understand(
+            ledger,
+            services.lake,
+            services.buckets,
+            services.mappings,
+            services.lake.read_events(segment, set(receipts)),
+            Limits.of(services.settings),
+        )
         stating = [each for each in events if each.disposition == Disposition.VERSION]
         accepted = [each for each in stating if known[each.raw.receipt] == Disposition.VERSION]
         # Any other dead letter is for an operator to retry.
@@ -38,7 +45,14 @@ def read_old_events(services: Services) -> None:
         with ledger.write():
             ledger.journal.record(path, [each for each in accepted if each.ahead])
             _revise(ledger, [version for each in accepted for version in each.versions])
-            taken = register(services, segment, new, partition_with_room(services, "media", now())[0], None)
+            taken = register(
+                ledger,
+                services.lake,
+                segment,
+                new,
+                partition_with_room(ledger, services.settings, "media", now())[0],
+                None,
+            )
         of_channels += [_without_body(each) for each in (*accepted, *taken) if each.change]
     of_channels.sort(key=lambda each: each.raw.receipt)
     stating = [each for each in of_channels if each.disposition == Disposition.VERSION]

@@ -21,6 +21,8 @@ from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.sources.fields import Fields, Limits
 from rag_ingest_dagster.sources.own_events import OwnEvent, as_copy, document_deleted, media_named
+from rag_ingest_dagster.stores.buckets import Buckets
+from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.objects import MissingObjectError
 
 Standing = Literal["new", "changed", "unsettled", "same", "erased"]
@@ -102,8 +104,12 @@ def copy_files(
             copied.captured.subjects.add(document.id)
             try:
                 with file.open("rb") as source:
-                    standing = _standing(services, source, key, visibility)
-                    if standing == "new" and not erased_too and _was_erased(services, source, key):
+                    standing = _standing(services.ledger, services.buckets, source, key, visibility)
+                    if (
+                        standing == "new"
+                        and not erased_too
+                        and _was_erased(services.ledger, services.buckets, source, key)
+                    ):
                         standing = "erased"
                     if lease and standing not in ("same", "erased"):
                         *named, seen = _copy(services, source, key, visibility, lease)
@@ -121,8 +127,8 @@ def copy_files(
     return copied
 
 
-def _standing(services: Services, source: BinaryIO, key: str, visibility: str | None) -> Standing:
-    bucket, ledger, document = services.buckets.default, services.ledger, scanned_key(key)
+def _standing(ledger: Ledger, buckets: Buckets, source: BinaryIO, key: str, visibility: str | None) -> Standing:
+    bucket, document = buckets.default, scanned_key(key)
     record, info = ledger.documents.get([document.id]).get(document.id), bucket.head(key)
     if not info or (record and record.outcome == "Deleted" and record.listed):
         return "changed" if record and record.state else "new"
@@ -136,9 +142,9 @@ def _standing(services: Services, source: BinaryIO, key: str, visibility: str | 
     return "changed"
 
 
-def _was_erased(services: Services, source: BinaryIO, key: str) -> bool:
+def _was_erased(ledger: Ledger, buckets: Buckets, source: BinaryIO, key: str) -> bool:
     """Whether these very bytes were. Of a file that was never read, only the copy in the bucket can tell."""
-    bucket, name, markers = services.buckets.default, object_id(DEFAULT_DISK, key), services.ledger.erasures.markers
+    bucket, name, markers = buckets.default, object_id(DEFAULT_DISK, key), ledger.erasures.markers
     if not markers([object_subject(name)]):
         return False
     source.seek(0)
@@ -171,7 +177,7 @@ def _copy(services: Services, source: BinaryIO, key: str, visibility: str | None
     services.buckets.default.put(key, source)
     # S3 gives the same bytes the same etag, and this is a new version even so.
     services.ledger.objects.note(DEFAULT_DISK, {key: None})
-    return [*(named if visibility == PUBLIC else []), finding(services, DEFAULT_DISK, key, visibility)]
+    return [*(named if visibility == PUBLIC else []), finding(services.buckets, DEFAULT_DISK, key, visibility)]
 
 
 def _checksum(file: Any) -> str:
@@ -211,13 +217,13 @@ def upload(
 def delete_document(services: Services, key: DocumentKey, lease: str | None = None) -> Captured:
     """An object that the user put in the bucket stays there. One that came through `upload` goes."""
     captured = originate(services, [document_deleted(key)], lease)
-    _delete_uploads(services, key)
+    _delete_uploads(services.ledger, services.buckets, key)
     return captured
 
 
-def _delete_uploads(services: Services, key: DocumentKey) -> None:
-    versions = sorted(services.ledger.versions.of_documents([key.id]), key=lambda version: version.order)
+def _delete_uploads(ledger: Ledger, buckets: Buckets, key: DocumentKey) -> None:
+    versions = sorted(ledger.versions.of_documents([key.id]), key=lambda version: version.order)
     kept = {version.object_id for version in versions[-1:] if version.effect != "delete"}
     for media in (version.media for version in versions if version.media):
         if media.key.startswith(f"{UPLOADS}/{key.id}/") and object_id(media.disk, media.key) not in kept:
-            services.buckets.default.delete(media.key)
+            buckets.default.delete(media.key)

@@ -8,6 +8,8 @@ import typer
 from rag_ingest_dagster.cli.output import AsJson, counted, exit_unless, print_json, print_table, say, warn
 from rag_ingest_dagster.cli.session import opened, operator, running
 from rag_ingest_dagster.domain.errors import SetupError
+from rag_ingest_dagster.stores.lake import Lake
+from rag_ingest_dagster.stores.ledger import Ledger
 
 if TYPE_CHECKING:
     from rag_ingest_dagster.installation.services import Services
@@ -47,7 +49,7 @@ def dead_letters(
     with opened() as services:
         ledger = services.ledger
         if show is not None:
-            return _show(services, reports.find_letter(ledger, show, team, kind), as_json)
+            return _show(services.ledger, services.lake, reports.find_letter(ledger, show, team, kind), as_json)
         groups = reports.count_causes(ledger, dismissed=dismissed)
         if causes:
             return print_json(groups) if as_json else _print_causes(groups)
@@ -59,7 +61,7 @@ def dead_letters(
         if cause is not None and not total:
             raise SetupError("no dead letter has this cause; `rag-ingest dead-letters --causes` lists them")
         if dismiss:
-            count = handling.dismiss(services, letters, operator())
+            count = handling.dismiss(services.ledger, services.lake, letters, operator())
             return print_json({"dismissed": count}) if as_json else say(f"Dismissed {counted(count, 'dead letter')}.")
         if retry:
             letters = _retry(services, letters)
@@ -81,10 +83,10 @@ def _retry(services: "Services", letters: list["Letter"]) -> list["Letter"]:
     return left
 
 
-def _show(services: "Services", letter: "Letter", as_json: bool) -> None:
+def _show(ledger: Ledger, lake: Lake, letter: "Letter", as_json: bool) -> None:
     from rag_ingest_dagster.health.dead_letters import describe_letter, excerpt, read_bytes
 
-    body = read_bytes(services, letter, operator())
+    body = read_bytes(ledger, lake, letter, operator())
     place = {name: value for name, value in excerpt(letter, body).items() if name in ("line", "column")}
     if as_json:
         print_json(describe_letter(letter) | place | {"body": body.decode(errors="backslashreplace")})

@@ -24,8 +24,10 @@ from rag_ingest_dagster.local.supervisor import Supervisor, stop_children
 from rag_ingest_dagster.locks import file_lock
 from rag_ingest_dagster.orchestration.instance import dagster_home, open_instance, stopped_sensors
 from rag_ingest_dagster.searching.guarded import search
+from rag_ingest_dagster.settings import Settings
 from rag_ingest_dagster.sources.event_files import read_event_file
 from rag_ingest_dagster.sources.nats_publisher import publish
+from rag_ingest_dagster.stores.ledger import Ledger
 
 _SAMPLE = Path(__file__).parent.parent / "sample"
 _SAMPLE_TEAM = "orchard"
@@ -65,7 +67,7 @@ def develop(services: Services, *, sample: bool, as_json: bool) -> None:
             supervisor.close()
             stop_servers(settings)
             with suppress(IngestError):
-                _settle_lost_runs(services)
+                _settle_lost_runs(services.ledger, settings)
 
 
 def _on_signals(handler: Callable[..., object] | signal.Handlers) -> None:
@@ -76,16 +78,16 @@ def _on_signals(handler: Callable[..., object] | signal.Handlers) -> None:
         signal.signal(signal.SIGHUP, handler)
 
 
-def _settle_lost_runs(services: Services) -> None:
+def _settle_lost_runs(ledger: Ledger, settings: Settings) -> None:
     """With the code server gone, its runs are known to be dead, and nobody need wait for their leases to lapse."""
     from rag_ingest_dagster.orchestration.dispatch import cancel_launched_runs
 
-    forget_ticks(services.ledger.facts)
+    forget_ticks(ledger.facts)
     for sensor in SENSORS:
-        services.ledger.leases.release(sensor)
-    if not services.settings.dagster_home:
-        with open_instance(services.settings) as instance:
-            cancel_launched_runs(instance, services.ledger)
+        ledger.leases.release(sensor)
+    if not settings.dagster_home:
+        with open_instance(settings) as instance:
+            cancel_launched_runs(instance, ledger)
 
 
 def _wait(supervisor: Supervisor, what: str, done: Callable[[], bool]) -> None:
@@ -101,9 +103,9 @@ def _start(services: Services, supervisor: Supervisor) -> None:
     warn("Starting…")
     first_time = not services.ledger.generations.live()
     # Creates the bucket's folder, and refuses one that would expose the lake.
-    _ = services.buckets
+    services.buckets.check()
     # This also creates Dagster's tables, which are left damaged if the code server does the same at the same time.
-    _settle_lost_runs(services)
+    _settle_lost_runs(services.ledger, services.settings)
     supervisor.start("code")
     if first_time:
         warn(f"Preparing {services.wanted_model}; on a machine's first use of it, that takes a minute or two.")
@@ -114,18 +116,17 @@ def _start(services: Services, supervisor: Supervisor) -> None:
     supervisor.start("daemon", "dagster", "api")
     with suppress(TransientError):
         # Starts the embedded Milvus, and gives readers the alias before the first event.
-        prepare_storage(services, live)
+        prepare_storage(services.ledger, services.vectors, live)
     with suppress(IngestError):
         # Starts the embedded NATS and creates its streams. Whatever is wrong, the sensor reports.
-        uncaptured(services)
+        uncaptured(services.ledger, services.nats, services.settings)
     _wait(supervisor, "the UI and the API", lambda: supervisor.listens("dagster") and supervisor.listens("api"))
-    _wait_for_sensors(services, supervisor)
+    _wait_for_sensors(services.ledger, services.settings, supervisor)
 
 
-def _wait_for_sensors(services: Services, supervisor: Supervisor) -> None:
-    ledger, settings = services.ledger, services.settings
+def _wait_for_sensors(ledger: Ledger, settings: Settings, supervisor: Supervisor) -> None:
     with open_instance(settings) as instance:
-        stopped = stopped_sensors(instance, services.ledger)
+        stopped = stopped_sensors(instance, ledger)
     for sensor in sorted(stopped):
         warn(f"Note: {sensor} is off; switch it on under Automation in the Dagster UI.")
     running = len(SENSORS) - len(stopped)
@@ -143,7 +144,7 @@ def _wait_for_sensors(services: Services, supervisor: Supervisor) -> None:
 def _introduce(services: Services, supervisor: Supervisor, as_json: bool) -> None:
     from rag_ingest_dagster.web.signin import dev_link
 
-    report, console = status(services), dev_link(services, supervisor.api_url)
+    report, console = status(services), dev_link(services.ledger, supervisor.api_url)
     if as_json:
         print_json({"endpoints": report["endpoints"], "bucket": report["bucket"], "console": console})
     else:
@@ -174,7 +175,11 @@ def _show_sample(services: Services, supervisor: Supervisor, *, quiet: bool) -> 
 
     def indexed() -> bool:
         scanned = ledger.objects.etags("default", [key]) or time.monotonic() > scanned_by
-        return bool(scanned) and not uncaptured(services) and not has_pending(services, _SAMPLE_TEAM)
+        return (
+            bool(scanned)
+            and not uncaptured(ledger, services.nats, services.settings)
+            and not has_pending(ledger, _SAMPLE_TEAM)
+        )
 
     _wait(supervisor, "the sample", indexed)
     if not quiet:

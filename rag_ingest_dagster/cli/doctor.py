@@ -22,7 +22,7 @@ def doctor(
 
     with opened() as services:
         findings = diagnose(
-            services, lambda: open_instance(services.settings).dispose(), trips() if round_trip else None
+            services, lambda: open_instance(services.settings).dispose(), trips(services) if round_trip else None
         )
     passed = all(finding.state != "failed" for finding in findings)
     if as_json:

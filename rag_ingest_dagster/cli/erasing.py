@@ -37,7 +37,10 @@ def erase(
     selection = Selection(team, user, source_id, channel, _time(before), created_only)
     with opened() as services:
         if dry_run or not yes:
-            planned = describe_choice(services, choose_for_all_ids(services, selection))
+            planned = describe_choice(
+                services.ledger,
+                choose_for_all_ids(services.ledger, services.lake, services.mappings, services.settings, selection),
+            )
             if dry_run:
                 return _print_plan(planned, as_json)
             _confirm(selection, planned)
@@ -127,8 +130,8 @@ def retention(
         raise SetupError("give --team with one of --days and --off, or give --list")
     with opened() as services:
         if team and not listing:
-            set_rule(services, team, channel, days, operator())
-        rules = list_rules(services)
+            set_rule(services.ledger, services.lake, team, channel, days, operator())
+        rules = list_rules(services.lake)
     if listing:
         rules = [each for each in rules if team in (None, each["team_id"]) and channel in (None, each["channel_id"])]
     if as_json:

@@ -11,6 +11,8 @@ from rag_ingest_dagster.cli.output import AsJson, counted, exit_unless, print_js
 from rag_ingest_dagster.cli.results import LISTED_PROBLEMS, conclude, files_result, print_problems, some
 from rag_ingest_dagster.cli.session import AnyTeam, Team, opened, running
 from rag_ingest_dagster.domain.errors import IngestError, SetupError
+from rag_ingest_dagster.installation.parts import Parts
+from rag_ingest_dagster.settings import Settings
 
 if TYPE_CHECKING:
     from rag_ingest_dagster.capture.segments import Captured
@@ -61,7 +63,11 @@ def ingest(
     if not paths and (team or visibility or prefix):
         raise SetupError("--team, --visibility and --prefix do not apply to events, which name their own")
     files = files_under(paths or [], prefix)
-    with opened() as services, running(services) as worker, leased(services, "ingest") as lease:
+    with (
+        opened() as services,
+        running(services) as worker,
+        leased(services.ledger, services.settings, "ingest") as lease,
+    ):
         copied = copy_files(services, files, team, visibility, lease.id) if team else Copied()
         if events:
             capture_file(services, events, lease.id, copied.captured)
@@ -90,13 +96,13 @@ def sync(
     from rag_ingest_dagster.engine.leases import leased
 
     with opened() as services:
-        plan = syncing.plan_sync(services, folder, team, prefix)
+        plan = syncing.plan_sync(services.ledger, services.buckets, services.settings, folder, team, prefix)
         if plan.links:
             warn(f"Passed over {counted(len(plan.links), 'link')} to what is not synced: {some(plan.links)}.")
         refusal = None if confirm_deletes else plan.refusal
         if refusal and not dry_run:
             raise IngestError(refusal)
-        with running(services) as worker, leased(services, "sync") as lease:
+        with running(services) as worker, leased(services.ledger, services.settings, "sync") as lease:
             copied = syncing.carry_out(services, plan, visibility, None if dry_run else lease.id)
             stopped = None if dry_run else finish(worker, lease.id, copied.captured)
             lease.failures.update({"sync": stopped} if stopped else {})
@@ -131,7 +137,7 @@ def finish(worker: "Worker", lease: str, captured: "Captured", *, quietly: bool 
 
     services = worker.services
     if services.ledger.work.partitions(live_targets(services.ledger)):
-        _start_milvus_early(services)
+        _start_milvus_early(services.parts, services.settings)
         live_generation(services)
     try:
         worker.finish(lease, captured.subjects, everything=not ticking(services.ledger))
@@ -156,15 +162,15 @@ def _upgrade(services: "Services") -> None:
         warn(f"Note: the index is not upgraded yet, and that will be tried again: {error}")
 
 
-def _start_milvus_early(services: "Services") -> None:
+def _start_milvus_early(parts: Parts, settings: Settings) -> None:
     """While the model loads. If it fails, the step that needs it says so."""
     from rag_ingest_dagster.local.servers import ensure_milvus
 
     def start() -> None:
         with suppress(IngestError):
-            ensure_milvus(services.settings)
+            ensure_milvus(settings)
 
-    if not services.settings.milvus_uri and services.parts.store is None:
+    if not settings.milvus_uri and parts.store is None:
         threading.Thread(target=start, daemon=True).start()
 
 

@@ -93,7 +93,7 @@ def _import(open_export: Opener, team: str, *, as_json: bool, **choices: bool) -
         show, worker.on_progress = worker.on_progress, lambda *_: None
         with (
             open_export(services.settings.max_unpacked_bytes, partial(show, "Reading")) as export,
-            leased(services, "import") as lease,
+            leased(services.ledger, services.settings, "import") as lease,
         ):
             importer = Importer(services, export, team, lease.id, **choices)
             stage, waves = f"Importing {counted(export.size, 'record')}", math.ceil(export.size / WAVE)

@@ -81,7 +81,7 @@ def documents(
     from rag_ingest_dagster.health.listing import list_documents
 
     with opened() as services:
-        views = list_documents(services, team, status=only)
+        views = list_documents(services.ledger, team, status=only)
     if as_json:
         print_json(views)
     elif not views:

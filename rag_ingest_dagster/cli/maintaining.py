@@ -26,7 +26,11 @@ def audit(
 
     with with_index() as services, running(services) as worker:
         worker.on_progress("Auditing", 0, 0)
-        found, left = operations.repair(worker) if repair else (auditing.audit(services),) * 2
+        found, left = (
+            operations.repair(worker)
+            if repair
+            else (auditing.audit(services.ledger, services.lake, services.vectors, services.graph),) * 2
+        )
     repaired, findings = max(found.total - left.total, 0), [finding.to_json() for finding in found.findings]
     if as_json:
         counts = {fault: found.counts[fault] for fault in auditing.FAULTS}

@@ -83,7 +83,9 @@ def apply(file: MappingFile, as_json: AsJson = False) -> None:
     given = Mappings(tuple(read_rules(file)))
     with opened() as services:
         apply_rules(services, given.rules, operator())
-        warnings = take_subjects(services, [name for rule in given.rules for name in rule.subjects])
+        warnings = take_subjects(
+            services.nats, services.settings, [name for rule in given.rules for name in rule.subjects]
+        )
         others = [rule for rule in services.mappings.in_force().rules if rule.doc_type in given.doc_types]
         if kept := [name for rule in others for name in rule.types if not given.rule_for(name)]:
             warnings.append(f"these types are not in {file}, and stay mapped as before: {', '.join(kept)}")
@@ -108,12 +110,12 @@ def _take_up(services: "Services", done: str, warnings: list[str], as_json: bool
     from rag_ingest_dagster.health.listing import problems_among
     from rag_ingest_dagster.upkeep.remapping import take_up
 
-    with running(services) as worker, leased(services, "mapping") as lease:
+    with running(services) as worker, leased(services.ledger, services.settings, "mapping") as lease:
         remapped = take_up(services, lease.id, lambda *counts: worker.on_progress("Reading the lake", *counts))
         captured = remapped.captured
         stopped = finish(worker, lease.id, captured)
         lease.failures.update({"mapping": stopped} if stopped else {})
-    problems = problems_among(services, captured.subjects)
+    problems = problems_among(services.ledger, captured.subjects)
     letters = [
         {"source_id": each.key and each.key.source_id, "id": str(each.raw.receipt), "status": "Dead letter"}
         | {"reason": each.reason}

@@ -9,7 +9,7 @@ def read_skipped(as_json: AsJson = False) -> None:
     from rag_ingest_dagster.indexing.steps.normalize.admission import mark_readable_now
 
     with opened() as services, running(services) as worker, worker.working("read-skipped") as lease:
-        files = mark_readable_now(services, lease)
+        files = mark_readable_now(services.ledger, services.extractor, services.parts, services.settings, lease)
     ends = {end: worker.counts[f"normalized_chunks.documents_{end}"] for end in ("indexed", "skipped", "failed")}
     if as_json:
         print_json({"files": files, **ends})

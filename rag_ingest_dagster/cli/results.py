@@ -32,7 +32,9 @@ def result_of(worker: "Worker", captured: "Captured", problems: list[dict[str, A
     from rag_ingest_dagster.health.listing import problems_among
 
     journal = worker.services.ledger.journal
-    problems = problems + problems_among(worker.services, captured.subjects | journal.documents_of(captured.hints))
+    problems = problems + problems_among(
+        worker.services.ledger, captured.subjects | journal.documents_of(captured.hints)
+    )
     hints = journal.dead_among(captured.hints)
     letters: list[tuple[int | None, int, str | None]]
     letters = [(event.raw.position, event.raw.receipt, event.reason) for event in captured.dead_letters]

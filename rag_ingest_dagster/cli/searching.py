@@ -160,7 +160,7 @@ def search(
             expand=expand,
             as_user=as_user,
         )
-        if not found and not list_documents(services, team, limit=1):
+        if not found and not list_documents(services.ledger, team, limit=1):
             warn(f"The team {team!r} has no documents.")
     for warning in found.warnings:
         warn(warning)
@@ -178,7 +178,9 @@ def export(
 
     with with_index() as services:
         rows = (
-            list(export_edges(services, team)) if graph else [each.to_json() for each in export_chunks(services, team)]
+            list(export_edges(services.ledger, services.graph, team))
+            if graph
+            else [each.to_json() for each in export_chunks(services.ledger, services.vectors, team)]
         )
     if as_json:
         print_json(rows)
@@ -224,7 +226,7 @@ def eval_(
         if k and k > services.settings.max_top_k:
             raise SetupError(f"--k must be at most {services.settings.max_top_k} (RAG_MAX_TOP_K)")
         if load:
-            with running(services) as worker, leased(services, "eval") as lease:
+            with running(services) as worker, leased(services.ledger, services.settings, "eval") as lease:
                 captured = capture(services, labelled.as_events(team), lease.id)
                 if stopped := finish(worker, lease.id, captured):
                     raise stopped

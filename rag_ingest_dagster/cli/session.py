@@ -88,7 +88,7 @@ def running(services: "Services") -> Iterator["Worker"]:
     if services.ledger.outbox.oldest(1):
         from rag_ingest_dagster.capture.streams import publish_outcomes
 
-        publish_outcomes(services)
+        publish_outcomes(services.ledger, services.nats, services.settings)
 
 
 @contextmanager

@@ -83,7 +83,7 @@ class Batch:
 def taken(services: Services, share: Share, run_id: str | None = None) -> Iterator[Batch]:
     """Holds the share's marks under a lease of their own."""
     ledger = services.ledger
-    with leased(services, RUN, run_id) as lease:
+    with leased(ledger, services.settings, RUN, run_id) as lease:
         batch = Batch(services, lease, share.partitions, run_id, share.queue, share.generation)
         if share.queue:
             targets, size = live_targets(ledger), share.size or _RUN_SIZES[share.queue]

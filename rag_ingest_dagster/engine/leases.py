@@ -8,8 +8,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 from rag_ingest_dagster.domain.errors import IngestError, TransientError, UnexpectedError
-from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.logs import log
+from rag_ingest_dagster.settings import Settings
+from rag_ingest_dagster.stores.ledger import Ledger
 
 _HEARTBEATS_PER_LEASE = 5
 
@@ -29,8 +30,8 @@ class Lease:
 
 
 @contextmanager
-def leased(services: Services, purpose: str, run_id: str | None = None) -> Iterator[Lease]:
-    lease, leases, seconds = Lease(), services.ledger.leases, services.settings.lease_seconds
+def leased(ledger: Ledger, settings: Settings, purpose: str, run_id: str | None = None) -> Iterator[Lease]:
+    lease, leases, seconds = Lease(), ledger.leases, settings.lease_seconds
     leases.start(lease.id, purpose, seconds, run_id)
     ended = threading.Event()
 

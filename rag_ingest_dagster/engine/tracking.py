@@ -14,7 +14,7 @@ from typing import Any, Literal
 from rag_ingest_dagster.domain.clock import now
 from rag_ingest_dagster.domain.errors import IngestError, SetupError, TransientError
 from rag_ingest_dagster.engine.leases import leased
-from rag_ingest_dagster.installation.services import Services
+from rag_ingest_dagster.settings import Settings
 from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.access_log import OperationName
 
@@ -186,11 +186,16 @@ class HostStopping(BaseException):
 
 @contextmanager
 def tracked(
-    services: Services, name: Name, actor: str, run_id: str | None, request: str | None, options: dict[str, Any]
+    ledger: Ledger,
+    settings: Settings,
+    name: Name,
+    actor: str,
+    run_id: str | None,
+    request: str | None,
+    options: dict[str, Any],
 ) -> Iterator[Tracker]:
     """Takes the request, or begins an operation. It records a failure or a stop; the caller says any other end."""
-    ledger = services.ledger
-    with leased(services, name, run_id) as lease:
+    with leased(ledger, settings, name, run_id) as lease:
         with ledger.write():
             if request:
                 operation = next((each for each in next_requests(ledger) if each.id == request), None)

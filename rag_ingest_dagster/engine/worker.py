@@ -130,7 +130,7 @@ class Worker:
     @contextmanager
     def working(self, purpose: str) -> Iterator[str]:
         """Gives a lease, and on leaving does all the work that was marked under it."""
-        with leased(self.services, purpose, self.run_id) as lease:
+        with leased(self.services.ledger, self.services.settings, purpose, self.run_id) as lease:
             yield lease.id
             self.finish(lease.id)
 
@@ -144,7 +144,9 @@ class Worker:
             yield self._tracker
             return
         shown = self.on_progress
-        with tracked(self.services, name, self.actor, self.run_id, request, options) as tracker:
+        with tracked(
+            self.services.ledger, self.services.settings, name, self.actor, self.run_id, request, options
+        ) as tracker:
 
             def progress(stage: str, done: int, total: int) -> None:
                 tracker.report(stage, done, total)

@@ -7,8 +7,10 @@ from typing import NamedTuple
 from rag_ingest_dagster.domain.errors import TransientError
 from rag_ingest_dagster.engine.batch import Batch
 from rag_ingest_dagster.engine.outcomes import announce
-from rag_ingest_dagster.installation.services import Services
+from rag_ingest_dagster.installation.parts import Parts
 from rag_ingest_dagster.locks import LockName
+from rag_ingest_dagster.settings import Settings
+from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.work import Task
 
 # The lock is given up after each page, so this bounds how long a backfill keeps a live run waiting.
@@ -28,7 +30,7 @@ class Turn(NamedTuple):
 def write_pages(batch: Batch, target: str, lock_name: LockName, write: Callable[[Sequence[Task], int], Turn]) -> int:
     """`write` reads the ledger under the lock. A long document takes several turns, and others get theirs between."""
     ledger, lease, pages = batch.services.ledger, batch.lease.id, 0
-    shared = _takes_several_writers(batch.services, lock_name)
+    shared = _takes_several_writers(ledger, batch.services.parts, batch.services.settings, lock_name)
     for page in ledger.work.pages(lease, target, _SHARED_PAGE_DOCUMENTS if shared else _PAGE_DOCUMENTS, _PAGE_BYTES):
         tasks: Sequence[Task] = page
         for number in itertools.count():
@@ -51,10 +53,10 @@ def write_pages(batch: Batch, target: str, lock_name: LockName, write: Callable[
     return pages
 
 
-def _takes_several_writers(services: Services, store: LockName) -> bool:
-    if services.ledger.database.is_sqlite:
+def _takes_several_writers(ledger: Ledger, parts: Parts, settings: Settings, store: LockName) -> bool:
+    if ledger.database.is_sqlite:
         return False
     if store == LockName.GRAPH:
-        return bool(services.settings.neo4j_uri)
-    own = services.parts.store
-    return bool(services.settings.milvus_uri) if own is None else getattr(own, "concurrent_writers", False)
+        return bool(settings.neo4j_uri)
+    own = parts.store
+    return bool(settings.milvus_uri) if own is None else getattr(own, "concurrent_writers", False)

@@ -6,7 +6,7 @@ from typing import Any
 from rag_ingest_dagster.domain.causes import as_text, cause_of, fault_in
 from rag_ingest_dagster.domain.clock import to_iso
 from rag_ingest_dagster.domain.errors import SetupError
-from rag_ingest_dagster.installation.services import Services
+from rag_ingest_dagster.stores.lake import Lake
 from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.dead_letters import EVENT, Letter
 
@@ -64,13 +64,13 @@ def find_letter(ledger: Ledger, name: str, team_id: str | None = None, kind: str
     raise AmbiguousLetterError(f"{len(found)} dead letters answer to this id ({choices}); name the team and the kind")
 
 
-def read_bytes(services: Services, letter: Letter, actor: str) -> bytes:
+def read_bytes(ledger: Ledger, lake: Lake, letter: Letter, actor: str) -> bytes:
     """Of the event, or of a Failed document's newest one. They may be of any visibility, so the reading is logged."""
-    segments = services.ledger.journal.segments_holding([letter.receipt]).values()
-    raws = [raw for segment in segments for raw in services.lake.read_events(segment, {letter.receipt})]
+    segments = ledger.journal.segments_holding([letter.receipt]).values()
+    raws = [raw for segment in segments for raw in lake.read_events(segment, {letter.receipt})]
     if not raws:
         raise UnknownLetterError("its event has been erased")
-    services.ledger.access_log.add(actor, "dead-letters.read", receipt=str(letter.receipt), team_id=letter.team_id)
+    ledger.access_log.add(actor, "dead-letters.read", receipt=str(letter.receipt), team_id=letter.team_id)
     return raws[0].body
 
 

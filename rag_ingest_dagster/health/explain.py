@@ -18,8 +18,11 @@ from rag_ingest_dagster.domain.senders import BEYOND_REACH
 from rag_ingest_dagster.domain.visibility import PUBLIC
 from rag_ingest_dagster.health.listing import describe_documents
 from rag_ingest_dagster.installation.services import Services
+from rag_ingest_dagster.stores.graph.protocol import GraphStore
 from rag_ingest_dagster.stores.lake import partition_of
+from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.documents import Record
+from rag_ingest_dagster.stores.vectors.protocol import VectorStore
 from rag_ingest_dagster.upkeep.audit import compare_chunks, compare_subgraphs
 
 _FATES = {Status.INDEXED: "indexed", Status.SKIPPED: "skipped", Status.DELETED: "removed", Status.FAILED: "failed"}
@@ -46,20 +49,23 @@ def explain(services: Services, name: str, team_id: str | None = None) -> dict[s
     unshown = {row.document for row in events if row.document} - shown
     loose = _with_refusals(loose, ledger.versions.histories(list(unshown)).values())
     erased = bool(team_id and ledger.erasures.markers(map(document_subject, possible)))
-    documents = [explain_document(services, record) for record in sorted(records, key=lambda record: record.key)]
+    documents = [
+        explain_document(ledger, services.vectors, services.graph, record)
+        for record in sorted(records, key=lambda record: record.key)
+    ]
     return {"id": name, "documents": documents, "events": list(loose.values()), "erased": erased and not documents}
 
 
-def explain_document(services: Services, record: Record) -> dict[str, Any]:
-    view = describe_documents(services, [record])[0]
-    stores = {"milvus": _in_milvus(services, record), "graph": _in_graph(services, record)}
+def explain_document(ledger: Ledger, vectors: VectorStore, graph: GraphStore, record: Record) -> dict[str, Any]:
+    view = describe_documents(ledger, [record])[0]
+    stores = {"milvus": _in_milvus(ledger, vectors, record), "graph": _in_graph(ledger, graph, record)}
     searchable = bool(stores["milvus"].pop("answering", 0))
     serving = record.state and {"id": str(record.state.receipt), "occurred_at": to_iso(record.state.created_at)}
     return view | {
         "searchable": searchable,
         "verdict": _verdict(view, stores["milvus"], searchable),
         "serving": serving,
-        "events": _events(services, record, view["status"]),
+        "events": _events(ledger, record, view["status"]),
         "stores": stores,
     }
 
@@ -82,8 +88,7 @@ def _with_refusals(events: dict[int, dict[str, Any]], histories: Iterable[Histor
     return {receipt: event | told if receipt in refused else event for receipt, event in events.items()}
 
 
-def _events(services: Services, record: Record, status: Status) -> list[dict[str, Any]]:
-    ledger = services.ledger
+def _events(ledger: Ledger, record: Record, status: Status) -> list[dict[str, Any]]:
     history = ledger.versions.histories([record.key.id])[record.key.id]
     versions = timeline(history)
     rows = {row.receipt: row for row in ledger.journal.of_document(record.key.id)}
@@ -112,22 +117,24 @@ def _fate(receipt: int, ages: Mapping[int, int], serving: int | None, merged: se
     return "failed" if newer and status == Status.FAILED else "superseded"
 
 
-def _in_milvus(services: Services, record: Record) -> dict[str, Any]:
+def _in_milvus(ledger: Ledger, vectors: VectorStore, record: Record) -> dict[str, Any]:
     try:
-        if not (live := services.ledger.generations.live()) or not services.vectors.exists(live):
+        if not (live := ledger.generations.live()) or not vectors.exists(live):
             return {"chunks": 0, "differences": []}
-        differences = [f"{each.fault}: {each.detail}" for each in compare_chunks(services, live, [record.key.id])]
-        chunks = services.vectors.chunks_of(live, record.key)
-        answering = len(services.ledger.standing.of(chunks))
+        differences = [
+            f"{each.fault}: {each.detail}" for each in compare_chunks(ledger, vectors, live, [record.key.id])
+        ]
+        chunks = vectors.chunks_of(live, record.key)
+        answering = len(ledger.standing.of(chunks))
         return {"generation": live.name, "chunks": len(chunks), "answering": answering, "differences": differences[:10]}
     except TransientError as error:
         return {"unreachable": str(error)}
 
 
-def _in_graph(services: Services, record: Record) -> dict[str, Any]:
+def _in_graph(ledger: Ledger, graph: GraphStore, record: Record) -> dict[str, Any]:
     try:
-        subgraph = services.graph.read([record.key]).get(record.key)
-        differences = [f"{each.fault}: {each.detail}" for each in compare_subgraphs(services, [record.key.id])]
+        subgraph = graph.read([record.key]).get(record.key)
+        differences = [f"{each.fault}: {each.detail}" for each in compare_subgraphs(ledger, graph, [record.key.id])]
         return {
             "node": subgraph is not None,
             "edges": len(subgraph.edges) if subgraph else 0,

@@ -6,12 +6,10 @@ from rag_ingest_dagster.domain.clock import to_iso
 from rag_ingest_dagster.domain.generations import Generation
 from rag_ingest_dagster.engine.tracking import Operation
 from rag_ingest_dagster.indexing.generations.progress import ReindexState, progress_of, reindex_state
-from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.stores.ledger import Ledger
 
 
-def list_generations(services: Services) -> list[dict[str, Any]]:
-    ledger = services.ledger
+def list_generations(ledger: Ledger) -> list[dict[str, Any]]:
     reindex = reindex_state(ledger)
     return [
         {

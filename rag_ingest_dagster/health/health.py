@@ -20,8 +20,11 @@ from rag_ingest_dagster.health.indexes import STORES, embedded_graph_finding, in
 from rag_ingest_dagster.health.probes import Probes, part_finding, probed_parts
 from rag_ingest_dagster.health.safekeeping import backup_finding, lake_finding
 from rag_ingest_dagster.installation.services import Services
+from rag_ingest_dagster.settings import Settings
+from rag_ingest_dagster.stores.buckets import Buckets
+from rag_ingest_dagster.stores.ledger import Ledger
 
-_Look = Callable[[], Finding]
+_Look = Callable[[Ledger], Finding]
 
 _PARTS = {"ledger", "lake", "bucket", "milvus", "neo4j", "graph", "nats", DISK, "nats_sensor", "bucket_sensor"}
 _PARTS.add(signs.CAPTURE_LOCK)
@@ -37,47 +40,55 @@ def health(
 
     The `probes` that measured them also know what waits in NATS.
     """
-    unread = partial(probes.unread, measured) if probes else partial(signs.last_unread, services)
+    unread = (
+        partial(probes.unread, measured) if probes else lambda: signs.last_unread(services.ledger, services.settings)
+    )
     fresh = {each.name: each for each in measured}
     # Asking NATS needs these two, and their failure is not its own.
     needed = [fresh[name].summary for name in ("ledger", "lake") if name in fresh and fresh[name].alarming]
     if "nats" in fresh and (cause := fresh["nats"].summary) in needed:
         fresh["nats"] = Finding("nats", State.UNKNOWN, f"it cannot be asked: {cause}", at=None)
     recorded: dict[str, Finding] = {}
-    looks = {name: look for name, look in _looks(services, recorded, unread).items() if only is None or name in only}
+    every = _looks(services.buckets, services.settings, recorded, unread)
+    looks = {name: look for name, look in every.items() if only is None or name in only}
     if DISK in looks:
         fresh.setdefault(DISK, disk_finding(services.settings))
     if "ledger" not in fresh or fresh["ledger"].state == State.OK:
         try:
             recorded |= services.ledger.health.findings()
-            return [_dated(fresh.get(name) or look(), recorded.get(name)) for name, look in looks.items()]
+            return [
+                _dated(fresh.get(name) or look(services.ledger), recorded.get(name)) for name, look in looks.items()
+            ]
         except IngestError as error:
             fresh["ledger"] = part_finding("ledger", str(error))
     return [fresh.get(name) or Finding(name, State.UNKNOWN, "the ledger cannot be read", at=None) for name in looks]
 
 
-def _looks(services: Services, recorded: dict[str, Finding], unread: Callable[[], Unread | None]) -> dict[str, _Look]:
-    parts = {name: partial(_as_recorded, name, recorded) for name in probed_parts(services.settings)}
+def _looks(
+    buckets: Buckets, settings: Settings, recorded: dict[str, Finding], unread: Callable[[], Unread | None]
+) -> dict[str, _Look]:
+    """Each is given the ledger only when it is asked, since the ledger may be away."""
+    sensor = partial(signs.sensor, buckets=buckets, settings=settings)
     return {
-        **parts,
-        **({} if services.settings.neo4j_uri else {"graph": partial(embedded_graph_finding, services)}),
-        DISK: partial(disk_finding, services.settings),
-        signs.CAPTURE_LOCK: lambda: signs.capture_lock(services, recorded.get(signs.CAPTURE_LOCK)),
-        **{f"{source}_sensor": partial(signs.sensor, services, source) for source in ("nats", "bucket")},
-        "consumer_lag": lambda: signs.consumer_lag(services, unread()),
-        "backlog_age": partial(signs.backlog_age, services),
-        "expired_messages": partial(signs.expired_messages, services),
-        "dead_letters": partial(signs.dead_letters, services),
-        "failed_documents": partial(signs.failed_documents, services),
-        "undescribed_channels": lambda: undescribed_channels(services.ledger),
-        **{f"{store}_matches_ledger": partial(index_finding, services, store) for store in STORES},
-        "lake_is_whole": lambda: lake_finding(services.ledger),
-        "backup": lambda: backup_finding(services.ledger, services.settings),
-        "reindex": partial(signs.reindex, services),
+        **{name: partial(_as_recorded, name, recorded) for name in probed_parts(settings)},
+        **({} if settings.neo4j_uri else {"graph": partial(embedded_graph_finding, settings=settings)}),
+        DISK: lambda _: disk_finding(settings),
+        signs.CAPTURE_LOCK: lambda ledger: signs.capture_lock(ledger, settings, recorded.get(signs.CAPTURE_LOCK)),
+        **{f"{source}_sensor": partial(sensor, source=source) for source in ("nats", "bucket")},
+        "consumer_lag": lambda ledger: signs.consumer_lag(ledger, settings, unread()),
+        "backlog_age": partial(signs.backlog_age, settings=settings),
+        "expired_messages": signs.expired_messages,
+        "dead_letters": signs.dead_letters,
+        "failed_documents": signs.failed_documents,
+        "undescribed_channels": undescribed_channels,
+        **{f"{store}_matches_ledger": partial(index_finding, settings=settings, store=store) for store in STORES},
+        "lake_is_whole": lake_finding,
+        "backup": partial(backup_finding, settings=settings),
+        "reindex": signs.reindex,
     }
 
 
-def _as_recorded(name: str, recorded: dict[str, Finding]) -> Finding:
+def _as_recorded(name: str, recorded: dict[str, Finding], _: Ledger) -> Finding:
     if not (known := recorded.get(name)) or not known.at:
         return Finding(name, State.UNKNOWN, "it has not been asked yet", at=None)
     if (age := (now() - known.at) / SECOND) > signs.TRUSTED_SECONDS:

@@ -7,7 +7,7 @@ from rag_ingest_dagster.domain.clock import SECOND, now, to_iso
 from rag_ingest_dagster.domain.health import Finding, State, spoken
 from rag_ingest_dagster.domain.work import GRAPH
 from rag_ingest_dagster.health.probes import part_finding
-from rag_ingest_dagster.installation.services import Services
+from rag_ingest_dagster.settings import Settings
 from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.health import Proof
 
@@ -33,17 +33,17 @@ def faults_of(ledger: Ledger, store: str) -> Counter[str]:
     return faults
 
 
-def _unproven(services: Services, name: str, proof: Proof) -> Finding | None:
+def _unproven(settings: Settings, name: str, proof: Proof) -> Finding | None:
     if not (at := proof.looked_at):
         return Finding(name, State.UNKNOWN, "it has not been looked at yet", _LOOK, at=None)
-    if (age := (now() - at) / SECOND) > max(3 * services.settings.proof_seconds, _LEAST_TRUSTED_SECONDS):
+    if (age := (now() - at) / SECOND) > max(3 * settings.proof_seconds, _LEAST_TRUSTED_SECONDS):
         return Finding(name, State.UNKNOWN, f"it was last looked at {spoken(age)} ago", _LOOK, at=at)
     return None
 
 
-def index_finding(services: Services, store: str) -> Finding:
+def index_finding(ledger: Ledger, settings: Settings, store: str) -> Finding:
     """Damage stays a failure however old it is. A clean look counts only while it is recent."""
-    ledger, name = services.ledger, f"{store}_matches_ledger"
+    name = f"{store}_matches_ledger"
     if not ledger.generations.live():
         return Finding(name, State.OK, "nothing has been indexed yet", value=0)
     proof, faults = proof_of(ledger, store), faults_of(ledger, store)
@@ -55,24 +55,24 @@ def index_finding(services: Services, store: str) -> Finding:
     if proof.obstacle:
         return Finding(name, State.UNKNOWN, f"it cannot be looked at: {proof.obstacle}", at=proof.looked_at)
     matches = Finding(name, State.OK, "no difference has been found", value=0, at=proof.looked_at)
-    return _unproven(services, name, proof) or matches
+    return _unproven(settings, name, proof) or matches
 
 
-def embedded_graph_finding(services: Services) -> Finding:
+def embedded_graph_finding(ledger: Ledger, settings: Settings) -> Finding:
     """One process at a time can open it, so the proof's visit stands for a probe."""
-    proof = proof_of(services.ledger, "graph")
+    proof = proof_of(ledger, "graph")
     if proof.obstacle:
         return part_finding("graph", proof.obstacle)
-    return _unproven(services, "graph", proof) or Finding("graph", State.OK, "it answers", at=proof.looked_at)
+    return _unproven(settings, "graph", proof) or Finding("graph", State.OK, "it answers", at=proof.looked_at)
 
 
-def proof_report(services: Services) -> dict[str, Any]:
+def proof_report(ledger: Ledger, settings: Settings) -> dict[str, Any]:
     def about(store: str) -> dict[str, Any]:
-        proof = proof_of(services.ledger, store)
+        proof = proof_of(ledger, store)
         times = {name: getattr(proof, name) for name in ("began_at", "sampled_at", "passed_at", "audited_at")}
         counts = {"verified": proof.verified, "documents": max(proof.documents, proof.verified)}
-        counts["faults"] = faults_of(services.ledger, store).total()
+        counts["faults"] = faults_of(ledger, store).total()
         return counts | {name: time and to_iso(time) for name, time in times.items()}
 
-    budget = {"seconds": services.settings.proof_seconds, "chunks": services.settings.proof_chunks}
+    budget = {"seconds": settings.proof_seconds, "chunks": settings.proof_chunks}
     return budget | {store: about(store) for store in STORES}

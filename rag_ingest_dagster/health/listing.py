@@ -8,14 +8,14 @@ from rag_ingest_dagster.domain.clock import to_iso
 from rag_ingest_dagster.domain.documents import Stage, Status
 from rag_ingest_dagster.engine.outcomes import status_targets
 from rag_ingest_dagster.health.dead_letters import describe_letter, newest_letters
-from rag_ingest_dagster.installation.services import Services
+from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.documents import Record, has_work, with_outcome, with_source_id, with_visibility
 from rag_ingest_dagster.stores.ledger.finding import Sort, with_name_part
 from rag_ingest_dagster.stores.ledger.reach import Reach
 
 
-def describe_documents(services: Services, records: Sequence[Record]) -> list[dict[str, Any]]:
-    ledger, ids = services.ledger, [record.key.id for record in records]
+def describe_documents(ledger: Ledger, records: Sequence[Record]) -> list[dict[str, Any]]:
+    ids = [record.key.id for record in records]
     with ledger.snapshot():
         records, live = ledger.standing.records(records), ledger.generations.live()
         targets = status_targets(live)
@@ -61,7 +61,7 @@ def describe_documents(services: Services, records: Sequence[Record]) -> list[di
 
 
 def list_documents(
-    services: Services,
+    ledger: Ledger,
     team_id: str,
     *,
     visibilities: Sequence[str] | None = None,
@@ -76,41 +76,39 @@ def list_documents(
     """With `visibilities` or a `reach`, a document whose own is not yet known is left out."""
     conditions = [] if visibilities is None else [with_visibility(visibilities)]
     conditions += [reach.condition] if reach else []
-    conditions += [with_name_part(name_part, services.ledger.standing.with_text(team_id))] if name_part else []
+    conditions += [with_name_part(name_part, ledger.standing.with_text(team_id))] if name_part else []
     conditions += [with_source_id(source_ids)] if source_ids else []
-    with services.ledger.snapshot():
-        targets = status_targets(services.ledger.generations.live())
+    with ledger.snapshot():
+        targets = status_targets(ledger.generations.live())
         if status == Status.PROCESSING:
             conditions.append(has_work(targets, begun=True))
         elif status == Status.PENDING:
             conditions += [has_work(targets), ~has_work(targets, begun=True)]
         elif status:
             conditions += [with_outcome(status), ~has_work(targets)]
-        records = services.ledger.documents.ordered(team_id, sort, *conditions, limit=limit, offset=offset)
-        return describe_documents(services, records)
+        records = ledger.documents.ordered(team_id, sort, *conditions, limit=limit, offset=offset)
+        return describe_documents(ledger, records)
 
 
-def has_pending(services: Services, team_id: str) -> bool:
-    return bool(
-        services.ledger.documents.newest(team_id, has_work(status_targets(services.ledger.generations.live())), limit=1)
-    )
+def has_pending(ledger: Ledger, team_id: str) -> bool:
+    return bool(ledger.documents.newest(team_id, has_work(status_targets(ledger.generations.live())), limit=1))
 
 
-def problems_among(services: Services, document_ids: Iterable[str]) -> list[dict[str, Any]]:
+def problems_among(ledger: Ledger, document_ids: Iterable[str]) -> list[dict[str, Any]]:
     """Those of the documents that are Skipped or Failed."""
     unindexed = with_outcome(Status.SKIPPED) | with_outcome(Status.FAILED)
-    documents = services.ledger.documents
+    documents = ledger.documents
     return [
         {"source_id": record.key.source_id, "status": record.outcome, "reason": record.reason, "note": record.detail}
         for record in documents.get(documents.ids_among(document_ids, unindexed)).values()
     ]
 
 
-def count_by_status(services: Services) -> dict[Status, int]:
-    rows = services.ledger.documents.tally(status_targets(services.ledger.generations.live()))
+def count_by_status(ledger: Ledger) -> dict[Status, int]:
+    rows = ledger.documents.tally(status_targets(ledger.generations.live()))
     return {wanted: sum(count for found, _, count in rows if found == wanted) for wanted in Status}
 
 
-def list_dead_letters(services: Services, limit: int | None = None) -> list[dict[str, Any]]:
+def list_dead_letters(ledger: Ledger, limit: int | None = None) -> list[dict[str, Any]]:
     """Refused events and Failed documents in the order of their capture, without those that were dismissed."""
-    return [describe_letter(letter) for letter in newest_letters(services.ledger)[::-1][:limit]]
+    return [describe_letter(letter) for letter in newest_letters(ledger)[::-1][:limit]]

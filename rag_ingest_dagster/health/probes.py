@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import Future, wait
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from rag_ingest_dagster.capture.positions import Unread
 from rag_ingest_dagster.domain.errors import IngestError
@@ -17,6 +18,9 @@ from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.local.servers import running_url
 from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.settings import Settings
+
+if TYPE_CHECKING:
+    from rag_ingest_dagster.sources.nats_link import NatsLink
 
 _PATIENCE_SECONDS = 10
 
@@ -64,7 +68,7 @@ class Probes:
         nats = next((each for each in findings if each.name == "nats"), None)
         if nats and nats.alarming:
             return None
-        return self.asked if nats and self.asked else last_unread(self._services)
+        return self.asked if nats and self.asked else last_unread(self._services.ledger, self._services.settings)
 
     def _probe(self, part: str) -> tuple[float, Future[str | None]]:
         if part not in self._latest or self._latest[part][1].done():
@@ -89,18 +93,18 @@ class Probes:
         reading = False
         # A ledger that is away is no fault of NATS.
         with suppress(IngestError):
-            reading = reads_streams(self._services)
+            reading = reads_streams(self._services.ledger)
         if reading:
-            self.asked = ask_unread(self._services)
+            self.asked = ask_unread(self._services.ledger, self._services.nats, self._services.settings)
         else:
-            connect_to_nats(self._services)
+            connect_to_nats(self._services.nats)
 
 
-def connect_to_nats(services: Services) -> None:
+def connect_to_nats(nats: "NatsLink") -> None:
     """A connection to the embedded server also looks its streams up."""
 
     async def connect() -> None:
-        async with services.nats.connect() as client:
+        async with nats.connect() as client:
             await client.flush()
 
     asyncio.run(connect())

@@ -1,7 +1,7 @@
 """Health and backlog at a glance. Looking starts no server."""
 
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from pydantic import SecretStr
@@ -26,7 +26,12 @@ from rag_ingest_dagster.indexing.steps.normalize.admission import count_readable
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.local.processes import recorded
 from rag_ingest_dagster.local.servers import running_url
+from rag_ingest_dagster.settings import Settings
+from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.upkeep.purge import UNFINISHED_ERASURE
+
+if TYPE_CHECKING:
+    from rag_ingest_dagster.sources.nats_link import NatsLink
 
 # These have figures of their own, and need no notice as well.
 _FIGURES = ("consumer_lag", "backlog_age", "expired_messages", "dead_letters", "failed_documents")
@@ -40,18 +45,18 @@ def without_secrets(url: SecretStr) -> str:
     return ",".join(f"{part.scheme or 'tcp'}://{part.netloc.rpartition('@')[2]}" for part in parts)
 
 
-def dagster_url(services: Services) -> str | None:
-    record = recorded(services.settings, "dagster")
-    return record.url if record else services.settings.dagster_url
+def dagster_url(settings: Settings) -> str | None:
+    record = recorded(settings, "dagster")
+    return record.url if record else settings.dagster_url
 
 
-def _ask_nats(services: Services) -> tuple[Finding | None, Unread | None]:
+def _ask_nats(ledger: Ledger, nats: "NatsLink", settings: Settings) -> tuple[Finding | None, Unread | None]:
     from rag_ingest_dagster.capture.unread import ask_unread
 
-    if not (services.settings.nats_url or running_url(services.settings, "nats")):
-        return None, signs.last_unread(services)
+    if not (settings.nats_url or running_url(settings, "nats")):
+        return None, signs.last_unread(ledger, settings)
     try:
-        return part_finding("nats", None), ask_unread(services)
+        return part_finding("nats", None), ask_unread(ledger, nats, settings)
     except IngestError as error:
         return part_finding("nats", str(error)), None
 
@@ -60,13 +65,13 @@ def status(services: Services, probes: Probes | None = None) -> dict[str, Any]:
     """A caller's own `probes` ask the embedded Milvus too, which starts it."""
     ledger, settings = services.ledger, services.settings
     # NATS before the ledger: a message that moves from the one to the other meanwhile is then not missed.
-    nats, asked = _ask_nats(services)
+    nats, asked = _ask_nats(ledger, services.nats, settings)
     unasked = ["nats"] if probes or settings.milvus_uri else ["nats", "milvus"]
     measured = [*filter(None, [nats]), *(probes or Probes(services)).findings(but=unasked)]
     if "milvus" in unasked and not running_url(settings, "milvus"):
         measured.append(Finding("milvus", State.UNKNOWN, "it is not running, and starts when it is needed", at=None))
-    findings = health(services, [*measured, signs.consumer_lag(services, asked)])
-    unread = asked.messages if asked else sum(position["lag"] for position in consumers(services).values())
+    findings = health(services, [*measured, signs.consumer_lag(ledger, settings, asked)])
+    unread = asked.messages if asked else sum(position["lag"] for position in consumers(ledger).values())
 
     def address(part: str, url: SecretStr | None, embedded: str | None = None) -> str | None:
         down = any(each.name == part and each.alarming for each in measured)
@@ -77,16 +82,18 @@ def status(services: Services, probes: Probes | None = None) -> dict[str, Any]:
         last_ticks(services.ledger.facts),
         recorded(settings, "api"),
     )
-    generations = list_generations(services)
+    generations = list_generations(ledger)
     live = next((generation for generation in generations if generation["state"] == "live"), None)
     troubles = [each for each in (*measured, *findings) if each.alarming or each.state == State.OFF]
     notices: list[str | None] = [each.sentence for each in troubles if each.name not in _FIGURES]
-    notices += [backlog.reason, reindex_notice(services), scan_notice(services)]
+    notices += [backlog.reason, reindex_notice(services), scan_notice(ledger, services.buckets)]
     if ledger.facts.get(UNFINISHED_ERASURE):
         notices.append("an erasure has not finished; run it again, or `rag-ingest housekeeping`")
     if services.mappings.unsettled():
         notices.append("a change of the mappings has not finished; run it again, or `rag-ingest housekeeping`")
-    notices.append(readable_notice(readable_now := count_readable_now(services)))
+    notices.append(
+        readable_notice(readable_now := count_readable_now(ledger, services.extractor, services.parts, settings))
+    )
     if relabelling := ledger.channels.documents_to_relabel():
         notices.append(
             f"{relabelling:,} documents of private or deleted channels are hidden from our search, but not yet from "
@@ -97,7 +104,7 @@ def status(services: Services, probes: Probes | None = None) -> dict[str, Any]:
     return {
         "endpoints": {
             "nats": address("nats", settings.nats_url, running_url(settings, "nats")),
-            "dagster": dagster_url(services) if ticking or not settings.dagster_url else None,
+            "dagster": dagster_url(settings) if ticking or not settings.dagster_url else None,
             "api": api.url if api else None,
             "milvus": address("milvus", settings.milvus_uri, running_url(settings, "milvus")),
             "neo4j": address("neo4j", settings.neo4j_uri),
@@ -111,13 +118,13 @@ def status(services: Services, probes: Probes | None = None) -> dict[str, Any]:
         "relabelling": relabelling,
         "readable_now": readable_now,
         "backlog_seconds": max(waited, (asked and asked.seconds) or 0),
-        "expired": sum(position["expired"] for position in consumers(services).values()),
-        "documents": count_by_status(services),
+        "expired": sum(position["expired"] for position in consumers(ledger).values()),
+        "documents": count_by_status(ledger),
         "generations": generations,
         "live_run": next(reversed(serving_runs(ledger, settings.lease_seconds)), None),
         "sensors": {name: to_iso(tick.time) for name, tick in ticks.items()},
         "reindex": asdict(reindex) if reindex else None,
         "health": [each.to_json() for each in findings],
-        "proof": proof_report(services),
+        "proof": proof_report(ledger, settings),
         "notices": list(dict.fromkeys(filter(None, notices))),
     }

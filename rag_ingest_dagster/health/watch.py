@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from rag_ingest_dagster.domain.clock import SECOND, now
 from rag_ingest_dagster.domain.errors import IngestError, TransientError
@@ -23,7 +24,12 @@ from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.local.processes import recorded
 from rag_ingest_dagster.local.servers import restart_nats, running_url
 from rag_ingest_dagster.logs import log
+from rag_ingest_dagster.settings import Settings
+from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.upkeep.proof import prove
+
+if TYPE_CHECKING:
+    from rag_ingest_dagster.sources.nats_link import NatsLink
 
 _ROUND_SECONDS = 30
 _LAST_ROUND = "watch"
@@ -74,7 +80,7 @@ class Watch:
         with suppress(IngestError):
             services.ledger.health.record(findings)
         self.tell(findings)
-        _revive_nats(services, findings)
+        _revive_nats(services.nats, services.settings, findings)
         return findings
 
     def _proof_is_due(self) -> bool:
@@ -93,30 +99,30 @@ class Watch:
             # Trouble that goes out of sight for a while is the same trouble when it is seen again.
             if finding.state == State.UNKNOWN or told.get(finding.name, State.OK) == finding.state:
                 continue
-            if not finding.alarming or tell_webhook(self._services, finding):
+            if not finding.alarming or tell_webhook(self._services.settings, finding):
                 self._unrecorded[finding.name] = finding.state
         with suppress(IngestError):
             note_told(self._services, self._unrecorded)
             self._unrecorded = {}
 
 
-def _revive_nats(services: Services, findings: Iterable[Finding]) -> None:
+def _revive_nats(nats: "NatsLink", settings: Settings, findings: Iterable[Finding]) -> None:
     """A NATS that has met a full disk goes on running, but stores and delivers nothing until it is started again."""
     failed = {each.name for each in findings if each.state == State.FAILED}
-    if services.settings.nats_url or failed & {"nats", DISK, "lake", "ledger"} != {"nats"}:
+    if settings.nats_url or failed & {"nats", DISK, "lake", "ledger"} != {"nats"}:
         return
-    if (server := recorded(services.settings, "nats")) and server.ready:
+    if (server := recorded(settings, "nats")) and server.ready:
         try:
             # Once more, so that one slow answer restarts nothing.
-            connect_to_nats(services)
+            connect_to_nats(nats)
         except TransientError:
-            restart_nats(services.settings, server)
+            restart_nats(settings, server)
 
 
-def tell_webhook(services: Services, finding: Finding, **details: str | None) -> bool:
+def tell_webhook(settings: Settings, finding: Finding, **details: str | None) -> bool:
     text = f"{finding.name} {'failed' if finding.state == State.FAILED else 'warns'}: {finding.sentence}"
     about = {"check": finding.name, "state": finding.state, "remedy": finding.remedy}
-    return alert(services.settings, "check_failed", text, **about, **details)
+    return alert(settings, "check_failed", text, **about, **details)
 
 
 def note_told(services: Services, states: dict[str, str]) -> None:
@@ -125,11 +131,11 @@ def note_told(services: Services, states: dict[str, str]) -> None:
             services.ledger.facts.put(_TOLD, services.ledger.facts.get(_TOLD, {}) | states)
 
 
-def note_unread(services: Services) -> None:
+def note_unread(ledger: Ledger, nats: "NatsLink", settings: Settings) -> None:
     """It starts no server, and creates no consumer in an installation that has never read the streams."""
-    settings, facts = services.settings, services.ledger.facts
-    if (settings.nats_url or running_url(settings, "nats")) and reads_streams(services):
+    facts = ledger.facts
+    if (settings.nats_url or running_url(settings, "nats")) and reads_streams(ledger):
         from rag_ingest_dagster.capture.unread import ask_unread
 
         with suppress(IngestError):
-            facts.put(UNREAD, ask_unread(services))
+            facts.put(UNREAD, ask_unread(ledger, nats, settings))

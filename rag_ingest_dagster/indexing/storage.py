@@ -7,8 +7,12 @@ from dataclasses import asdict
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.generations import Generation, GenerationState, ModelInfo, Recipe
 from rag_ingest_dagster.domain.ids import DocumentKey
+from rag_ingest_dagster.installation.parts import Parts
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
+from rag_ingest_dagster.settings import Settings
+from rag_ingest_dagster.stores.lake import Lake
+from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.database import batched
 from rag_ingest_dagster.stores.ledger.documents import serving
 from rag_ingest_dagster.stores.vectors.protocol import StoredChunk, VectorStore
@@ -21,19 +25,19 @@ _PREPARED_SECONDS = 60
 _ROWS_PER_READ = 1000
 
 
-def wanted_chunk_tokens(services: Services) -> int:
-    return services.parts.chunk if isinstance(services.parts.chunk, int) else services.settings.chunk_tokens
+def wanted_chunk_tokens(parts: Parts, settings: Settings) -> int:
+    return parts.chunk if isinstance(parts.chunk, int) else settings.chunk_tokens
 
 
-def chunker_version(services: Services) -> str | None:
+def chunker_version(parts: Parts) -> str | None:
     """Changes with our chunker's source. A user's function has none, since it may depend on anything."""
-    if callable(services.parts.chunk):
+    if callable(parts.chunk):
         return None
     return digest(*map(part_version, ("chunking", "pieces", "splitting", "markdown", "embedded", "headers")))
 
 
-def wanted_recipe(services: Services) -> Recipe:
-    return Recipe(chunker=chunker_version(services))
+def wanted_recipe(parts: Parts) -> Recipe:
+    return Recipe(chunker=chunker_version(parts))
 
 
 def live_generation(services: Services) -> Generation:
@@ -43,37 +47,43 @@ def live_generation(services: Services) -> Generation:
         model = services.embedder_named(services.wanted_model).info
         with ledger.write():
             if not (live := ledger.generations.live()):
-                live = add_generation(services, model, wanted_chunk_tokens(services), GenerationState.LIVE)
+                live = add_generation(
+                    ledger,
+                    services.parts,
+                    services.settings,
+                    model,
+                    wanted_chunk_tokens(services.parts, services.settings),
+                    GenerationState.LIVE,
+                )
                 ledger.facts.set(_OWN_STORE, own_store)
-                record_live(services, live)
+                record_live(services.lake, live)
     if ledger.facts.get(_OWN_STORE, own_store) != own_store:
         raise SetupError("a store of your own needs a RAG_HOME of its own, where every process is given that store")
     return live
 
 
-def add_generation(services: Services, model: ModelInfo, chunk_tokens: int, state: GenerationState) -> Generation:
-    ledger = services.ledger
+def add_generation(
+    ledger: Ledger, parts: Parts, settings: Settings, model: ModelInfo, chunk_tokens: int, state: GenerationState
+) -> Generation:
     with ledger.write():
         number = ledger.facts.get(_LAST_NUMBER, 0) + 1
-        name = f"{services.settings.milvus_alias}_{services.installation_id[:8]}_g{number}"
-        generation = Generation(name, model, chunk_tokens, state, recipe=wanted_recipe(services))
+        name = f"{settings.milvus_alias}_{ledger.installation_id[:8]}_g{number}"
+        generation = Generation(name, model, chunk_tokens, state, recipe=wanted_recipe(parts))
         ledger.facts.set(_LAST_NUMBER, number)
         ledger.generations.add(generation, number)
         ledger.work.mark(name, serving(), in_bulk=True)
     return generation
 
 
-def skip_numbers(services: Services, taken: list[str]) -> None:
+def skip_numbers(ledger: Ledger, taken: list[str]) -> None:
     """So that no new generation gets the name of one of these collections."""
     numbers = [int(number) for name in taken if (number := name.rpartition("_g")[2]).isdecimal()]
-    services.ledger.facts.set(_LAST_NUMBER, max([services.ledger.facts.get(_LAST_NUMBER, 0), *numbers]))
+    ledger.facts.set(_LAST_NUMBER, max([ledger.facts.get(_LAST_NUMBER, 0), *numbers]))
 
 
-def record_live(services: Services, live: Generation) -> None:
+def record_live(lake: Lake, live: Generation) -> None:
     """In the lake, so that a rebuild keeps the model and the recipe."""
-    services.lake.put(
-        LIVE_RECORD, {name: value for name, value in asdict(live).items() if name not in ("state", "note")}
-    )
+    lake.put(LIVE_RECORD, {name: value for name, value in asdict(live).items() if name not in ("state", "note")})
 
 
 def rows_to_rewrite(
@@ -98,8 +108,7 @@ def rows_to_rewrite(
         keys, places = longer, range(places.stop, places.stop + min(8 * len(places), _ROWS_PER_READ))
 
 
-def prepare_storage(services: Services, generation: Generation) -> None:
-    ledger, vectors = services.ledger, services.vectors
+def prepare_storage(ledger: Ledger, vectors: VectorStore, generation: Generation) -> None:
     with ledger.lock(LockName.VECTORS):
         if not (current := ledger.generations.named(generation.name)):
             raise SetupError(f"the generation {generation.name} has been dropped")
@@ -111,9 +120,11 @@ def prepare_storage(services: Services, generation: Generation) -> None:
             vectors.point_alias(current)
 
 
-def ensure_storage(services: Services, generation: Generation) -> None:
+def ensure_storage(
+    ledger: Ledger, vectors: VectorStore, prepared_until: dict[str, float], generation: Generation
+) -> None:
     """Before a write. Preparing takes the whole store's lock, so a process does it only now and then."""
-    fresh = time.monotonic() < services.prepared_until.get(generation.name, 0)
-    if not (fresh and services.vectors.exists(generation)):
-        prepare_storage(services, generation)
-        services.prepared_until[generation.name] = time.monotonic() + _PREPARED_SECONDS
+    fresh = time.monotonic() < prepared_until.get(generation.name, 0)
+    if not (fresh and vectors.exists(generation)):
+        prepare_storage(ledger, vectors, generation)
+        prepared_until[generation.name] = time.monotonic() + _PREPARED_SECONDS

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from rag_ingest_dagster.stores.lake import Lake, Segment, is_segment
 from rag_ingest_dagster.stores.ledger import REBUILDING, Ledger
 
-INSTALLATION = "installation"
 POSITION = "lake_position"
 RESTORING = "restoring"
 """The fact that a backup is only partly copied into the lake."""

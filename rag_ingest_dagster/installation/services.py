@@ -8,7 +8,7 @@ from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.generations import ModelInfo
 from rag_ingest_dagster.installation.defaults import settle_defaults
 from rag_ingest_dagster.installation.mappings import Editions
-from rag_ingest_dagster.installation.pairing import INSTALLATION, RESTORING, follow_lake
+from rag_ingest_dagster.installation.pairing import RESTORING, follow_lake
 from rag_ingest_dagster.installation.parts import Parts, load_plugin
 from rag_ingest_dagster.installation.upgrade import finish_upgrade
 from rag_ingest_dagster.local.privacy import make_private
@@ -16,7 +16,7 @@ from rag_ingest_dagster.local.servers import ensure_milvus, ensure_nats, replace
 from rag_ingest_dagster.settings import Settings, revealed
 from rag_ingest_dagster.stores.buckets import Buckets
 from rag_ingest_dagster.stores.lake import Lake
-from rag_ingest_dagster.stores.ledger import REBUILDING, Ledger
+from rag_ingest_dagster.stores.ledger import INSTALLATION, REBUILDING, Ledger
 from rag_ingest_dagster.stores.locations import location_of, open_objects
 
 if TYPE_CHECKING:
@@ -96,10 +96,6 @@ class Services:
         return twin
 
     @cached_property
-    def installation_id(self) -> str:
-        return str(self.ledger.facts.get(INSTALLATION))
-
-    @cached_property
     def vectors(self) -> "VectorStore":
         if self.parts.store is not None:
             from rag_ingest_dagster.stores.vectors.protocol import require_whole
@@ -111,7 +107,7 @@ class Services:
         settings = self.settings
         return MilvusStore(
             settings.milvus_uri.get_secret_value if settings.milvus_uri else partial(ensure_milvus, settings),
-            installation_id=self.installation_id,
+            installation_id=self.ledger.installation_id,
             alias=settings.milvus_alias,
             # The embedded server's secret is in its address.
             token=revealed(settings.milvus_uri and settings.milvus_token),
@@ -131,7 +127,7 @@ class Services:
         if not settings.neo4j_uri:
             from rag_ingest_dagster.stores.graph.ladybug import LadybugGraph
 
-            return LadybugGraph(settings.home / "graph" / "graph.lbug", self.installation_id)
+            return LadybugGraph(settings.home / "graph" / "graph.lbug", self.ledger.installation_id)
         from rag_ingest_dagster.stores.graph.neo4j import Neo4jGraph
 
         return Neo4jGraph(
@@ -139,7 +135,7 @@ class Services:
             user=settings.neo4j_user,
             password=revealed(settings.neo4j_password),
             database=settings.neo4j_database,
-            installation_id=self.installation_id,
+            installation_id=self.ledger.installation_id,
         )
 
     @cached_property
@@ -188,6 +184,11 @@ class Services:
         if embedder.info.identity != model.identity:
             raise SetupError(f"the model {model.name} has changed since the index was built; run `rag-ingest reindex`")
         return embedder
+
+    def live_embedder(self) -> "Embedder":
+        """The live generation's, or else the one that the first will get."""
+        live = self.ledger.generations.live()
+        return self.embedder(live.model) if live else self.embedder_named(self.wanted_model)
 
     @cached_property
     def reranker(self) -> "Reranker":

@@ -29,7 +29,7 @@ def _result(batch: Batch, names: Names, name: str, look: Callable[[Batch, Audit]
     (finding,) = reported(lambda: health(services, only=[name]))
     if not finding.alarming:
         finding = Finding(name, State.FAILED if report.total else State.OK, report.summary(), value=report.total)
-    if report.total and tell_webhook(services, finding, run_id=batch.run_id):
+    if report.total and tell_webhook(services.settings, finding, run_id=batch.run_id):
         reported(lambda: note_told(services, {name: finding.state}))
     fields = check_fields(finding, names)
     fields["metadata"] |= {fault: report.counts[fault] for fault in FAULTS}
@@ -41,16 +41,18 @@ def _result(batch: Batch, names: Names, name: str, look: Callable[[Batch, Audit]
 
 def _audit_vectors(batch: Batch, report: Audit) -> None:
     for generation in batch.generations():
-        audit_vectors(batch.services, generation, report, partitions=batch.partitions or None)
+        audit_vectors(
+            batch.services.ledger, batch.services.vectors, generation, report, partitions=batch.partitions or None
+        )
 
 
 def _audit_graph(batch: Batch, report: Audit) -> None:
-    audit_graph(batch.services, report, None, batch.partitions or None)
+    audit_graph(batch.services.ledger, batch.services.graph, report, None, batch.partitions or None)
 
 
 def _audit_lake(batch: Batch, report: Audit) -> None:
     if not batch.partitions:
-        audit_lake(batch.services, report)
+        audit_lake(batch.services.ledger, batch.services.lake, report)
 
 
 def build_checks(names: Names) -> list[dg.AssetChecksDefinition]:
@@ -79,7 +81,7 @@ def build_checks(names: Names) -> list[dg.AssetChecksDefinition]:
         context: dg.AssetCheckExecutionContext, rag_services: dg.ResourceParam[Services]
     ) -> Iterator[dg.AssetCheckResult]:
         selected = {key.name for key in context.selected_asset_check_keys}
-        reported(lambda: note_unread(rag_services))
+        reported(lambda: note_unread(rag_services.ledger, rag_services.nats, rag_services.settings))
         for finding in reported(lambda: health(rag_services, only=selected)):
             yield dg.AssetCheckResult(**check_fields(finding, names))
 

@@ -175,7 +175,7 @@ def hosted_worker(context: dg.OpExecutionContext, services: Services) -> Iterato
     worker = Worker(services, STEPS, "dagster", context.run.run_id)
     worker.on_reports = partial(show_in_run, context, services)
     # The lease holds no work. It lets the sensors fail this run if its process dies.
-    with leased(services, "job", worker.run_id):
+    with leased(services.ledger, services.settings, "job", worker.run_id):
         yield worker
 
 

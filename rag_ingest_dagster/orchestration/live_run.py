@@ -28,7 +28,7 @@ from rag_ingest_dagster.orchestration.history import is_ours
 from rag_ingest_dagster.orchestration.instance import stopped_sensors
 from rag_ingest_dagster.orchestration.jobs import hosted_worker, is_terminated
 from rag_ingest_dagster.orchestration.names import PRODUCT_TAG, QUEUE_TAG
-from rag_ingest_dagster.settings import revealed
+from rag_ingest_dagster.settings import Settings, revealed
 from rag_ingest_dagster.stores.ledger import Ledger
 
 _EDITION_TAG = "rag/edition"
@@ -44,29 +44,37 @@ _GRACE_SECONDS = 10
 
 
 @cache
-def _edition(services: Services) -> str:
-    """Changes with the settings, our code and the plugin's."""
-    plugin = sys.modules.get((services.settings.plugin or "").partition(":")[0])
+def _code_edition(plugin_name: str) -> str:
+    plugin = sys.modules.get(plugin_name.partition(":")[0])
     files = sorted(Path(__file__).parent.parent.rglob("*.py"))
     files += [Path(file)] if (file := getattr(plugin, "__file__", None)) else []
-    settings = {name: revealed(value) if isinstance(value, SecretStr) else value for name, value in services.settings}
+    return fingerprint([file.read_text() for file in files])
+
+
+def _edition(ledger: Ledger, settings: Settings) -> str:
+    """Changes with the settings, our code and the plugin's."""
+    values = {name: revealed(value) if isinstance(value, SecretStr) else value for name, value in settings}
     # Salted and short, since a tag is no place from which to guess a password.
-    return fingerprint(services.installation_id, settings, [file.read_text() for file in files])[:6]
+    return fingerprint(ledger.installation_id, values, _code_edition(settings.plugin or ""))[:6]
 
 
-def live_requests(services: Services, dispatcher: Dispatcher) -> list[dg.RunRequest]:
+def live_requests(ledger: Ledger, settings: Settings, dispatcher: Dispatcher) -> list[dg.RunRequest]:
     """For a live run where there is none, or only one that is due to hand over."""
-    services.ledger.facts.set(_WANTED, services.settings.live)
+    ledger.facts.set(_WANTED, settings.live)
     # Even when it is off one is started, and ends at once, so that readers have the alias before the first event.
-    if not services.settings.live and (services.ledger.generations.live() or dispatcher.has_run(LIVE)):
+    if not settings.live and (ledger.generations.live() or dispatcher.has_run(LIVE)):
         return []
     if _crowds_out(dispatcher.instance, unfinished := dispatcher.unfinished()):
         return []
     for record in unfinished:
         tags, age = record.dagster_run.tags, time.time() - (record.start_time or time.time())
-        if tags.get(QUEUE_TAG) == LIVE and tags.get(_EDITION_TAG) == _edition(services) and age < _HAND_OVER_SECONDS:
+        if (
+            tags.get(QUEUE_TAG) == LIVE
+            and tags.get(_EDITION_TAG) == _edition(ledger, settings)
+            and age < _HAND_OVER_SECONDS
+        ):
             return []
-    tags = sensor_tags(LIVE, priority=10) | {_EDITION_TAG: _edition(services)}
+    tags = sensor_tags(LIVE, priority=10) | {_EDITION_TAG: _edition(ledger, settings)}
     request = dg.RunRequest(job_name=dispatcher.names.of(LIVE), tags=tags, run_config=QUIET_CONSOLE)
     return [] if dispatcher.pausing(LIVE) else [request]
 
@@ -128,7 +136,10 @@ def keep_fresh(context: dg.OpExecutionContext, rag_services: dg.ResourceParam[Se
         gc.freeze()
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         chores = partial(tail, worker, capturing), Watch(services, LIVE, stands_in=False).keep
-        with leased(services, LIVE, worker.run_id), worker.serving(LIVE, *chores, grace=_GRACE_SECONDS):
+        with (
+            leased(services.ledger, services.settings, LIVE, worker.run_id),
+            worker.serving(LIVE, *chores, grace=_GRACE_SECONDS),
+        ):
             log("live_run_started", run_id=worker.run_id, pid=os.getpid())
             # Ctrl-C and a container's stop are ordinary ends. Terminate is seen in the run's status.
             with suppress(KeyboardInterrupt, dg.DagsterExecutionInterruptedError):

@@ -76,7 +76,11 @@ def _tick(services: Services, instance: dg.DagsterInstance, sensor: str, capture
         log("sensor_notice", logging.WARNING, sensor=name, notice=notice)
     record_tick(ledger.facts, name, notice)
     hosts.attend(ledger, sensor)
-    requests = live_requests(services, dispatcher) + dispatcher.operation_requests() if REQUESTS in queues else []
+    requests = (
+        live_requests(ledger, services.settings, dispatcher) + dispatcher.operation_requests()
+        if REQUESTS in queues
+        else []
+    )
     if requests := requests + dispatcher.requests():
         return dg.SensorResult(requests)
     backlog = ledger.work.backlog(live_targets(ledger))

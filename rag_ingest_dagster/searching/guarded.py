@@ -22,7 +22,10 @@ from rag_ingest_dagster.searching.query import Query
 from rag_ingest_dagster.searching.ranking import Ranking
 from rag_ingest_dagster.searching.search import Search
 from rag_ingest_dagster.searching.surroundings import Surroundings
+from rag_ingest_dagster.stores.graph.protocol import GraphStore
+from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.documents import of_team, serving
+from rag_ingest_dagster.stores.vectors.protocol import VectorStore
 
 
 def search(
@@ -97,19 +100,19 @@ def score(
     return evaluate_set(labelled, run, k)
 
 
-def export_chunks(services: Services, team_id: str) -> list[IngestChunk]:
+def export_chunks(ledger: Ledger, vectors: VectorStore, team_id: str) -> list[IngestChunk]:
     """The live generation's rows of every visibility, but for those that are taken away."""
-    live, standing = services.ledger.generations.live(), services.ledger.standing
-    if not live or not services.vectors.exists(live):
+    live, standing = ledger.generations.live(), ledger.standing
+    if not live or not vectors.exists(live):
         return []
-    pages = services.vectors.scan(live, team_id)
+    pages = vectors.scan(live, team_id)
     chunks = [chunk for page in pages for chunk in standing.of([row.chunk for row in page])]
     return sorted(chunks, key=lambda chunk: (chunk.kind, chunk.source_id, chunk.chunk_index))
 
 
-def export_edges(services: Services, team_id: str) -> Iterator[dict[str, Any]]:
+def export_edges(ledger: Ledger, graph: GraphStore, team_id: str) -> Iterator[dict[str, Any]]:
     """Those of the graph's edges that a document still has."""
-    ledger, stored, standing = services.ledger, set(services.graph.edges(team_id)), set[Edge]()
+    stored, standing = set(graph.edges(team_id)), set[Edge]()
     for page in ledger.documents.pages(of_team(team_id), serving()):
         for state in ledger.standing.of([record.state for record in page if record.state]):
             standing |= state.subgraph().edges

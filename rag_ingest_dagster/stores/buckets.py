@@ -1,6 +1,6 @@
 """The media bucket, and the other named disks."""
 
-from functools import cache
+from functools import cache, cached_property
 
 from rag_ingest_dagster.domain.errors import SetupError, TerminalError
 from rag_ingest_dagster.domain.media import DEFAULT_DISK
@@ -12,18 +12,32 @@ from rag_ingest_dagster.stores.objects import ObjectStore
 
 class Buckets:
     def __init__(self, settings: Settings, lake_location: str) -> None:
+        """Touches nothing. The first use checks the settings."""
+        self._settings, self._lake_location = settings, lake_location
         self.embedded = not settings.bucket_url and DEFAULT_DISK not in settings.disks
+        self._open = cache(lambda name: open_objects(self._locations[name], settings, skip_unreadable=True))
+
+    @cached_property
+    def _locations(self) -> dict[str, str]:
+        settings = self._settings
         urls = {DEFAULT_DISK: settings.bucket_url or str(settings.home / "bucket")}
         urls |= {name: url for name, url in settings.disks.items() if name != DEFAULT_DISK or not settings.bucket_url}
-        self._locations = {name: location_of(url) for name, url in urls.items()}
-        self._open = cache(lambda name: open_objects(self._locations[name], settings, skip_unreadable=True))
-        self.scan_visibility = settings.bucket_visibility or (PUBLIC if self.embedded else None)
-        """What scanned objects get. Without one there is no scan."""
-        for name, location in self._locations.items():
-            if f"{lake_location}/".startswith(f"{location}/"):
+        locations = {name: location_of(url) for name, url in urls.items()}
+        for name, location in locations.items():
+            if f"{self._lake_location}/".startswith(f"{location}/"):
                 raise SetupError(f"the lake lies inside the bucket {name!r}, which would expose it; move one of them")
         if self.embedded:
             (settings.home / "bucket").mkdir(parents=True, exist_ok=True)
+        return locations
+
+    def check(self) -> None:
+        _ = self._locations
+
+    @property
+    def scan_visibility(self) -> str | None:
+        """What scanned objects get. Without one there is no scan."""
+        self.check()
+        return self._settings.bucket_visibility or (PUBLIC if self.embedded else None)
 
     @property
     def default(self) -> ObjectStore:

@@ -17,11 +17,13 @@ from rag_ingest_dagster.domain.ids import DocumentKey, sha256
 from rag_ingest_dagster.domain.records import changed
 from rag_ingest_dagster.domain.work import GRAPH
 from rag_ingest_dagster.indexing.steps.graph import subgraphs_of
-from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
+from rag_ingest_dagster.stores.graph.protocol import GraphStore
+from rag_ingest_dagster.stores.lake import Lake
+from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.database import batched
 from rag_ingest_dagster.stores.ledger.documents import has_work, in_channel, in_partitions, of_team, serving
-from rag_ingest_dagster.stores.vectors.protocol import RowName, StoredChunk
+from rag_ingest_dagster.stores.vectors.protocol import RowName, StoredChunk, VectorStore
 from rag_ingest_dagster.upkeep.lake_check import check_lake
 
 Fault = Literal["missing", "stale", "orphaned"]
@@ -69,17 +71,24 @@ class Audit:
         return ", ".join(f"{self.counts[fault]} {fault}" for fault in FAULTS)
 
 
-def audit(services: Services, repair_lease: str | None = None, report: Audit | None = None) -> Audit:
+def audit(
+    ledger: Ledger,
+    lake: Lake,
+    vectors: VectorStore,
+    graph: GraphStore,
+    repair_lease: str | None = None,
+    report: Audit | None = None,
+) -> Audit:
     """With a lease it also deletes what is orphaned, and marks the rest for that lease to write again."""
-    report = audit_lake(services, report or Audit())
-    for generation in services.ledger.generations.maintained():
-        audit_vectors(services, generation, report, repair_lease)
-    return audit_graph(services, report, repair_lease)
+    report = audit_lake(ledger, lake, report or Audit())
+    for generation in ledger.generations.maintained():
+        audit_vectors(ledger, vectors, generation, report, repair_lease)
+    return audit_graph(ledger, graph, report, repair_lease)
 
 
-def audit_lake(services: Services, report: Audit) -> Audit:
+def audit_lake(ledger: Ledger, lake: Lake, report: Audit) -> Audit:
     """No repair mends these: only a backup has the file."""
-    lost = sorted(check_lake(services.ledger, services.lake).items())
+    lost = sorted(check_lake(ledger, lake).items())
     report.add(
         Finding("lake", "missing" if fault == "missing" else "stale", None, f"{path} is {fault}")
         for path, fault in lost
@@ -87,15 +96,15 @@ def audit_lake(services: Services, report: Audit) -> Audit:
     return report
 
 
-def _serving_pages(services: Services, partitions: Sequence[str] | None) -> Iterator[list[str]]:
+def _serving_pages(ledger: Ledger, partitions: Sequence[str] | None) -> Iterator[list[str]]:
     chosen = [] if partitions is None else [in_partitions(partitions)]
-    for page in services.ledger.documents.pages(serving(), *chosen, size=_PAGE_DOCUMENTS):
+    for page in ledger.documents.pages(serving(), *chosen, size=_PAGE_DOCUMENTS):
         yield [record.key.id for record in page]
 
 
-def _settled(services: Services, target: str, ids: Iterable[str]) -> list[str]:
+def _settled(ledger: Ledger, target: str, ids: Iterable[str]) -> list[str]:
     wanted = list(ids)
-    marked = {row.document for row in services.ledger.work.of_documents(wanted) if row.target == target}
+    marked = {row.document for row in ledger.work.of_documents(wanted) if row.target == target}
     return [name for name in wanted if name not in marked]
 
 
@@ -112,20 +121,21 @@ def by_document(findings: Iterable[Finding]) -> dict[str, Counter[Fault]]:
 
 
 def audit_vectors(
-    services: Services,
+    ledger: Ledger,
+    vectors: VectorStore,
     generation: Generation,
     report: Audit,
     repair_lease: str | None = None,
     partitions: Sequence[str] | None = None,
 ) -> Audit:
     """Rows that belong to no document are looked for only in an audit of all partitions."""
-    ledger, altered = services.ledger, set[str | None]()
+    altered = set[str | None]()
     started_at, orphaned = now(), report.counts["orphaned"]
-    for ids in _serving_pages(services, partitions):
+    for ids in _serving_pages(ledger, partitions):
         findings = []
-        if suspects := _documents_in(compare_chunks(services, generation, ids)):
+        if suspects := _documents_in(compare_chunks(ledger, vectors, generation, ids)):
             with ledger.lock(LockName.VECTORS):
-                findings = list(compare_chunks(services, generation, suspects))
+                findings = list(compare_chunks(ledger, vectors, generation, suspects))
             report.add(findings)
             # A row whose ids were altered also looks like nobody's, and is one fault all the same.
             altered.update(finding.chunk_id for finding in findings if finding.fault == "stale")
@@ -133,14 +143,14 @@ def audit_vectors(
                 ledger.work.mark_each(generation.name, _documents_in(findings), repair_lease, in_bulk=True)
         ledger.health.note_damage(generation.name, ids, by_document(findings))
         report.on_page(len(ids))
-    whole = partitions is None and services.vectors.exists(generation)
-    for page in services.vectors.names(generation) if whole else ():
-        if strangers := _unexpected(services, generation, [row for row in page if row.chunk_id not in altered]):
+    whole = partitions is None and vectors.exists(generation)
+    for page in vectors.names(generation) if whole else ():
+        if strangers := _unexpected(ledger, generation, [row for row in page if row.chunk_id not in altered]):
             with ledger.lock(LockName.VECTORS):
-                present = services.vectors.present(generation, [chunk.chunk_id for chunk in strangers])
-                orphans = _unexpected(services, generation, [chunk for chunk in strangers if chunk.chunk_id in present])
+                present = vectors.present(generation, [chunk.chunk_id for chunk in strangers])
+                orphans = _unexpected(ledger, generation, [chunk for chunk in strangers if chunk.chunk_id in present])
                 if repair_lease and orphans:
-                    services.vectors.delete(generation, [chunk.chunk_id for chunk in orphans])
+                    vectors.delete(generation, [chunk.chunk_id for chunk in orphans])
             report.add(
                 Finding("milvus", "orphaned", each.key, f"row {each.chunk_id}", each.chunk_id) for each in orphans
             )
@@ -150,14 +160,17 @@ def audit_vectors(
 
 
 def compare_chunks(
-    services: Services, generation: Generation, document_ids: Iterable[str], places: range | None = None
+    ledger: Ledger,
+    vectors: VectorStore,
+    generation: Generation,
+    document_ids: Iterable[str],
+    places: range | None = None,
 ) -> Iterator[Finding]:
     if not generation.searchable:
         # Its rows lack columns, and answer nobody. The generation that replaces it is audited before it does.
         return
-    ledger = services.ledger
     with ledger.snapshot():
-        ids = _settled(services, generation.name, document_ids)
+        ids = _settled(ledger, generation.name, document_ids)
         records, passages = ledger.documents.get(ids), ledger.passages.of_documents(generation.name, ids, places)
         cuts = ledger.passages.cuts(generation.name, ids)
     expected = (
@@ -169,16 +182,16 @@ def compare_chunks(
     for name, record in records.items():
         if record.state and record.state.content and name not in cuts:
             yield Finding("milvus", "missing", record.key, "it was never chunked")
-    exists = services.vectors.exists(generation)
+    exists = vectors.exists(generation)
     for chunks in batched(expected, 1000):
-        rows = services.vectors.fetch(generation, [chunk.chunk_id for chunk, _ in chunks]) if exists else []
+        rows = vectors.fetch(generation, [chunk.chunk_id for chunk, _ in chunks]) if exists else []
         stored = {row.chunk.chunk_id: row for row in rows}
-        vectors = ledger.vector_cache.get(generation.model.identity, {text_hash for _, text_hash in chunks})
+        cached = ledger.vector_cache.get(generation.model.identity, {text_hash for _, text_hash in chunks})
         for chunk, text_hash in chunks:
             place = f"chunk {chunk.chunk_index}"
             if not (row := stored.get(chunk.chunk_id)):
                 yield Finding("milvus", "missing", chunk.key, place, chunk.chunk_id)
-            elif differing := _differences(chunk, vectors.get(text_hash), row):
+            elif differing := _differences(chunk, cached.get(text_hash), row):
                 yield Finding(
                     "milvus", "stale", chunk.key, f"{place} differs in {', '.join(differing)}", chunk.chunk_id
                 )
@@ -193,10 +206,10 @@ def _differences(chunk: IngestChunk, vector: Any, row: StoredChunk) -> list[str]
     return names or ([] if row.intact else ["a derived column"])
 
 
-def _unexpected(services: Services, generation: Generation, rows: Sequence[RowName]) -> list[RowName]:
-    with services.ledger.snapshot():
-        settled = set(_settled(services, generation.name, {row.key.id for row in rows}))
-        cuts = services.ledger.passages.cuts(generation.name, settled)
+def _unexpected(ledger: Ledger, generation: Generation, rows: Sequence[RowName]) -> list[RowName]:
+    with ledger.snapshot():
+        settled = set(_settled(ledger, generation.name, {row.key.id for row in rows}))
+        cuts = ledger.passages.cuts(generation.name, settled)
 
     def expected(row: RowName) -> bool:
         key = row.key
@@ -208,15 +221,18 @@ def _unexpected(services: Services, generation: Generation, rows: Sequence[RowNa
 
 
 def audit_graph(
-    services: Services, report: Audit, repair_lease: str | None = None, partitions: Sequence[str] | None = None
+    ledger: Ledger,
+    graph: GraphStore,
+    report: Audit,
+    repair_lease: str | None = None,
+    partitions: Sequence[str] | None = None,
 ) -> Audit:
-    ledger, graph = services.ledger, services.graph
     started_at, orphaned = now(), report.counts["orphaned"]
-    for ids in _serving_pages(services, partitions):
+    for ids in _serving_pages(ledger, partitions):
         findings = []
-        if suspects := _documents_in(compare_subgraphs(services, ids)):
+        if suspects := _documents_in(compare_subgraphs(ledger, graph, ids)):
             with ledger.lock(LockName.GRAPH):
-                findings = list(compare_subgraphs(services, suspects))
+                findings = list(compare_subgraphs(ledger, graph, suspects))
             report.add(findings)
             if repair_lease:
                 ledger.work.mark_each(GRAPH, _documents_in(findings), repair_lease, in_bulk=True)
@@ -225,9 +241,9 @@ def audit_graph(
     if partitions is not None:
         return report
     for keys in graph.documents():
-        if strangers := _unknown(services, keys):
+        if strangers := _unknown(ledger, keys):
             with ledger.lock(LockName.GRAPH):
-                orphans = _unknown(services, list(graph.read(strangers)))
+                orphans = _unknown(ledger, list(graph.read(strangers)))
                 if repair_lease and orphans:
                     graph.write([], orphans)
             report.add(Finding("graph", "orphaned", key, "a node of no living document") for key in orphans)
@@ -238,16 +254,16 @@ def audit_graph(
     return report
 
 
-def compare_subgraphs(services: Services, document_ids: Iterable[str]) -> Iterator[Finding]:
-    with services.ledger.snapshot():
-        records = services.ledger.documents.get(_settled(services, GRAPH, document_ids))
-    expected = subgraphs_of(services.ledger, [record.state for record in records.values() if record.state])
-    stored = services.graph.read([subgraph.key for subgraph in expected])
+def compare_subgraphs(ledger: Ledger, graph: GraphStore, document_ids: Iterable[str]) -> Iterator[Finding]:
+    with ledger.snapshot():
+        records = ledger.documents.get(_settled(ledger, GRAPH, document_ids))
+    expected = subgraphs_of(ledger, [record.state for record in records.values() if record.state])
+    stored = graph.read([subgraph.key for subgraph in expected])
 
     @cache
     def awaits_its_name(team_id: str, channel_id: str) -> bool:
         """A channel's new name is written with any one of its documents, so the others have no mark."""
-        return bool(services.ledger.documents.some_ids(of_team(team_id), in_channel(channel_id), has_work([GRAPH])))
+        return bool(ledger.documents.some_ids(of_team(team_id), in_channel(channel_id), has_work([GRAPH])))
 
     for subgraph in expected:
         if not (found := stored.get(subgraph.key)):
@@ -262,9 +278,9 @@ def compare_subgraphs(services: Services, document_ids: Iterable[str]) -> Iterat
             yield Finding("graph", "stale", subgraph.key, detail)
 
 
-def _unknown(services: Services, keys: Sequence[DocumentKey]) -> list[DocumentKey]:
-    with services.ledger.snapshot():
-        settled = _settled(services, GRAPH, [key.id for key in keys])
-        records = services.ledger.documents.get(settled)
+def _unknown(ledger: Ledger, keys: Sequence[DocumentKey]) -> list[DocumentKey]:
+    with ledger.snapshot():
+        settled = _settled(ledger, GRAPH, [key.id for key in keys])
+        records = ledger.documents.get(settled)
     dead = {name for name in settled if name not in records or not records[name].state}
     return [key for key in keys if key.id in dead]

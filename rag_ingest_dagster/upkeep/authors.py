@@ -12,8 +12,9 @@ from rag_ingest_dagster.domain.labels import AUTHOR
 from rag_ingest_dagster.domain.work import FOLD
 from rag_ingest_dagster.indexing.steps.graph import subgraphs_of
 from rag_ingest_dagster.indexing.storage import rows_to_rewrite
-from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
+from rag_ingest_dagster.stores.graph.protocol import GraphStore
+from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.database import batched
 from rag_ingest_dagster.stores.vectors.protocol import VectorStore
 
@@ -21,8 +22,7 @@ REDACTED = "redacted_documents"
 """The fact that lists the documents whose versions have lost a user that the indexes may still name."""
 
 
-def rewrite_authors(services: Services) -> None:
-    ledger = services.ledger
+def rewrite_authors(ledger: Ledger, vectors: VectorStore, graph: GraphStore) -> None:
     for ids in batched(ledger.facts.get(REDACTED, []), 500):
         with ledger.lock(LockName.VECTORS), ledger.lock(LockName.GRAPH):
             with ledger.write():
@@ -31,9 +31,9 @@ def rewrite_authors(services: Services) -> None:
                 ledger.documents.save([replace(records[name], state=state) for name, state in states.items()])
                 # A fold that is under way began from the old versions.
                 ledger.work.doubt(FOLD, [row.document for row in ledger.work.of_documents(ids) if row.target == FOLD])
-            for generation in filter(services.vectors.exists, ledger.generations.all()):
-                _rewrite_rows(services.vectors, generation, {state.key: state for state in states.values()})
-            services.graph.write(subgraphs_of(ledger, list(states.values())))
+            for generation in filter(vectors.exists, ledger.generations.all()):
+                _rewrite_rows(vectors, generation, {state.key: state for state in states.values()})
+            graph.write(subgraphs_of(ledger, list(states.values())))
     ledger.facts.set(REDACTED, None)
 
 

@@ -22,9 +22,10 @@ from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.stores.backups import BackupPlace, Entry, Manifest, spooled
+from rag_ingest_dagster.stores.buckets import Buckets
 from rag_ingest_dagster.stores.catalogue import FOLDER as CATALOGUE
 from rag_ingest_dagster.stores.catalogue import DamagedFileError, Files
-from rag_ingest_dagster.stores.lake import check, erasure_path, is_draft, is_listed, is_segment
+from rag_ingest_dagster.stores.lake import Lake, check, erasure_path, is_draft, is_listed, is_segment
 from rag_ingest_dagster.stores.ledger import Ledger, tokens
 from rag_ingest_dagster.stores.ledger.access_log import PYTHON
 from rag_ingest_dagster.stores.ledger.database import batched
@@ -62,14 +63,14 @@ def back_up(
     with ledger.lock(LockName.BACKUP):
         began_at = now()
         place.create()
-        previous = place.manifest() or Manifest(services.installation_id, 0)
-        if previous.installation != services.installation_id:
+        previous = place.manifest() or Manifest(services.ledger.installation_id, 0)
+        if previous.installation != services.ledger.installation_id:
             raise SetupError(f"{place.location} holds the backup of another installation; choose another place")
         if "nats" not in switched_off(ledger.facts):
             capture_waiting(services)
-        copy = _Copy(services, place, previous, progress)
+        copy = _Copy(ledger, services.lake, services.buckets, place, previous, progress)
         # Most of it with no lock, so that merges, erasures and scans wait only for what changed meanwhile.
-        copy.lake(_files_now(services), strict=False)
+        copy.lake(_files_now(ledger, services.lake), strict=False)
         copy.bucket()
         copy.vectors()
         with ledger.lock(LockName.ERASE):
@@ -78,18 +79,18 @@ def back_up(
             with ledger.lock(LockName.SCAN):
                 files = copy.consistent()
             files |= copy.vectors()
-        written = copy.written + place.commit(Manifest(services.installation_id, began_at, files))
+        written = copy.written + place.commit(Manifest(services.ledger.installation_id, began_at, files))
         ledger.facts.put(PLACES + place.location, {"taken_at": began_at})
         ledger.access_log.add(actor, "backup", destination=place.location)
         # For an erasure that began meanwhile.
-        _send_changes(services, place)
+        _send_changes(ledger, services.lake, place)
     log("backed_up", destination=place.location, bytes=written)
     return Backup(place.location, written, sum(entry.size for entry in files.values()), len(files))
 
 
-def _files_now(services: Services) -> Files:
-    with services.ledger.lock(LockName.CAPTURE):
-        files, lost = known_files(services.ledger, services.lake)
+def _files_now(ledger: Ledger, lake: Lake) -> Files:
+    with ledger.lock(LockName.CAPTURE):
+        files, lost = known_files(ledger, lake)
     if lost:
         raise _not_whole(lost)
     return files
@@ -101,10 +102,17 @@ def _not_whole(faults: dict[str, str]) -> SetupError:
 
 class _Copy:
     def __init__(
-        self, services: Services, place: BackupPlace, previous: Manifest, progress: Callable[[int], None]
+        self,
+        ledger: Ledger,
+        lake: Lake,
+        buckets: Buckets,
+        place: BackupPlace,
+        previous: Manifest,
+        progress: Callable[[int], None],
     ) -> None:
         self.written = self._looked_at = 0
-        self._services, self._place, self._progress = services, place, progress
+        self._ledger, self._lake, self._buckets = ledger, lake, buckets
+        self._place, self._progress = place, progress
         self._sizes = place.sizes()
         self._copied = {name: each for name, each in previous.files.items() if self._sizes.get(each.blob) == each.size}
 
@@ -131,12 +139,12 @@ class _Copy:
         """While no segment is replaced, and no scanned file comes or goes by our hand."""
         # An upload comes before its event, and goes after a later one: so they are copied on both sides of the list.
         uploads = {name: entry for name, entry in self.bucket().items() if name.startswith(f"{BUCKET}{UPLOADS}/")}
-        listed = _files_now(self._services)
+        listed = _files_now(self._ledger, self._lake)
         return uploads | self.bucket() | self.lake(listed, strict=True)
 
     def lake(self, listed: Files, *, strict: bool) -> dict[str, Entry]:
         """The listed segments, and every other file but the catalogue, which a restore makes anew."""
-        objects, files, faults = self._services.lake.objects, {}, dict[str, str]()
+        objects, files, faults = self._lake.objects, {}, dict[str, str]()
         etags = {
             info.key: info.etag
             for info in objects.list()
@@ -157,10 +165,10 @@ class _Copy:
 
     def bucket(self) -> dict[str, Entry]:
         """Our copies of what was sent, and the embedded bucket. Any other bucket is its owner's to back up."""
-        bucket, files = self._services.buckets.default, {}
+        bucket, files = self._buckets.default, {}
         infos = list(bucket.list(f"{UPLOADS}/"))
-        if self._services.buckets.embedded:
-            infos += _not_erased(self._services.ledger, (info for info in bucket.list() if not passed_over(info.key)))
+        if self._buckets.embedded:
+            infos += _not_erased(self._ledger, (info for info in bucket.list() if not passed_over(info.key)))
         for info in infos:
             if not is_draft(info.key):
                 with suppress(MissingObjectError):
@@ -171,7 +179,7 @@ class _Copy:
 
     def vectors(self) -> dict[str, Entry]:
         """In shards by the time of their making, so that an old shard changes only when some of it is pruned."""
-        cache = self._services.ledger.vector_cache
+        cache = self._ledger.vector_cache
         keys = cache.keys()
         ends = sorted(int(name.removeprefix(VECTORS)) for name in self._copied if name.startswith(VECTORS))
         ends += [
@@ -181,7 +189,7 @@ class _Copy:
         for stored_at, model, text_hash in keys:
             shards[f"{VECTORS}{ends[bisect_left(ends, stored_at)]}"].append((model, text_hash))
         return {
-            name: self._file(name, sha256(repr(some)), partial(_packed, self._services.ledger, some))
+            name: self._file(name, sha256(repr(some)), partial(_packed, self._ledger, some))
             for name, some in shards.items()
         }
 
@@ -231,17 +239,21 @@ def reach_backups(services: Services, actor: str = PYTHON) -> None:
         try:
             place = BackupPlace(location, services.settings)
             with ledger.lock(LockName.BACKUP):
-                if _send_changes(services, place) and own and BackupPlace(own, services.settings).location == location:
+                if (
+                    _send_changes(ledger, services.lake, place)
+                    and own
+                    and BackupPlace(own, services.settings).location == location
+                ):
                     back_up(services, own, actor)
         except IngestError as error:
             ledger.facts.put(PLACES + location, ledger.facts.get(PLACES + location) | {"obstacle": str(error)})
             log("backup_not_reached", logging.WARNING, destination=location, reason=str(error))
 
 
-def _send_changes(services: Services, place: BackupPlace) -> bool:
+def _send_changes(ledger: Ledger, lake: Lake, place: BackupPlace) -> bool:
     """Says whether the backup is from before an erasure."""
-    facts, objects, manifest = services.ledger.facts, services.lake.objects, place.manifest()
-    if not manifest or manifest.installation != services.installation_id:
+    facts, objects, manifest = ledger.facts, lake.objects, place.manifest()
+    if not manifest or manifest.installation != ledger.installation_id:
         # Deleted, or on a disk that is not mounted just now.
         facts.put(PLACES + place.location, {"taken_at": None})
         return False

@@ -8,17 +8,18 @@ from rag_ingest_dagster.domain.clock import now
 from rag_ingest_dagster.domain.work import FOLD
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
-from rag_ingest_dagster.stores.lake import Segment, is_draft
+from rag_ingest_dagster.stores.lake import Lake, Segment, is_draft
+from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.dead_letters import Letter
 
 _FOLDER = "dismissals"
 
 
-def dismiss(services: Services, letters: Sequence[Letter], actor: str) -> int:
+def dismiss(ledger: Ledger, lake: Lake, letters: Sequence[Letter], actor: str) -> int:
     """Gives how many had not been dismissed before. Their events stay in the lake, for an erasure to find."""
     if chosen := [letter for letter in letters if not letter.dismissed]:
-        _record(services, chosen, dismissed=True)
-        _log(services, actor, chosen, dismissed=True)
+        _record(ledger, lake, chosen, dismissed=True)
+        _log(ledger, actor, chosen, dismissed=True)
     return len(chosen)
 
 
@@ -26,9 +27,9 @@ def retry(services: Services, letters: Sequence[Letter], actor: str, lease: str 
     """Reads events again with today's code and limits, and marks documents to be tried anew. It ends a dismissal."""
     ledger = services.ledger
     if dismissed := [letter for letter in letters if letter.dismissed]:
-        _record(services, dismissed, dismissed=False)
+        _record(ledger, services.lake, dismissed, dismissed=False)
     if letters:
-        _log(services, actor, letters, dismissed=False)
+        _log(ledger, actor, letters, dismissed=False)
     held: dict[Segment, list[int]] = defaultdict(list)
     refused = (letter.receipt for letter in letters if not letter.document)
     for receipt, segment in ledger.journal.segments_holding(refused).items():
@@ -38,21 +39,21 @@ def retry(services: Services, letters: Sequence[Letter], actor: str, lease: str 
     ledger.work.mark_each(FOLD, (letter.document for letter in letters if letter.document), lease, forced=True)
 
 
-def _record(services: Services, letters: Sequence[Letter], *, dismissed: bool) -> None:
+def _record(ledger: Ledger, lake: Lake, letters: Sequence[Letter], *, dismissed: bool) -> None:
     keys = [[letter.receipt, letter.document] for letter in letters]
-    with services.ledger.lock(LockName.CAPTURE):
-        services.lake.put(f"{_FOLDER}/{now()}.json.gz", {"dismissed": dismissed, "letters": keys})
-        services.ledger.dead_letters.set_dismissed(keys, dismissed)
+    with ledger.lock(LockName.CAPTURE):
+        lake.put(f"{_FOLDER}/{now()}.json.gz", {"dismissed": dismissed, "letters": keys})
+        ledger.dead_letters.set_dismissed(keys, dismissed)
 
 
-def _log(services: Services, actor: str, letters: Sequence[Letter], *, dismissed: bool) -> None:
+def _log(ledger: Ledger, actor: str, letters: Sequence[Letter], *, dismissed: bool) -> None:
     receipt = str(letters[0].receipt) if len(letters) == 1 else None
-    services.ledger.access_log.add(
+    ledger.access_log.add(
         actor, "dead-letters.dismissed" if dismissed else "dead-letters.retried", count=len(letters), receipt=receipt
     )
 
 
-def restore_dismissals(services: Services) -> None:
-    for path in sorted(services.lake.paths(_FOLDER)):
-        if not is_draft(path) and (record := services.lake.get_sound(path)):
-            services.ledger.dead_letters.set_dismissed(record["letters"], record["dismissed"])
+def restore_dismissals(ledger: Ledger, lake: Lake) -> None:
+    for path in sorted(lake.paths(_FOLDER)):
+        if not is_draft(path) and (record := lake.get_sound(path)):
+            ledger.dead_letters.set_dismissed(record["letters"], record["dismissed"])

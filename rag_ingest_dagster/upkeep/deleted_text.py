@@ -80,8 +80,8 @@ def remove_deleted_text(services: Services, days: float) -> int:
         count = sweep.clear_events()
         if count or sweep.removed_more or before.unscrubbed:
             Leftovers(ledger.database).forget_vectors(cutoff)
-            prune_texts(services)
-            scrub_stores(services)
+            prune_texts(ledger, lake)
+            scrub_stores(ledger, services.vectors, services.graph)
             log("deleted_text_removed", events=count)
         lake.put(_PROGRESS, asdict(_Progress(cutoff, started, sorted(sweep.waiting))))
     return count
@@ -241,7 +241,9 @@ class _Sweep:
         # First, since only the events that are still whole lead to their copies.
         copies.erase(copies.sequences_of(new.values()))
         with ledger.lock(LockName.CAPTURE):
-            events = understand(services, new.values(), limits)
+            events = understand(
+                services.ledger, services.lake, services.buckets, services.mappings, new.values(), limits
+            )
             stated = ledger.journal.dispositions(new)
             replacement = lake.write_segment(segment.partition, [new.get(raw.receipt, raw) for raw in raws])
             with changing_segments(ledger, lake, replacement, [segment.path]):

@@ -33,7 +33,10 @@ from rag_ingest_dagster.installation.defaults import forget_kept_open
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.logs import log
-from rag_ingest_dagster.stores.lake import erasure_path, reading_path
+from rag_ingest_dagster.settings import Settings
+from rag_ingest_dagster.stores.buckets import Buckets
+from rag_ingest_dagster.stores.lake import Lake, erasure_path, reading_path
+from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.access_log import PYTHON
 from rag_ingest_dagster.stores.ledger.database import batched
 from rag_ingest_dagster.upkeep.backup import reach_backups
@@ -72,10 +75,10 @@ def erase(
         # This captures what waits in the embedded stream, to be chosen from too. Taking away does not wait for NATS.
         StreamCopies(services)
     try:
-        selections = for_each_id(services, selection)
+        selections = for_each_id(services.ledger, services.lake, services.mappings, selection)
     except SetupError:
         # The user may be named only in events that could not be read.
-        if not stray_markers(services, selection, set(), 0):
+        if not stray_markers(services.ledger, services.lake, services.mappings, selection, set(), 0):
             raise
         selections = [selection]
     return sum(_erase(services, each, delete_objects, actor) for each in selections)
@@ -84,15 +87,27 @@ def erase(
 def _erase(services: Services, selection: Selection, delete_objects: bool, actor: str) -> int:
     ledger = services.ledger
     with ledger.lock(LockName.CAPTURE):
-        choice = choose(services, selection)
-        markers = stray_markers(services, selection, choice.chosen, _this_moment(services))
-        markers |= _selection_markers(services, selection, choice)
+        choice = choose(ledger, services.settings, selection)
+        markers = stray_markers(
+            ledger, services.lake, services.mappings, selection, choice.chosen, _this_moment(ledger)
+        )
+        markers |= _selection_markers(ledger, selection, choice)
 
         def also(count: int) -> None:
-            _erase_people(services, selection, actor)
+            _erase_people(ledger, services.lake, selection, actor)
             ledger.access_log.add(actor, "erased", **_for_the_log(selection), documents=count)
 
-        begun = _begin(services, selection, choice.chosen, markers, also, delete_objects=delete_objects)
+        begun = _begin(
+            ledger,
+            services.lake,
+            services.buckets,
+            services.settings,
+            selection,
+            choice.chosen,
+            markers,
+            also,
+            delete_objects=delete_objects,
+        )
     finish_erasure(services)
     log("erased", documents=begun.documents)
     reach_backups(services, actor)
@@ -112,10 +127,19 @@ def expire(services: Services, selections: Sequence[Selection]) -> int:
         for each in selections:
             assert each.before is not None
             with ledger.lock(LockName.CAPTURE):
-                chosen = choose(services, each).chosen
+                chosen = choose(ledger, services.settings, each).chosen
                 unused = ledger.journal.unused_before(each.team_id, each.before, each.channel_id, each.except_channels)
                 if chosen or unused:
-                    begun = _begin(services, each, chosen, {}, partial(_log_expiry, services, each))
+                    begun = _begin(
+                        ledger,
+                        services.lake,
+                        services.buckets,
+                        services.settings,
+                        each,
+                        chosen,
+                        {},
+                        partial(_log_expiry, ledger, each),
+                    )
                     receipts.update(unused, ledger.journal.receipts_about(begun.ids))
                     count, records = count + begun.documents, records | {begun.record}
                     for refusal in begun.refusals:
@@ -125,8 +149,8 @@ def expire(services: Services, selections: Sequence[Selection]) -> int:
     return count
 
 
-def _log_expiry(services: Services, selection: Selection, count: int) -> None:
-    services.ledger.access_log.add("housekeeping", "expired", **_for_the_log(selection), documents=count)
+def _log_expiry(ledger: Ledger, selection: Selection, count: int) -> None:
+    ledger.access_log.add("housekeeping", "expired", **_for_the_log(selection), documents=count)
 
 
 def _for_the_log(selection: Selection) -> dict[str, Any]:
@@ -142,10 +166,10 @@ def _for_the_log(selection: Selection) -> dict[str, Any]:
     }
 
 
-def _selection_markers(services: Services, selection: Selection, choice: Choice) -> dict[str, Marker]:
+def _selection_markers(ledger: Ledger, selection: Selection, choice: Choice) -> dict[str, Marker]:
     """They keep out, too, what has not been captured yet."""
     team_id, user_id, channel_id = selection.team_id, selection.user_id, selection.channel_id
-    moment = Marker(_this_moment(services))
+    moment = Marker(_this_moment(ledger))
     markers = {spared_subject(name, user_id): moment for name in choice.spared if user_id}
     if selection.source_id is not None:
         return markers
@@ -158,18 +182,18 @@ def _selection_markers(services: Services, selection: Selection, choice: Choice)
         markers[member_subject(team_id, channel_id, user_id)] = moment
     elif selection.before is None and not user_id:
         markers |= {channel_subject(team_id, channel_id): moment} if channel_id else {}
-        for private in services.ledger.channels.private_ones(team_id, channel_id):
+        for private in ledger.channels.private_ones(team_id, channel_id):
             markers[channel_subject(team_id, private)] = moment._replace(visibility=CHANNEL_MEMBERS)
     return markers
 
 
-def _erase_people(services: Services, selection: Selection, actor: str) -> None:
+def _erase_people(ledger: Ledger, lake: Lake, selection: Selection, actor: str) -> None:
     """An erasure by time leaves channels and members as they are."""
-    ledger, team_id = services.ledger, selection.team_id
+    team_id = selection.team_id
     if selection.before is not None or selection.source_id is not None:
         return
     if selection.user_id is None:
-        forget_kept_open(services.lake, team_id, selection.channel_id)
+        forget_kept_open(lake, team_id, selection.channel_id)
         ledger.channels.erase(team_id, selection.channel_id)
     else:
         ledger.channels.erase_member(team_id, selection.user_id, selection.channel_id)
@@ -178,7 +202,10 @@ def _erase_people(services: Services, selection: Selection, actor: str) -> None:
 
 
 def _begin(
-    services: Services,
+    ledger: Ledger,
+    lake: Lake,
+    buckets: Buckets,
+    settings: Settings,
     selection: Selection,
     chosen: set[str],
     markers: dict[str, Marker],
@@ -187,20 +214,20 @@ def _begin(
     delete_objects: bool = False,
 ) -> _Begun:
     """Under the capture's lock. `also` is given the number of documents, within the ledger's transaction."""
-    ledger, whole_team = services.ledger, selection.is_whole_team
-    objects = _objects_of(services, chosen)
+    whole_team = selection.is_whole_team
+    objects = _objects_of(ledger, chosen)
     count = sum(record.listed for batch in batched(chosen) for record in ledger.documents.get(batch).values())
     # The scanned documents that gave way to these would otherwise take their place.
     shadows = {version.key.id for naming in objects.values() for version in naming} - chosen
     chosen |= shadows - {each.key.id for each in ledger.versions.of_documents(shadows) if each.object_id not in objects}
-    refusals = _delete_objects(services, objects, originals_too=delete_objects)
-    documents = _document_markers(services, chosen, whole_team)
+    refusals = _delete_objects(buckets, objects, originals_too=delete_objects)
+    documents = _document_markers(ledger, settings, chosen, whole_team)
     markers = markers | {subject: each.joined(markers.get(subject)) for subject, each in documents.items()}
-    markers |= _object_markers(services, objects)
+    markers |= _object_markers(ledger, lake, buckets, objects)
     user_id = None if selection.is_scoped else selection.user_id
     for digest in ledger.erasures.ageless_events(selection.team_id, user_id, None if whole_team else list(chosen)):
         markers[event_subject(digest)] = markers[event_subject(content_digest(digest))] = Marker(FOREVER)
-    services.lake.put(record := erasure_path(now()), markers)
+    lake.put(record := erasure_path(now()), markers)
     with ledger.write():
         ledger.facts.set(UNFINISHED_ERASURE, True)
         ledger.erasures.add(markers)
@@ -216,13 +243,13 @@ def _begin(
     return _Begun(count, chosen | shadows, refusals, record)
 
 
-def _this_moment(services: Services) -> int:
-    return max(now(), services.ledger.journal.last_receipt())
+def _this_moment(ledger: Ledger) -> int:
+    return max(now(), ledger.journal.last_receipt())
 
 
-def _objects_of(services: Services, chosen: set[str]) -> dict[str, list[Version]]:
+def _objects_of(ledger: Ledger, chosen: set[str]) -> dict[str, list[Version]]:
     """Every version that names each of their objects, leaving out objects that another document still claims."""
-    versions = services.ledger.versions
+    versions = ledger.versions
     names = {version.object_id for batch in batched(chosen) for version in versions.of_documents(batch)}
     naming: dict[str, list[Version]] = defaultdict(list)
     for version in versions.of_objects(filter(None, names)):
@@ -232,12 +259,12 @@ def _objects_of(services: Services, chosen: set[str]) -> dict[str, list[Version]
     }
 
 
-def _document_markers(services: Services, chosen: set[str], whole_team: bool) -> dict[str, Marker]:
-    until, markers = _this_moment(services), {}
+def _document_markers(ledger: Ledger, settings: Settings, chosen: set[str], whole_team: bool) -> dict[str, Marker]:
+    until, markers = _this_moment(ledger), {}
     for batch in batched(chosen):
-        records = services.ledger.documents.get(batch)
-        for name, history in services.ledger.versions.histories(batch).items():
-            labels = as_stated(history, services.settings.bucket_visibility).labels
+        records = ledger.documents.get(batch)
+        for name, history in ledger.versions.histories(batch).items():
+            labels = as_stated(history, settings.bucket_visibility).labels
             # A later event need not name the channel that kept this label from others.
             named = narrower(labels.visibility, history.channel(labels.channel_id).stores(PUBLIC))
             visibility = narrower(named, (records[name].visibility if name in records else None) or PUBLIC)
@@ -246,32 +273,34 @@ def _document_markers(services: Services, chosen: set[str], whole_team: bool) ->
     return markers
 
 
-def _delete_objects(services: Services, objects: dict[str, list[Version]], *, originals_too: bool) -> list[str]:
+def _delete_objects(buckets: Buckets, objects: dict[str, list[Version]], *, originals_too: bool) -> list[str]:
     """Gives the reason for each that could not be deleted."""
     refusals = []
     for naming in objects.values():
         media = naming[0].media
         assert media
         try:
-            if originals_too or is_ours(services.buckets.default, naming):
-                services.buckets.disk(media.disk).delete(media.key)
+            if originals_too or is_ours(buckets.default, naming):
+                buckets.disk(media.disk).delete(media.key)
         except IngestError as error:
             refusals.append(str(error))
     return refusals
 
 
-def _object_markers(services: Services, objects: dict[str, list[Version]]) -> dict[str, Marker]:
-    markers = dict.fromkeys(map(object_subject, objects), Marker(_this_moment(services)))
+def _object_markers(
+    ledger: Ledger, lake: Lake, buckets: Buckets, objects: dict[str, list[Version]]
+) -> dict[str, Marker]:
+    markers = dict.fromkeys(map(object_subject, objects), Marker(_this_moment(ledger)))
     for name, naming in objects.items():
         media = naming[0].media
         assert media
         try:
-            info = services.buckets.disk(media.disk).head(media.key)
+            info = buckets.disk(media.disk).head(media.key)
             etags = [info.etag] if info else []
         except TerminalError:
             etags = [version.etag for version in naming if version.etag]
         # By their checksums `sync` knows the bytes, when it has only another copy of them.
-        readings = filter(None, (services.lake.get(reading_path(each.key.id, each.digest)) for each in naming))
+        readings = filter(None, (lake.get(reading_path(each.key.id, each.digest)) for each in naming))
         etags += [reading["checksum"] for reading in readings if reading["checksum"]]
         etags += [each.copy_of for each in naming if each.copy_of]
         markers |= {object_subject(name, etag): Marker(FOREVER) for etag in etags}

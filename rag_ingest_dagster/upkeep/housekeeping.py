@@ -10,8 +10,9 @@ from rag_ingest_dagster.indexing.generations.swap import drop_unknown_collection
 from rag_ingest_dagster.installation.pairing import changing_segments
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
-from rag_ingest_dagster.settings import MIB
-from rag_ingest_dagster.stores.lake import Segment
+from rag_ingest_dagster.settings import MIB, Settings
+from rag_ingest_dagster.stores.lake import Lake, Segment
+from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.upkeep.backup import reach_backups
 from rag_ingest_dagster.upkeep.deleted_text import remove_deleted_text
 from rag_ingest_dagster.upkeep.pruning import prune_scratch, prune_texts, prune_vectors
@@ -33,27 +34,27 @@ def keep_house(services: Services) -> Counter[str]:
         finish_erasure(services)
     take_up(services)
     counts["documents_expired"] = apply_rules(services)
-    counts["segments_compacted"] = compact(services)
+    counts["segments_compacted"] = compact(ledger, services.lake, settings)
     if settings.keep_deleted_days != "off":
         counts["events_emptied"] = remove_deleted_text(services, settings.keep_deleted_days)
     services.lake.catalogue.fold()
-    counts["vectors_pruned"] = prune_vectors(services, now() - int(settings.cache_days * DAY))
-    counts["texts_pruned"] = prune_texts(services)
+    counts["vectors_pruned"] = prune_vectors(ledger, now() - int(settings.cache_days * DAY))
+    counts["texts_pruned"] = prune_texts(ledger, services.lake)
     counts["collections_dropped"] = drop_unknown_collections(services.ledger, services.vectors)
     reach_backups(services, "housekeeping")
     # As long as the embedded stream would have kept them, had NATS been there to take them.
     counts["outcomes_pruned"] = ledger.outbox.prune(now() - 7 * DAY)
-    prune_scratch(services, now() - 7 * DAY)
+    prune_scratch(settings, now() - 7 * DAY)
     ledger.activity.prune(now() - 30 * DAY)
     if (log_file := settings.log_file) and log_file.exists() and log_file.stat().st_size > _LOG_BYTES:
         log_file.replace(log_file.with_suffix(".1.jsonl"))
     return counts
 
 
-def compact(services: Services) -> int:
+def compact(ledger: Ledger, lake: Lake, settings: Settings) -> int:
     """Merges the small segments of closed partitions, and gives the number merged."""
-    ledger, lake, merged = services.ledger, services.lake, 0
-    still_open = {partition_with_room(services, lane, now())[0] for lane in LANES}
+    merged = 0
+    still_open = {partition_with_room(ledger, settings, lane, now())[0] for lane in LANES}
     for partition in set(ledger.journal.partitions()) - still_open:
         for group in _groups(ledger.journal.segments(partition)):
             # An erasure would miss a merged segment that appeared after it had listed the lake.

@@ -168,13 +168,13 @@ def _watched(worker: Worker, stage: str, stores: int = 1) -> Audit:
 def _fill_and_audit(worker: Worker, generation: Generation) -> str | None:
     """Mends what a first audit finds, and says what a second one still does."""
     services = worker.services
-    prepare_storage(services, generation)
+    prepare_storage(services.ledger, services.vectors, generation)
     worker.fill(generation.name)
-    with leased(services, "audit") as lease:
-        if not audit_vectors(services, generation, _watched(worker, AUDITING), lease.id).total:
+    with leased(services.ledger, services.settings, "audit") as lease:
+        if not audit_vectors(services.ledger, services.vectors, generation, _watched(worker, AUDITING), lease.id).total:
             return None
     worker.fill(generation.name, CHECKING)
-    report = audit_vectors(services, generation, _watched(worker, CHECKING))
+    report = audit_vectors(services.ledger, services.vectors, generation, _watched(worker, CHECKING))
     return f"held back: its audit found {report.summary()}" if report.total else None
 
 
@@ -189,9 +189,13 @@ def compare(worker: Worker) -> str | None:
     with worker.operation("audit") as tracker:
         rows = _watched(worker, AUDITING, len(generations) + 1)
         for generation in generations:
-            audit_vectors(services, generation, rows)
-        reports = {"the lake": audit_lake(services, Audit()), "Milvus": rows, "the graph": Audit(on_page=rows.on_page)}
-        audit_graph(services, reports["the graph"])
+            audit_vectors(services.ledger, services.vectors, generation, rows)
+        reports = {
+            "the lake": audit_lake(services.ledger, services.lake, Audit()),
+            "Milvus": rows,
+            "the graph": Audit(on_page=rows.on_page),
+        }
+        audit_graph(services.ledger, services.graph, reports["the graph"])
         found = "; ".join(f"{store}: {report.summary()}" for store, report in reports.items() if report.total)
         tracker.end("failed" if found else "succeeded", found or "Milvus and the graph match the ledger")
     return found or None
@@ -212,12 +216,16 @@ def _mend(worker: Worker) -> tuple[Audit, Audit]:
     services = worker.services
     stores = len(services.ledger.generations.maintained()) + 1
     with worker.working("repair") as lease:
-        found = audit(services, lease, _watched(worker, AUDITING, stores))
+        found = audit(
+            services.ledger, services.lake, services.vectors, services.graph, lease, _watched(worker, AUDITING, stores)
+        )
     for generation in services.ledger.generations.maintained():
         # Also mends an alias that points elsewhere.
-        prepare_storage(services, generation)
+        prepare_storage(services.ledger, services.vectors, generation)
         services.vectors.finish(generation)
-    return found, audit(services, None, _watched(worker, CHECKING, stores)) if found.total else found
+    return found, audit(
+        services.ledger, services.lake, services.vectors, services.graph, None, _watched(worker, CHECKING, stores)
+    ) if found.total else found
 
 
 def replay(worker: Worker, team_id: str | None, since: int | None = None, until: int | None = None) -> int:
@@ -231,7 +239,7 @@ def replay(worker: Worker, team_id: str | None, since: int | None = None, until:
 def rebuild(worker: Worker, *, accept_loss: bool = False, reopen: bool = False) -> tuple[int, Audit]:
     """Gives the number of events restored, and what a last audit found."""
     services = worker.services
-    with steps.sole_reindex(services.ledger), leased(services, "rebuild") as lease:
+    with steps.sole_reindex(services.ledger), leased(services.ledger, services.settings, "rebuild") as lease:
         counts = restore_ledger(
             services,
             lease.id,
@@ -247,7 +255,7 @@ def rebuild(worker: Worker, *, accept_loss: bool = False, reopen: bool = False) 
         if services.ledger.facts.get(UNFINISHED_ERASURE):
             finish_erasure(services)
         # A ledger from a backup may have cached vectors of text that has since been erased.
-        prune_vectors(services, now())
+        prune_vectors(services.ledger, now())
         services.ledger.scrub()
     return counts["events"], left
 
@@ -255,10 +263,18 @@ def rebuild(worker: Worker, *, accept_loss: bool = False, reopen: bool = False) 
 def restore(worker: Worker, source: str) -> tuple[int, Audit]:
     """Fills an empty installation from a backup. Gives what `rebuild` does."""
     services = worker.services
-    restore_files(services, source, worker.actor, partial(worker.on_progress, "Copying the backup"))
+    restore_files(
+        services.ledger,
+        services.lake,
+        services.buckets,
+        services.settings,
+        source,
+        worker.actor,
+        partial(worker.on_progress, "Copying the backup"),
+    )
     events, left = rebuild(worker)
     delete_strays(services.ledger, services.buckets.default, UPLOADS)
-    prune_texts(services)
+    prune_texts(services.ledger, services.lake)
     return events, left
 
 

@@ -10,11 +10,12 @@ from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.events import Disposition, Event
 from rag_ingest_dagster.domain.ids import sha256
 from rag_ingest_dagster.domain.labels import listed
-from rag_ingest_dagster.installation.services import Services
+from rag_ingest_dagster.installation.mappings import Editions
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.sources.fields import Limits
 from rag_ingest_dagster.sources.parsing import parse_event
-from rag_ingest_dagster.stores.ledger import people
+from rag_ingest_dagster.stores.lake import Lake
+from rag_ingest_dagster.stores.ledger import Ledger, people
 
 _TELEGRAM_USER = re.compile(r"(user)?([1-9][0-9]{0,17})")
 _TELEGRAM_MESSAGE = re.compile(r"-?[0-9]+:-?[0-9]+(:file)?")
@@ -24,17 +25,17 @@ _USER_SHIFT = 2**32
 _SUGGESTED = 5
 
 
-def ids_of_user(services: Services, team_id: str, user_id: str) -> list[str]:
+def ids_of_user(ledger: Ledger, lake: Lake, mappings: Editions, team_id: str, user_id: str) -> list[str]:
     """That id and, for a Telegram user, its other spellings. Raises if the team has never known any of them."""
-    ledger, ids = services.ledger, [user_id]
+    ids = [user_id]
     spellings = _telegram_spellings(user_id)
     places = {each: people.places_of(ledger.database, team_id, each) for each in spellings}
     known = [each for each in spellings if any(places[each])]
     if (ours := [each for each in known if _is_of_telegram(*places[each])]) and user_id not in set(known) - set(ours):
         # Also those that nobody has, since an older export may yet be imported.
         ids += [each for each in spellings if each != user_id and (each in ours or each not in known)]
-    elif not _is_known(services, team_id, user_id):
-        raise SetupError(f"the team {team_id} has never had a user {user_id}; {_advice(services, team_id, user_id)}")
+    elif not _is_known(ledger, lake, mappings, team_id, user_id):
+        raise SetupError(f"the team {team_id} has never had a user {user_id}; {_advice(ledger, team_id, user_id)}")
     return ids
 
 
@@ -52,26 +53,25 @@ def _is_of_telegram(source_ids: list[str], channel_ids: list[str]) -> bool:
     return any(map(_TELEGRAM_CHAT.fullmatch, channel_ids))
 
 
-def _is_known(services: Services, team_id: str, user_id: str) -> bool:
-    ledger = services.ledger
+def _is_known(ledger: Ledger, lake: Lake, mappings: Editions, team_id: str, user_id: str) -> bool:
     return bool(
         any(people.places_of(ledger.database, team_id, user_id))
         or people.has_trace(ledger.database, team_id, user_id, sha256(user_id))
         or ledger.erasures.markers([user_subject(team_id, user_id)])
-        or _is_in_the_lake(services, team_id, user_id)
+        or _is_in_the_lake(ledger, lake, mappings, team_id, user_id)
     )
 
 
-def _is_in_the_lake(services: Services, team_id: str, user_id: str) -> bool:
+def _is_in_the_lake(ledger: Ledger, lake: Lake, mappings: Editions, team_id: str, user_id: str) -> bool:
     """Somebody who only acted on another's behalf, or in an event that is not mapped yet, is named nowhere else."""
-    journal, mappings = services.ledger.journal, services.mappings.in_force()
+    journal, in_force = ledger.journal, mappings.in_force()
     # JSON may spell any other character as an escape.
     mention = max(re.findall(rb"[\w-]*", user_id.encode(errors="replace")), key=len)
     for partition in journal.partitions():
-        with services.ledger.lock(LockName.CAPTURE):
+        with ledger.lock(LockName.CAPTURE):
             for segment in journal.segments(partition):
-                raws = services.lake.read_segment(segment.path)[1]
-                events = (parse_event(raw, Limits(), mappings) for raw in raws if mention in raw.body)
+                raws = lake.read_segment(segment.path)[1]
+                events = (parse_event(raw, Limits(), in_force) for raw in raws if mention in raw.body)
                 if any(event.team_id in (team_id, None) and _may_name(event, user_id) for event in events):
                     return True
     return False
@@ -87,8 +87,8 @@ def _may_name(event: Event, user_id: str) -> bool:
     return any(user_id in listed(value) for key, value in fields if "name" not in key.lower())
 
 
-def _advice(services: Services, team_id: str, given: str) -> str:
-    wanted, authors = given.casefold().lstrip("@"), people.authors(services.ledger.database, team_id)
+def _advice(ledger: Ledger, team_id: str, given: str) -> str:
+    wanted, authors = given.casefold().lstrip("@"), people.authors(ledger.database, team_id)
     alike = [
         f"{user_id} ({name})" if name else user_id
         for user_id, name in authors

@@ -21,8 +21,11 @@ from rag_ingest_dagster.installation.pairing import follow_lake
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.logs import log
+from rag_ingest_dagster.settings import Settings
+from rag_ingest_dagster.stores.graph.protocol import GraphStore
 from rag_ingest_dagster.stores.ledger import REBUILDING, Ledger
 from rag_ingest_dagster.stores.ledger.health import ROW_COUNT
+from rag_ingest_dagster.stores.vectors.protocol import VectorStore
 from rag_ingest_dagster.upkeep.audit import Finding, by_document, compare_chunks, compare_subgraphs
 from rag_ingest_dagster.upkeep.lake_check import LAKE, sample_lake
 from rag_ingest_dagster.upkeep.purge import UNFINISHED_ERASURE
@@ -55,11 +58,19 @@ def prove(services: Services) -> None:
 
     with _noting_failure(ledger, live.name):
         services.vectors.ping()
-        _count_rows(services, live)
-        _sample(services, _Index(live.name, LockName.VECTORS, chunks, partial(_compare_rows, services, live)))
+        _count_rows(ledger, services.vectors, live)
+        _sample(
+            ledger,
+            services.settings,
+            _Index(live.name, LockName.VECTORS, chunks, partial(_compare_rows, ledger, services.vectors, live)),
+        )
     with _noting_failure(ledger, GRAPH):
         services.graph.ping()
-        _sample(services, _Index(GRAPH, LockName.GRAPH, lambda _: {}, lambda ids, _: _compare_nodes(services, ids)))
+        _sample(
+            ledger,
+            services.settings,
+            _Index(GRAPH, LockName.GRAPH, lambda _: {}, lambda ids, _: _compare_nodes(ledger, services.graph, ids)),
+        )
     ledger.health.keep_only([LAKE, GRAPH, *(generation.name for generation in ledger.generations.all())])
 
 
@@ -88,8 +99,8 @@ def _briefly(ledger: Ledger, name: LockName) -> Iterator[bool]:
         time.sleep(0.02)
 
 
-def _sample(services: Services, index: _Index) -> None:
-    ledger, budget = services.ledger, services.settings.proof_chunks
+def _sample(ledger: Ledger, settings: Settings, index: _Index) -> None:
+    budget = settings.proof_chunks
     proof, quarter = ledger.health.proof(index.target), budget // 4
     recent = list(ledger.journal.latest_documents(_RECENT_EVENTS))
     following = ledger.documents.ids_after(proof.cursor, budget + 1)
@@ -160,32 +171,32 @@ def _is_current(ledger: Ledger, target: str) -> bool:
 
 
 def _compare_rows(
-    services: Services, generation: Generation, ids: Sequence[str], places: range | None
+    ledger: Ledger, vectors: VectorStore, generation: Generation, ids: Sequence[str], places: range | None
 ) -> Iterator[Finding]:
-    yield from compare_chunks(services, generation, ids, places)
-    records, cuts = services.ledger.documents.get(ids), services.ledger.passages.cuts(generation.name, ids)
+    yield from compare_chunks(ledger, vectors, generation, ids, places)
+    records, cuts = ledger.documents.get(ids), ledger.passages.cuts(generation.name, ids)
     # The row after a document's last: for one that was deleted, its first.
     surplus = {
         record.key.chunk_id(cuts[name].chunks if record.state and name in cuts else 0): record.key
         for name, record in records.items()
     }
-    if surplus and services.vectors.exists(generation):
-        for chunk_id in services.vectors.present(generation, list(surplus)):
+    if surplus and vectors.exists(generation):
+        for chunk_id in vectors.present(generation, list(surplus)):
             yield Finding("milvus", "orphaned", surplus[chunk_id], f"row {chunk_id}", chunk_id)
 
 
-def _compare_nodes(services: Services, ids: Sequence[str]) -> Iterator[Finding]:
-    yield from compare_subgraphs(services, ids)
-    dead = [record.key for record in services.ledger.documents.get(ids).values() if not record.state]
-    for key in services.graph.read(dead):
+def _compare_nodes(ledger: Ledger, graph: GraphStore, ids: Sequence[str]) -> Iterator[Finding]:
+    yield from compare_subgraphs(ledger, graph, ids)
+    dead = [record.key for record in ledger.documents.get(ids).values() if not record.state]
+    for key in graph.read(dead):
         yield Finding("graph", "orphaned", key, "a node of no living document")
 
 
-def _count_rows(services: Services, generation: Generation) -> None:
+def _count_rows(ledger: Ledger, vectors: VectorStore, generation: Generation) -> None:
     """Tells at once of rows that are gone, wherever in a large index they were. It needs a moment with no work."""
     from rag_ingest_dagster.stores.vectors.milvus import MilvusStore
 
-    ledger, store, name = services.ledger, services.vectors, generation.name
+    store, name = vectors, generation.name
     # The protocol asks no count of a user's store.
     if not isinstance(store, MilvusStore) or random.random() * ledger.health.proof(name).documents > _ALWAYS_COUNTED:
         return

@@ -12,14 +12,19 @@ from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.work import FOLD, GRAPH, HINT
 from rag_ingest_dagster.engine.leases import RUN
 from rag_ingest_dagster.indexing.generations.swap import drop_unknown_collections
+from rag_ingest_dagster.installation.mappings import Editions
 from rag_ingest_dagster.installation.pairing import changing_segments
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.sources.fields import Limits
-from rag_ingest_dagster.stores.lake import erasure_path, is_draft, partition_of
+from rag_ingest_dagster.stores.buckets import Buckets
+from rag_ingest_dagster.stores.graph.protocol import GraphStore
+from rag_ingest_dagster.stores.lake import Lake, erasure_path, is_draft, partition_of
+from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.database import batched
 from rag_ingest_dagster.stores.ledger.documents import as_record, serving, with_id
 from rag_ingest_dagster.stores.ledger.journal import Journal
+from rag_ingest_dagster.stores.vectors.protocol import VectorStore
 from rag_ingest_dagster.upkeep.authors import REDACTED, rewrite_authors
 from rag_ingest_dagster.upkeep.pruning import prune_scratch, prune_texts, prune_vectors, scrub_stores
 from rag_ingest_dagster.upkeep.stream_copies import StreamCopies
@@ -41,36 +46,44 @@ def finish_erasure(services: Services, part: Part | None = None) -> None:
         # First out of the indexes, since the rest may have to wait for a run that reads a long file.
         after = ""
         while rows := ledger.erasures.unfinished(limit=1000, after=after):
-            _remove_from_stores(services, [as_record(row).key for row in rows])
+            _remove_from_stores(ledger, services.vectors, services.graph, [as_record(row).key for row in rows])
             after = rows[-1].id
-        _wait_for_runs(services, started)
+        _wait_for_runs(ledger, started)
         copies = StreamCopies(services)
-        is_partial = _purge_events(services, part, copies)
-        rewrite_authors(services)
+        is_partial = _purge_events(ledger, services.lake, services.buckets, services.mappings, part, copies)
+        rewrite_authors(ledger, services.vectors, services.graph)
         while rows := ledger.erasures.unfinished(limit=1000):
             _forget(services, [as_record(row).key for row in rows])
         ledger.channels.forget_erased()
         drop_unknown_collections(services.ledger, services.vectors)
-        prune_texts(services, drafts=True)
-        prune_vectors(services, now())
-        prune_scratch(services, started)
+        prune_texts(ledger, services.lake, drafts=True)
+        prune_vectors(ledger, now())
+        prune_scratch(services.settings, started)
         if not is_partial:
             copies.erase_outcomes()
-        scrub_stores(services)
+        scrub_stores(ledger, services.vectors, services.graph)
         with ledger.lock(LockName.CAPTURE):
             # Another erasure may have begun since; it has its own turn at this lock.
             if max(services.lake.paths("erasures"), default="") < erasure_path(started):
                 ledger.facts.set(UNFINISHED_ERASURE, False)
 
 
-def _purge_events(services: Services, part: Part | None, copies: StreamCopies) -> bool:
+def _purge_events(
+    ledger: Ledger, lake: Lake, buckets: Buckets, mappings: Editions, part: Part | None, copies: StreamCopies
+) -> bool:
     """From the lake and the embedded stream. Says whether reading the part was enough."""
-    paths = list(services.lake.paths("segments"))
-    if part and part.records.issuperset(services.lake.paths("erasures")):
-        for path in _holding(services.ledger.journal, part, paths):
-            copies.erase(copies.sequences_of(_purge_segment(services, path)[1]))
+    paths = list(lake.paths("segments"))
+    if part and part.records.issuperset(lake.paths("erasures")):
+        for path in _holding(ledger.journal, part, paths):
+            copies.erase(copies.sequences_of(_purge_segment(ledger, lake, buckets, mappings, path)[1]))
         return True
-    copies.erase_all_but({each for path in paths for each in copies.sequences_of(_purge_segment(services, path)[0])})
+    copies.erase_all_but(
+        {
+            each
+            for path in paths
+            for each in copies.sequences_of(_purge_segment(ledger, lake, buckets, mappings, path)[0])
+        }
+    )
     return False
 
 
@@ -80,23 +93,24 @@ def _holding(journal: Journal, part: Part, paths: Sequence[str]) -> list[str]:
     return [path for path in paths if path in holding or path not in known]
 
 
-def _wait_for_runs(services: Services, started_before: int) -> None:
+def _wait_for_runs(ledger: Ledger, started_before: int) -> None:
     """A run that read the text before the erasure could still put it in a cache."""
-    leases = services.ledger.leases
+    leases = ledger.leases
     while any(lease.purpose == RUN and lease.started_at < started_before for lease in leases.all()):
         time.sleep(0.2)
         leases.reap()
 
 
-def _purge_segment(services: Services, path: str) -> tuple[list[RawEvent], list[RawEvent]]:
+def _purge_segment(
+    ledger: Ledger, lake: Lake, buckets: Buckets, mappings: Editions, path: str
+) -> tuple[list[RawEvent], list[RawEvent]]:
     """Gives its events that are still just as they arrived, and the others."""
-    ledger, lake = services.ledger, services.lake
     with ledger.lock(LockName.CAPTURE):
         if is_draft(path) or not lake.has(path):
             lake.delete(path)
             return [], []
         raws = lake.read_segment(path)[1]
-        kept = {event.raw.receipt: event for event in understand(services, raws, Limits())}
+        kept = {event.raw.receipt: event for event in understand(ledger, lake, buckets, mappings, raws, Limits())}
         redacted = {
             raw.receipt: kept[raw.receipt]
             for raw in raws
@@ -114,15 +128,14 @@ def _purge_segment(services: Services, path: str) -> tuple[list[RawEvent], list[
             if ledger.journal.segment(path):
                 gone = [raw.receipt for raw in raws if raw.receipt not in kept]
                 ledger.journal.forget(gone)
-                _revise(services, list(redacted.values()))
+                _revise(ledger, list(redacted.values()))
                 ledger.journal.replace_segments([path], new)
                 for batch in batched(gone):
                     ledger.work.drop(HINT, [str(receipt) for receipt in batch])
     return divided
 
 
-def _revise(services: Services, redacted: Sequence[Event]) -> None:
-    ledger = services.ledger
+def _revise(ledger: Ledger, redacted: Sequence[Event]) -> None:
     ledger.journal.forget_users(event.raw.receipt for event in redacted if not event.user_id)
     dispositions = ledger.journal.dispositions(event.raw.receipt for event in redacted)
     stating = (event for event in redacted if dispositions.get(event.raw.receipt) == Disposition.VERSION)
@@ -133,16 +146,16 @@ def _revise(services: Services, redacted: Sequence[Event]) -> None:
         ledger.facts.set(REDACTED, sorted({*ledger.facts.get(REDACTED, []), *(each.key.id for each in versions)}))
 
 
-def _remove_from_stores(services: Services, keys: Sequence[DocumentKey]) -> None:
+def _remove_from_stores(ledger: Ledger, vectors: VectorStore, graph: GraphStore, keys: Sequence[DocumentKey]) -> None:
     """What a newer event has brought back meanwhile is marked to be written again."""
-    ledger, ids = services.ledger, [key.id for key in keys]
+    ids = [key.id for key in keys]
     with ledger.lock(LockName.VECTORS), ledger.lock(LockName.GRAPH):
         generations = ledger.generations.all()
         for generation in generations:
-            if services.vectors.exists(generation):
-                services.vectors.trim(generation, dict.fromkeys(keys, 0))
-                services.vectors.finish(generation)
-        services.graph.write([], keys)
+            if vectors.exists(generation):
+                vectors.trim(generation, dict.fromkeys(keys, 0))
+                vectors.finish(generation)
+        graph.write([], keys)
         for target in (GRAPH, *(generation.name for generation in generations)):
             ledger.work.mark(target, with_id(ids) & serving())
 
@@ -150,7 +163,7 @@ def _remove_from_stores(services: Services, keys: Sequence[DocumentKey]) -> None
 def _forget(services: Services, keys: Sequence[DocumentKey]) -> None:
     ledger = services.ledger
     with ledger.lock(LockName.VECTORS), ledger.lock(LockName.GRAPH):
-        _remove_from_stores(services, keys)
+        _remove_from_stores(ledger, services.vectors, services.graph, keys)
         for key in keys:
             for path in list(services.lake.paths(f"readings/{key.id}")) if key.kind == "media" else ():
                 services.lake.delete(path)

@@ -19,6 +19,7 @@ from rag_ingest_dagster.installation.pairing import POSITION, RESTORING, changin
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.installation.upgrade import finish_upgrade
 from rag_ingest_dagster.locks import LockName
+from rag_ingest_dagster.settings import Settings
 from rag_ingest_dagster.sources.fields import Limits
 from rag_ingest_dagster.stores.catalogue import DamagedFileError
 from rag_ingest_dagster.stores.lake import Lake, Segment, erasure_path, is_draft, is_listed, is_segment
@@ -63,8 +64,8 @@ def restore_ledger(
                     f"the lake is not whole, so nothing was changed: {described(lost)}. Put back what is lost, or "
                     "`restore` a backup; `rebuild --accept-loss` goes on, and closes what may have been narrowed"
                 )
-            with _beside(services) as new:
-                build = _Build(services, new, lost)
+            with _beside(services.settings) as new:
+                build = _Build(ledger, lake, services.with_ledger(new), lost)
                 build.read(lease, progress)
                 with ledger.lock(LockName.CAPTURE):
                     if build.catch_up():
@@ -80,24 +81,24 @@ def restore_ledger(
 
 
 @contextmanager
-def _beside(services: Services) -> Iterator[Services]:
+def _beside(settings: Settings) -> Iterator[Ledger]:
     """The installation with an empty ledger of its own, where an erasure finds it should this process be killed."""
-    folder = scratch_folder(services) / "rebuild"
+    folder = scratch_folder(settings) / "rebuild"
     shutil.rmtree(folder, ignore_errors=True)
     try:
         with closing(Ledger(f"sqlite:///{folder / 'ledger.db'}")) as ledger:
-            yield services.with_ledger(ledger)
+            yield ledger
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 
 
 class _Build:
-    def __init__(self, old: Services, new: Services, lost: Collection[str]) -> None:
+    def __init__(self, old: Ledger, lake: Lake, new: Services, lost: Collection[str]) -> None:
         self.counts = Counter(segments=0, events=0)
-        self._old, self._new, self._lake, self._lost = old.ledger, new, old.lake, lost
+        self._old, self._new, self._lake, self._lost = old, new, lake, lost
         self._read: set[str] = set()
         self._rules = self._rules_in_lake()
-        self._facts = old.ledger.facts.under("")
+        self._facts = old.facts.under("")
 
     def _sound(self, folder: str) -> list[str]:
         return [path for path in self._lake.paths(folder) if not is_draft(path) and path not in self._lost]
@@ -123,7 +124,7 @@ class _Build:
                 # If its collection is still there, it goes on answering while it is written again.
                 build = live["name"], ModelInfo(**live["model"]), live["chunk_tokens"], GenerationState.LIVE
                 ledger.generations.add(Generation(*build, recipe=Recipe.from_json(live.get("recipe"))), 0)
-                skip_numbers(self._new, [live["name"]])
+                skip_numbers(ledger, [live["name"]])
         self._read_new_segments(lease, progress)
         for _ in range(_MOST_PASSES):
             # With no lease, so that any worker takes what is fresh.
@@ -131,7 +132,7 @@ class _Build:
                 break
 
     def _read_new_segments(self, lease: str | None, progress: Progress) -> int:
-        listed = known_files(self._old, self._lake)[0]
+        services, listed = self._new, known_files(self._old, self._lake)[0]
         # Of two copies of an event, the listed one is the later.
         waiting = sorted(set(self._sound("segments")) - self._read, key=lambda path: (_first(path), path not in listed))
         total = len(self._read) + len(waiting)
@@ -140,9 +141,16 @@ class _Build:
             segment, raws = self._lake.read_segment(path, listed.get(path))
             known = self._new.ledger.journal.dispositions(raw.receipt for raw in raws)
             if unknown := [raw for raw in raws if raw.receipt not in known]:
-                events = understand(self._new, unknown, Limits.of(self._new.settings))
-                with self._new.ledger.write():
-                    _enter(self._new, segment, unknown, events, lease)
+                events = understand(
+                    services.ledger,
+                    services.lake,
+                    services.buckets,
+                    services.mappings,
+                    unknown,
+                    Limits.of(services.settings),
+                )
+                with services.ledger.write():
+                    _enter(services.ledger, services.lake, services.settings, segment, unknown, events, lease)
                 self.counts.update(segments=1, events=len(events))
             self._read.add(path)
         return len(waiting)
@@ -160,7 +168,7 @@ class _Build:
         closed += losses.losses_of(old, self._lost, known_files(old, lake)[0])
         with new.write():
             self._take_markers()
-            restore_dismissals(self._new)
+            restore_dismissals(new, lake)
             note_restored_etags(new, lake)
             restore_defaults(lake, new)
             settle_defaults(lake, new, self._new.settings)
@@ -191,11 +199,17 @@ def _forget_lost(ledger: Ledger, lake: Lake, lost: Collection[str]) -> None:
 
 
 def _enter(
-    services: Services, segment: Segment, raws: Sequence[RawEvent], events: Sequence[Event], lease: str | None
+    ledger: Ledger,
+    lake: Lake,
+    settings: Settings,
+    segment: Segment,
+    raws: Sequence[RawEvent],
+    events: Sequence[Event],
+    lease: str | None,
 ) -> None:
-    register(services, segment, events, partition_with_room(services, "media", raws[0].receipt)[0], lease)
+    register(ledger, lake, segment, events, partition_with_room(ledger, settings, "media", raws[0].receipt)[0], lease)
     if [event.raw.body for event in events] != [raw.body for raw in raws]:
-        services.ledger.facts.set(UNFINISHED_ERASURE, True)
+        ledger.facts.set(UNFINISHED_ERASURE, True)
 
 
 def adopt_segments(services: Services) -> int:
@@ -226,7 +240,7 @@ def _adopt(services: Services, path: str) -> bool:
     if not segment or not (unknown := [raw for raw in raws if raw.receipt not in known]):
         lake.delete(path)
         return False
-    events = understand(services, unknown, Limits.of(services.settings))
+    events = understand(ledger, lake, services.buckets, services.mappings, unknown, Limits.of(services.settings))
     with changing_segments(ledger, lake, segment):
-        _enter(services, segment, unknown, events, None)
+        _enter(ledger, lake, services.settings, segment, unknown, events, None)
     return True

@@ -13,13 +13,14 @@ from rag_ingest_dagster.domain.events import Event, content_digest
 from rag_ingest_dagster.domain.records import changed
 from rag_ingest_dagster.domain.versions import Version
 from rag_ingest_dagster.domain.work import FOLD, WITHDRAW
-from rag_ingest_dagster.installation.mappings import IN_FORCE, UNSETTLED
+from rag_ingest_dagster.installation.mappings import IN_FORCE, UNSETTLED, Editions
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.sources.fields import Limits
 from rag_ingest_dagster.sources.mappings.files import MAX_TYPES
 from rag_ingest_dagster.sources.mappings.rules import Mappings, Rule
-from rag_ingest_dagster.stores.lake import Segment, erasure_path
+from rag_ingest_dagster.stores.lake import Lake, Segment, erasure_path
+from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.access_log import PYTHON, Action
 from rag_ingest_dagster.stores.ledger.database import batched
 from rag_ingest_dagster.stores.ledger.documents import serving, with_id
@@ -83,21 +84,21 @@ def _change(
         if ledger.facts.get(UNFINISHED_ERASURE):
             finish_erasure(services)
         with ledger.lock(LockName.CAPTURE):
-            _put_in_force(services, old := services.mappings.newest())
+            _put_in_force(ledger, services.mappings, old := services.mappings.newest())
             new = Mappings(tuple(rules_after(old)))
             if new.differing_types(old) or set(new.subjects) != set(old.subjects):
                 added = services.mappings.add(new.rules)
                 with ledger.write():
-                    _put_in_force(services, added)
+                    _put_in_force(ledger, services.mappings, added)
                     ledger.access_log.add(actor, action, doc_types=doc_types, edition=added.edition)
 
 
-def _put_in_force(services: Services, new: Mappings) -> None:
+def _put_in_force(ledger: Ledger, mappings: Editions, new: Mappings) -> None:
     """Under the capture's lock. So each event is either read with these, or among those that `take_up` finds."""
-    ledger, old = services.ledger, services.mappings.in_force()
+    old = mappings.in_force()
     if new.edition > old.edition:
         with ledger.write():
-            ledger.facts.set(UNSETTLED, sorted({*services.mappings.unsettled(), *new.differing_types(old)}))
+            ledger.facts.set(UNSETTLED, sorted({*mappings.unsettled(), *new.differing_types(old)}))
             ledger.facts.set(IN_FORCE, new.edition)
 
 
@@ -108,7 +109,7 @@ def take_up(services: Services, lease: str | None = None, progress: Progress = l
     # No segment is merged or purged under this lock, and no other change of the mappings is made.
     with ledger.lock(LockName.ERASE):
         with ledger.lock(LockName.CAPTURE):
-            _put_in_force(services, services.mappings.newest())
+            _put_in_force(ledger, services.mappings, services.mappings.newest())
         if not (types := services.mappings.unsettled()):
             return remapped
         paths = retyping.segments(types)
@@ -139,16 +140,16 @@ def _read_again(
     """Gives the documents that these events were versions of, and that answer."""
     ledger, retyping = services.ledger, Retyping(services.ledger.database)
     stated, raws = retyping.stating(receipts), services.lake.read_events(segment, set(receipts))
-    events = understand(services, raws, Limits.of(services.settings))
-    events = _without_late_erased(services, events, {row.receipt for row in stated})
+    events = understand(ledger, services.lake, services.buckets, services.mappings, raws, Limits.of(services.settings))
+    events = _without_late_erased(ledger, services.lake, services.mappings, events, {row.receipt for row in stated})
     before = {row.document for row in stated}
     with ledger.write():
         retyping.forget_versions(stated)
         if erased := len(raws) - len(events):
             ledger.facts.set(UNFINISHED_ERASURE, True)
             captured.counts["erased"] += erased
-        media_partition, _ = partition_with_room(services, "media", now())
-        captured.add(register(services, segment, events, media_partition, lease))
+        media_partition, _ = partition_with_room(ledger, services.settings, "media", now())
+        captured.add(register(ledger, services.lake, segment, events, media_partition, lease))
         ledger.work.mark_each(FOLD, before, lease)
         for batch in batched(before):
             ledger.work.mark(WITHDRAW, with_id(batch) & serving(), lease)
@@ -158,15 +159,17 @@ def _read_again(
     return set(ledger.documents.ids_among(before, serving()))
 
 
-def _without_late_erased(services: Services, events: list[Event], stated: set[int]) -> list[Event]:
+def _without_late_erased(
+    ledger: Ledger, lake: Lake, mappings: Editions, events: list[Event], stated: set[int]
+) -> list[Event]:
     """An erasure by channel or time missed an ignored event whose team, channel or time only a mapping finds."""
     new = [event for event in events if event.versions and event.raw.receipt not in stated]
-    if not new or not services.ledger.erasures.any():
+    if not new or not ledger.erasures.any():
         return events
     as_if_fresh = [changed(event, raw=changed(event.raw, admitted=False)) for event in new]
-    kept = {event.raw.receipt for event in without_erased(services, as_if_fresh, Limits())}
+    kept = {event.raw.receipt for event in without_erased(ledger, lake, mappings, as_if_fresh, Limits())}
     gone = {event.raw.receipt: event for event in new if event.raw.receipt not in kept}
     if markers := {event_subject(content_digest(event.digest)): Marker(FOREVER) for event in gone.values()}:
-        services.lake.put(erasure_path(now()), markers)
-        services.ledger.erasures.add(markers)
+        lake.put(erasure_path(now()), markers)
+        ledger.erasures.add(markers)
     return [event for event in events if event.raw.receipt not in gone]

@@ -12,12 +12,13 @@ from rag_ingest_dagster.domain.clock import now, to_iso
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.ids import fingerprint
 from rag_ingest_dagster.domain.media import DEFAULT_DISK
-from rag_ingest_dagster.installation.pairing import INSTALLATION, RESTORING
-from rag_ingest_dagster.installation.services import Services
+from rag_ingest_dagster.installation.pairing import RESTORING
 from rag_ingest_dagster.locks import LockName
+from rag_ingest_dagster.settings import Settings
 from rag_ingest_dagster.stores.backups import BackupPlace, Entry, Manifest, spooled
+from rag_ingest_dagster.stores.buckets import Buckets
 from rag_ingest_dagster.stores.lake import IDENTITY, Lake, is_draft, is_listed, is_segment
-from rag_ingest_dagster.stores.ledger import REBUILDING, Ledger
+from rag_ingest_dagster.stores.ledger import INSTALLATION, REBUILDING, Ledger
 from rag_ingest_dagster.stores.ledger.access_log import PYTHON
 from rag_ingest_dagster.stores.ledger.database import batched
 from rag_ingest_dagster.stores.objects import ObjectStore
@@ -27,17 +28,23 @@ _ETAGS = "restores"
 
 
 def restore_files(
-    services: Services, url: str, actor: str = PYTHON, progress: Callable[[int, int], None] = lambda *_: None
+    ledger: Ledger,
+    lake: Lake,
+    buckets: Buckets,
+    settings: Settings,
+    url: str,
+    actor: str = PYTHON,
+    progress: Callable[[int, int], None] = lambda *_: None,
 ) -> None:
     """If it is interrupted, nothing answers until it has been called again."""
-    ledger, lake, place = services.ledger, services.lake, BackupPlace(url, services.settings)
+    place = BackupPlace(url, settings)
     if not (manifest := place.manifest()):
         raise SetupError(f"there is no backup in {place.location}")
     sizes = place.sizes()
     if lost := [name for name, entry in manifest.files.items() if sizes.get(entry.blob) != entry.size]:
         raise SetupError(f"the backup in {place.location} lacks {len(lost):,} of its files, such as {lost[0]}")
     with ledger.lock(LockName.BACKUP), ledger.lock(LockName.SCAN), ledger.lock(LockName.CAPTURE):
-        _take_over(services, place, manifest)
+        _take_over(ledger, lake, place, manifest)
         etags: dict[str, str] = {}
         for done, (name, entry) in enumerate(manifest.files.items()):
             progress(done, len(manifest.files))
@@ -45,7 +52,7 @@ def restore_files(
                 if name.startswith(LAKE):
                     lake.objects.put(name.removeprefix(LAKE), file)
                 elif name.startswith(BUCKET):
-                    etags |= _put_back(services.buckets.default, name.removeprefix(BUCKET), entry, file)
+                    etags |= _put_back(buckets.default, name.removeprefix(BUCKET), entry, file)
                 elif name.startswith(VECTORS):
                     _take_vectors(ledger, file)
         listed = {path: each.checksum * is_segment(path) for path, each in manifest.under(LAKE).items()}
@@ -62,8 +69,7 @@ def restore_files(
         ledger.facts.set(RESTORING, None)
 
 
-def _take_over(services: Services, place: BackupPlace, manifest: Manifest) -> None:
-    ledger, lake = services.ledger, services.lake
+def _take_over(ledger: Ledger, lake: Lake, place: BackupPlace, manifest: Manifest) -> None:
     which = [manifest.installation, manifest.taken_at]
     if ledger.facts.get(RESTORING) != which and (lake.holds_events() or ledger.generations.all()):
         raise SetupError(
@@ -74,7 +80,7 @@ def _take_over(services: Services, place: BackupPlace, manifest: Manifest) -> No
         for name, value in {INSTALLATION: manifest.installation, RESTORING: which, REBUILDING: True}.items():
             ledger.facts.put(name, value)
         lake.objects.put(IDENTITY, identity)
-    services.installation_id = manifest.installation
+    ledger.installation_id = manifest.installation
 
 
 def _put_back(bucket: ObjectStore, key: str, entry: Entry, file: BinaryIO) -> dict[str, str]:

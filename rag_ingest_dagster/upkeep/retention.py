@@ -7,7 +7,8 @@ from rag_ingest_dagster.domain.erasure import Marker, expiry_subject
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
-from rag_ingest_dagster.stores.lake import erasure_path
+from rag_ingest_dagster.stores.lake import Lake, erasure_path
+from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.access_log import PYTHON, Action
 from rag_ingest_dagster.upkeep.erase import expire
 from rag_ingest_dagster.upkeep.selection import Selection
@@ -21,8 +22,8 @@ Rules = dict[tuple[str, str | None], int | None]
 """Days, by team and channel. None is a rule that was removed."""
 
 
-def _read(services: Services) -> Rules:
-    return {(each["team_id"], each["channel_id"]): each["days"] for each in services.lake.get(_RULES) or ()}
+def _read(lake: Lake) -> Rules:
+    return {(each["team_id"], each["channel_id"]): each["days"] for each in lake.get(_RULES) or ()}
 
 
 def _listed(rules: Rules) -> list[dict[str, Any]]:
@@ -30,31 +31,32 @@ def _listed(rules: Rules) -> list[dict[str, Any]]:
     return [{"team_id": team, "channel_id": channel, "days": rules[team, channel]} for team, channel in places]
 
 
-def list_rules(services: Services) -> list[dict[str, Any]]:
-    return [rule for rule in _listed(_read(services)) if rule["days"]]
+def list_rules(lake: Lake) -> list[dict[str, Any]]:
+    return [rule for rule in _listed(_read(lake)) if rule["days"]]
 
 
-def set_rule(services: Services, team_id: str, channel_id: str | None, days: int | None, actor: str = PYTHON) -> None:
+def set_rule(
+    ledger: Ledger, lake: Lake, team_id: str, channel_id: str | None, days: int | None, actor: str = PYTHON
+) -> None:
     """With no days it removes the rule. A channel's rule stands in place of its team's, be it shorter or longer."""
     Selection(team_id, channel_id=channel_id)
     if days is not None and not 1 <= days <= MAX_DAYS:
         raise SetupError(f"--days must be from 1 to {MAX_DAYS}")
-    ledger = services.ledger
     with ledger.lock(LockName.CAPTURE):
-        rules = _read(services)
+        rules = _read(lake)
         if rules.get((team_id, channel_id)) == days:
             return
         with ledger.write():
             action: Action = "retention.set" if days else "retention.removed"
             ledger.access_log.add(actor, action, team_id=team_id, channel_id=channel_id, days=days)
-            services.lake.put(_RULES, _listed(rules | {(team_id, channel_id): days}))
+            lake.put(_RULES, _listed(rules | {(team_id, channel_id): days}))
 
 
 def apply_rules(services: Services) -> int:
     """Gives the number of documents that expired."""
     ledger, lake = services.ledger, services.lake
     with ledger.lock(LockName.CAPTURE):
-        rules, moment = _read(services), now()
+        rules, moment = _read(lake), now()
         # A channel whose rule was removed still has a marker, which has to keep up with its team's.
         kept = {place: days or rules.get((place[0], None)) for place, days in rules.items()}
         ends = {place: moment - days * DAY for place, days in kept.items() if days}

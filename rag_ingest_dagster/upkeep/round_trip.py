@@ -22,11 +22,17 @@ from rag_ingest_dagster.domain.graph import Edge, Node, Subgraph
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.search import SearchFilter
 from rag_ingest_dagster.domain.visibility import PUBLIC
+from rag_ingest_dagster.embedding.protocol import Embedder
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
+from rag_ingest_dagster.settings import Settings
 from rag_ingest_dagster.sources.nats_link import NatsLink
+from rag_ingest_dagster.stores.graph.protocol import GraphStore
+from rag_ingest_dagster.stores.lake import Lake
+from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.schema import facts
 from rag_ingest_dagster.stores.vectors.milvus import MilvusStore
+from rag_ingest_dagster.stores.vectors.protocol import VectorStore
 
 _SCRATCH = "round_trip"
 _TEXTS = ["The pears are ripe.", "Сидр зберігають у льоху.", "El tractor necesita aceite."]
@@ -35,9 +41,16 @@ _MESSAGE_SECONDS = 60
 _STREAM_BYTES = 1024 * 1024
 
 
-def trips() -> dict[str, Callable[[Services], str]]:
+def trips(services: Services) -> dict[str, Callable[[], str]]:
     """By the name of the check that each goes further than."""
-    return {"lake": _lake, "ledger": _ledger, "nats": _nats, "milvus": _milvus, "graph": _graph, "model": _model}
+    return {
+        "lake": lambda: _lake(services.ledger, services.lake),
+        "ledger": lambda: _ledger(services.ledger),
+        "nats": lambda: _nats(services.ledger, services.nats),
+        "milvus": lambda: _milvus(services.ledger, services.vectors, services.settings),
+        "graph": lambda: _graph(services.ledger, services.graph),
+        "model": lambda: _model(services.live_embedder()),
+    }
 
 
 def _expect(holds: object, what: str) -> None:
@@ -46,8 +59,8 @@ def _expect(holds: object, what: str) -> None:
 
 
 @contextmanager
-def _scratch(services: Services, clear: Callable[[], object]) -> Iterator[None]:
-    with services.ledger.lock(LockName.ROUND_TRIP):
+def _scratch(ledger: Ledger, clear: Callable[[], object]) -> Iterator[None]:
+    with ledger.lock(LockName.ROUND_TRIP):
         clear()
         try:
             yield
@@ -59,9 +72,9 @@ def _scratch(services: Services, clear: Callable[[], object]) -> Iterator[None]:
         clear()
 
 
-def _lake(services: Services) -> str:
-    lake, path = services.lake, f"{_SCRATCH}.json.gz"
-    with _scratch(services, lambda: lake.delete(path)):
+def _lake(ledger: Ledger, lake: Lake) -> str:
+    path = f"{_SCRATCH}.json.gz"
+    with _scratch(ledger, lambda: lake.delete(path)):
         for text in _TEXTS[:2]:
             lake.put(path, text)
             _expect(lake.get(path) == text, "an object is not read back as it was written")
@@ -70,8 +83,7 @@ def _lake(services: Services) -> str:
     return "wrote, read, replaced and deleted an object, and listed the segments"
 
 
-def _ledger(services: Services) -> str:
-    ledger = services.ledger
+def _ledger(ledger: Ledger) -> str:
 
     def takes_the_lock() -> bool:
         with ledger.lock(LockName.ROUND_TRIP, wait=False) as lock:
@@ -79,7 +91,7 @@ def _ledger(services: Services) -> str:
 
     clear = facts.delete().where(facts.c.name == _SCRATCH)
     # Another thread has a connection of its own, as another process would.
-    with _scratch(services, lambda: ledger.database.change(clear)), ThreadPoolExecutor(1) as other:
+    with _scratch(ledger, lambda: ledger.database.change(clear)), ThreadPoolExecutor(1) as other:
         for text in _TEXTS[:2]:
             ledger.facts.set(_SCRATCH, text)
             _expect(other.submit(ledger.facts.get, _SCRATCH).result() == text, "a committed row is not read back")
@@ -89,9 +101,9 @@ def _ledger(services: Services) -> str:
     return "wrote, read, replaced and deleted a row, and a lock kept a second connection out"
 
 
-def _nats(services: Services) -> str:
-    link, name = services.nats, f"rag_{_SCRATCH}_{services.installation_id}"
-    with services.ledger.lock(LockName.ROUND_TRIP):
+def _nats(ledger: Ledger, nats: NatsLink) -> str:
+    link, name = nats, f"rag_{_SCRATCH}_{ledger.installation_id}"
+    with ledger.lock(LockName.ROUND_TRIP):
         asyncio.run(_through_a_stream(link, name))
     return "made a stream, published, pulled and acknowledged, and deleted the stream"
 
@@ -132,20 +144,20 @@ async def _publish_and_pull(jetstream: JetStreamContext, name: str) -> None:
         await message.ack_sync()
 
 
-def _milvus(services: Services) -> str:
-    if not isinstance(services.vectors, MilvusStore):
+def _milvus(ledger: Ledger, vectors: VectorStore, settings: Settings) -> str:
+    if not isinstance(vectors, MilvusStore):
         raise DoubtError("a store of your own has no scratch space, so it was not tried; test it with your own tests")
-    alias = f"{services.settings.milvus_alias}_{_SCRATCH}_{services.installation_id[:8]}"
+    alias = f"{settings.milvus_alias}_{_SCRATCH}_{ledger.installation_id[:8]}"
     # Under an id of its own, so that housekeeping and a rebuild never take these collections for generations.
-    store = services.vectors.beside(installation_id=f"{services.installation_id}-{_SCRATCH}", alias=alias)
-    model = ModelInfo(_SCRATCH, _SCRATCH, _DIMENSION, max_tokens=services.settings.chunk_tokens)
+    store = vectors.beside(installation_id=f"{ledger.installation_id}-{_SCRATCH}", alias=alias)
+    model = ModelInfo(_SCRATCH, _SCRATCH, _DIMENSION, max_tokens=settings.chunk_tokens)
     first, second = (Generation(f"{alias}_g{number}", model, model.max_tokens) for number in (1, 2))
 
     def clear() -> None:
         store.drop(first.name)
         store.drop(second.name)
 
-    with _scratch(services, clear):
+    with _scratch(ledger, clear):
         for generation in (first, second):
             store.prepare(generation)
             store.point_alias(generation)
@@ -191,8 +203,8 @@ def _chunk(key: DocumentKey, place: int, text: str) -> IngestChunk:
     )
 
 
-def _graph(services: Services) -> str:
-    graph, team = services.graph, f"{_SCRATCH}-{services.installation_id}"
+def _graph(ledger: Ledger, graph: GraphStore) -> str:
+    team = f"{_SCRATCH}-{ledger.installation_id}"
     one, other = keys = [DocumentKey(team, "doc", name) for name in ("one", "other")]
 
     def about(key: DocumentKey, topic: str) -> Subgraph:
@@ -202,7 +214,7 @@ def _graph(services: Services) -> str:
     def neighbours() -> list[DocumentKey]:
         return [key for key, _ in graph.related([one], [PUBLIC], 5)]
 
-    with _scratch(services, lambda: graph.write([], keys)):
+    with _scratch(ledger, lambda: graph.write([], keys)):
         written = {key: about(key, "pears") for key in keys}
         graph.write(list(written.values()))
         _expect(graph.read(keys) == written, "nodes and edges are not read back as they were written")
@@ -213,9 +225,7 @@ def _graph(services: Services) -> str:
     return "wrote two documents, followed and replaced their edges, and deleted them"
 
 
-def _model(services: Services) -> str:
-    live = services.ledger.generations.live()
-    embedder = services.embedder(live.model) if live else services.embedder_named(services.wanted_model)
+def _model(embedder: Embedder) -> str:
     documents, queries = embedder.embed_documents(_TEXTS), embedder.embed_queries(_TEXTS[::-1])[::-1]
     nearest = np.argmax(queries @ documents.T, axis=1).tolist()
     _expect(nearest == list(range(len(_TEXTS))), "a text, as a query, is nearer to another text than to itself")

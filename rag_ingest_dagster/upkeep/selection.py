@@ -9,7 +9,10 @@ from rag_ingest_dagster.domain.fold import History, as_stated, timeline
 from rag_ingest_dagster.domain.ids import KINDS, DocumentKey
 from rag_ingest_dagster.domain.labels import Labels
 from rag_ingest_dagster.domain.records import changed
-from rag_ingest_dagster.installation.services import Services
+from rag_ingest_dagster.installation.mappings import Editions
+from rag_ingest_dagster.settings import Settings
+from rag_ingest_dagster.stores.lake import Lake
+from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.database import batched
 from rag_ingest_dagster.stores.ledger.documents import Record, file_dated_before, of_team, outside_channels, with_id
 from rag_ingest_dagster.stores.ledger.versions import documents_in_span, documents_of_channels
@@ -62,16 +65,19 @@ class Choice:
         return self.only_edited - self.chosen
 
 
-def for_each_id(services: Services, selection: Selection) -> list[Selection]:
+def for_each_id(ledger: Ledger, lake: Lake, mappings: Editions, selection: Selection) -> list[Selection]:
     """One for each id that its user has. Raises for a user whom the team has never known."""
     if selection.user_id is None:
         return [selection]
-    return [replace(selection, user_id=each) for each in ids_of_user(services, selection.team_id, selection.user_id)]
+    return [
+        replace(selection, user_id=each)
+        for each in ids_of_user(ledger, lake, mappings, selection.team_id, selection.user_id)
+    ]
 
 
-def choose(services: Services, selection: Selection) -> Choice:
-    ledger, choice = services.ledger, Choice()
-    candidates = _candidates(services, selection)
+def choose(ledger: Ledger, settings: Settings, selection: Selection) -> Choice:
+    choice = Choice()
+    candidates = _candidates(ledger, selection)
     if selection.user_id is None and not selection.is_scoped:
         choice.chosen, candidates = candidates, set()
     for batch in batched(candidates):
@@ -80,19 +86,19 @@ def choose(services: Services, selection: Selection) -> Choice:
             history = histories[name]
             # Events that were beyond their token's reach make no document, but their words are in the lake.
             history = history if history.versions else changed(history, versions=history.beyond_reach)
-            if _is_in_scope(selection, record, history, labels := _labels(services, history)):
+            if _is_in_scope(selection, record, history, labels := _labels(settings, history)):
                 creator = (record.key.kind == "message" and labels.user_id) or _creator(history)
                 if selection.user_id not in (None, creator):
                     choice.only_edited.add(name)
                 if not (selection.created_only and name in choice.only_edited):
                     choice.chosen.add(name)
     files = {version.key.id for version in ledger.versions.attached_to(choice.chosen)}
-    choice.chosen |= files | _following(services, ledger.versions.files_named_by(choice.chosen))
+    choice.chosen |= files | _following(ledger, settings, ledger.versions.files_named_by(choice.chosen))
     return choice
 
 
-def _candidates(services: Services, selection: Selection) -> set[str]:
-    ledger, team_id = services.ledger, selection.team_id
+def _candidates(ledger: Ledger, selection: Selection) -> set[str]:
+    team_id = selection.team_id
     conditions: list[Any] = [of_team(team_id)]
     if selection.channel_id is not None:
         conditions.append(with_id(documents_of_channels(team_id, [selection.channel_id])))
@@ -107,8 +113,8 @@ def _candidates(services: Services, selection: Selection) -> set[str]:
     return set(ledger.documents.ids(*conditions))
 
 
-def _labels(services: Services, history: History) -> Labels:
-    return as_stated(history, services.settings.bucket_visibility).labels
+def _labels(settings: Settings, history: History) -> Labels:
+    return as_stated(history, settings.bucket_visibility).labels
 
 
 def _is_in_scope(selection: Selection, record: Record, history: History, labels: Labels) -> bool:
@@ -133,25 +139,27 @@ def _creator(history: History) -> str | None:
     return next((each.user_id for each in creations or upserts), None)
 
 
-def _following(services: Services, file_ids: set[str]) -> set[str]:
+def _following(ledger: Ledger, settings: Settings, file_ids: set[str]) -> set[str]:
     """Of files attached by id, those that only their message keeps within its private channel."""
     return {
         name
         for batch in batched(file_ids)
-        for name, history in services.ledger.versions.histories(batch).items()
+        for name, history in ledger.versions.histories(batch).items()
         if history.versions and not any(version.channel_id for version in history.versions)
-        if history.channel(_labels(services, history).channel_id).restricts
+        if history.channel(_labels(settings, history).channel_id).restricts
     }
 
 
-def choose_for_all_ids(services: Services, selection: Selection) -> Choice:
-    parts = [choose(services, each) for each in for_each_id(services, selection)]
+def choose_for_all_ids(
+    ledger: Ledger, lake: Lake, mappings: Editions, settings: Settings, selection: Selection
+) -> Choice:
+    parts = [choose(ledger, settings, each) for each in for_each_id(ledger, lake, mappings, selection)]
     return Choice(set().union(*(each.chosen for each in parts)), set().union(*(each.only_edited for each in parts)))
 
 
-def describe_choice(services: Services, choice: Choice) -> dict[str, Any]:
+def describe_choice(ledger: Ledger, choice: Choice) -> dict[str, Any]:
     def described(ids: set[str]) -> list[dict[str, Any]]:
-        records = (record for record in services.ledger.documents.get(ids).values() if record.listed)
+        records = (record for record in ledger.documents.get(ids).values() if record.listed)
         return [
             {
                 "source_id": record.key.source_id,

@@ -16,10 +16,11 @@ from rag_ingest_dagster.domain.events import Disposition, RawEvent, content_dige
 from rag_ingest_dagster.domain.ids import KINDS, DocumentKey
 from rag_ingest_dagster.domain.versions import Version
 from rag_ingest_dagster.domain.visibility import PUBLIC, narrower
-from rag_ingest_dagster.installation.services import Services
+from rag_ingest_dagster.installation.mappings import Editions
 from rag_ingest_dagster.sources.fields import Limits
 from rag_ingest_dagster.sources.parsing import parse_event
-from rag_ingest_dagster.stores.lake import Segment
+from rag_ingest_dagster.stores.lake import Lake, Segment
+from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.leftovers import Leftovers
 from rag_ingest_dagster.upkeep.selection import Selection
 
@@ -34,19 +35,20 @@ _NAMES = {
 _FIELDS = {field: re.compile(name + _VALUE) for field, name in _NAMES.items()}
 
 
-def stray_markers(services: Services, selection: Selection, chosen: set[str], until: int) -> dict[str, Marker]:
+def stray_markers(
+    ledger: Ledger, lake: Lake, mappings: Editions, selection: Selection, chosen: set[str], until: int
+) -> dict[str, Marker]:
     """The markers that erase those events. `chosen` are the documents that the ledger knows to be selected."""
-    ledger = services.ledger
-    editions = services.mappings.all()
+    editions = mappings.all()
     rows = Leftovers(ledger.database).unfiled(selection.team_id, {name for each in editions for name in each.types})
     digests: set[str] = set()
     documents: dict[DocumentKey, dict[str, Version]] = defaultdict(dict)
-    for raw in _read(services, list(rows)):
+    for raw in _read(ledger, lake, list(rows)):
         row = rows[raw.receipt]
         if row.disposition == Disposition.DEAD_LETTER and _names_the_owner(raw, row.occurred_at, selection, chosen):
             digests.add(row.digest)
-        for mappings in (each for each in editions if each.rule_for(row.event_type)):
-            for version in parse_event(raw, Limits(), mappings).versions:
+        for edition in (each for each in editions if each.rule_for(row.event_type)):
+            for version in parse_event(raw, Limits(), edition).versions:
                 documents[version.key][row.digest] = version
     markers: dict[str, Marker] = {}
     for key, found in documents.items():
@@ -54,16 +56,16 @@ def stray_markers(services: Services, selection: Selection, chosen: set[str], un
         if key.id in chosen or _is_selected(key, versions, selection):
             digests.update(found)
             if not ledger.versions.of_documents([key.id]):
-                markers[document_subject(key.id)] = Marker(until, _narrowest(services, versions))
+                markers[document_subject(key.id)] = Marker(until, _narrowest(ledger, versions))
     return markers | {event_subject(each): Marker(FOREVER) for one in digests for each in (one, content_digest(one))}
 
 
-def _read(services: Services, receipts: Sequence[int]) -> Iterator[RawEvent]:
+def _read(ledger: Ledger, lake: Lake, receipts: Sequence[int]) -> Iterator[RawEvent]:
     wanted: dict[Segment, set[int]] = defaultdict(set)
-    for receipt, segment in services.ledger.journal.segments_holding(receipts).items():
+    for receipt, segment in ledger.journal.segments_holding(receipts).items():
         wanted[segment].add(receipt)
     for segment, some in wanted.items():
-        yield from services.lake.read_events(segment, some)
+        yield from lake.read_events(segment, some)
 
 
 def _names_the_owner(raw: RawEvent, time: int, selection: Selection, chosen: set[str]) -> bool:
@@ -100,10 +102,8 @@ def _is_selected(key: DocumentKey, versions: Sequence[Version], selection: Selec
     )
 
 
-def _narrowest(services: Services, versions: Sequence[Version]) -> str:
+def _narrowest(ledger: Ledger, versions: Sequence[Version]) -> str:
     """A later event that names no label must not be public for want of these, should the mapping come back."""
-    channels = services.ledger.channels.get(
-        {(each.key.team_id, each.channel_id) for each in versions if each.channel_id}
-    )
+    channels = ledger.channels.get({(each.key.team_id, each.channel_id) for each in versions if each.channel_id})
     labels = [*(each.visibility or PUBLIC for each in versions), *(each.stores(PUBLIC) for each in channels.values())]
     return reduce(narrower, labels)

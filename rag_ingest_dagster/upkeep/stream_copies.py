@@ -79,8 +79,8 @@ class StreamCopies:
 
     async def _consumers(self, client: Client) -> list[Consumer]:
         services = self._services
-        start = starts(services.settings.nats_start, consumers(services))
-        return await open_consumers(services.nats, client, services.installation_id, start)
+        start = starts(services.settings.nats_start, consumers(services.ledger))
+        return await open_consumers(services.nats, client, services.ledger.installation_id, start)
 
     def _ask(self, action: Callable[[Client], Awaitable[T]]) -> T:
         async def ask() -> T:

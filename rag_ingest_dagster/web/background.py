@@ -32,12 +32,12 @@ def hosted(worker: Worker) -> AbstractContextManager[None]:
             # A worker of their own, so that an operation's progress and counts are its alone.
             perform_requests(own := Worker(services, worker.steps))
             if own.counts:
-                publish_outcomes(services)
+                publish_outcomes(services.ledger, services.nats, services.settings)
 
     def tell() -> None:
         if worker.report():
             services.ledger.activity.add(backlog=services.ledger.work.backlog(live_targets(services.ledger)).documents)
-            publish_outcomes(services)
+            publish_outcomes(services.ledger, services.nats, services.settings)
 
     watch = Watch(services, "api", after_seconds=_WARMING_SECONDS)
     return worker.serving(API, keep_warm, take_requests, tell, watch.keep, grace=_GRACE_SECONDS)

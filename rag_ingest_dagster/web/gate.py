@@ -9,8 +9,9 @@ from starlette.datastructures import Headers, MutableHeaders, QueryParams
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from rag_ingest_dagster.domain.deadlines import Errand, gave_up_on, on_errand
+from rag_ingest_dagster.installation.parts import Parts
 from rag_ingest_dagster.installation.services import Services
-from rag_ingest_dagster.settings import MIB
+from rag_ingest_dagster.settings import MIB, Settings
 from rag_ingest_dagster.stores.ledger.tokens import Token
 from rag_ingest_dagster.web.bodies import Body, Budget
 from rag_ingest_dagster.web.errors import Refusal, answer_to
@@ -45,8 +46,8 @@ _HEADERS = {
 }
 
 
-def max_file_bytes(services: Services) -> int:
-    return services.parts.max_bytes or services.settings.max_file_bytes
+def max_file_bytes(parts: Parts, settings: Settings) -> int:
+    return parts.max_bytes or settings.max_file_bytes
 
 
 def too_large(field: str, limit: int, setting: str) -> Refusal:
@@ -151,7 +152,7 @@ class Gate:
     def _limit(self, path: str) -> tuple[int, Refusal]:
         settings = self._services.settings
         if path == UPLOAD_PATH:
-            limit = max_file_bytes(self._services)
+            limit = max_file_bytes(self._services.parts, settings)
             return limit + _ALLOWANCE_BYTES, too_large("file", limit, "RAG_MAX_FILE_BYTES")
         if path == "/ingest/one":
             return settings.max_event_bytes, too_large("event", settings.max_event_bytes, "RAG_MAX_EVENT_BYTES")

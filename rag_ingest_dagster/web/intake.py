@@ -84,7 +84,7 @@ def _to_store(access: Access, event: Event, mappings: Mappings) -> RawEvent:
 def _judge(access: Access, rounds: Sequence[Sequence[Taken]]) -> None:
     allowed = _allowed(access, rounds[0])
     if rounds[1:]:
-        with rehearsal(access.services) as enter:
+        with rehearsal(access.services.ledger, access.services.lake, access.services.settings) as enter:
             for later in rounds[1:]:
                 enter(allowed)
                 allowed = _allowed(access, later)
@@ -117,7 +117,7 @@ def _acceptable(access: Access, event: Event) -> Event:
     if event.change and event.change.private is False and not access.sees(CHANNEL_MEMBERS):
         # As capture will read it, or the rest of the batch would be judged as if it had described the channel.
         event = replace(event, change=replace(event.change, private=None))
-    return with_refusals(access.services, [event])[0]
+    return with_refusals(access.services.ledger, access.services.buckets, [event])[0]
 
 
 def _likeness(event: Event) -> tuple[object, ...] | None:

@@ -46,7 +46,7 @@ class Metrics(Collector):
         yield from _of_findings(findings)
         yield from self._of_indexes(findings)
 
-        positions, unread = consumers(services), self._probes.unread(measured)
+        positions, unread = consumers(services.ledger), self._probes.unread(measured)
         lags = unread.lags if unread else {}
         yield _by(GaugeMetricFamily, "rag_consumer_lag", "Messages that wait in NATS.", "consumer", lags)
         yield GaugeMetricFamily("rag_consumer_wait_seconds", "The longest wait in NATS.", unread and unread.seconds)
@@ -64,7 +64,7 @@ class Metrics(Collector):
         yield HistogramMetricFamily("rag_freshness_seconds", "From publish to searchable.", buckets, delays.seconds)
         live = serving_runs(ledger, services.settings.lease_seconds)
         yield GaugeMetricFamily("rag_live_runs", "Live runs at work.", len(live))
-        counts = {status.value: count for status, count in count_by_status(services).items()}
+        counts = {status.value: count for status, count in count_by_status(services.ledger).items()}
         yield _by(GaugeMetricFamily, "rag_documents", "Documents by status.", "status", counts)
         yield GaugeMetricFamily("rag_dead_letters", "Events not understood.", ledger.journal.count_dead_letters())
 

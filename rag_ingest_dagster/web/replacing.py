@@ -5,21 +5,21 @@ from typing import Any
 from rag_ingest_dagster.domain.fold import Resolution, as_stated, timeline
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.visibility import CONFIDENTIAL
-from rag_ingest_dagster.installation.services import Services
+from rag_ingest_dagster.settings import Settings
+from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.web.access import Access
 from rag_ingest_dagster.web.shapes import EarlierFile, UploadEffect
 
 
-def labels_to_keep(services: Services, key: DocumentKey) -> dict[str, Any]:
+def labels_to_keep(ledger: Ledger, settings: Settings, key: DocumentKey) -> dict[str, Any]:
     """Those that a new version does not inherit by itself. Of the newest version, even if it waits or has failed."""
-    history = services.ledger.versions.histories([key.id])[key.id]
-    return _kept(services, key, as_stated(history, services.settings.bucket_visibility))
+    history = ledger.versions.histories([key.id])[key.id]
+    return _kept(ledger, key, as_stated(history, settings.bucket_visibility))
 
 
-def _kept(services: Services, key: DocumentKey, resolution: Resolution) -> dict[str, Any]:
+def _kept(ledger: Ledger, key: DocumentKey, resolution: Resolution) -> dict[str, Any]:
     if resolution.deleted or not (newest := resolution.newest) or not (media := newest.media):
         return {}
-    ledger = services.ledger
     state = next((each.state for each in ledger.standing.records(ledger.documents.get([key.id]).values())), None)
     kept = {
         "title": newest.title or (state and state.title),
@@ -39,6 +39,6 @@ def effect_of_upload(access: Access, key: DocumentKey, visibility: str | None, c
     earlier = None
     if timeline(history):
         before = as_stated(history, services.settings.bucket_visibility)
-        kept = {} if before.labels.visibility == CONFIDENTIAL else _kept(services, key, before)
+        kept = {} if before.labels.visibility == CONFIDENTIAL else _kept(services.ledger, key, before)
         earlier = EarlierFile(deleted=before.deleted, visibility=before.labels.visibility, **kept)
     return UploadEffect(visibility=access.visibility_after_upload(key, stated, channel_id), earlier=earlier)

@@ -1,13 +1,12 @@
 """The link that `dev` prints."""
 
-from rag_ingest_dagster.installation.services import Services
+from rag_ingest_dagster.stores.ledger import Ledger
 
 _DEV_TOKEN = "dev_token"
 
 
-def dev_link(services: Services, api_url: str) -> str:
+def dev_link(ledger: Ledger, api_url: str) -> str:
     """Ends the previous link. The token is in the fragment, which a browser sends to no server and no log."""
-    ledger = services.ledger
     tokens = ledger.tokens
     with ledger.write():
         if previous := ledger.facts.get(_DEV_TOKEN):

@@ -32,13 +32,13 @@ _MOST_CHOICES = 1000
 
 def with_run_urls(access: Access, views: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
     """Only an admin gets the link, since Dagster's UI knows no teams."""
-    ui = dagster_url(access.services) if access.reads_everything else None
+    ui = dagster_url(access.services.settings) if access.reads_everything else None
     return [view | {"run_url": ui and view["run_id"] and f"{ui.rstrip('/')}/runs/{view['run_id']}"} for view in views]
 
 
 def state_of(access: Access, key: DocumentKey) -> DocumentState:
     records = list(access.services.ledger.documents.get([key.id]).values())
-    return DocumentState(**with_run_urls(access, describe_documents(access.services, records))[0])
+    return DocumentState(**with_run_urls(access, describe_documents(access.services.ledger, records))[0])
 
 
 def summary(access: Access, team_id: str, name_part: str = "") -> Summary:
@@ -73,7 +73,7 @@ def choices(access: Access, team_id: str) -> Choices:
 
 def explanation(access: Access, record: Record, limit: int, offset: int) -> Explanation:
     """With a page of its events, counted from the newest."""
-    view = explain_document(access.services, record)
+    view = explain_document(access.services.ledger, access.services.vectors, access.services.graph, record)
     # A bucket that is away must not hide the rest of the explanation.
     with suppress(Refusal, IngestError):
         _, view["original"] = original_of(access, record)

@@ -73,7 +73,7 @@ def test_an_attachment_takes_its_messages_labels_and_goes_with_it(home):
     home.ingest(deleted("message", "m", at=2))
     home.scan()
     assert (home.texts(), home.edges()) == ({}, set())
-    assert not audit(home.services).total
+    assert not audit(home.ledger, home.services.lake, home.services.vectors, home.services.graph).total
 
 
 def test_editing_a_message_does_not_undo_its_attachments_delete(home):
@@ -96,12 +96,12 @@ def test_upload_complete_reads_a_named_disk_through_the_stock_resolver(make_home
         complete(9, "orchard/minutes/a.txt", "archive"), complete(1, "orchard/none.txt"), complete(2, "k", "other")
     )
     assert [(each.source_id, each.collection, each.text) for each in home.chunks()] == [("9", "minutes", "archived")]
-    missing, unknown = (letter["reason"] for letter in list_dead_letters(home.services))
+    missing, unknown = (letter["reason"] for letter in list_dead_letters(home.ledger))
     assert ("not in its bucket" in missing, "RAG_DISKS" in unknown) == (True, True)
     home.put("orchard/none.txt", "arrived late")
     retry(home.services, home.ledger.dead_letters.newest(), "test")
     home.settle()
-    assert (home.texts()["1"], len(list_dead_letters(home.services))) == (["arrived late"], 1)
+    assert (home.texts()["1"], len(list_dead_letters(home.ledger))) == (["arrived late"], 1)
 
 
 def test_a_users_resolver_may_be_async_decline_or_fail(make_home):
@@ -118,7 +118,7 @@ def test_a_users_resolver_may_be_async_decline_or_fail(make_home):
     home.put("blob", "resolved")
     home.ingest(*(complete(name, "blob") for name in ("broken", "declined", "good")))
     assert [(each.source_id, each.owner_type, each.owner_id) for each in home.chunks()] == [("f", "Post", "3")]
-    assert [letter["reason"] for letter in list_dead_letters(home.services)] == [
+    assert [letter["reason"] for letter in list_dead_letters(home.ledger)] == [
         "the resolver raised KeyError; see the log, then retry"
     ]
 
@@ -145,7 +145,7 @@ def test_a_hint_with_broken_text_or_a_resolvers_own_types_stalls_nothing(make_ho
         for team in ("\ud83d", "orchard")
     ]
     home.ingest(notification, *uploads)
-    assert (home.texts(), len(list_dead_letters(home.services))) == ({str(uuid.UUID(int=1)): ["words"]}, 1)
+    assert (home.texts(), len(list_dead_letters(home.ledger))) == ({str(uuid.UUID(int=1)): ["words"]}, 1)
 
 
 @pytest.mark.parametrize("attached", [False, True])

@@ -81,9 +81,9 @@ def test_removals_that_a_wrong_clock_defeated_hold_at_once(home, upgraded):
             fast(doc("never", "pear"), 48),
             deleted("message", "early", at=-120),
         )
-        assert (len(read(home)), len(list_dead_letters(home.services))) == (8, 3)
+        assert (len(read(home)), len(list_dead_letters(home.services.ledger))) == (8, 3)
     home = upgraded(home)
-    assert (read(home), len(list_dead_letters(home.services))) == ({"kept", "ahead"}, 1)
+    assert (read(home), len(list_dead_letters(home.services.ledger))) == ({"kept", "ahead"}, 1)
     home.ingest(fast(deleted("doc", "ahead"), 0))
     assert {chunk.source_id for chunk in home.chunks() if chunk.visibility == "public"} == {"kept"}
 

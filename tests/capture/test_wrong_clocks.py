@@ -67,7 +67,7 @@ def test_no_removal_is_refused_for_its_date_or_outranks_what_comes_after_it(home
     home.ingest(*(event for before, standing, _, _ in every for event in (*before, standing)))
     assert len(read(home)) == len(every)
     home.ingest(*(removal | {"occurred_at": date} for _, _, removal, date in every))
-    assert (read(home), list_dead_letters(home.services)) == (set(), [])
+    assert (read(home), list_dead_letters(home.services.ledger)) == (set(), [])
     home.ingest(dated(doc("0doc", "pear"), 0), dated(channel("member.added", "0u", user_id="ada"), 0))
     assert read(home) == read(rebuilt(home)) == {"0doc", "0u"}
 
@@ -88,7 +88,7 @@ def test_a_removal_is_no_dead_letter_for_a_field_that_it_does_not_need(make_home
     ]
     home.ingest(*(event for before, standing, _, _ in every for event in (*before, standing)))
     home.ingest(*(dated(removal, 0) | {"payload": removal["payload"] | flaw} for _, _, removal, flaw in every))
-    assert (read(home), list_dead_letters(home.services)) == (set(), [])
+    assert (read(home), list_dead_letters(home.services.ledger)) == (set(), [])
 
 
 def test_a_teams_token_may_date_a_removal_ahead(home):

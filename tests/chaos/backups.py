@@ -37,7 +37,7 @@ class Backups:
 
     def _merge(self):
         with suppress(TransientError):
-            compact(self._dev.services)
+            compact(self._dev.services.ledger, self._dev.services.lake, self._dev.services.settings)
 
     def wait(self):
         for each in self._taken:

@@ -97,6 +97,8 @@ def test_your_own_stream_is_not_altered_and_what_it_would_not_bring_is_named(mak
     with any_nats() as server:
         on_nats(server.url, stream("APP", "message.>", "task.*"))
         home = make_home(nats_url=server.url, nats_streams=["APP"], nats_subjects=["message.>", "task.created"])
-        (warning,) = take_subjects(home.services, ["task.created", "task.updated", "meeting.created"])
+        (warning,) = take_subjects(
+            home.services.nats, home.settings, ["task.created", "task.updated", "meeting.created"]
+        )
         assert warning.startswith("events published as task.updated, meeting.created are not read")
         assert on_nats(server.url, lambda js: js.stream_info("APP")).config.subjects == ["message.>", "task.*"]

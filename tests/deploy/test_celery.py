@@ -96,7 +96,7 @@ def test_the_live_run_works_on_a_worker_and_gives_the_only_place_to_a_run_that_w
         with closing(Services(load_settings(_env_file=None))) as services:
 
             def indexed_by(name):
-                views = list_documents(services, TEAM)
+                views = list_documents(services.ledger, TEAM)
                 return next(
                     (each["run_id"] for each in views if (each["source_id"], each["status"]) == (name, "Indexed")), None
                 )

@@ -36,7 +36,7 @@ def contents(home, nats_url):
 
 
 def round_trip(home, *only):
-    chosen = {name: trip for name, trip in trips().items() if name in only or not only}
+    chosen = {name: trip for name, trip in trips(home.services).items() if name in only or not only}
     findings = diagnose(home.services, lambda: None, chosen)
     return {each.name.removesuffix(" round trip"): each for each in findings if each.name.endswith(" round trip")}
 
@@ -55,10 +55,10 @@ def assert_passes_and_leaves_nothing(home, nats_url):
     home.ingest(message("m1", "pears"))
     diagnose(home.services, lambda: None)
     before = contents(home, nats_url)
-    assert states(round_trip(home)) == dict.fromkeys(trips(), "ok")
+    assert states(round_trip(home)) == dict.fromkeys(trips(home.services), "ok")
     assert contents(home, nats_url) == before
     assert home.search("pears") == ["m1"]
-    assert audit(home.services).total == 0
+    assert audit(home.ledger, home.services.lake, home.services.vectors, home.services.graph).total == 0
 
 
 def test_it_passes_and_leaves_nothing(connected, nats_url):
@@ -91,7 +91,7 @@ def test_services_that_answer_but_do_not_work_fail_and_nothing_is_left(connected
     monkeypatch.setattr("rag_ingest_dagster.upkeep.round_trip._publish_and_pull", refuse)
 
     findings = round_trip(home)
-    assert states(findings) == dict.fromkeys(trips(), "failed")
+    assert states(findings) == dict.fromkeys(trips(home.services), "failed")
     assert "privilege Upsert" in findings["milvus"].detail
     assert "same lock" in findings["ledger"].detail
     assert contents(home, nats_url) == before

@@ -145,7 +145,7 @@ def test_a_team_s_turn_comes_though_a_flood_fills_the_partitions_before_its_own(
 def test_a_run_overtaken_by_a_delete_does_not_bring_the_text_back(home, pause_after):
     home.ingest(doc("d", "old"))
     home.capture(doc("d", "newer", at=1))
-    with leased(home.services, RUN) as lease:
+    with leased(home.ledger, home.services.settings, RUN) as lease:
         home.ledger.work.take(lease.id, live_targets(home.services.ledger))
         slow = Batch(home.services, lease)
         for step in STEPS[:pause_after]:
@@ -174,7 +174,7 @@ def test_a_write_that_lands_after_its_lock_was_lost_is_noticed(home, monkeypatch
     held[0] = True
     home.settle()
     assert home.texts() == {"d": ["newest"]}
-    assert not audit(home.services).total
+    assert not audit(home.ledger, home.services.lake, vectors, home.services.graph).total
 
 
 def test_a_long_document_is_written_in_turns_and_gives_way_to_a_newer_version(home, monkeypatch):

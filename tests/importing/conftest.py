@@ -35,5 +35,5 @@ def commands(home, monkeypatch):
     commands = Commands(home)
     for module in (feeding, importing):
         monkeypatch.setattr(module, "opened", lambda: nullcontext(commands.home.services))
-    monkeypatch.setattr("rag_ingest_dagster.capture.streams.publish_outcomes", lambda services: None)
+    monkeypatch.setattr("rag_ingest_dagster.capture.streams.publish_outcomes", lambda *_: None)
     return commands

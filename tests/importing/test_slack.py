@@ -145,7 +145,7 @@ def test_what_was_erased_or_has_expired_does_not_come_back(commands, tmp_path):
     commands.json("import", "slack", write_zip(tmp_path / "first.zip", slack_files(days) | uploads))
     assert len(commands.messages()) == 5
     erase(home.services, TEAM, user_id="UBO")
-    set_rule(home.services, TEAM, None, 1)
+    set_rule(home.ledger, home.services.lake, TEAM, None, 1)
     apply_rules(home.services)
     renamed = [{"id": user["id"], "name": "another"} for user in USERS]
     for name, users in (("same.zip", USERS), ("renamed.zip", renamed)):

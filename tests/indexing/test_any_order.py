@@ -219,4 +219,4 @@ def test_a_failure_at_each_single_write_is_mended_by_the_next_run(shared_home):
         if finished:
             break
     assert countdown > 20
-    assert not audit(home.services).total
+    assert not audit(home.ledger, home.services.lake, home.services.vectors, home.services.graph).total

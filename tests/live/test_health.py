@@ -155,7 +155,7 @@ def test_failed_checks_stay_failed_while_the_live_run_materializes(dev, activity
 
 def test_rows_deleted_behind_our_back_are_reported_unasked_and_one_click_mends_them(dev, activity, webhook):
     dev.wait_for("the traffic", lambda: not get(dev, "status").json()["pending"])
-    chunks = export_chunks(dev.services, TEAM)
+    chunks = export_chunks(dev.services.ledger, dev.services.vectors, TEAM)
     dev.services.vectors.delete(dev.services.ledger.generations.live(), [chunk.chunk_id for chunk in chunks[:3]])
 
     expect(activity.locator("[data-trouble=milvus_matches_ledger]")).to_contain_text("3 missing")
@@ -166,7 +166,7 @@ def test_rows_deleted_behind_our_back_are_reported_unasked_and_one_click_mends_t
 
     expect(activity.locator("[data-operation=repair] .badge")).to_have_text("succeeded", timeout=180_000)
     expect(activity.locator("[data-trouble$=matches_ledger]")).to_have_count(0)
-    assert export_chunks(dev.services, TEAM) == chunks
+    assert export_chunks(dev.services.ledger, dev.services.vectors, TEAM) == chunks
 
 
 def test_a_failed_document_warns_and_the_page_of_its_run_gives_its_id_and_reason(dev, activity, dagster):
@@ -182,7 +182,7 @@ def test_a_failed_document_warns_and_the_page_of_its_run_gives_its_id_and_reason
 def test_each_schedule_fires_and_the_failed_audit_reaches_the_webhook_while_a_sensor_is_off(dev, activity, webhook):
     """Two things that each need a long wait, and so share it."""
     graph = dev.services.graph
-    (known,) = graph.read([export_chunks(dev.services, TEAM)[0].key]).values()
+    (known,) = graph.read([export_chunks(dev.services.ledger, dev.services.vectors, TEAM)[0].key]).values()
     # A node of no document at all, which neither a sample nor the reindex comes upon.
     graph.write([replace(known, key=replace(known.key, source_id="ghost"), edges=frozenset())])
     graph.close()

@@ -83,7 +83,7 @@ def test_definitions_of_the_first_release_still_load_and_keep_their_executor(hom
 
     @dg.asset(deps=["milvus_index"], required_resource_keys={"services"})
     def report(context):
-        return context.resources.services.installation_id
+        return context.resources.services.ledger.installation_id
 
     theirs = dg.Definitions(assets=[report], jobs=[weigh_job], executor=dg.multiprocess_executor)
     merged = dg.Definitions.merge(theirs, definitions_for(home.settings, lambda: home.services))
@@ -94,7 +94,7 @@ def test_definitions_of_the_first_release_still_load_and_keep_their_executor(hom
         merged.resolve_job_def("ingest"), {"resources": {"batch": {"config": {"bypass_caches": True}}}}
     )
     result = home.execute(merged.resolve_implicit_global_asset_job_def(), asset_selection=[report.key])
-    assert result.output_for_node("report") == home.services.installation_id
+    assert result.output_for_node("report") == home.services.ledger.installation_id
 
 
 def test_a_downstream_asset_gets_public_rows_unless_it_asks(home):

@@ -144,4 +144,4 @@ def test_a_plugin_finds_the_names_and_sees_no_confidential_text(make_home):
         ("d", "ABOUT", "big press"),
     }
     assert (home.search("leaks", mode="keyword", expand=True), home.statuses()["s"][0]) == (["m", "d"], "Indexed")
-    assert not audit(home.services).total
+    assert not audit(home.services.ledger, home.services.lake, home.services.vectors, home.services.graph).total

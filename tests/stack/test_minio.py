@@ -52,7 +52,11 @@ def upload_shrink_and_delete(home, catch_up):
     assert home.texts() == {NAME: ["short"]}
     home.services.buckets.default.delete(f"orchard/{NAME}")
     catch_up()
-    assert (home.texts(), home.edges(), audit(home.services).total) == ({}, set(), 0)
+    assert (
+        home.texts(),
+        home.edges(),
+        audit(home.services.ledger, home.services.lake, home.services.vectors, home.services.graph).total,
+    ) == ({}, set(), 0)
 
 
 def test_by_scan(scanned):

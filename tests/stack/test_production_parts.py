@@ -53,7 +53,7 @@ def private_channels_and_retention(home, driver):
 
     def readers():
         reaches = {user: home.ledger.reach(Reader("club", user_id=user)) for user in ("ada", "bo", None)}
-        listed = [user for user, reach in reaches.items() if list_documents(home.services, "club", reach=reach)]
+        listed = [user for user, reach in reaches.items() if list_documents(home.ledger, "club", reach=reach)]
         assert listed == [user for user in reaches if home.search("field", "club", as_user=user, context=1)]
         return listed
 
@@ -68,7 +68,7 @@ def private_channels_and_retention(home, driver):
     assert (readers(), in_the_graph(), in_the_graph("c")) == (["ada"], [], ["sale"])
     assert driver.execute_query("MATCH (c:Channel {team_id: 'club'}) RETURN c.name").records[0][0] == "board"
     assert (erase(home.services, "club", user_id="ada", created_only=True), readers()) == (0, [])
-    set_rule(home.services, "club", "c", 1)
+    set_rule(home.ledger, home.services.lake, "club", "c", 1)
     assert (apply_rules(home.services), home.chunks("club"), home.edges("club")) == (1, [], set())
 
 
@@ -116,7 +116,8 @@ def test_from_events_to_search_and_through_every_operation(
 
     before = home.chunks(), home.edges()
     driver.execute_query(
-        "MATCH (n:RagIngest {message_id: 'm', rag_installation: $id}) DETACH DELETE n", id=home.services.installation_id
+        "MATCH (n:RagIngest {message_id: 'm', rag_installation: $id}) DETACH DELETE n",
+        id=home.services.ledger.installation_id,
     )
     Watch(home.services, "test").round()
     failing = {each["name"]: each["value"] for each in status(home.services)["health"] if each["state"] == "failed"}
@@ -134,7 +135,12 @@ def test_from_events_to_search_and_through_every_operation(
     home.close()
     elsewhere = home.reopened(rebuilding=True, home=tmp_path / "elsewhere", ledger_url=postgres_server.new_database())
     rebuild(elsewhere.runner)
-    assert ((elsewhere.chunks(), elsewhere.edges()), audit(elsewhere.services).total) == (after, 0)
+    assert (
+        (elsewhere.chunks(), elsewhere.edges()),
+        audit(
+            elsewhere.services.ledger, elsewhere.services.lake, elsewhere.services.vectors, elsewhere.services.graph
+        ).total,
+    ) == (after, 0)
     assert len(driver.execute_query("MATCH (n:Doc {theirs: true}) WHERE NOT (n)--() DELETE n RETURN 1").records) == 1
     elsewhere.close()
     driver.close()

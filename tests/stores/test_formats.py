@@ -40,5 +40,5 @@ def test_a_stored_home_opens_and_goes_on(tmp_path, milvus_uri, stored, with_ledg
             "m": ("edited", "team"),
             "a.txt": ("from a file", "public"),
         }
-        assert len(list_dead_letters(home.services)) == 1
+        assert len(list_dead_letters(home.ledger)) == 1
         home.services.vectors.drop(home.ledger.generations.live().name)

@@ -64,7 +64,7 @@ def saved(services, name):
 
 
 def chunks(services):
-    return {chunk.source_id: chunk for chunk in export_chunks(services, TEAM)}
+    return {chunk.source_id: chunk for chunk in export_chunks(services.ledger, services.vectors, TEAM)}
 
 
 def found(services, query, **options):
@@ -107,7 +107,10 @@ def test_the_first_format_takes_events_and_removals_and_a_search_from_python_upg
     assert (now["asks"].author_name, now["answers"].reply_to, now["answers"].text) == ("Gardener", "asks", "Щосереди.")
     assert (("Message", "answers"), "REPLIES_TO", ("Message", "asks")) in edges
     assert "storage" in {each.source.id for each in edges if each.relation == "ABOUT"}
-    assert (found(services, "Where is the ladder?")[0], audit(services).total) == ("ladder", 0)
+    assert (
+        found(services, "Where is the ladder?")[0],
+        audit(services.ledger, services.lake, services.vectors, services.graph).total,
+    ) == ("ladder", 0)
 
 
 def test_the_second_format_answers_before_and_after_a_migration_that_embeds_nothing(unpack):
@@ -117,7 +120,10 @@ def test_the_second_format_answers_before_and_after_a_migration_that_embeds_noth
         assert_as_it_was_left(services)
         assert set(chunks(services)) == {"storage", "asks", "answers", "sale", "tractor", "secret", "poda"}
         assert [found(services, "north field", as_user=user)[0] == "sale" for user in ("ada", "bo")] == [True, False]
-        assert (found(services, "tyre", mode="keyword"), audit(services).total) == (["tractor"], 0)
+        assert (
+            found(services, "tyre", mode="keyword"),
+            audit(services.ledger, services.lake, services.vectors, services.graph).total,
+        ) == (["tractor"], 0)
 
     assert_whole()
     perform_requests(worker := Worker(services, STEPS))
@@ -149,4 +155,7 @@ def test_a_migration_that_is_killed_while_it_fills_and_while_it_swaps_ends_whole
     assert finished.returncode == 0, finished.stderr
     assert not services.ledger.generations.live().outdated
     assert {each["source_id"] for each in saved(services, "chunks.json")} <= set(chunks(services))
-    assert (found(services, "How cold should apples be kept?")[0], audit(services).total) == ("storage", 0)
+    assert (
+        found(services, "How cold should apples be kept?")[0],
+        audit(services.ledger, services.lake, services.vectors, services.graph).total,
+    ) == ("storage", 0)

@@ -120,7 +120,7 @@ class Dev:
         return Services(self.settings)
 
     def document(self, source_id, team=TEAM):
-        return next((each for each in list_documents(self.services, team) if each["source_id"] == source_id), {})
+        return next((each for each in list_documents(self.services.ledger, team) if each["source_id"] == source_id), {})
 
     def wait_for_status(self, source_id, status="Indexed"):
         self.wait_for(f"{source_id} to be {status}", lambda: self.document(source_id).get("status") == status)

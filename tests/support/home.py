@@ -133,7 +133,7 @@ class Home:
         chosen = [step for step in sequence.STEPS if not step.writes or sequence.ASSETS[step.writes[0]].run in steps]
         worker = Worker(self.services, chosen if steps else sequence.STEPS)
         live_generation(self.services)
-        with leased(self.services, RUN) as lease:
+        with leased(self.services.ledger, self.services.settings, RUN) as lease:
             self.ledger.work.take(lease.id, live_targets(self.ledger), suspects_too=True)
             done = worker.work_on(Batch(self.services, lease, self.ledger.journal.partitions(), **how))
         for failure in lease.failures.values():
@@ -186,7 +186,7 @@ class Home:
         return {(tuple(each.source), each.relation, tuple(each.target)) for each in self.services.graph.edges(team)}
 
     def documents(self, team=TEAM):
-        return {view["source_id"]: view for view in list_documents(self.services, team)}
+        return {view["source_id"]: view for view in list_documents(self.services.ledger, team)}
 
     def statuses(self, team=TEAM):
         return {name: (view["status"], view["reason"]) for name, view in self.documents(team).items()}

@@ -58,11 +58,11 @@ def stores(home):
 
 def assert_as_rebuilt(home):
     before = stores(home)
-    assert not audit(home.services).total
-    with leased(home.services, "rebuild") as lease:
+    assert not audit(home.ledger, home.services.lake, home.services.vectors, home.services.graph).total
+    with leased(home.ledger, home.services.settings, "rebuild") as lease:
         restore_ledger(home.services, lease.id, lambda *_: None)
     home.settle()
-    assert not audit(home.services).total
+    assert not audit(home.ledger, home.services.lake, home.services.vectors, home.services.graph).total
     assert stores(home) == before
 
 

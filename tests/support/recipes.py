@@ -24,7 +24,7 @@ def with_recipe(home, version):
         patch("rag_ingest_dagster.indexing.storage.wanted_recipe", return_value=Recipe(version)),
         patch.object(schema, "collection_schema", older),
     ):
-        prepare_storage(home.services, live_generation(home.services))
+        prepare_storage(home.services.ledger, home.services.vectors, live_generation(home.services))
     return home
 
 

@@ -110,7 +110,7 @@ def test_a_merge_and_an_erasure_during_a_backup_leave_it_whole(make_home, place,
 
     def meanwhile(files):
         if files == 2:
-            assert compact(home.services) == 6
+            assert compact(home.ledger, home.services.lake, home.settings) == 6
             erase(home.services, TEAM, source_id="a")
 
     back_up(home.services, str(place), progress=meanwhile)

@@ -85,7 +85,11 @@ def test_no_file_holds_a_deleted_or_replaced_word_after_thirty_days(embedded_hom
     assert not home.ledger.vector_cache.get(model.identity, map(sha256, embedded))
     told = explain(home.services, "edited", "orchard")["documents"][0]["events"]
     assert [(each["outcome"], each["reason"]) for each in told] == [("superseded", TEXT_REMOVED), ("indexed", None)]
-    assert (rollback(home.runner).swapped, home.texts(), audit(home.services).total) == (True, answering, 0)
+    assert (
+        rollback(home.runner).swapped,
+        home.texts(),
+        audit(home.ledger, home.services.lake, home.services.vectors, home.services.graph).total,
+    ) == (True, answering, 0)
 
 
 def test_the_labels_stay_through_a_replay_a_rebuild_and_a_version_that_fails(home, after):

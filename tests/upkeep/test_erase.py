@@ -59,7 +59,7 @@ def test_an_erased_phrase_is_nowhere_and_does_not_come_back(home, whom):
     assert erase(home.services, "orchard", **whom) == (2 if whom else 3)
     survivors = {"kept": ["plum"]} if whom else {}
     for _ in range(2):
-        assert (files_holding(home, MARKER), list_dead_letters(home.services)) == ([], [])
+        assert (files_holding(home, MARKER), list_dead_letters(home.ledger)) == ([], [])
         assert (home.texts(), list(home.documents()), home.texts("other")) == (
             survivors,
             list(survivors),
@@ -70,7 +70,11 @@ def test_an_erased_phrase_is_nowhere_and_does_not_come_back(home, whom):
         home.scan()
     assert not home.ledger.vector_cache.get(model.identity, map(sha256, embedded))
     assert count_rows(home.services.vectors, home.ledger.generations.retired()[0]) == len(survivors) + 1
-    assert (rollback(home.runner).swapped, home.texts(), audit(home.services).total) == (True, survivors, 0)
+    assert (
+        rollback(home.runner).swapped,
+        home.texts(),
+        audit(home.ledger, home.services.lake, home.services.vectors, home.services.graph).total,
+    ) == (True, survivors, 0)
     assert (home.settings.home / "bucket/orchard/books/a.txt").exists()
 
 
@@ -110,7 +114,7 @@ def test_an_erasure_waits_for_running_work(home):
     home.ingest(doc("d", MARKER))
     (home.settings.home / "scratch/of-a-killed-run").mkdir(parents=True)
     (home.settings.home / "scratch/of-a-killed-run/file").write_text(MARKER)
-    with leased(home.services, RUN):
+    with leased(home.ledger, home.settings, RUN):
         erasing = threading.Thread(target=erase, args=(home.services, "orchard"))
         erasing.start()
         erasing.join(1)
@@ -151,13 +155,13 @@ def test_the_lake_alone_restores_everything_with_deletes_and_erasures_in_force(m
     home.ingest(deleted("doc", "gone"), doc("erased", MARKER), resolved, uploaded("refused", "rival/theirs.txt"))
     erase(home.services, "orchard", source_id="erased")
     reindex(home.runner, model="fake-96")
-    before = home.chunks(), home.edges(), home.statuses(), list_dead_letters(home.services)
+    before = home.chunks(), home.edges(), home.statuses(), list_dead_letters(home.ledger)
     assert keep_house(home.services)["segments_compacted"] > 0
     home = lose_all_but_the_lake(home)
     with pytest.raises(SetupError, match="rag-ingest rebuild"):
         home.reopened(rebuilding=False).ingest(doc("d", "text"))
     assert rebuild(home.runner)[1].total == 0
-    assert (home.chunks(), home.edges(), home.statuses(), list_dead_letters(home.services)) == before
+    assert (home.chunks(), home.edges(), home.statuses(), list_dead_letters(home.ledger)) == before
     assert home.ledger.generations.live().model.name == "fake-96"
     assert home.capture(doc("erased", MARKER)).counts["erased"] == 1
 

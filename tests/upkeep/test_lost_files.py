@@ -125,7 +125,10 @@ def test_the_audit_and_the_standing_proof_see_a_cut_segment(home):
     cut(file)
     prove(home.services)
     assert (finding(home).state, path in finding(home).summary) == ("failed", True)
-    assert [(each.store, each.detail) for each in audit(home.services).findings] == [("lake", f"{path} is damaged")]
+    assert [
+        (each.store, each.detail)
+        for each in audit(home.ledger, home.services.lake, home.services.vectors, home.services.graph).findings
+    ] == [("lake", f"{path} is damaged")]
     file.write_bytes(whole)
     prove(home.services)
     assert finding(home).state == "ok"

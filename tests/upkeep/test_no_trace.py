@@ -32,7 +32,7 @@ def publish(home, *events):
     def raw(body):
         return lambda jetstream: jetstream.publish("message.created", body)
 
-    uncaptured(home.services)
+    uncaptured(home.ledger, home.services.nats, home.settings)
     on_nats(ensure_nats(home.settings), *(raw(each) if isinstance(each, bytes) else sent(each) for each in events))
 
 
@@ -75,7 +75,11 @@ def test_no_file_of_the_embedded_stack_holds_an_erased_word(embedded_home):
     assert files_holding(home, WORD) == []
     home.settle()
     assert home.texts() == {"kept": ["plum"], "kept too": ["pear"], "waiting too": ["fig"]}
-    assert (in_the_stream(home), audit(home.services).total, list_dead_letters(home.services)) == (3, 0, [])
+    assert (
+        in_the_stream(home),
+        audit(home.ledger, home.services.lake, home.services.vectors, home.services.graph).total,
+        list_dead_letters(home.ledger),
+    ) == (3, 0, [])
 
 
 @pytest.mark.parametrize("whom", [{}, {"user_id": "u1"}], ids=["all of it", "its ends"])
@@ -87,13 +91,13 @@ def test_the_stream_loses_nothing_after_an_erasure_and_a_kill(home, whom):
     publish(home, message("new", "pear", at=None))
     take_in(home)
     assert (home.texts()["new"], files_holding(home, WORD)) == (["pear"], [])
-    assert [each["expired"] for each in consumers(home.services).values()] == [0]
+    assert [each["expired"] for each in consumers(home.ledger).values()] == [0]
 
 
 def test_retention_reaches_the_embedded_stream(home):
     publish(home, message("old", WORD), message("new", "pear", at=None))
     take_in(home)
-    set_rule(home.services, "orchard", None, 1)
+    set_rule(home.ledger, home.services.lake, "orchard", None, 1)
     keep_house(home.services)
     assert (files_holding(home, WORD), in_the_stream(home), home.texts()) == ([], 1, {"new": ["pear"]})
 
@@ -127,7 +131,7 @@ def test_dead_letters_that_cannot_be_read_go_with_their_owner(home, whom):
     others += unreadable("їжак", team="orchard", user_id="їжак2") if whom else [b"{orchard"]
     home.ingest(*theirs, *others)
     erase(home.services, "orchard", **whom)
-    assert (files_holding(home, WORD), len(list_dead_letters(home.services))) == ([], len(others))
+    assert (files_holding(home, WORD), len(list_dead_letters(home.ledger))) == ([], len(others))
     assert home.capture(*theirs).counts["erased"] == len(theirs)
 
 
@@ -147,7 +151,7 @@ def test_a_document_is_erased_though_its_mapping_is_gone(home):
 
 
 def copy_in(home, *files):
-    with leased(home.services, RUN) as lease:
+    with leased(home.ledger, home.settings, RUN) as lease:
         copy_files(home.services, {file.name: file for file in files}, "orchard", "team", lease.id)
     home.settle()
 

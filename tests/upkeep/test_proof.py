@@ -87,7 +87,7 @@ def test_a_lost_graph_is_counted_once_by_an_audit_and_the_samples(home):
     home.ingest(*(doc(f"d{n}", "apples") for n in range(3)))
     home.services.graph.close()
     shutil.rmtree(home.settings.home / "graph")
-    audit(home.services)
+    audit(home.ledger, home.services.lake, home.services.vectors, home.services.graph)
     home.ingest(message("m", "pears"))
     prove(home.services)
     assert states(home) == (("ok", 0), ("failed", 3))
@@ -107,7 +107,7 @@ def test_work_in_flight_raises_no_alarm_at_any_step(home):
             home.run(*STEPS[:done])
         prove(home.services)
         assert states(home) == CLEAN
-        assert not audit(home.services).total
+        assert not audit(home.ledger, home.services.lake, home.services.vectors, home.services.graph).total
     assert (home.pending, proof_of(home.ledger, "graph").verified) == (0, 10)
 
 

@@ -238,7 +238,7 @@ def test_an_erasure_reaches_mapped_documents_and_the_places_that_their_mapping_r
     assert in_the_lake(home).count("note.saved") == 2
     assert "ada" not in in_the_lake(home)
     assert_as_rebuilt(home)
-    retention.set_rule(home.services, TEAM, None, 1)
+    retention.set_rule(home.ledger, home.services.lake, TEAM, None, 1)
     assert (retention.apply_rules(home.services), home.chunks(), in_the_lake(home)) == (1, [], "")
 
 

@@ -69,7 +69,11 @@ def test_nodes_deleted_altered_and_added_in_the_graph(home):
         ],
         [stored["deleted"].key],
     )
-    assert audit(home.services).counts == {"missing": 1, "stale": 2, "orphaned": 1}
+    assert audit(home.ledger, home.services.lake, home.services.vectors, graph).counts == {
+        "missing": 1,
+        "stale": 2,
+        "orphaned": 1,
+    }
     found, left = repair(home.runner)
     faults = {"deleted": "missing", "unlinked": "stale", "published": "stale", "added": "orphaned"}
     assert named(found) == sorted(("graph", fault, name) for name, fault in faults.items())
@@ -87,6 +91,9 @@ def test_work_in_flight_is_no_damage(home):
     home.ingest(doc("shrinks", paragraphs(3)), doc("goes", "text"))
     home.capture(doc("shrinks", "short", at=1), deleted("doc", "goes", at=1), doc("comes", "text"))
     for step in (normalize, embed):
-        assert not audit(home.services).total
+        assert not audit(home.ledger, home.services.lake, home.services.vectors, home.services.graph).total
         home.run(step)
-    assert (audit(home.services).total, home.pending) == (0, 2)
+    assert (audit(home.ledger, home.services.lake, home.services.vectors, home.services.graph).total, home.pending) == (
+        0,
+        2,
+    )

@@ -50,7 +50,7 @@ def test_expired_words_are_nowhere_and_only_their_partitions_are_read(make_home,
     home.ingest(message("held", "pear", at=old, channel_id="long"), doc("theirs", "plum", at=old, team="other"))
     untouched = home.ledger.journal.partitions()[3]
     for place, days in ((None, 30), ("brief", 7), ("long", 365)):
-        set_rule(home.services, TEAM, place, days)
+        set_rule(home.ledger, home.services.lake, TEAM, place, days)
     read, reading = [], home.services.lake.read_segment
     monkeypatch.setattr(
         home.services.lake, "read_segment", lambda path, *more: read.append(path) or reading(path, *more)
@@ -62,7 +62,7 @@ def test_expired_words_are_nowhere_and_only_their_partitions_are_read(make_home,
     for _ in range(2):
         assert (files_holding(home, MARKER), MARKER.lower() in repr(home.edges()).lower()) == ([], False)
         assert (labels(home), home.texts("other")) == ({"new": "public", "held": MEMBERS}, {"theirs": ["plum"]})
-        assert not audit(home.services).total
+        assert not audit(home.ledger, home.services.lake, home.services.vectors, home.services.graph).total
         unseen = [message("import", MARKER, at=old), edit("import", MARKER, at=old + 1)]
         assert home.capture(*expiring, *unseen).counts["erased"] == len(expiring) + 2
         from_the_lake_alone(home)
@@ -70,8 +70,8 @@ def test_expired_words_are_nowhere_and_only_their_partitions_are_read(make_home,
     home.ingest(edit("held", "quince", at=old + 1), doc("page", MARKER, at=old, visibility="internal"))
     home.ingest(doc("page", "plum", at=recent))
     assert (home.texts()["held"], labels(home)["page"]) == (["quince"], "internal")
-    set_rule(home.services, TEAM, "long", None)
-    assert (keep_house(home.services)["documents_expired"], len(list_rules(home.services))) == (1, 2)
+    set_rule(home.ledger, home.services.lake, TEAM, "long", None)
+    assert (keep_house(home.services)["documents_expired"], len(list_rules(home.services.lake))) == (1, 2)
     assert [each["action"] for each in home.ledger.access_log.newest(2)] == ["expired", "retention.removed"]
 
 
@@ -90,7 +90,7 @@ def test_selectors_combine_and_a_dry_run_lists_what_then_goes(home):
         channel("created", "elsewhere"),
     )
     narrow = {"channel_id": "c", "user_id": "u1", "before": to_micros(MORNING) + 10 * SECOND}
-    planned = describe_choice(home.services, choose(home.services, Selection(TEAM, **narrow)))
+    planned = describe_choice(home.ledger, choose(home.ledger, home.services.settings, Selection(TEAM, **narrow)))
     assert [each["source_id"] for each in planned["would_erase"]] == ["by-id", "early"]
     assert erase(home.services, TEAM, **narrow) == planned["documents"]
     assert set(home.search("pear", as_user="u1")) == {"theirs", "late", "moved"}
@@ -122,13 +122,17 @@ def test_an_erased_user_leaves_no_id_name_or_membership_and_opens_nothing(home):
     ]
     home.ingest(*events)
     secret = home.ledger.tokens.issue(TEAM, user_id=user)[1]
-    planned = describe_choice(home.services, choose(home.services, Selection(TEAM, user)))
+    planned = describe_choice(home.ledger, choose(home.ledger, home.services.settings, Selection(TEAM, user)))
     assert {each["source_id"]: each["only_edited"] for each in planned["would_erase"]} == {"own": False, "page": True}
     assert erase(home.services, TEAM, user_id=user, created_only=True) == 1
     for again in (lambda: home.ingest(*events[:3], *events[4:8]), lambda: from_the_lake_alone(home), list):
         stored = repr((home.chunks(), home.edges())).lower()
         assert (files_holding(home, MARKER), MARKER.lower() in stored, "kovalenko" in stored) == ([], False, False)
-        assert (home.texts(), labels(home), audit(home.services).total) == (
+        assert (
+            home.texts(),
+            labels(home),
+            audit(home.ledger, home.services.lake, home.services.vectors, home.services.graph).total,
+        ) == (
             {"page": ["second pear"]},
             {"page": MEMBERS},
             0,

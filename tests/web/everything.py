@@ -48,9 +48,9 @@ def public_calls(services):
 def operators_calls(services, ids):
     """What the commands print. They give every visibility."""
     return {
-        "export": repr(guarded.export_chunks(services, TEAM)),
-        "export --graph": repr(list(guarded.export_edges(services, TEAM))),
-        "documents": repr(list_documents(services, TEAM)),
+        "export": repr(guarded.export_chunks(services.ledger, services.vectors, TEAM)),
+        "export --graph": repr(list(guarded.export_edges(services.ledger, services.graph, TEAM))),
+        "documents": repr(list_documents(services.ledger, TEAM)),
         "explain": repr([explain(services, name, TEAM) for name in ids]),
     }
 

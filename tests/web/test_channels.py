@@ -96,7 +96,7 @@ def test_what_is_unclear_is_narrower_or_a_dead_letter(home):
         "taken as private: wrong type: private must be true or false"
         in explain(home.services, "e")["events"][0]["reason"]
     )
-    reasons = [each["reason"] for each in list_dead_letters(home.services)]
+    reasons = [each["reason"] for each in list_dead_letters(home.ledger)]
     assert reasons == ["missing user_id or user_ids in the payload", "missing channel_id"]
 
 

@@ -220,6 +220,6 @@ def test_every_route_gives_what_the_model_allows(home, seed, teams):
     models = {team: Model(steps) for team, steps in histories.items()}
     for team, model in models.items():
         check_at_rest(api, team, model, chance)
-    assert not audit(home.services).total
+    assert not audit(home.services.ledger, home.services.lake, home.services.vectors, home.services.graph).total
     views = [[model.readable(user, BOTH) for user in (*USERS, None)] for model in models.values()]
     assert any(ada != bo for ada, bo, _ in views) and any(nobody - ada for ada, _, nobody in views)

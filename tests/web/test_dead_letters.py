@@ -85,7 +85,7 @@ def test_a_dismissal_outlasts_a_rerun_compaction_and_the_ledger_but_not_a_new_fa
     home.ingest(*broken(3))
     home.runner.work(Share(home.ledger.journal.partitions()))
     monkeypatch.setattr(housekeeping, "now", lambda: now() + 2 * DAY)
-    assert (housekeeping.compact(home.services) >= 3, state(api)) == (True, before)
+    assert (housekeeping.compact(home.ledger, home.services.lake, home.settings) >= 3, state(api)) == (True, before)
     home = home.reopened(rebuilding=True)
     shutil.rmtree(home.settings.home / "ledger")
     rebuild(home.runner)

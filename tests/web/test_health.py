@@ -206,7 +206,7 @@ def test_an_old_answer_is_unknown_and_so_is_everything_without_the_ledger(api, m
 
 def test_the_dashboard_asks_only_for_our_metrics_and_the_manual_has_every_finding(api):
     api.home.ingest(doc("d", "apples"))
-    audit(api.home.services)
+    audit(api.home.services.ledger, api.home.services.lake, api.home.services.vectors, api.home.services.graph)
     Watch(api.home.services, "api").round()
     families = text_string_to_metric_families(api.admin.get("/metrics").text)
     given = {each.name + {"histogram": "_bucket", "counter": "_total"}.get(each.type, "") for each in families}
@@ -242,7 +242,7 @@ def test_the_activity_page_is_green_only_for_what_is_known_to_be_well(site, page
     expect(ledger).to_have_css("color", green)
 
     home.services.vectors.delete(home.ledger.generations.live(), [home.chunks()[0].chunk_id])
-    audit(home.services)
+    audit(home.ledger, home.services.lake, home.services.vectors, home.services.graph)
     expect(page.locator("[data-trouble=milvus_matches_ledger] strong")).to_have_text("Milvus is damaged")
     expect(page.locator("[data-proof=milvus]")).to_contain_text(re.compile("1 fault.*1 of 1 document compared"))
 

@@ -18,7 +18,7 @@ def by_upload(api, data, _):
 
 def by_copy(api, data, folder):
     (folder / NAME).write_bytes(data)
-    with leased(api.home.services, "test") as lease:
+    with leased(api.home.services.ledger, api.home.services.settings, "test") as lease:
         copy_files(api.home.services, {NAME: folder / NAME}, TEAM, None, lease.id)
         api.home.runner.finish(lease.id)
 

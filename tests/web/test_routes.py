@@ -261,7 +261,7 @@ def test_dead_letters_are_retried_under_todays_limits(make_home):
 
 
 def test_a_new_dev_link_ends_the_last_and_no_token_is_stored(api):
-    links = [dev_link(api.home.services, "http://127.0.0.1:1") for _ in range(2)]
+    links = [dev_link(api.home.services.ledger, "http://127.0.0.1:1") for _ in range(2)]
     secrets = [link.removeprefix("http://127.0.0.1:1/#token=") for link in links]
     codes = [api.anonymous.get("/status", headers={"Authorization": f"Bearer {each}"}).status_code for each in secrets]
     assert codes == [401, 200]

@@ -15,7 +15,7 @@ def configured_build(services: Services, live: Generation) -> tuple[str, int]:
     if model == live.model.name.removeprefix("openai:") and settings.embed_backend == "openai":
         model = live.model.name
     sized = "chunk_tokens" in given or isinstance(services.parts.chunk, int)
-    return model, wanted_chunk_tokens(services) if sized else live.chunk_tokens
+    return model, wanted_chunk_tokens(services.parts, settings) if sized else live.chunk_tokens
 
 
 def reindex_notice(services: Services) -> str | None:

@@ -14,6 +14,7 @@ from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.searching.evaluation import CUTOFF, LabelledSet, evaluate
 from rag_ingest_dagster.searching.guarded import score, search
 from rag_ingest_dagster.searching.matches import Match
+from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.documents import serving
 
 _PROBES = 300
@@ -52,7 +53,7 @@ def judge(
         return Verdict(True, "it has the same chunks and vectors as the one before")
     elif old.outdated and (old.model, old.text_tokens) == (new.model, new.text_tokens):
         return Verdict(True, "it has the model and chunk size of the one before, and today's recipe")
-    elif probes := _probes(services, old):
+    elif probes := _probes(services.ledger, old):
         asked = count()
         before, after = (
             _score_probes(services, probes, each, lambda: progress(next(asked), 2 * len(probes))) for each in (old, new)
@@ -64,9 +65,9 @@ def judge(
     return Verdict(before - after <= services.settings.gate_max_drop, reason, before, after)
 
 
-def _probes(services: Services, generation: Generation) -> dict[str, Document]:
+def _probes(ledger: Ledger, generation: Generation) -> dict[str, Document]:
     """A few words from some place in each of some documents. They are few, because any model finds a whole chunk."""
-    ledger, chance = services.ledger, random.Random(0)
+    chance = random.Random(0)
     probes: dict[str, Document] = {}
     records = list(islice(chain.from_iterable(ledger.documents.pages(serving())), 4 * _PROBES))
     cuts = ledger.passages.cuts(generation.name, [record.key.id for record in records])

@@ -37,20 +37,22 @@ def begin(services: Services, model_name: str, chunk_tokens: int) -> Generation:
         if (candidate.model, candidate.chunk_tokens, candidate.recipe) == (
             model,
             chunk_tokens,
-            wanted_recipe(services),
+            wanted_recipe(services.parts),
         ):
             return candidate
         drop(services.ledger, services.vectors, candidate.name)
-    return add_generation(services, model, chunk_tokens, GenerationState.BUILDING)
+    return add_generation(
+        services.ledger, services.parts, services.settings, model, chunk_tokens, GenerationState.BUILDING
+    )
 
 
 def swap(worker: Worker, new: Generation, note: str | None = None) -> None:
     services, ledger = worker.services, worker.services.ledger
     with ledger.lock(LockName.VECTORS) as lock:
         assert lock
-        prepare_storage(services, new)
+        prepare_storage(services.ledger, services.vectors, new)
         # Nothing reaches the old generation while the lock is held, so after this the new one is behind it in nothing.
-        with leased(services, "swap", worker.run_id) as lease:
+        with leased(services.ledger, services.settings, "swap", worker.run_id) as lease:
             worker.work_off(last_marks(ledger, new.name, lease.id))
         lock.check()
         with ledger.write():
@@ -61,7 +63,7 @@ def swap(worker: Worker, new: Generation, note: str | None = None) -> None:
             body = {"generation": new.name, "previous": old.name, "model": new.model.name, "occurred_at": to_iso(now())}
             ledger.outbox.add([Outcome("rag.index.swapped", {"event_type": "rag.index.swapped", **body})])
             services.vectors.point_alias(new)
-            record_live(services, new)
+            record_live(services.lake, new)
     log("index_swapped", generation=new.name, previous=old.name)
     _drop_surplus(ledger, services.vectors, new)
 

@@ -45,7 +45,7 @@ def index_vectors(batch: Batch) -> Counter[str]:
     started = time.monotonic()
     for generation in batch.generations():
         batch.take_again(generation.name)
-        ensure_storage(services, generation)
+        ensure_storage(services.ledger, services.vectors, services.prepared_until, generation)
         services.ledger.work.show(batch.lease.id, Stage.WRITING)
         if write_pages(batch, generation.name, LockName.VECTORS, partial(_write_vectors, batch, generation, counts)):
             services.vectors.finish(generation)

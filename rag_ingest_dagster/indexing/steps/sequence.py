@@ -46,6 +46,6 @@ STEPS = (
 
 def warm(services: Services) -> Generation:
     """Loads the live generation's collection and model, so that no batch or caller waits for them."""
-    ensure_storage(services, live := live_generation(services))
+    ensure_storage(services.ledger, services.vectors, services.prepared_until, live := live_generation(services))
     services.embedder(live.model).embed_queries(["warm"])
     return live

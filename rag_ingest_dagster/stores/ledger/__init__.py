@@ -1,7 +1,7 @@
 """The ledger: what each document should now be, and what is still to do about it."""
 
 from collections.abc import Mapping
-from functools import partial
+from functools import cached_property, partial
 from itertools import groupby
 from typing import Any
 
@@ -37,6 +37,7 @@ from rag_ingest_dagster.stores.ledger.tokens import Tokens
 from rag_ingest_dagster.stores.ledger.versions import Versions, documents_of_channels
 from rag_ingest_dagster.stores.ledger.work import Work
 
+INSTALLATION = "installation"
 REBUILDING = "rebuilding"
 """The fact that the ledger lacks what the lake holds: it is new, or an older copy."""
 
@@ -74,6 +75,10 @@ class Ledger:
         self.tokens = Tokens(database, self.access_log, lake)
         if lake:
             lake.catalogue.lock = partial(database.lock, LockName.CATALOGUE)
+
+    @cached_property
+    def installation_id(self) -> str:
+        return str(self.facts.get(INSTALLATION))
 
     def reach(self, reader: Reader) -> Reach:
         # The indexes go on answering, but half of a channel's events may say that a user is still in it.

@@ -103,7 +103,7 @@ class Operations(BaseModel):
 @router.get("/generations")
 def read_generations(access: Admin) -> list[GenerationState]:
     """For an admin."""
-    return [GenerationState(**generation) for generation in list_generations(access.services)]
+    return [GenerationState(**generation) for generation in list_generations(access.services.ledger)]
 
 
 @router.get("/operations")
@@ -116,7 +116,7 @@ def read_operations(access: Admin) -> Operations:
         latest=[OperationState(**describe_operation(ledger, each)) for each in tracking.operations(ledger)],
         reindex=Reindex(**asdict(reindex)) if reindex else None,
         next_build=Build(model=build[0], chunk_tokens=build[1]) if build else None,
-        dagster=dagster_url(services),
+        dagster=dagster_url(services.settings),
     )
 
 

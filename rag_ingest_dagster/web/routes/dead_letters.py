@@ -116,7 +116,7 @@ def read_a_dead_letter(
     """For an admin: its bytes as text, parted at the fault. The access log records the reading."""
     letter = _find(access, name, team_id, kind)
     try:
-        body = reports.read_bytes(access.services, letter, access.actor)
+        body = reports.read_bytes(access.services.ledger, access.services.lake, letter, access.actor)
     except reports.UnknownLetterError as error:
         raise Refusal(404, f"id: {error}", "id") from None
     return OpenedLetter(**reports.describe_letter(letter), **reports.excerpt(letter, body))
@@ -139,4 +139,4 @@ def dismiss_dead_letters(
     if everything != (chosen is None):
         raise Refusal(422, "id: give one of id, cause and all=true", "id")
     letters = reports.newest_letters(access.services.ledger) if chosen is None else chosen
-    return Handled(count=handling.dismiss(access.services, letters, access.actor))
+    return Handled(count=handling.dismiss(access.services.ledger, access.services.lake, letters, access.actor))

@@ -65,7 +65,7 @@ def upload_a_file(
     teams = {access.team(named) for named in (form.team_id, team_id) if named} or {access.team(None)}
     if len(teams) > 1:
         raise Refusal(422, "team_id is given twice, with different values", "team_id")
-    if (file.size or 0) > (limit := max_file_bytes(services)):
+    if (file.size or 0) > (limit := max_file_bytes(services.parts, services.settings)):
         raise too_large("file", limit, "RAG_MAX_FILE_BYTES")
     filename = storable(file.filename or "")
     if not (source_id := form.id or filename).strip():
@@ -76,7 +76,11 @@ def upload_a_file(
     labels["visibility"] = access.check_upload(key, form.visibility, form.channel_id)
     labels["collection"] = form.collection
     if form.keep_labels:
-        labels |= {name: kept for name, kept in labels_to_keep(services, key).items() if not labels.get(name)}
+        labels |= {
+            name: kept
+            for name, kept in labels_to_keep(services.ledger, services.settings, key).items()
+            if not labels.get(name)
+        }
     uploads.upload(services, key, file.file, filename=filename or source_id, content_type=file.content_type, **labels)
     worker.wake()
     return views.state_of(access, key)
@@ -111,7 +115,7 @@ def list_documents(
     """A team's token gets an event's new document once its visibility has been worked out."""
     services, team = access.services, access.team(team_id)
     found = listing.list_documents(
-        services,
+        services.ledger,
         team,
         reach=access.reach(team),
         status=status,

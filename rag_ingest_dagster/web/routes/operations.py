@@ -50,7 +50,7 @@ def describe_the_token(access: Caller) -> Identity:
         admin=token.admin,
         teams=[token.team_id] if token.team_id else services.ledger.documents.teams(),
         visibilities=None if token.admin else list(token.visibilities),
-        max_file_bytes=max_file_bytes(services),
+        max_file_bytes=max_file_bytes(services.parts, services.settings),
         read_only=token.read_only,
         user_id=token.user_id,
     )
@@ -71,7 +71,7 @@ def read_status(access: Admin, request: Request) -> dict[str, Any]:
 @router.get("/activity")
 def read_activity(access: Admin, hours: Annotated[int, Query(ge=1, le=168)] = 1) -> Activity:
     """For an admin: throughput and backlog, of all teams."""
-    return activity(access.services, hours)
+    return activity(access.services.ledger, hours)
 
 
 @router.get("/explain/{id:text}")

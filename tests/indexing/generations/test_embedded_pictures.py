@@ -12,6 +12,10 @@ def test_a_picture_in_an_event_is_left_out(home):
     home.ingest(*EVENTS)
     assert home.texts() == {"d": ["Cut above ![a bud]()."]}
     home.ingest(message("n", PICTURE), message("o", f"look\n{PICTURE}"))
-    assert (home.texts()["o"], "n" in home.texts(), audit(home.services).total) == (["look"], False, 0)
+    assert (
+        home.texts()["o"],
+        "n" in home.texts(),
+        audit(home.ledger, home.services.lake, home.services.vectors, home.services.graph).total,
+    ) == (["look"], False, 0)
     records = home.ledger.documents.get([chunk.key.id for chunk in home.chunks() if chunk.source_id == "o"])
     assert [record.state.names for record in records.values()] == [()]

@@ -42,7 +42,10 @@ def test_the_second_recipe_answers_and_takes_events_and_its_migration_keeps_the_
     live = home.ledger.generations.live()
     assert (seen, home.embedder.embedded) == (["m", "late"], ["Friday"])
     assert (live.outdated, live.model, live.chunk_tokens) == (False, before.model, before.chunk_tokens)
-    assert (set(home.texts()), audit(home.services).total) == ({"m", "late"}, 0)
+    assert (
+        set(home.texts()),
+        audit(home.ledger, home.services.lake, home.services.vectors, home.services.graph).total,
+    ) == ({"m", "late"}, 0)
     assert (latest(home.ledger, "reindex").actor, migration_due(home.ledger)) == ("upgrade", False)
     home.close()
 

@@ -14,7 +14,7 @@ from tests.support.home import STEPS
 
 
 def conditions(home):
-    return [each["condition"] for each in list_generations(home.services)]
+    return [each["condition"] for each in list_generations(home.ledger)]
 
 
 def test_documents_stay_ready_while_the_reindex_has_a_progress_of_its_own(home, monkeypatch):
@@ -27,7 +27,7 @@ def test_documents_stay_ready_while_the_reindex_has_a_progress_of_its_own(home, 
 
     def look(*_):
         percents.append(reindex_state(home.ledger).percent)
-        seen.add((count_by_status(home.services)["Indexed"], home.pending, frozenset(home.statuses().values())))
+        seen.add((count_by_status(home.ledger)["Indexed"], home.pending, frozenset(home.statuses().values())))
 
     def watch(owner, name):
         original = getattr(owner, name)
@@ -89,7 +89,7 @@ def test_each_way_to_stop_shows_its_cause_and_the_way_on(make_home, monkeypatch)
         promote(home.runner)
 
     assert reindex(home.runner, model="fake-2", chunk_tokens=8192).held
-    state, held = reindex_state(home.ledger), list_generations(home.services)[1]
+    state, held = reindex_state(home.ledger), list_generations(home.ledger)[1]
     assert (state.state, "nDCG@10" in state.cause, "promote --force" in state.remedy) == ("held", True, True)
     assert (held["chunk_tokens"], held["chunk_tokens_asked"]) == (512, 8192)
 

@@ -36,7 +36,10 @@ def test_a_reindex_of_the_first_recipe_brings_everything_from_the_lake(home):
     change = reindex(home.runner)
     assert (change.swapped, change.new_score) == (True, None)
     assert details(home) == DETAILS | {"sent_at": MORNING}
-    assert (home.search("tuesday")[0], audit(home.services).total) == ("m", 0)
+    assert (
+        home.search("tuesday")[0],
+        audit(home.ledger, home.services.lake, home.services.vectors, home.services.graph).total,
+    ) == ("m", 0)
 
 
 def test_a_reindex_reuses_cuts_until_the_chunker_changes(home):
@@ -62,7 +65,7 @@ def test_the_audit_sees_each_new_column_change(home):
         "metadata": {},
     }
     home.services.vectors.upsert(live, [replace(chunk, **altered)], row.vector[None])
-    (finding,) = audit(home.services).findings
+    (finding,) = audit(home.ledger, home.services.lake, home.services.vectors, home.services.graph).findings
     assert all(name in finding.detail for name in altered)
 
 

@@ -67,7 +67,7 @@ def test_searches_and_edits_go_on_through_a_reindex_and_a_rollback(make_home):
     assert rollback(home.runner).swapped
     del texts["d3"]
     assert through_alias(home) == (texts | {"hidden": ""}, 64)
-    assert not audit(home.services).total
+    assert not audit(home.ledger, home.services.lake, home.services.vectors, home.services.graph).total
     assert [row.subject for row in home.ledger.outbox.oldest(9999)].count("rag.index.swapped") == 2
 
 

@@ -34,7 +34,7 @@ def test_an_edit_keeps_what_it_omits_and_never_changes_the_author(home):
         "o": ("u3", None, None, None, None, {}, MORNING),
         "p": ("u3", None, "system", None, None, {}, MORNING),
     }
-    assert not audit(home.services).total
+    assert not audit(home.services.ledger, home.services.lake, home.services.vectors, home.services.graph).total
 
 
 BAD = [

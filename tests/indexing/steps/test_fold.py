@@ -91,7 +91,7 @@ def test_odd_ids_affect_their_own_document_alone(home):
     home.ingest(*(deleted("doc", name, at=1) for name in ids[::2]))
     assert sorted(home.texts()) == sorted(ids[1::2])
     assert all(home.texts(name) == {name: [f"text {number}"]} for number, name in enumerate(ids))
-    assert not audit(home.services).total
+    assert not audit(home.ledger, home.services.lake, home.services.vectors, home.services.graph).total
 
 
 def test_a_dead_letter_keeps_its_bytes_and_hurts_no_neighbour(home):
@@ -99,7 +99,7 @@ def test_a_dead_letter_keeps_its_bytes_and_hurts_no_neighbour(home):
     counts = home.capture(doc("before", "a"), bad, event("reaction.added"), bad, doc("after", "b")).counts
     home.settle()
     assert +counts == {"version": 2, "dead-letter": 1, "ignored": 1, "duplicate": 1}
-    (letter,) = list_dead_letters(home.services)
+    (letter,) = list_dead_letters(home.ledger)
     assert EventReader(home.services.lake, home.services.ledger.journal).event(int(letter["id"])).raw.body == bad
     assert sorted(home.texts()) == ["after", "before"]
 
@@ -111,7 +111,7 @@ def test_a_retry_accepts_what_a_raised_limit_allows(make_home):
     retry(home.services, home.ledger.dead_letters.newest(), "test")
     home.settle()
     assert home.texts() == {"d": ["text"]}
-    assert [letter["reason"][:11] for letter in list_dead_letters(home.services)] == ["broken JSON"]
+    assert [letter["reason"][:11] for letter in list_dead_letters(home.ledger)] == ["broken JSON"]
 
 
 def test_a_lowered_limit_never_brings_older_text_back(make_home):
@@ -119,7 +119,7 @@ def test_a_lowered_limit_never_brings_older_text_back(make_home):
     home.ingest(doc("d", "old"), doc("d", "new", at=1, tags=["a", "b"]))
     home = home.reopened(max_tags=1)
     home.run(rerun=True)
-    assert (home.texts(), list_dead_letters(home.services)) == ({"d": ["new"]}, [])
+    assert (home.texts(), list_dead_letters(home.ledger)) == ({"d": ["new"]}, [])
 
 
 @pytest.mark.parametrize("part", ["embedder", "vectors", "graph"])
@@ -146,7 +146,7 @@ def test_a_refused_version_fails_alone_and_can_only_narrow_access(home, monkeypa
     kept = {chunk.source_id: (chunk.text, chunk.visibility) for chunk in home.chunks()}
     assert (kept["widened"], kept["narrowed"], len(kept)) == (("old", "team"), ("old", "team"), 7)
     assert home.statuses()["widened"] == ("Failed", "refused")
-    assert not audit(home.services).total
+    assert not audit(home.ledger, home.services.lake, home.services.vectors, home.services.graph).total
     monkeypatch.undo()
     retry(home.services, home.ledger.dead_letters.newest(), "test")
     home.settle()

@@ -230,7 +230,7 @@ def test_a_name_over_the_limit_is_one_dead_letter_however_many_scans(make_home):
     home.put(f"orchard/{'ї' * 20}.txt", "words")
     for _ in range(3):
         home.scan()
-    assert ["RAG_MAX_ID_BYTES" in letter["reason"] for letter in list_dead_letters(home.services)] == [True]
+    assert ["RAG_MAX_ID_BYTES" in letter["reason"] for letter in list_dead_letters(home.ledger)] == [True]
 
 
 def test_a_folder_that_may_not_be_entered_stops_no_scan_and_deletes_nothing(home, monkeypatch):

@@ -22,9 +22,14 @@ def as_the_first_release(patch):
 
 
 def read_again(home):
-    files = mark_readable_now(home.services, None)
+    files = mark_readable_now(
+        home.services.ledger, home.services.extractor, home.services.parts, home.services.settings, None
+    )
     home.settle()
-    assert count_readable_now(home.services) == 0
+    assert (
+        count_readable_now(home.services.ledger, home.services.extractor, home.services.parts, home.services.settings)
+        == 0
+    )
     return files
 
 
@@ -60,7 +65,10 @@ def test_so_are_those_of_a_type_that_is_now_allowed_or_registered(make_home):
         *(uploaded(name, f"orchard/{name}", content_type=None) for name in ("a.md", "b.mind", "c.srt", "gone.md"))
     )
     assert home.statuses()["c.srt"] == ("Indexed", None)
-    assert count_readable_now(home.services) == 0
+    assert (
+        count_readable_now(home.services.ledger, home.services.extractor, home.services.parts, home.services.settings)
+        == 0
+    )
     (home.bucket / "orchard/gone.md").unlink()
     extractor = Extractor()
     extractor.register("application/x-mindmap", lambda data: "A map", extensions=["mind"])
@@ -76,7 +84,10 @@ def test_so_are_those_that_lacked_ocr(make_home):
     home.put("orchard/a.png", saved(page_image("The pears are ripe.").crop((0, 0, 600, 200)), "PNG"))
     home.scan()
     assert home.statuses()["a.png"][0] == "Failed"
-    assert count_readable_now(home.services) == 0
+    assert (
+        count_readable_now(home.services.ledger, home.services.extractor, home.services.parts, home.services.settings)
+        == 0
+    )
     home = home.reopened(ocr_languages="eng")
     assert read_again(home) == 1
     assert [chunk.text for chunk in home.chunks()] == ["The pears are ripe."]

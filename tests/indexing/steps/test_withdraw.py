@@ -41,7 +41,10 @@ def test_a_command_s_run_that_fails_for_want_of_a_model_has_still_deleted_and_na
     assert home.edges() == {(("Doc", name), "BELONGS_TO", ("MicroDAO", TEAM)) for name in ("hidden", "new")}
     assert (home.statuses()["gone"][0], home.statuses()["off"][0]) == ("Deleted", "Skipped")
     home.settle()
-    assert (rows(home), audit(home.services).total) == ({("hidden", "", "confidential"), ("new", "fresh", "public")}, 0)
+    assert (rows(home), audit(home.ledger, home.services.lake, home.services.vectors, home.services.graph).total) == (
+        {("hidden", "", "confidential"), ("new", "fresh", "public")},
+        0,
+    )
 
 
 @pytest.mark.parametrize("folded_first", [False, True])
@@ -59,13 +62,16 @@ def test_old_rows_are_narrowed_or_removed_while_the_new_text_waits(home, events,
     home.capture(*events)
     with patch.object(home.embedder, "embed_documents", side_effect=TransientError("away")):
         if folded_first:
-            with leased(home.services, RUN) as lease:
+            with leased(home.ledger, home.services.settings, RUN) as lease:
                 home.ledger.work.take(lease.id, [FOLD])
                 normalize(Batch(home.services, lease))
         removals(home)
     assert rows(home) == meanwhile
     home.settle()
-    assert (rows(home), audit(home.services).total) == ({("d", "new", at_last)}, 0)
+    assert (rows(home), audit(home.ledger, home.services.lake, home.services.vectors, home.services.graph).total) == (
+        {("d", "new", at_last)},
+        0,
+    )
 
 
 def test_a_file_is_narrowed_before_its_new_bytes_are_read_and_goes_with_its_message(home):

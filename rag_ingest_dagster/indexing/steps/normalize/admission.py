@@ -6,7 +6,9 @@ from typing import Any
 
 from rag_ingest_dagster.domain.media import SkipReason
 from rag_ingest_dagster.domain.work import FOLD
-from rag_ingest_dagster.installation.services import Services
+from rag_ingest_dagster.installation.parts import Parts
+from rag_ingest_dagster.settings import Settings
+from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.unread import (
     failed_with,
     file_ending_in,
@@ -14,6 +16,7 @@ from rag_ingest_dagster.stores.ledger.unread import (
     skipped_with,
 )
 from rag_ingest_dagster.text.extraction import formats
+from rag_ingest_dagster.text.extraction.registry import Extractor
 from rag_ingest_dagster.text.extraction.versions import has_ocr_languages
 
 # The ledger holds these sentences, also from the first release, and they are all that it knows of the file's type.
@@ -21,43 +24,42 @@ _REFUSAL = re.compile(r"no reader for (\S+)|(\S+) is not allowed \(RAG_CONTENT_T
 _NEEDS_OCR = "it needs OCR"
 
 
-def refusal(services: Services, content_type: str) -> str | None:
+def refusal(extractor: Extractor, parts: Parts, settings: Settings, content_type: str) -> str | None:
     """Why a file of that type is not read, if it is not."""
-    allowed = services.parts.content_types
+    allowed = parts.content_types
     if allowed is None:
-        allowed = services.settings.content_types or ["*"]
-    patterns = [each if "*" in each else services.extractor.content_type("", each) for each in allowed]
+        allowed = settings.content_types or ["*"]
+    patterns = [each if "*" in each else extractor.content_type("", each) for each in allowed]
     names = (content_type, formats.BROADER.get(content_type, content_type))
     if not any(fnmatchcase(name, pattern.strip().lower()) for name in names for pattern in patterns):
         return f"{content_type} is not allowed (RAG_CONTENT_TYPES)"
-    return None if services.extractor.supports(content_type) else f"no reader for {content_type}"
+    return None if extractor.supports(content_type) else f"no reader for {content_type}"
 
 
-def is_lifted(services: Services, detail: str, name: str) -> bool:
+def is_lifted(extractor: Extractor, parts: Parts, settings: Settings, detail: str, name: str) -> bool:
     """Whether a refusal no longer holds for the file of that name."""
-    refused = _refused_type(services, detail)
-    if refused == formats.UNKNOWN and name.lower().endswith(_admitted_endings(services)):
+    refused = _refused_type(extractor, detail)
+    if refused == formats.UNKNOWN and name.lower().endswith(_admitted_endings(extractor, parts, settings)):
         return True
-    return bool(refused and not refusal(services, refused))
+    return bool(refused and not refusal(extractor, parts, settings, refused))
 
 
-def _readable_now(services: Services) -> Any:
+def _readable_now(ledger: Ledger, extractor: Extractor, parts: Parts, settings: Settings) -> Any:
     """A condition on documents: skipped for a type that is now read, or failed for OCR that is now installed.
 
     It opens no file, and asks Tesseract only if some file needed it.
     """
-    ledger = services.ledger
     details = skip_details(ledger.database, SkipReason.UNSUPPORTED_TYPE)
-    chosen = skipped_with([detail for detail in details if is_lifted(services, detail, "")])
-    if unknown := [detail for detail in details if _refused_type(services, detail) == formats.UNKNOWN]:
-        chosen |= skipped_with(unknown) & file_ending_in(_admitted_endings(services))
-    if ledger.documents.some_ids(failed_with(_NEEDS_OCR)) and has_ocr_languages(services.settings.ocr_languages):
+    chosen = skipped_with([detail for detail in details if is_lifted(extractor, parts, settings, detail, "")])
+    if unknown := [detail for detail in details if _refused_type(extractor, detail) == formats.UNKNOWN]:
+        chosen |= skipped_with(unknown) & file_ending_in(_admitted_endings(extractor, parts, settings))
+    if ledger.documents.some_ids(failed_with(_NEEDS_OCR)) and has_ocr_languages(settings.ocr_languages):
         chosen |= failed_with(_NEEDS_OCR)
     return chosen
 
 
-def count_readable_now(services: Services) -> int:
-    return services.ledger.documents.count(_readable_now(services))
+def count_readable_now(ledger: Ledger, extractor: Extractor, parts: Parts, settings: Settings) -> int:
+    return ledger.documents.count(_readable_now(ledger, extractor, parts, settings))
 
 
 def readable_notice(files: int) -> str | None:
@@ -65,20 +67,20 @@ def readable_notice(files: int) -> str | None:
     return f"{files:,} {noun} can be read now; run `rag-ingest read-skipped`" if files else None
 
 
-def mark_readable_now(services: Services, lease: str | None) -> int:
+def mark_readable_now(ledger: Ledger, extractor: Extractor, parts: Parts, settings: Settings, lease: str | None) -> int:
     """Marks them to be read again, and gives their number."""
-    ledger, chosen = services.ledger, _readable_now(services)
+    chosen = _readable_now(ledger, extractor, parts, settings)
     with ledger.write():
         ledger.work.mark(FOLD, chosen, lease, forced=True, in_bulk=True)
         return ledger.documents.count(chosen)
 
 
-def _refused_type(services: Services, detail: str) -> str | None:
+def _refused_type(extractor: Extractor, detail: str) -> str | None:
     found = _REFUSAL.fullmatch(detail)
-    return found and services.extractor.content_type("", found[1] or found[2])
+    return found and extractor.content_type("", found[1] or found[2])
 
 
-def _admitted_endings(services: Services) -> tuple[str, ...]:
+def _admitted_endings(extractor: Extractor, parts: Parts, settings: Settings) -> tuple[str, ...]:
     """Of the files whose type could not be told then, those that their names now tell."""
-    named = services.extractor.added_extensions()
-    return tuple(f".{extension}" for extension, name in named.items() if not refusal(services, name))
+    named = extractor.added_extensions()
+    return tuple(f".{extension}" for extension, name in named.items() if not refusal(extractor, parts, settings, name))

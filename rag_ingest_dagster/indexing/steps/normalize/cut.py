@@ -47,7 +47,7 @@ class Cutter:
         self._generation = generation
         self._counts = counts
         self._events = EventReader(batch.services.lake, batch.services.ledger.journal)
-        self._chunker = chunker_version(batch.services)
+        self._chunker = chunker_version(batch.services.parts)
 
     def cut_page(self, tasks: Sequence[Task]) -> None:
         ledger, name, ids = self._services.ledger, self._generation.name, [task.document for task in tasks]
@@ -131,7 +131,9 @@ class Cutter:
         own = len(passages)
         if state.profiles:
             self._services.ledger.work.show(self._batch.lease.id, Stage.PROFILING, document_ids=[state.key.id])
-            profiles, note = build_profiles(self._services, state, text, bypass_cache=self._batch.bypass_caches)
+            profiles, note = build_profiles(
+                self._services.lake, self._services.settings, state, text, bypass_cache=self._batch.bypass_caches
+            )
             for profile in profiles:
                 pieces = chunk_blocks(profile.blocks, tokenizer, self._generation.text_tokens)
                 passages += [replace(piece, artifact=profile.artifact) for piece in pieces]

@@ -19,7 +19,7 @@ from rag_ingest_dagster.domain.versions import Version
 from rag_ingest_dagster.indexing.steps.normalize.admission import is_lifted, refusal
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.logs import log
-from rag_ingest_dagster.settings import MIB
+from rag_ingest_dagster.settings import MIB, Settings
 from rag_ingest_dagster.stores.lake import Lake, extraction_path, reading_path
 from rag_ingest_dagster.stores.objects import MissingObjectError
 from rag_ingest_dagster.text.extraction import formats
@@ -42,9 +42,9 @@ class Reading:
     """The time of the version before, where a scan found the very same text in a file that was written again."""
 
 
-def scratch_folder(services: Services) -> Path:
+def scratch_folder(settings: Settings) -> Path:
     """In the home, where an erasure finds the copies that a killed run left behind."""
-    folder = services.settings.home / "scratch"
+    folder = settings.home / "scratch"
     folder.mkdir(exist_ok=True)
     return folder
 
@@ -83,7 +83,7 @@ class FileReader:
         assert version.media
         reading, fresh = Reading(), None
         try:
-            with tempfile.TemporaryDirectory(dir=scratch_folder(self._services)) as folder:
+            with tempfile.TemporaryDirectory(dir=scratch_folder(self._services.settings)) as folder:
                 file = Path(folder) / "file"
                 content_type, checksum = self._download(version.media, file, on_size)
                 if kept and text and checksum != kept.checksum:
@@ -100,7 +100,17 @@ class FileReader:
                     self._lake.put(path, stored := asdict(reading))
                 reading, fresh = self._extract(version, reading, file, content_type, progress)
         except MissingObjectError:
-            if kept and kept.skipped and is_lifted(self._services, kept.skipped.partition(": ")[2], version.media.key):
+            if (
+                kept
+                and kept.skipped
+                and is_lifted(
+                    self._services.extractor,
+                    self._services.parts,
+                    self._services.settings,
+                    kept.skipped.partition(": ")[2],
+                    version.media.key,
+                )
+            ):
                 # Still a skip: a failure would bring back the text of the version that it replaced.
                 reading = replace(kept, skipped=_GONE)
             elif kept and (text or not kept.content):
@@ -120,7 +130,7 @@ class FileReader:
         return reading, fresh
 
     def _admit(self, content_type: str) -> None:
-        if why := refusal(self._services, content_type):
+        if why := refusal(self._services.extractor, self._services.parts, self._services.settings, content_type):
             raise _skip(SkipReason.UNSUPPORTED_TYPE, why)
 
     def _gate(self, size: int | None) -> None:

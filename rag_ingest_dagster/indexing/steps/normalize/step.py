@@ -18,7 +18,7 @@ def normalize(batch: Batch) -> Counter[str]:
         # Extraction can take an hour, which would be a poor time to learn that there is nowhere to write.
         work.show(lease, Stage.PREPARING)
         for generation in batch.generations():
-            ensure_storage(batch.services, generation)
+            ensure_storage(batch.services.ledger, batch.services.vectors, batch.services.prepared_until, generation)
     work.show(lease, Stage.EXTRACTING)
     folder = Folder(batch, counts)
     for page in work.pages(lease, FOLD):

@@ -30,7 +30,7 @@ def withdraw(batch: Batch) -> int:
     ledger, count = batch.services.ledger, 0
     for page in ledger.work.pages(batch.lease.id, WITHDRAW, max_bytes=float("inf")):
         # A lease of its own, so that the writes hold these documents alone, and what they leave is not this batch's.
-        with leased(batch.services, RUN, batch.run_id) as lease:
+        with leased(ledger, batch.services.settings, RUN, batch.run_id) as lease:
             own = Batch(batch.services, lease, run_id=batch.run_id)
             ids = [task.document for task in page]
             _restrict(own, ids)
