@@ -15,6 +15,7 @@ from rag_ingest_dagster.engine.leases import RUN, leased
 from rag_ingest_dagster.health.listing import list_dead_letters
 from rag_ingest_dagster.local.processes import recorded, wait_for_release
 from rag_ingest_dagster.local.servers import ensure_nats
+from rag_ingest_dagster.orchestration.instance import sync_partitions
 from rag_ingest_dagster.upkeep.audit import audit
 from rag_ingest_dagster.upkeep.erase import erase
 from rag_ingest_dagster.upkeep.housekeeping import keep_house
@@ -65,6 +66,7 @@ def test_no_file_of_the_embedded_stack_holds_an_erased_word(embedded_home):
     home.services.graph.compact()
     # Through a real run, so that Dagster's history has had its chance to keep the word.
     home.capture(message("later", f"#{WORD}", user_id="u1"))
+    sync_partitions(home.instance, home.ledger)
     home.execute("ingest", partition_key=home.ledger.documents.named("later")[0].partition)
     assert home.texts()["later"] and any((home.settings.home / "dagster").rglob("*.db"))
     publish(home, message("waiting", WORD, user_id="u1"), edit("waiting", f"{WORD}!", at=1, user_id="u2"))
