@@ -118,7 +118,7 @@ def test_a_rerun_of_one_partition_from_the_ui_writes_its_rows_again(dev, exports
     page.goto("/asset-groups")
     page.get_by_role("button", name="Materialize all").click()
     page.get_by_role("dialog").get_by_text("Select a partition").first.click()
-    page.get_by_text(partition, exact=True).last.click()
+    page.get_by_text(partition, exact=True).filter(visible=True).last.click()
     page.get_by_role("dialog").get_by_text("Launch runs to materialize").click()
 
     run_id = started_by(dev, page.get_by_role("button", name="Launch 1 run").click)
