@@ -44,6 +44,16 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $value }} faults in {{ $labels.store }}; run `rag-ingest audit --repair`."
+      - alert: RagLakeNotWhole
+        expr: rag_check_state{check="lake_is_whole", state="failed"} == 1
+        labels: {severity: critical}
+        annotations:
+          summary: The lake has lost a file; `rag-ingest audit` names it.
+      - alert: RagBackupTooOld
+        expr: rag_check_state{check="backup", state="failed"} == 1
+        labels: {severity: warning}
+        annotations:
+          summary: The scheduled backup is too old; run `rag-ingest backup`.
       - alert: RagHealthUnknown
         expr: rag_check_state{state="unknown", check!~".*_sensor"} == 1
         for: 15m

@@ -50,7 +50,7 @@ def needed(history: History, serves: Callable[[Version], bool]) -> Needed:
     readings = {each.digest for each in live}
     if live:
         # Another message's mention of a file replaces none, and takes over when the newer message goes.
-        readings |= {each.digest for each in versions if each.via == "attachment"}
+        readings |= set({each.parent: each.digest for each in versions if each.via == "attachment"}.values())
         # What a scan finds goes by the title of the event that claims it.
         claims = [each.digest for each in versions if each.via != "scan" and each.order < live[0].order]
         fields |= dict.fromkeys([*readings - fields.keys(), *claims[-1:] * (live[0].via == "scan")], ALL_FIELDS)

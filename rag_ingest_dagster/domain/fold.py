@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
+from itertools import takewhile
 from typing import Any
 
 from rag_ingest_dagster.domain.channels import OPEN, Channel
@@ -219,19 +220,27 @@ def _bound_by_later_claims(history: History) -> str:
 def _attachments(history: History) -> list[Version]:
     """A file that only messages name lives while one of them still has it attached."""
     attached = _ordered(version for version in history.versions if version.via == "attachment")
-    current = set()
-    for name, parent in history.parents.items():
-        versions = timeline(parent)
-        listing = next((version for version in reversed(versions) if version.lists_attachments), None)
-        alive = versions and history.channel(_inherited(versions, Labels()).channel_id).holds(versions[-1].order)
-        if listing and alive and versions[-1].effect != "delete":
-            current |= {(name, version.object_id) for version in attached if version.digest == listing.digest}
-    # Only its first mention is a version, so that editing the message does not undo `file.deleted`.
+    # Only an object's first mention is a version, so that editing the message does not undo `file.deleted`.
     first: dict[tuple[str | None, str | None], Version] = {}
     for version in attached:
-        if (version.parent, version.object_id) in current:
-            first.setdefault((version.parent, version.object_id), version)
-    return list(first.values()) or [changed(version, effect="delete") for version in attached[-1:]]
+        first.setdefault((version.parent, version.object_id), version)
+    counting = set()
+    for name, parent in history.parents.items():
+        versions = timeline(parent)
+        alive = versions and history.channel(_inherited(versions, Labels()).channel_id).holds(versions[-1].order)
+        if alive and versions[-1].effect != "delete" and (objects := _objects_listed(versions, attached)):
+            # Those that it replaced are its earlier versions, and answer should it fail.
+            newest = first[name, objects[0]].order
+            counting |= {(name, each) for each in objects if each == objects[0] or first[name, each].order < newest}
+    kept = [version for mention, version in first.items() if mention in counting]
+    return kept or [changed(version, effect="delete") for version in attached[-1:]]
+
+
+def _objects_listed(message: Sequence[Version], attached: Sequence[Version]) -> list[str | None]:
+    """Those that a message has given for a file since it was last without it, the newest first."""
+    given = {version.digest: version.object_id for version in attached}
+    listings = (version for version in reversed(message) if version.lists_attachments or version.effect == "delete")
+    return [given[version.digest] for version in takewhile(lambda version: version.digest in given, listings)]
 
 
 def _refreshes(stated: Sequence[Version], findings: Iterable[Version]) -> Iterable[Version]:

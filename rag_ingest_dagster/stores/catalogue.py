@@ -97,10 +97,11 @@ class Catalogue:
                 break
         return _without_removed({path: entry for changes in reversed(pages) for path, entry in changes.items()})
 
-    def fold(self) -> None:
-        """Makes one page of all. No writer touches those that the head names, so none has to wait."""
+    def fold(self, most: int = 1) -> None:
+        """Makes one page of more than so many. No writer touches those that the head names, so none has to wait."""
         last = self._head()["page"]
-        if earlier := [path for path in self._lake.paths(FOLDER) if f"{FOLDER}/0" <= path < _page_path(last)]:
+        earlier = [path for path in self._lake.paths(FOLDER) if f"{FOLDER}/0" <= path < _page_path(last)]
+        if len(earlier) >= most:
             # A lost page is for the audit to tell of.
             with suppress(DamagedFileError):
                 self._lake.put(_page_path(last), {"changes": self._read_back_from(last), "whole": True})

@@ -17,6 +17,7 @@ LAKE = "lake"
 _SAMPLE_FILES = 100
 _SAMPLE_BYTES = 32 * MIB
 _SAMPLE_NEWEST = 10
+_MOST_PAGES = 50
 
 Faults = dict[str, str]
 """By path, `missing` or `damaged`."""
@@ -70,7 +71,7 @@ def _note(ledger: Ledger, looked_at: Iterable[str], faults: Mapping[str, str]) -
 def sample_lake(ledger: Ledger, lake: Lake) -> None:
     """Reads the files that are known to be lost, the newest segments, and the next in the order of their paths."""
     # Else a day's small segments would make the list ever longer to read.
-    lake.catalogue.fold()
+    lake.catalogue.fold(_MOST_PAGES)
     files, faults = known_files(ledger, lake)
     cursor = ledger.health.proof(LAKE).cursor
     following = sorted(path for path in files if path > cursor)

@@ -1,11 +1,15 @@
 """The original that is given is that of the text that answers."""
 
 import pytest
+from typer.testing import CliRunner
 
 from rag_ingest_dagster.capture.uploads import copy_files
+from rag_ingest_dagster.cli.app import app
 from rag_ingest_dagster.engine.leases import leased
 from rag_ingest_dagster.upkeep.erase import erase
+from tests.importing.conftest import commands  # noqa: F401
 from tests.support.events import TEAM
+from tests.support.exports import said, slack_files, write_folder
 from tests.support.files import docx_bytes
 from tests.web.client import at
 
@@ -51,3 +55,11 @@ def test_a_file_that_its_owner_has_overwritten_with_a_damaged_one_is_not_given(a
         api.home.put(f"{TEAM}/{NAME}", data)
         api.home.scan()
     assert (api.home.texts(), api.public.get(at("originals", NAME)).status_code) == ({NAME: ["pears"]}, 404)
+
+
+def test_a_later_export_with_a_damaged_copy_leaves_the_imported_file(api, commands, tmp_path):  # noqa: F811
+    days = {"general": [said(1, "Here", files=[{"id": "FPLAN", "name": NAME}])]}
+    for data in (whole := docx_bytes(["pears"]), whole[:900]):
+        export = write_folder(tmp_path / str(len(data)), slack_files(days) | {f"__uploads/FPLAN/{NAME}": data})
+        CliRunner().invoke(app, ["import", "slack", str(export), "--team", TEAM], catch_exceptions=False)
+        assert (api.home.texts()["FPLAN"], api.public.get(at("originals", "FPLAN")).content) == (["pears"], whole)
