@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Protocol
 
 from rag_ingest_dagster.domain.clock import earliest_time
 from rag_ingest_dagster.domain.visibility import CHANNEL_MEMBERS, PUBLIC
@@ -59,6 +59,18 @@ class ChannelChange:
         return rank((self.occurred_at, narrows and not self.place, *(self.place or (0, 0, 0))))
 
 
+class Change(Protocol):
+    """Of a channel or a user."""
+
+    @property
+    def occurred_at(self) -> int: ...
+
+    @property
+    def ahead(self) -> int | None: ...
+
+    def rank(self, *, narrows: bool) -> str: ...
+
+
 class Statement(NamedTuple):
     rank: str
     value: Any
@@ -69,7 +81,7 @@ class Statement(NamedTuple):
         return self.yields_to is not None and removal_rank > self.yields_to
 
 
-def latest(standing: Statement | None, change: ChannelChange, value: Any, *, narrows: bool) -> Statement:
+def latest(standing: Statement | None, change: Change, value: Any, *, narrows: bool) -> Statement:
     """What holds once the change has said that value. Changes come in the order of their capture."""
     new = Statement(change.rank(narrows=narrows), value)
     if standing and new[:2] <= standing[:2] and not (narrows and standing.gives_way(new.rank)):

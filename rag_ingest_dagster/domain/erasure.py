@@ -31,6 +31,11 @@ def user_subject(team_id: str, user_id: str) -> str:
     return _shared("user", team_id, user_id)
 
 
+def restriction_subject(team_id: str, user_id: str) -> str:
+    """Its marker's visibility lists the facts, such as `guest`, that narrowed what an erased user read."""
+    return fingerprint("restriction", team_id, user_id)
+
+
 def channel_subject(team_id: str, channel_id: str) -> str:
     """The events about a channel and its members. The marker has a visibility if the channel was private."""
     return _shared("channel", team_id, channel_id)

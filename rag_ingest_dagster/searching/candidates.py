@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -146,6 +146,9 @@ class Finder:
             self._embed(needed=mode == "dense")
         if mode != "keyword" and self.meaning:
             dense = gather(partial(vectors.search_dense, self._generation, self.meaning.vector, where))
+        deeper = max(len(dense), len(keyword)) >= depth
+        if deeper and not where.document_ids:
+            keyword, dense = self._with_what_is_named(keyword, dense, where, depth)
         chunks = {hit.chunk.chunk_id: hit.chunk for hit in (*dense, *keyword)}
         found = {name: Candidate.of_chunk(chunk.as_stored()) for name, chunk in chunks.items()}
         for hit in dense:
@@ -154,7 +157,28 @@ class Finder:
             found[hit.chunk.chunk_id].bm25 = hit.score
         kept = [each for each in found.values() if not where.phrases or self.query.has_phrases(each.chunk)]
         # A store gives equal hits in any order.
-        return sorted(kept, key=lambda each: each.place), max(len(dense), len(keyword)) >= depth
+        return sorted(kept, key=lambda each: each.place), deeper
+
+    def _with_what_is_named(
+        self, keyword: list[Hit], dense: list[Hit], where: SearchFilter, depth: int
+    ) -> tuple[list[Hit], list[Hit]]:
+        """Adds the best of each named time or person, whom the rest of a large index would crowd out."""
+        query, vectors, generation, few = self.query, self._vectors, self._generation, depth // 3
+        scopes = [replace(where, since=each.since, until=each.until) for each in query.scopes]
+        if query.author_ids and where.user_id is None:
+            scopes = [*scopes, replace(scopes[0] if scopes else where, user_id=tuple(sorted(query.author_ids)))]
+        if len(keyword) >= depth:
+            searches = [(query.keywords, each) for each in scopes]
+            if query.with_times != query.text and not all(each.is_relative for each in query.periods):
+                searches.append((query.with_times, where))
+            more = [hit for words, each in searches for hit in vectors.search_keyword(generation, words, each, few)]
+            # Among other rows, or with other words, BM25 is on another scale.
+            last = min(hit.score for hit in keyword)
+            keyword = [*(Hit(hit.chunk, min(hit.score, last)) for hit in more), *keyword]
+        if self.meaning and len(dense) >= depth:
+            vector = self.meaning.vector
+            dense = [*(hit for each in scopes for hit in vectors.search_dense(generation, vector, each, few)), *dense]
+        return keyword, dense
 
 
 def _gather(fetch: Callable[[int, Sequence[str]], list[Hit]], *, depth: int, needed: int, cap: int) -> list[Hit]:

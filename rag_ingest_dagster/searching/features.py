@@ -21,6 +21,7 @@ _LEAST_COSINE_SPAN = 0.1
 _SHARPNESS = 8
 """How much of the belief that a message is the one asked about goes to the best hit."""
 _NEAR_LINES = 8
+_OF_ANOTHER_TIME = 0.6
 _FEW_TERMS, _MANY_TERMS = 2, 40
 
 
@@ -54,7 +55,10 @@ class Evidence:
     def strength(self, candidates: Sequence[Candidate]) -> Column:
         """From 0 to 1 among these hits. It chooses whose conversations are read."""
         keywords = np.array([each.bm25 for each in candidates]) / self._top_bm25
-        return (self._above_the_last(candidates).clip(0) + keywords) / 2
+        strength = (self._above_the_last(candidates).clip(0) + keywords) / 2
+        if any(asked := [self._query.asks_of(each.said_at) for each in candidates]):
+            return np.where(asked, strength + (1 - strength) * strength, strength * _OF_ANOTHER_TIME)
+        return strength
 
     def of(self, candidates: Sequence[Candidate], talks: Mapping[Place, Talk]) -> dict[str, Column]:
         having = self._having(candidates)

@@ -1,6 +1,8 @@
 """Searches and exports read a generation together with its model, so that a swap cannot mix the two."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
@@ -18,12 +20,14 @@ from rag_ingest_dagster.searching.evaluation import CUTOFF, LabelledSet, Scores,
 from rag_ingest_dagster.searching.guard import GuardedConversations, GuardedVectors, with_channel_name
 from rag_ingest_dagster.searching.matches import Matches
 from rag_ingest_dagster.searching.options import RequestError, check_request, checked_filter
-from rag_ingest_dagster.searching.query import Query
+from rag_ingest_dagster.searching.plan import plan
 from rag_ingest_dagster.searching.ranking import Ranking
 from rag_ingest_dagster.searching.search import Search
+from rag_ingest_dagster.searching.stretch import Stretch
 from rag_ingest_dagster.searching.surroundings import Surroundings
 from rag_ingest_dagster.stores.graph.protocol import GraphStore
 from rag_ingest_dagster.stores.ledger import Ledger
+from rag_ingest_dagster.stores.ledger.directory import Directory
 from rag_ingest_dagster.stores.ledger.documents import of_team, serving
 from rag_ingest_dagster.stores.vectors.protocol import VectorStore
 
@@ -48,12 +52,18 @@ def search(
     if not (generation := generation or services.ledger.generations.live()):
         return Matches()
     generation.require_searchable()
-    ledger, settings, where = services.ledger, services.settings, reach.narrowed(where)
-    if where.matches_nothing:
-        return Matches(warnings=reach.warnings())
+    ledger, settings, directory = services.ledger, services.settings, Directory(services.ledger.database, reach)
+    asked = plan(query, reach.narrowed(where), options.asked_at or datetime.now(UTC), directory)
+    if (where := asked.where).matches_nothing:
+        return Matches(warnings=[*asked.warnings, *reach.warnings()])
     vectors, embedder = GuardedVectors(services.vector_reader, reach), partial(services.embedder, generation.model)
-    talks = Talks(where, GuardedConversations(ledger.conversations, services.vector_reader, generation, reach))
-    ranking = Ranking(Finder(Query(query), generation, embedder, vectors), talks, options, settings)
+    rows = GuardedConversations(ledger.conversations, services.vector_reader, generation, reach)
+    finder, talks = Finder(asked.query, generation, embedder, vectors), Talks(where, rows)
+    if asked.is_stretch:
+        options = replace(options, rerank=False, min_relevance=None, expand=False)
+        ranking: Ranking = Stretch(finder, talks, options, settings, rows, directory)
+    else:
+        ranking = Ranking(finder, talks, options, settings)
     reranker, around = services.reranker if options.reranks else None, None
     if options.expand:
         around = Surroundings(where.team_id, where.visibilities, services.graph, ledger.documents, reach.readable)
@@ -64,7 +74,7 @@ def search(
         if services.vectors.exists(generation) or services.ledger.passages.total(generation.name):
             raise
         return Matches()
-    found.warnings += reach.warnings()
+    found.warnings[:] = [*asked.warnings, *found.warnings, *reach.warnings()]
     found[:] = [with_channel_name(match, reach) for match in found]
     return found
 

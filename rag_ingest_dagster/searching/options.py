@@ -1,9 +1,12 @@
 """What a search may be asked, and what of it an index can serve. Each error begins with its field's name."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import MAXYEAR, MINYEAR, UTC, date, datetime
 from typing import Any
 
+from rag_ingest_dagster.domain.clock import parse_time, to_datetime
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.ids import KINDS
 from rag_ingest_dagster.domain.labels import MAX_METADATA_KEYS, listed
@@ -36,6 +39,7 @@ class Options:
     expand: bool = False
     group: bool = False
     explain: bool = False
+    asked_at: datetime | None = None
 
     @property
     def reranks(self) -> bool:
@@ -65,7 +69,22 @@ def check_request(query: str, top_k: int, mode: str, settings: Settings, **more:
         raise RequestError("min_relevance must be a number from 0 to 1")
     if options.recency_days is not None and not _within(options.recency_days, int | float, math.ulp(0), 1e300):
         raise RequestError("recency_days must be a number above 0")
-    return options
+    try:
+        return options if options.asked_at is None else replace(options, asked_at=with_offset(options.asked_at))
+    except ValueError as error:
+        raise RequestError(f"asked_at {error}") from None
+
+
+def with_offset(given: object) -> datetime:
+    """Reads a time as `parse_time` does, but keeps its offset."""
+    given = given.isoformat() if isinstance(given, date) and not isinstance(given, datetime) else given
+    with suppress(ValueError):
+        moment = given if isinstance(given, datetime) else to_datetime(parse_time(given))
+        if isinstance(given, str) and ":" in given:
+            moment = datetime.fromisoformat(given.strip().upper())
+        if MINYEAR + 1 < moment.year < MAXYEAR - 1:
+            return moment.replace(tzinfo=moment.tzinfo or UTC)
+    raise ValueError("must be ISO 8601, or epoch seconds or milliseconds")
 
 
 def _within(value: Any, kind: Any, least: float, most: float) -> bool:

@@ -1,19 +1,20 @@
 """What a query asks for in so many words: phrases, codes, a document's name, an author, a date."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
 
 from rag_ingest_dagster.domain.chunks import IngestChunk
-from rag_ingest_dagster.domain.clock import to_datetime
-from rag_ingest_dagster.searching.dates import periods_in
+from rag_ingest_dagster.domain.search import SearchFilter
+from rag_ingest_dagster.domain.users import Person, name_words
+from rag_ingest_dagster.searching.dates import Period
 from rag_ingest_dagster.searching.matches import telling_stems
 from rag_ingest_dagster.searching.wording import telling_terms
 from rag_ingest_dagster.text import exact
 from rag_ingest_dagster.text.keywords import as_phrase, searched_parts, spaced
 from rag_ingest_dagster.text.stop_words import STOP_WORDS
 
-_QUOTED = re.compile(r'["“„«]([^"“”„«»]+)["”“»]')
+QUOTED = re.compile(r'["“„«]([^"“”„«»]+)["”“»]')
 _MAX_PHRASES = 16
 _MAX_WORDS = 64
 # Only their order counts.
@@ -26,22 +27,33 @@ _SHAPES_OF_VALUES = frozenset({"0:0", "0:0a", "0.0", "0-0", "0/0", "0-a", "a/a"}
 _WORD = re.compile(r"\w+")
 _WORD_OR_POSSESSIVE = re.compile(r"(\w+)(?:['’]s\b)?")
 _LEAST_NAME_LETTERS = 3
-_MAX_PERIODS = 4
 # A declined name changes its last letter, and gains up to three: Олена, Олені; Тарас, Тарасові.
 _MOST_ENDING_LETTERS = 3
 
 
 class Query:
-    def __init__(self, text: str) -> None:
-        self.text = text
+    def __init__(
+        self,
+        text: str,
+        with_times: str | None = None,
+        periods: Sequence[Period] = (),
+        scopes: Sequence[SearchFilter] = (),
+        people: Callable[[Collection[str]], list[Person]] = lambda _: [],
+    ) -> None:
+        """`text` is without the words that name filters and times. `people` finds users by how a name begins."""
+        self.text, self.with_times = text, with_times or text
+        self.periods, self._people = periods, people
+        self.scopes = scopes
+        """Each named time in which something was said, as a filter."""
         self.keywords = text
         """What the search by keyword is given."""
-        quoted = dict.fromkeys(phrase for phrase in _QUOTED.findall(text) if as_phrase(phrase))
+        quoted = dict.fromkeys(phrase for phrase in QUOTED.findall(text) if as_phrase(phrase))
         self.phrases = tuple(quoted)
         self.stems = telling_stems(text)
-        self.periods = periods_in(text)[:_MAX_PERIODS]
-        self._name = exact.plain_name(text)
+        self._name = exact.plain_name(self.with_times)
         self.authors: set[str] = set()
+        self.author_ids: set[str] = set()
+        """Those whom it calls by a name that their messages need not have."""
         self.subject = text
         """What is embedded. With an author's name in it, all that this author wrote would seem to match."""
 
@@ -52,7 +64,7 @@ class Query:
 
     @cached_property
     def _codes(self) -> dict[str, re.Pattern[str]]:
-        return {code: re.compile(rf"(?<![^\W_])v?{re.escape(code)}(?![^\W_])") for code in _codes_in(self.text)}
+        return {code: re.compile(rf"(?<![^\W_])v?{re.escape(code)}(?![^\W_])") for code in _codes_in(self.with_times)}
 
     def has_phrases(self, chunk: IngestChunk) -> bool:
         parts = [spaced(part) for part in searched_parts(chunk)] if self.phrases else []
@@ -89,7 +101,11 @@ class Query:
         return not unmet.isdisjoint(map(_shape, _codes_in(plain)))
 
     def names_time(self, said_at: int, text: str) -> bool:
-        return any(period.is_spoken_of(to_datetime(said_at), text) for period in self.periods)
+        return any(period.is_spoken_of(said_at, text) for period in self.periods)
+
+    def asks_of(self, said_at: int) -> bool:
+        """Whether it asks what was said at that time."""
+        return any(period.is_when_said and period.holds(said_at) for period in self.periods)
 
     def find_authors(self, hits: Sequence[IngestChunk]) -> None:
         """Notes which of these messages' authors the query names, and what it says beside their names."""
@@ -97,8 +113,8 @@ class Query:
         names = {
             author: [name for name in spaced(author).split() if len(name) >= _LEAST_NAME_LETTERS] for author in authors
         }
-        naming = set()
-        for word in set(_WORD.findall(self.text)):
+        naming = self._find_people(hits)
+        for word in set(_WORD.findall(self.text)) - naming:
             named = {author for author in authors if any(_is_form_of(word.lower(), name) for name in names[author])}
             if named and not _is_common(word, hits):
                 self.authors |= named
@@ -107,8 +123,31 @@ class Query:
         if naming and set(spaced(rest).split()) - STOP_WORDS:
             self.subject = " ".join(rest.split())
 
+    def _find_people(self, hits: Sequence[IngestChunk]) -> set[str]:
+        """Gives the words that are a user's name. One word alone names only the author of a hit."""
+        words = [word for word in _WORD.findall(self.text)[:_MAX_WORDS] if word.lower() not in STOP_WORDS]
+        written = " ".join(part for each in hits for part in searched_parts(each)).lower()
+        unmet = [word for word in words if word.lower() not in written]
+        if not hits or (len(unmet) < 2 and not any(word[0].isupper() for word in words)):
+            return set()
+        plain = {word: "".join(name_words(word)) for word in words if len(word) >= _LEAST_NAME_LETTERS}
+        plain = {word: each for word, each in plain.items() if each and not _is_common(word, hits)}
+        beginnings = {
+            each if each.isascii() else each[: max(len(each) - _MOST_ENDING_LETTERS - 1, _LEAST_NAME_LETTERS)]
+            for each in plain.values()
+        }
+        naming = {}
+        for person in self._people(beginnings):
+            names = name_words(" ".join(person.names))
+            naming[person.user_id] = {word for word in plain if any(_is_form_of(plain[word], name) for name in names)}
+        found = {user_id: said for user_id, said in naming.items() if len(said) > 1}
+        taken, authors = set[str]().union(*found.values()), {each.user_id for each in hits}
+        found |= {user_id: said for user_id, said in naming.items() if said - taken and user_id in authors}
+        self.author_ids = set(found)
+        return set[str]().union(*found.values())
+
     def names_author(self, author: str | None, author_name: str | None) -> bool:
-        return author_name in self.authors
+        return author in self.author_ids or author_name in self.authors
 
 
 def _codes_in(text: str) -> set[str]:

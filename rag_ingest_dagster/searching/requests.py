@@ -13,7 +13,7 @@ from rag_ingest_dagster.domain.labels import MAX_METADATA_KEYS
 from rag_ingest_dagster.domain.search import ID_FILTERS, SearchFilter
 from rag_ingest_dagster.domain.text import storable
 from rag_ingest_dagster.domain.visibility import PUBLIC, clean_visibility
-from rag_ingest_dagster.searching.options import MAX_CONTEXT, MAX_OFFSET, RequestError
+from rag_ingest_dagster.searching.options import MAX_CONTEXT, MAX_OFFSET, RequestError, with_offset
 
 # The most that RAG_MAX_ID_BYTES and RAG_MAX_TAGS may be set to.
 _MOST = 1024
@@ -57,6 +57,7 @@ Visibility = Annotated[Name, AfterValidator(clean_visibility)]
 Visibilities = Annotated[list[Visibility], Field(max_length=_MOST), _as_list]
 Start = Annotated[datetime, BeforeValidator(partial(_moment, parse_time))]
 End = Annotated[datetime, BeforeValidator(partial(_moment, parse_end))]
+AskedAt = Annotated[datetime, BeforeValidator(with_offset)]
 Mode = Literal["hybrid", "dense", "keyword"]
 
 
@@ -67,9 +68,9 @@ class Filters(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     project_id: Ids = None
-    channel_id: Ids = Field(None, description="An empty list of ids matches nothing.")
+    channel_id: Ids = Field(None, description="Ids or names. An empty list matches nothing.")
     thread_id: Ids = Field(None, description="Also matches the message that opens the thread.")
-    user_id: Ids = None
+    user_id: Ids = Field(None, description="Ids or names of authors.")
     source_id: Ids = None
     kind: Annotated[list[Kind] | None, _as_list_if_given] = None
     doc_type: Names = Field([], description="Source types, such as message, file or wiki.")
@@ -118,7 +119,7 @@ class SearchRequest(BaseModel):
     )
 
     team_id: Name | None = Field(None, description="By default the token's team.")
-    query: str = Field(description="Words in double quotes must occur as that phrase.")
+    query: str = Field(description="Double quotes mark a phrase. `in:#ops` and `from:@ada` are filters.")
     top_k: int = Field(10, ge=1, description="At most RAG_MAX_TOP_K.")
     offset: int = Field(0, ge=0, le=MAX_OFFSET, description="How many matches to pass over.")
     mode: Mode = "hybrid"
@@ -129,6 +130,9 @@ class SearchRequest(BaseModel):
     expand: bool = Field(False, description="Also follow names, links and replies from the best hits.")
     group: bool = Field(False, description="One match for each conversation, with the rest in `before` and `after`.")
     explain: bool = Field(False, description="Give each match the `features` that its score is made of.")
+    asked_at: AskedAt | None = Field(
+        None, description='With the asker\'s offset. "Yesterday" counts from it, or from now.'
+    )
     as_user: Name | None = Field(None, description="Answer with what this user may read, in private channels too.")
     filters: Filters | None = None
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from rag_ingest_dagster.domain.clock import DAY, SECOND
 from rag_ingest_dagster.domain.deadlines import give_way
-from rag_ingest_dagster.searching.candidates import Candidate, best_first
+from rag_ingest_dagster.searching.candidates import Candidate, Meaning, best_first
 from rag_ingest_dagster.searching.query import Query
 from rag_ingest_dagster.searching.talk import Talk
 from rag_ingest_dagster.searching.wording import asks, takes_back
@@ -18,6 +18,8 @@ LIKELY = 0.25
 _OLDEST_SHARE = 0.25
 """Of the odds that age can take from a match, lest any new remark beat the only answer."""
 _AGE_WEIGHT = 2
+_FITTING_SHARE = 0.75
+"""Of the best hit's likeness in meaning."""
 _STATEMENTS, _RIVALS = 3, 10
 _ALIKE_LOGITS = {True: 1.5, False: 0.3}
 # Documents that were loaded together are of one time.
@@ -31,6 +33,24 @@ def favour_newer(candidates: Sequence[Candidate], half_life_days: float) -> None
         days = max(newest - each.said_at, 0) / DAY
         freshness = _OLDEST_SHARE + (1 - _OLDEST_SHARE) * 0.5 ** (days / half_life_days)
         each.add("age_in_days", days, _AGE_WEIGHT * math.log(freshness))
+
+
+def named_time_first(candidates: Sequence[Candidate], query: Query, meaning: Meaning | None) -> None:
+    """What fits the query and was said when it asks comes before what was said at any other time, with its replies."""
+    if not (then := {each for each in candidates if query.asks_of(each.said_at)}):
+        return
+    unrelated = meaning.unrelated if meaning else 0.0
+    best = max((each.cosine for each in candidates if each.cosine is not None), default=unrelated)
+
+    def fits(each: Candidate) -> bool:
+        is_alike = each.cosine is not None and each.cosine - unrelated > _FITTING_SHARE * (best - unrelated)
+        return is_alike or 0 < len(query.words) <= 2 * len(query.words_in(each.terms))
+
+    first = [each for each in then if fits(each) or (each.question and each.tie >= LIKELY and fits(each.question))]
+    others = max((each.logit for each in candidates if each not in then), default=-math.inf)
+    lift = max(others + HAIR - min((each.logit for each in first), default=math.inf), 0.0)
+    for each in first if lift else ():
+        each.add("named_time", 1, lift)
 
 
 def exact_first(candidates: Sequence[Candidate], query: Query) -> None:

@@ -21,7 +21,7 @@ Event = Mapping[str, Any]
 File = str | os.PathLike[str] | bytes | IO[bytes]
 
 _OPTIONS = {"top_k", "offset", "mode", "context", "rerank", "min_relevance", "recency_days", "expand", "as_user"}
-_OPTIONS |= {"group", "explain"}
+_OPTIONS |= {"group", "explain", "asked_at"}
 _BATCH_EVENTS = 1000
 _BATCH_BYTES = 8 * 1024 * 1024
 _JSON = {"Content-Type": "application/json"}

@@ -142,6 +142,22 @@ members = Table(
     Column("yields_to", Text),
 )
 
+users = Table(
+    "rag_users",
+    metadata,
+    _key("team_id"),
+    _key("user_id"),
+    # The latest statement of each fact, from which the other columns follow.
+    _given("statements", _Json),
+    Column("name", Text),
+    Column("full_name", Text),
+    Column("email", Text, index=True),
+    Column("guest", Boolean),
+    Column("active", Boolean),
+    # Those of both names, each after a space.
+    _given("words"),
+)
+
 # Those that have ever described a channel.
 describing_teams = Table("rag_describing_teams", metadata, _key("team_id"))
 
@@ -180,6 +196,7 @@ documents = Table(
     Column("channel_id", Text),
     _where_set("rag_documents", "conversation", "turn"),
     _where_set("rag_documents", "answers", "turn"),
+    Index("ix_rag_documents_time", "team_id", "turn"),
     Index("ix_rag_documents_source", "source_id"),
     Index("ix_rag_documents_team", "team_id", "position"),
 )

@@ -17,16 +17,20 @@ from rag_ingest_dagster.stores.ledger.finding import unless_confidential
 from rag_ingest_dagster.stores.ledger.schema import documents, tallies
 
 OUTCOME = "outcome"
+AUTHOR, AUTHOR_SEPARATOR = "author", "\n"
+"""A user's id, and then the name that they wrote under, which has no line break."""
 _STATE = documents.c.state
+_AUTHOR_NAME = func.coalesce(unless_confidential(_STATE["author_name"].as_string()), "")
 _VALUES = {
     OUTCOME: documents.c.outcome,
     "doc_type": _STATE["source_type"].as_string(),
     "collection": _STATE["media", "collection"].as_string(),
     "channel_id": documents.c.channel_id,
     "tags": unless_confidential(_STATE["tags"].as_string()),
+    AUTHOR: _STATE["user_id"].as_string().concat(AUTHOR_SEPARATOR).concat(_AUTHOR_NAME),
 }
-LABELS = tuple(name for name in _VALUES if name != OUTCOME)
-"""These count only for a document that has text."""
+LABELS = tuple(name for name in _VALUES if name not in (OUTCOME, AUTHOR))
+"""These and the author count only for a document that has text."""
 _HAS_TEXT = _STATE["content"].as_string().is_not(None)
 
 

@@ -39,6 +39,20 @@ def _give_every_channel_a_row() -> None:
     op.execute(f"UPDATE rag_channels SET described = (private IS NOT NULL), private = COALESCE(private, {private})")
 
 
+def _add_users() -> None:
+    op.create_table(
+        "rag_users",
+        *(Column(name, Text, primary_key=True) for name in ("team_id", "user_id")),
+        Column("statements", JSON, nullable=False),
+        *(Column(name, Text) for name in ("name", "full_name", "email")),
+        *(Column(name, Boolean) for name in ("guest", "active")),
+        Column("words", Text, nullable=False),
+    )
+    op.create_index("ix_rag_users_email", "rag_users", ["email"])
+
+
 def upgrade() -> None:
+    op.create_index("ix_rag_documents_time", "rag_documents", ["team_id", "turn"])
+    _add_users()
     _give_every_channel_a_row()
     _add_tallies()

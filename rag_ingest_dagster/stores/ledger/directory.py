@@ -1,0 +1,111 @@
+"""What one reader may know by name or by time: channels, authors, and the messages of a stretch."""
+
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from sqlalchemy import or_, select
+
+from rag_ingest_dagster.domain.clock import to_micros
+from rag_ingest_dagster.domain.conversations import turn
+from rag_ingest_dagster.domain.search import SearchFilter
+from rag_ingest_dagster.domain.users import Person, name_words
+from rag_ingest_dagster.stores.ledger.database import Database, batched
+from rag_ingest_dagster.stores.ledger.reach import Reach
+from rag_ingest_dagster.stores.ledger.schema import channels, documents, tallies
+from rag_ingest_dagster.stores.ledger.tallies import AUTHOR, AUTHOR_SEPARATOR
+from rag_ingest_dagster.stores.ledger.users import Users
+
+_PAGE = 64
+_COLUMNS = {
+    "channel_id": documents.c.channel_id,
+    "source_id": documents.c.source_id,
+    **{name: documents.c.state[name].as_string() for name in ("user_id", "project_id")},
+}
+
+
+class Directory:
+    """What the reader may not read is as unknown here as what does not exist."""
+
+    def __init__(self, database: Database, reach: Reach) -> None:
+        self._db, self._reach, self._team_id = database, reach, reach.reader.team_id
+        self._users = Users(database)
+
+    def channels(self, given: Collection[str]) -> dict[str, set[str]]:
+        """For each id or name, the ids that it stands for. An id comes before another's name."""
+        bare = {each: each.removeprefix("#") for each in given}
+        ids = {*given, *bare.values()}
+        told = channels.c.described | channels.c.name.is_not(None)
+        query = select(channels.c.channel_id, channels.c.name)
+        query = query.where(channels.c.team_id == self._team_id, told, ~channels.c.deleted, ~channels.c.erased)
+        known = self._open([row[0] for some in batched(ids) for row in self._rows(query, channels.c.channel_id, some)])
+        for some in batched(ids) if not known.issuperset(given) else ():
+            known |= self._tallied("channel_id", tallies.c.value.in_(some))
+        found = {each: known & {each} or known & {bare[each]} for each in given}
+        if wanted := {bare[each].casefold() for each in given if not found[each]}:
+            named = {key: name.casefold().removeprefix("#") for key, name in self._db.rows(query) if name}
+            readable = self._open([key for key, name in named.items() if name in wanted])
+            for each in (each for each in given if not found[each]):
+                found[each] = {key for key in readable if named[key] == bare[each].casefold()}
+        return found
+
+    def _rows(self, query: Any, column: Any, values: Collection[str]) -> Any:
+        return self._db.rows(query.where(column.in_(values)))
+
+    def _open(self, channel_ids: Collection[str]) -> set[str]:
+        reach = self._reach
+        reach.channels(channel_ids)
+        return {name for name in channel_ids if any(reach.reads(each, name) for each in reach.visibilities)}
+
+    def _tallied(self, label: str, condition: Any) -> set[str]:
+        """The values that some readable document has."""
+        query = select(tallies.c.value, tallies.c.visibility, tallies.c.channel_id)
+        rows = self._db.rows(query.where(tallies.c.team_id == self._team_id, tallies.c.label == label, condition))
+        self._reach.channels(row.channel_id for row in rows)
+        return {value for value, visibility, place in rows if visibility and self._reach.reads(visibility, place)}
+
+    def authors(self, given: Collection[str]) -> dict[str, set[str]]:
+        """For each id or name, those who have written something readable: by id, else whole name, else a part of it."""
+        bare = {each: each.removeprefix("@") for each in given}
+        known = self._having_written({*given, *bare.values()})
+        found = {each: known & {each} or known & {bare[each]} for each in given}
+        if not (wanted := {each: words for each in given if not found[each] and (words := name_words(each))}):
+            return found
+        query = select(tallies.c.value).where(tallies.c.team_id == self._team_id, tallies.c.label == AUTHOR)
+        signatures = {
+            each: name_words(each.rpartition(AUTHOR_SEPARATOR)[2]) for each in self._db.values(query.distinct())
+        }
+        firsts = {words[0] for words in wanted.values()}
+        # A name that somebody has only in what the reader may not read is no name of theirs.
+        names = [
+            (each.rpartition(AUTHOR_SEPARATOR)[0], signatures[each])
+            for some in batched(each for each, words in signatures.items() if not firsts.isdisjoint(words))
+            for each in self._tallied(AUTHOR, tallies.c.value.in_(some))
+        ]
+        people = [each for some in batched(firsts, 100) for each in self.people(some)]
+        writers = self._having_written({each.user_id for each in people})
+        names += [(each.user_id, name_words(name)) for each in people if each.user_id in writers for name in each.names]
+        for each, words in wanted.items():
+            whole = {user_id for user_id, name in names if name == words}
+            found[each] = whole or {user_id for user_id, name in names if set(words) <= set(name)}
+        return found
+
+    def _having_written(self, user_ids: Collection[str]) -> set[str]:
+        signed = (tallies.c.value.startswith(each + AUTHOR_SEPARATOR, autoescape=True) for each in user_ids)
+        found = (each for some in batched(signed, 100) for each in self._tallied(AUTHOR, or_(*some)))
+        return {each.rpartition(AUTHOR_SEPARATOR)[0] for each in found}
+
+    def people(self, beginnings: Collection[str]) -> list[Person]:
+        return self._users.called(self._team_id, beginnings)
+
+    def messages(self, where: SearchFilter, *, newest_first: bool = False) -> Iterator[list[str]]:
+        """Pages of the source ids of readable messages, in the order sent. Of the filter it knows only the most."""
+        place, conditions = documents.c.turn, [self._reach.condition]
+        conditions += [_COLUMNS[name].in_(ids) for name, ids in where.ids.items() if name in _COLUMNS]
+        conditions += [place >= turn(to_micros(where.since), "")] if where.since else []
+        conditions += [place < turn(to_micros(where.until) + 1, "")] if where.until else []
+        query = select(documents.c.source_id).where(place.is_not(None), *conditions).limit(_PAGE)
+        query = query.order_by(place.desc() if newest_first else place, documents.c.id)
+        read = 0
+        while page := self._db.values(query.offset(read)):
+            yield page
+            read += len(page)
