@@ -6,7 +6,7 @@ from typing import Any
 
 from rag_ingest_dagster.domain.errors import TransientError
 
-RECIPE_VERSION = 3
+RECIPE_VERSION = 4
 """Raised when the embedded text, the columns or the keywords change. Each older index is then built again by itself."""
 _OLDEST_SEARCHABLE = 2
 """Rows from this version on have today's columns and each word as written, so they answer until they are replaced."""

@@ -17,9 +17,10 @@ from rag_ingest_dagster.domain.generations import Generation
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.search import SearchFilter
 from rag_ingest_dagster.embedding.protocol import Embedder, Vectors
+from rag_ingest_dagster.searching.corrections import correct
 from rag_ingest_dagster.searching.matches import Feature, Step
 from rag_ingest_dagster.searching.query import Query
-from rag_ingest_dagster.searching.wording import telling_terms
+from rag_ingest_dagster.searching.wording import all_terms, telling_terms
 from rag_ingest_dagster.stores.vectors.protocol import Hit, VectorReader
 
 # A query's cosine with these is what "unrelated" comes to, which differs from model to model.
@@ -75,10 +76,17 @@ class Candidate:
 
     @cached_property
     def terms(self) -> frozenset[str]:
+        return self._read(all_terms)
+
+    @cached_property
+    def telling_words(self) -> int:
+        return len(self._read(telling_terms))
+
+    def _read(self, terms_of: Callable[[str], frozenset[str]]) -> frozenset[str]:
         if isinstance(chunk := self.source, Line):
-            return telling_terms(self.text)
+            return terms_of(self.text)
         about = filter(None, (chunk.title, chunk.section, chunk.file_name))
-        return telling_terms(self.text).union(*map(telling_terms, about))
+        return terms_of(self.text).union(*map(terms_of, about))
 
     def add(self, name: str, value: float, contribution: float) -> None:
         """Adds to what that feature has contributed so far."""
@@ -114,6 +122,8 @@ class Finder:
         self.meaning: Meaning | None = None
         self.embedder_error: IngestError | None = None
         """Why there was no search by meaning."""
+        self._corrected: set[tuple[str, ...]] = set()
+        """The phrases under which the query's spelling has been checked."""
 
     def _embed(self, *, needed: bool) -> None:
         model = self._generation.model
@@ -140,7 +150,12 @@ class Finder:
         gather, vectors = partial(_gather, depth=depth, needed=needed, cap=cap), self._vectors
         keyword, dense = [], []
         if mode != "dense":
-            keyword = gather(partial(vectors.search_keyword, self._generation, self.query.keywords, where))
+            search = partial(vectors.search_keyword, self._generation)
+            keyword = gather(partial(search, self.query.keywords, where))
+            if where.phrases not in self._corrected:
+                self._corrected.add(where.phrases)
+                if correct(self.query, keyword, lambda words, limit: search(words, where, limit, ())):
+                    keyword = gather(partial(search, self.query.keywords, where))
         if mode != "keyword" and not (self.meaning or self.embedder_error):
             self.query.find_authors([hit.chunk for hit in keyword])
             self._embed(needed=mode == "dense")

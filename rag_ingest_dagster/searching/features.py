@@ -64,14 +64,14 @@ class Evidence:
         having = self._having(candidates)
         own = self._own(candidates, having)
         in_talks = self._in_talks(candidates, talks, having, own["meaning"] * own["words"])
-        says_little = [len(each.terms) <= _FEW_TERMS and each.text != "" for each in candidates]
+        says_little = [each.telling_words <= _FEW_TERMS and each.text != "" for each in candidates]
         untied = 1 - np.minimum(np.array([each.tie for each in candidates]) * 4, 1)
         return own | in_talks | {"says_little": says_little * (own["words"] == 0) * untied}
 
     def _own(self, candidates: Sequence[Candidate], having: NDArray[np.bool_]) -> dict[str, Column]:
         query, cosines = self._query, self._cosines(candidates)
         message = np.array([each.is_message for each in candidates], dtype=float)
-        terms = np.array([len(each.terms) for each in candidates])
+        terms = np.array([each.telling_words for each in candidates])
         bm25 = np.array([each.bm25 for each in candidates])
         words = having @ self._shares if query.words else bm25 / self._top_bm25
         if self._meaning:

@@ -9,7 +9,8 @@ from typing import Any, Literal, NamedTuple
 from rag_ingest_dagster.domain.ids import Kind
 from rag_ingest_dagster.domain.labels import Metadata
 from rag_ingest_dagster.stores.vectors.protocol import Hit
-from rag_ingest_dagster.text.keywords import stems
+from rag_ingest_dagster.text.keywords import query_words
+from rag_ingest_dagster.text.words import findable, words
 
 Via = Literal["search", "graph", "context"]
 Way = Literal["name", "link", "reply", "topic", "project", "attachment"]
@@ -108,10 +109,11 @@ class Matches(list[Match]):
 
 
 def telling_stems(query: str) -> set[str]:
-    """The query's stems that are worth a highlight: all but its little words, unless it has no others."""
-    words = [(stem, query[start:end]) for stem, start, end in stems(query)]
-    telling = {stem for stem, word in words if not _is_little(word)}
-    return telling if telling and len(words) > 2 else {stem for stem, _ in words}
+    """The query's terms that are worth a highlight: all but its little words', unless it has no others."""
+    terms = query_words(query, every=True)
+    written = [query[word.start : word.end] for word in words(query)]
+    telling = [word for word in written if not _is_little(word)]
+    return {term for word in (telling if telling and len(written) > 2 else written) for term in terms[word.lower()]}
 
 
 def _is_little(word: str) -> bool:
@@ -144,16 +146,16 @@ def to_match(hit: Hit, wanted: Set[str], via: Via) -> Match:
 
 
 def _excerpt(text: str, wanted: Set[str]) -> tuple[str, tuple[Span, ...]]:
-    found = [word for word in stems(text) if word[0] in wanted]
+    found = [(word.terms[0], word.start, word.end) for word in findable(text) if not wanted.isdisjoint(word.terms)]
     start, end = _window(text, found)
     lead = "…" if start else ""
     shift = len(lead) - start
     spans: list[Span] = []
     for _, first, last in found:
         if start <= first and last <= end:
-            # Pairs of characters overlap, in a script without spaces.
-            joined = spans.pop()[0] if spans and first + shift <= spans[-1][1] else first + shift
-            spans.append((joined, last + shift))
+            # Pairs of characters overlap, and so do a number and its groups.
+            joined = spans.pop() if spans and first + shift <= spans[-1][1] else (first + shift, 0)
+            spans.append((joined[0], max(joined[1], last + shift)))
     return lead + text[start:end] + ("…" if end < len(text) else ""), tuple(spans)
 
 

@@ -9,16 +9,19 @@ from rag_ingest_dagster.domain.search import SearchFilter
 from rag_ingest_dagster.domain.users import Person, name_words
 from rag_ingest_dagster.searching.dates import Period
 from rag_ingest_dagster.searching.matches import telling_stems
-from rag_ingest_dagster.searching.wording import telling_terms
+from rag_ingest_dagster.searching.wording import all_terms
 from rag_ingest_dagster.text import exact
-from rag_ingest_dagster.text.keywords import as_phrase, searched_parts, spaced
+from rag_ingest_dagster.text.keywords import as_phrase, has_phrase, query_words, searched_parts, spaced
 from rag_ingest_dagster.text.stop_words import STOP_WORDS
+from rag_ingest_dagster.text.words import numbers, signed_terms
 
 QUOTED = re.compile(r'["“„«]([^"“”„«»]+)["”“»]')
 _MAX_PHRASES = 16
 _MAX_WORDS = 64
 # Only their order counts.
-_ITS_NAME, _WHOLE_CODE, _INSIDE_A_CODE = 3.5, 2.0, 0.5
+_ITS_NAME, _WHOLE_CODE, _INSIDE_A_CODE, _ITS_SIGN = 3.5, 2.0, 0.5, 0.25
+_MOST_WORDS_WITH_A_SIGN = 3
+"""In a longer query, C++ is one word of several, which the answer may well lack."""
 # Letters before digits (A7X), or a number too long to be a year or an amount.
 _ONE_WORD_CODE = re.compile(r"(?<!\w)(?:(?=[^\W_]*[^\W\d_]\d)[^\W_]{3,}|\d{5,})(?!\w)")
 _LETTERS, _DIGITS = re.compile(r"[^\W\d_]+"), re.compile(r"\d+")
@@ -51,6 +54,7 @@ class Query:
         self.phrases = tuple(quoted)
         self.stems = telling_stems(text)
         self._name = exact.plain_name(self.with_times)
+        self._meant: dict[str, frozenset[str]] = {}
         self.authors: set[str] = set()
         self.author_ids: set[str] = set()
         """Those whom it calls by a name that their messages need not have."""
@@ -67,13 +71,26 @@ class Query:
         return {code: re.compile(rf"(?<![^\W_])v?{re.escape(code)}(?![^\W_])") for code in _codes_in(self.with_times)}
 
     def has_phrases(self, chunk: IngestChunk) -> bool:
-        parts = [spaced(part) for part in searched_parts(chunk)] if self.phrases else []
-        return all(any(as_phrase(phrase) in part for part in parts) for phrase in self.phrases)
+        return all(any(has_phrase(part, phrase) for part in searched_parts(chunk)) for phrase in self.phrases)
+
+    def read_as(self, word: str, meant: str) -> None:
+        """Lets other words stand for a misspelt one."""
+        self._meant[word] = all_terms(meant)
+        self.keywords += f" {meant}"
+        self.stems |= self._meant[word]
 
     @cached_property
     def words(self) -> list[frozenset[str]]:
         """For each telling word of its subject, the terms that stand for it. Read once its authors are found."""
-        return [frozenset([term]) for term in sorted(telling_terms(self.subject))[:_MAX_WORDS]]
+        found = (terms.union(self._meant.get(word, ())) for word, terms in query_words(self.subject).items())
+        return list(dict.fromkeys(found))[:_MAX_WORDS]
+
+    @cached_property
+    def _signs(self) -> set[str]:
+        """The terms of C++ or .NET, or of a lone C, which the index cannot tell from them."""
+        words = query_words(self.subject)
+        letter = {word for word in words if len(words) == len(word) == 1 and word.isalpha()}
+        return signed_terms(self.subject) | letter if len(words) <= _MOST_WORDS_WITH_A_SIGN else set()
 
     def words_in(self, terms: frozenset[str]) -> set[frozenset[str]]:
         return {forms for forms in self.words if not forms.isdisjoint(terms)}
@@ -83,9 +100,9 @@ class Query:
         if isinstance(source, IngestChunk) and self._name in exact.names_of(source):
             return _ITS_NAME
         if not self._codes:
-            return 0.0
+            return _ITS_SIGN * len(self._signs & all_terms(text)) / len(self._signs) if self._signs else 0.0
         parts = searched_parts(source) if isinstance(source, IngestChunk) else [text]
-        text = exact.plain_hyphens("\n".join(parts).casefold())
+        text = _with_numbers("\n".join(parts))
         inside = [code for code, pattern in self._codes.items() if code in text and pattern.search(text)]
         whole = exact.codes(text) | set(_ONE_WORD_CODE.findall(text)) if inside else set()
         # Within a longer one, as 2.3.1 is in 2.3.1-rc2 or a path is in a URL, it may be another thing.
@@ -95,7 +112,7 @@ class Query:
         """Whether the text has a code that is shaped as one of the query's, and none of the query's of that shape."""
         if not self._codes:
             return False
-        plain = exact.plain_hyphens(text.casefold())
+        plain = _with_numbers(text)
         met = {_shape(code) for code, pattern in self._codes.items() if pattern.search(plain)}
         unmet = set(map(_shape, self._codes)) - met - _SHAPES_OF_VALUES
         return not unmet.isdisjoint(map(_shape, _codes_in(plain)))
@@ -150,9 +167,15 @@ class Query:
         return author in self.author_ids or author_name in self.authors
 
 
+def _with_numbers(text: str) -> str:
+    """As codes are compared, and with each number that it writes in groups also as one word."""
+    return " ".join([exact.plain_hyphens(text.casefold()), *(term for each in numbers(text) for term in each.terms)])
+
+
 def _codes_in(text: str) -> set[str]:
     compound = exact.codes(text)
-    return compound | {word for word in _ONE_WORD_CODE.findall(text.casefold()) if not any(word in c for c in compound)}
+    single = _ONE_WORD_CODE.findall(" ".join([text.casefold(), *(each.terms[0] for each in numbers(text))]))
+    return compound | {word for word in single if not any(word in code for code in compound)}
 
 
 def _shape(code: str) -> str:

@@ -3,8 +3,8 @@
 import re
 from functools import lru_cache
 
-from rag_ingest_dagster.text.keywords import stems
 from rag_ingest_dagster.text.stop_words import is_stop_word
+from rag_ingest_dagster.text.words import characters, hyphenated, numbers, words
 
 _QUESTION_MARKS = frozenset("?？؟¿")
 _QUESTION_OPENINGS = frozenset(
@@ -37,10 +37,21 @@ def takes_back(text: str) -> bool:
 
 
 @lru_cache(maxsize=65_536)
-def _terms_of_token(token: str) -> tuple[str, ...]:
-    return tuple(stem for stem, start, end in stems(token) if not is_stop_word(token[start:end]))
+def _terms_of_token(token: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The lemmas of its telling words, and all its terms."""
+    telling = [word for word in words(token) if not is_stop_word(token[word.start : word.end])]
+    every = telling if token.isascii() and token.isalnum() else [*telling, *hyphenated(token), *characters(token)]
+    return tuple(word.terms[0] for word in telling), tuple(term for word in every for term in word.terms)
 
 
 @lru_cache(maxsize=2048)
 def telling_terms(text: str) -> frozenset[str]:
-    return frozenset(term for token in set(text.split()) for term in _terms_of_token(token))
+    """One for each different word."""
+    return frozenset(term for token in set(text.split()) for term in _terms_of_token(token)[0])
+
+
+@lru_cache(maxsize=2048)
+def all_terms(text: str) -> frozenset[str]:
+    """Whatever a word of a query may match."""
+    of_words = frozenset(term for token in set(text.split()) for term in _terms_of_token(token)[1])
+    return of_words.union(*(number.terms for number in numbers(text)))

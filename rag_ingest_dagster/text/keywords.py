@@ -1,103 +1,60 @@
 """The text that BM25 sees.
 
 Milvus only splits it into lower-case words, which every version does alike, so a reader's plain query matches the words
-as written. Beside them stand their stems, through which our own queries also match other forms of a word. A stem is the
-word's first letters, without accents or a common ending: that needs no dictionary and no guess at the language.
+as written. Beside them stand their other terms, through which our own queries also match other forms of a word.
 """
 
 import re
 import unicodedata
 from collections.abc import Iterator
 from functools import cache, lru_cache
+from itertools import islice, pairwise
 
 from rag_ingest_dagster.domain.chunks import IngestChunk
-from rag_ingest_dagster.text import exact
+from rag_ingest_dagster.text import exact, spelling
 from rag_ingest_dagster.text.stop_words import is_stop_word
+from rag_ingest_dagster.text.words import (
+    CACHED_LETTERS,
+    UNSPACED,
+    Word,
+    characters,
+    folded,
+    hyphenated,
+    marks,
+    numbers,
+    other_cases,
+    signed_terms,
+    words,
+)
 
-STEM_LETTERS = 5
 MAX_KEYWORD_BYTES = 65_535
 NO_WORDS = "0nowords0"
 """Stands in a row that has none, as a confidential one. A server may crash again and again on empty BM25 text."""
-_CACHED_LETTERS = 40
 # An exact term counts this many times in a query, so that near twins do not crowd its row out of the candidates.
 _EXACT_WEIGHT = 3
-
-# Thai, Lao, Myanmar, Khmer, kana and Han put no spaces between words, and Hangul joins its particles on.
-_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30fa\u30fc-\u30ff\u3400-\u9fff\uac00-\ud7af"
-# What a short word's forms differ in: game, games, gaming; pera, peras. Three letters stay. Taking Ukrainian endings
-# off as well joined too many unrelated words.
-_ENDING = re.compile(r"(?<=...)(?:(?<=([bdgmnprt]))\1(?:ing|ed)|ing|ed|ie[sd]|[aeo]?(?<!s)s|[aeoy])$")
-_APOSTROPHES = "'’ʼ`"
-_RAISED, _NOT_RAISED = re.compile("[⁰¹²³⁴-⁹]"), re.compile("[^⁰¹²³⁴-⁹]+")
-_UNIT_LETTERS = 2
-
-
-@cache
-def _marks() -> str:
-    """`\\w` leaves out combining marks, which would cut a Hindi word, or a decomposed accent, into pieces."""
-    return "".join(chr(code) for code in range(0x300, 0x2000) if unicodedata.category(chr(code)).startswith("M"))
+_LOOSELY = "~"
+_MOST_JOINED = 32
+_TWO_WORDS = re.compile(f"[^\\W\\d_{UNSPACED}]{{2,}} [^\\W\\d_{UNSPACED}]{{2,}}")
 
 
 @cache
 def _gaps() -> re.Pattern[str]:
-    return re.compile(f"[^\\w{_marks()}]+")
+    return re.compile(f"[^\\w{marks()}]+")
 
 
-@cache
-def _words() -> re.Pattern[str]:
-    letter = f"(?:[^\\W_{_UNSPACED}]|[{_marks()}])"
-    # Within a Ukrainian word an apostrophe is a letter, and it is typed in several ways.
-    inner_apostrophe = f"(?<=[бпвмфрдзгкхнжшчсБПВМФРДЗГКХНЖШЧС])[{_APOSTROPHES}](?=[яюєїЯЮЄЇ])"
-    return re.compile(f"(?P<unspaced>[{_UNSPACED}]+)|{letter}(?:{letter}|{inner_apostrophe})*")
-
-
-def _letters(text: str) -> str:
-    return "".join(character for character in text if character.isalnum() and character not in _APOSTROPHES)
-
-
-@lru_cache(maxsize=65_536)
-def _stem(word: str) -> str:
-    bare = _letters(unicodedata.normalize("NFKD", word).casefold())
-    # Numbers and codes are not inflected, and all of one matters.
-    if not bare.isalpha():
-        return bare
-    return _ENDING.sub("", bare)[:STEM_LETTERS]
-
-
-def stems(text: str) -> Iterator[tuple[str, int, int]]:
-    """Each stem, with the start and end of its word. A script without spaces gives its pairs of characters."""
-    for word in _words().finditer(text):
-        if word.lastgroup:
-            starts = range(word.start(), max(word.end() - 1, word.start() + 1))
-            pairs = ((start, min(start + 2, word.end())) for start in starts)
-            yield from ((pair, start, end) for start, end in pairs if (pair := _letters(text[start:end])))
-        elif not word[0].isascii() and (raised := _RAISED.search(word[0])):
-            # A footnote's mark is no part of its word, and 10³ is not 103. But m² is typed as m2.
-            if word[0][: raised.start()].isalpha() and raised.start() <= _UNIT_LETTERS:
-                yield _stem(word[0]), word.start(), word.end()
-            else:
-                parts = _NOT_RAISED.finditer(text, word.start(), word.end())
-                yield from ((stem, *part.span()) for part in parts if (stem := _stem(part[0])))
-        elif stem := _stem(word[0]):
-            yield stem, word.start(), word.end()
-
-
-def _added_stems(text: str) -> Iterator[str]:
-    # Words repeat, and long runs without a space would only fill the cache.
-    added = ((_new_stems if len(token) <= _CACHED_LETTERS else _new_stems.__wrapped__)(token) for token in text.split())
+def _added_terms(text: str) -> Iterator[str]:
+    added = ((_new_terms if len(token) <= CACHED_LETTERS else _new_terms.__wrapped__)(token) for token in text.split())
     return filter(None, added)
 
 
 @lru_cache(maxsize=131_072)
-def _new_stems(token: str) -> str:
-    return " ".join(stem for stem, start, end in stems(token) if _is_new(stem, token, start, end))
-
-
-def _is_new(stem: str, text: str, start: int, end: int) -> bool:
-    """Whether Milvus would not find the stem by itself, as a whole word of the text."""
-    return stem != text[start:end].lower() or bool(
-        re.search(r"\w", text[max(start - 1, 0) : start] + text[end : end + 1])
-    )
+def _new_terms(token: str) -> str:
+    """Those that Milvus would not find by itself, as whole words of the token."""
+    found = list(words(token))
+    ends = [end for word in found for end in spelling.compound_ends(token[word.start : word.end])]
+    written = set(re.findall(r"\w+", token.lower()))
+    terms = (term for word in (*found, *hyphenated(token), *characters(token)) for term in word.terms)
+    return " ".join([*(term for term in terms if term not in written), *ends])
 
 
 def spaced(text: str) -> str:
@@ -108,7 +65,21 @@ def spaced(text: str) -> str:
 
 def as_phrase(phrase: str) -> str:
     """What `spaced` gives of any text that has this phrase. Empty where it has no word."""
-    return re.sub(f"^ (?=[{_UNSPACED}]|$)|(?<=[{_UNSPACED}]) $", "", spaced(phrase))
+    return re.sub(f"^ (?=[{UNSPACED}]|$)|(?<=[{UNSPACED}]) $", "", spaced(phrase))
+
+
+def has_phrase(text: str, phrase: str) -> bool:
+    """Punctuation does not count, but signs and emoji do: "in C" and "in C++" are two phrases."""
+    if as_phrase(phrase) not in spaced(text):
+        return False
+    return not (wanted := _symbols(phrase)) or wanted <= _symbols(text)
+
+
+def _symbols(text: str) -> set[str]:
+    """The terms that `spaced` cannot tell apart: those of emoji, names with signs, and single letters."""
+    text = unicodedata.normalize("NFC", text)
+    found = ((word.terms[0], text[word.start : word.end]) for word in words(text))
+    return {term for term, written in found if term.isascii() and (len(written) == 1 or not written.isalnum())}
 
 
 def searched_parts(chunk: IngestChunk) -> list[str]:
@@ -118,14 +89,44 @@ def searched_parts(chunk: IngestChunk) -> list[str]:
 
 def keywords_of(chunk: IngestChunk) -> str:
     text = "\n".join(searched_parts(chunk))
-    added = [*exact.terms_of_chunk(chunk, text), *_added_stems(text)]
+    added = [*exact.terms_of_chunk(chunk, text), *(term for number in numbers(text) for term in number.terms)]
+    added += _added_terms(text)
     # `spaced` takes these words apart, and a reader's plain query does not.
     added += [word for word in text.split() if "ʼ" in word] if "ʼ" in text else []
     keywords = f"{spaced(text)}| {' '.join(added)}".encode()[:MAX_KEYWORD_BYTES].decode(errors="ignore")
     return keywords if any(map(str.isalnum, keywords)) else NO_WORDS
 
 
+def query_words(query: str, *, every: bool = False) -> dict[str, frozenset[str]]:
+    """Each telling word, or else each word, in lower case, with the terms that stand for it.
+
+    Those include what it makes together with a neighbour: `red kite` finds `RedKite`.
+    """
+    found = list(words(query))
+    kept = [word for word in found if every or not is_stop_word(query[word.start : word.end])]
+    pairs = ((first.start, second.end) for first, second in pairwise(found[:_MOST_JOINED]) if first in kept)
+    joined = [
+        Word((folded(query[start:end]),), start, end) for start, end in pairs if _TWO_WORDS.fullmatch(query, start, end)
+    ]
+    joined += islice([*hyphenated(query), *numbers(query)], _MOST_JOINED)
+    terms: dict[str, frozenset[str]] = {}
+    for word in kept:
+        around = (each.terms[0] for each in joined if each.start <= word.start < each.end)
+        written = query[word.start : word.end].lower()
+        terms[written] = terms.get(written, frozenset()).union(word.terms, around, other_cases(written))
+    return terms
+
+
+def loosely(word: str) -> str:
+    """The query that finds what a misspelt word may stand for."""
+    return word + _LOOSELY
+
+
 def keywords_of_query(query: str) -> str:
-    telling = _words().sub(lambda word: " " if is_stop_word(word[0]) else word[0], query)
-    words = telling if _words().search(telling) else query
-    return " ".join([words, *_added_stems(words), *exact.terms_of_query(query) * _EXACT_WEIGHT])
+    if (word := query.removesuffix(_LOOSELY)) != query and spelling.may_be_misspelt(word):
+        return " ".join([word, *spelling.guesses(word)])
+    telling = query_words(query) or query_words(query, every=True)
+    # The words as written also find the rows of an older recipe.
+    written = re.findall(r"\w+", " ".join(word for word in telling if word.isascii() or word.isalnum()))
+    terms = sorted(frozenset(written).union(*telling.values()))
+    return " ".join([*terms, *[*exact.terms_of_query(query), *sorted(signed_terms(query))] * _EXACT_WEIGHT])

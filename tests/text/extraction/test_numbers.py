@@ -8,7 +8,7 @@ from pptx.chart.data import CategoryChartData
 from pptx.enum.chart import XL_CHART_TYPE
 
 from rag_ingest_dagster.text.extraction.readers.scripts import LOWERED, RAISED, resolved
-from rag_ingest_dagster.text.keywords import stems
+from rag_ingest_dagster.text.words import words
 from tests.support.files import placed_pdf, saved, unzipped, zipped
 from tests.text.extraction.test_office import book, opendocument, run, word_file
 
@@ -177,4 +177,4 @@ def test_pdf(texts, matrix):
 
 
 def test_keywords_find_a_word_under_its_footnote_mark_and_keep_powers_apart():
-    assert [stem for stem, _, _ in stems("Lutz¹ 2024² 10³ m² H₂O")] == ["lutz", "2024", "10", "m2", "h2o"]
+    assert [word.terms[0] for word in words("Lutz¹ 2024² 10³ m² H₂O")] == ["lutz", "2024", "10", "m2", "h2o"]
