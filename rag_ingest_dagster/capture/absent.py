@@ -14,6 +14,7 @@ from rag_ingest_dagster.sources.exports.records import Conversation, Deletion, E
 from rag_ingest_dagster.sources.exports.slack import message_id, sent_time
 from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.database import batched
+from rag_ingest_dagster.stores.ledger.facts import Fact
 from rag_ingest_dagster.stores.ledger.imported import messages_between, stated_channels
 
 _PAGE = 2000
@@ -82,25 +83,25 @@ def _gaps(ledger: Ledger, team_id: str, conversation: Conversation) -> _Gaps:
     return gaps
 
 
-def _spans_fact(team_id: str, channel_id: str) -> str:
+def _spans_fact(team_id: str, channel_id: str) -> Fact[list[list[int]]]:
     """Of each export of the channel: its date, and the first and last times that it showed."""
-    return f"exported:{fingerprint(team_id, channel_id)}"
+    return Fact(f"exported:{fingerprint(team_id, channel_id)}", [])
 
 
 def remember_spans(ledger: Ledger, team_id: str, conversations: Iterable[Conversation]) -> None:
     """Only once all their messages are captured."""
     with ledger.write():
         for each in conversations:
-            spans = ledger.facts.get(name := _spans_fact(team_id, each.id), [])
+            spans = ledger.facts.get(fact := _spans_fact(team_id, each.id))
             if each.span and [each.as_of, *each.span] not in spans:
-                ledger.facts.put(name, [*spans, [each.as_of, *each.span]])
+                ledger.facts.put(fact, [*spans, [each.as_of, *each.span]])
 
 
 def _lacked_by_later_exports(ledger: Ledger, team_id: str, export: Export) -> list[_Gaps]:
     """Of an older export's own messages, so that the order of imports does not matter."""
     later: dict[str, tuple[_Gaps, list[list[int]]]] = {}
     for each in export.conversations:
-        spans = ledger.facts.get(_spans_fact(team_id, each.id), []) if each.span else []
+        spans = ledger.facts.get(_spans_fact(team_id, each.id)) if each.span else []
         if each.span and (spans := [span for span in spans if span[0] > each.as_of and span[1] < each.span[1]]):
             later[each.id] = _Gaps(replace(each, as_of=max(spans)[0])), spans
     within = (

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from rag_ingest_dagster.capture.repeats import LastWords
 from rag_ingest_dagster.capture.segments import Captured, capture, originate
@@ -15,7 +16,7 @@ from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.settings import MIB
 from rag_ingest_dagster.sources.event_files import read_event_file
-from rag_ingest_dagster.stores.ledger.facts import Facts
+from rag_ingest_dagster.stores.ledger.facts import Fact, Facts
 
 
 @dataclass(kw_only=True)
@@ -42,10 +43,11 @@ def capture_file(services: Services, path: Path, lease: str | None = None, into:
 
 def _edition(facts: Facts, path: Path) -> str:
     name, size = fingerprint(path.resolve()), path.stat().st_size
-    rewrites, known_size, checksum = facts.get(f"file:{name}", (0, 0, _checksum(path, 0)))
+    seen = Fact[list[Any]](f"file:{name}", [0, 0, _checksum(path, 0)])
+    rewrites, known_size, checksum = facts.get(seen)
     whole = _checksum(path, size)
     rewrites += (whole if known_size == size else _checksum(path, known_size)) != checksum
-    facts.set(f"file:{name}", [rewrites, size, whole])
+    facts.set(seen, [rewrites, size, whole])
     return f"{name} {rewrites}"
 
 

@@ -18,6 +18,7 @@ from rag_ingest_dagster.sources.exports.events import Body
 from rag_ingest_dagster.sources.exports.records import Conversation, Export, Message
 from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.database import batched
+from rag_ingest_dagster.stores.ledger.facts import Fact
 from rag_ingest_dagster.stores.ledger.imported import Stated, members_since, stated_channels
 
 _NAMED = 10
@@ -44,7 +45,7 @@ class Access:
     refused: set[str] = field(default_factory=set)
     """Direct chats that may be another account's."""
     notes: list[str] = field(default_factory=list)
-    facts: dict[str, int | None] = field(default_factory=dict)
+    facts: dict[Fact[int | None], int | None] = field(default_factory=dict)
     """To set once the events are captured. An import that lacks them only narrows more."""
 
 
@@ -58,7 +59,7 @@ class AccessPlanner:
         self._access = Access()
         self._noted: dict[str, set[str]] = {_DOUBTFUL: set(), _KEPT_PRIVATE: set(), _NOT_ADDED: set()}
         lists = [(each.id, each.private, each.as_of, sorted(each.joined)) for each in self._conversations]
-        self._import_fact = f"imported:{fingerprint(team_id, lists)}"
+        self._import_fact = Fact[int | None](f"imported:{fingerprint(team_id, lists)}")
         subjects = {channel_subject(team_id, name): name for name in ids if self._stated[name].private is None}
         for subject, marker in ledger.erasures.markers(subjects).items():
             if marker.visibility:
@@ -82,7 +83,7 @@ class AccessPlanner:
 
     def _described(self, conversation: Conversation, stated: Stated) -> Conversation:
         """As its event will describe it."""
-        facts, doubt = self._access.facts, f"doubted:{fingerprint(self._team_id, conversation.id)}"
+        facts, doubt = self._access.facts, Fact[int | None](f"doubted:{fingerprint(self._team_id, conversation.id)}")
         if conversation.doubtful and stated.name not in (None, conversation.name):
             # It may be a topic's title.
             conversation = replace(conversation, name=None)

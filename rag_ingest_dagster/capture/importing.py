@@ -108,8 +108,8 @@ class Importer:
                 f"a channel's event was refused, so no message is taken: {captured.dead_letters[0].reason}"
             )
         with ledger.write():
-            for name, value in access.facts.items():
-                ledger.facts.set(name, value)
+            for fact, value in access.facts.items():
+                ledger.facts.set(fact, value)
         self._refused = access.refused
         for channel_id in sorted(access.refused):
             self._report(channel_id, "Failed", _ANOTHER_ACCOUNT)

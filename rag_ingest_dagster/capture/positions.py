@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from rag_ingest_dagster.domain.clock import SECOND, now, to_iso, to_micros
 from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.stores.ledger import Ledger
-from rag_ingest_dagster.stores.ledger.facts import Facts
+from rag_ingest_dagster.stores.ledger.facts import Fact, Facts
 
 if TYPE_CHECKING:
     from rag_ingest_dagster.sources.nats_consumers import Consumer, Start, Stream
 
-CONSUMER_FACTS = "consumer:"
-
 Position = dict[str, Any]
+
+CONSUMER_FACTS = Fact[Position]("consumer:", {})
 
 
 class Unread(NamedTuple):
@@ -69,8 +69,7 @@ def _is_same(stream: "Stream", known: Position, consumer_created: int | None = N
 def note_position(facts: Facts, consumer: "Consumer", captured: Collection[int]) -> Position:
     """`captured` are the sequences that were stored since the last time. Writes only if something has changed."""
     stream, info, began = consumer.stream, consumer.info, to_micros(consumer.info.created)
-    name = CONSUMER_FACTS + consumer.name
-    known: Position = facts.get(name, {})
+    known = facts.get(fact := CONSUMER_FACTS.of(consumer.name))
     same = bool(known) and _is_same(stream, known, began)
     was = known["next"] if same else 1
     if info.num_ack_pending:
@@ -89,5 +88,5 @@ def note_position(facts: Facts, consumer: "Consumer", captured: Collection[int])
         if gap := len(left) - sum(sequence in left for sequence in captured) + (0 if same else known["lag"]):
             log("messages_expired", logging.ERROR, stream=stream.name, messages=gap)
             position |= {"expired": position["expired"] + gap, "expired_at": now()}
-    facts.set(name, position)
+    facts.set(fact, position)
     return position

@@ -20,12 +20,13 @@ from rag_ingest_dagster.settings import Settings
 from rag_ingest_dagster.sources.own_events import object_seen
 from rag_ingest_dagster.stores.buckets import Buckets
 from rag_ingest_dagster.stores.ledger import Ledger
+from rag_ingest_dagster.stores.ledger.facts import Fact
 from rag_ingest_dagster.stores.objects import ObjectInfo
 
 SCAN_OFF = "the scan is off, since nothing says who may see this bucket's files; set RAG_BUCKET_VISIBILITY"
 
 _PAGE = 1000
-_STATE = "scan"
+_STATE = Fact[dict[str, Any]]("scan", {})
 # Emptying a bucket of fewer objects than this is an everyday thing to do.
 _MASS_DELETE_MINIMUM = 10
 _S3_PAUSE_SECONDS = 60
@@ -47,7 +48,7 @@ def is_mass_delete(missing: int, known: int) -> bool:
 def scan_notice(ledger: Ledger, buckets: Buckets) -> str | None:
     if not buckets.scan_visibility:
         return SCAN_OFF
-    if held := ledger.facts.get(_STATE, {}).get("held"):
+    if held := ledger.facts.get(_STATE).get("held"):
         return (
             f"{held} files, most of the bucket, are missing; if that is meant, run `rag-ingest scan --confirm-deletes`"
         )
@@ -62,7 +63,7 @@ def scan_bucket(
     if not services.buckets.scan_visibility:
         return Scan(notice=SCAN_OFF)
     with ledger.lock(LockName.SCAN, wait=not when_due) as lock:
-        state = ledger.facts.get(_STATE, {}) if when_due else {}
+        state = ledger.facts.get(_STATE) if when_due else {}
         if lock and now() >= state.get("due", 0):
             started = time.monotonic()
             listing = services.buckets.default.list(after=state.get("after") or "")

@@ -18,6 +18,7 @@ from rag_ingest_dagster.sources.ignoring import unignored_files
 from rag_ingest_dagster.sources.own_events import object_gone
 from rag_ingest_dagster.stores.buckets import Buckets
 from rag_ingest_dagster.stores.ledger import Ledger
+from rag_ingest_dagster.stores.ledger.facts import Fact
 from rag_ingest_dagster.stores.ledger.prefixes import standing_files
 
 
@@ -64,9 +65,9 @@ def plan_sync(
     return replace(plan, surplus=sorted(surplus), documents=len(standing))
 
 
-def _source_fact(team_id: str, prefix: str) -> str:
+def _source_fact(team_id: str, prefix: str) -> Fact[str | None]:
     """Names the folder that a prefix is synced from. Both are hashed, since an erasure does not reach the facts."""
-    return f"synced:{fingerprint(team_id, prefix)}"
+    return Fact(f"synced:{fingerprint(team_id, prefix)}")
 
 
 def _its_own(ledger: Ledger, plan: SyncPlan, keys: list[DocumentKey]) -> Iterator[DocumentKey]:

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from rag_ingest_dagster.stores.ledger import Ledger
+from rag_ingest_dagster.stores.ledger.facts import Fact
 
-_FACTS = "unshown:"
+_UNSHOWN = Fact["Report"]("unshown:", {}, lambda stored: Report(**stored), vars)
 
 
 @dataclass
@@ -31,15 +32,15 @@ def leave_reports(ledger: Ledger, reports: Mapping[str, Report]) -> None:
     """Adds to what waits for each partition, so they take little room if Dagster never runs."""
     with ledger.write():
         for partition, report in reports.items():
-            waiting = Report(**ledger.facts.get(_FACTS + partition, {}))
-            ledger.facts.put(_FACTS + partition, vars(Report().add(waiting).add(report)))
+            waiting = ledger.facts.get(_UNSHOWN.of(partition))
+            ledger.facts.put(_UNSHOWN.of(partition), Report().add(waiting).add(report))
 
 
 def take_reports(ledger: Ledger, most: int) -> dict[str, Report]:
-    if not ledger.facts.under(_FACTS):
+    if not ledger.facts.under(_UNSHOWN):
         return {}
     with ledger.write():
-        reports = {name: Report(**each) for name, each in islice(sorted(ledger.facts.under(_FACTS).items()), most)}
+        reports = dict(islice(sorted(ledger.facts.under(_UNSHOWN).items()), most))
         for partition in reports:
-            ledger.facts.remove(_FACTS + partition)
+            ledger.facts.remove(_UNSHOWN.of(partition))
     return reports

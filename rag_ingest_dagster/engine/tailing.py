@@ -5,8 +5,9 @@ import time
 
 from rag_ingest_dagster.domain.errors import IngestError
 from rag_ingest_dagster.engine.worker import POLL_SECONDS, Worker
+from rag_ingest_dagster.stores.ledger.facts import Fact
 
-LIVE_NOTICE = "live_notice"
+LIVE_NOTICE = Fact[str | None]("live_notice")
 """The fact that holds what is wrong with the streams."""
 _FLOOD_MESSAGES = 500
 

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from rag_ingest_dagster.domain.clock import SECOND, now
-from rag_ingest_dagster.stores.ledger.facts import Facts
+from rag_ingest_dagster.stores.ledger.facts import Fact, Facts
 
-_SENSOR_FACTS = "sensor:"
-_SWITCHED_OFF = "sensors_off"
+_TICKS = Fact["Tick"]("sensor:", read=lambda stored: Tick(*stored))
+_SWITCHED_OFF = Fact[list[str]]("sensors_off", [])
 
 # A tick may take a minute before Dagster gives it up.
 _SILENT_SECONDS = 90
@@ -27,17 +27,17 @@ class Tick(NamedTuple):
 
 
 def record_tick(facts: Facts, sensor: str, notice: str | None) -> None:
-    facts.put(_SENSOR_FACTS + sensor, [now(), notice])
+    facts.put(_TICKS.of(sensor), Tick(now(), notice))
 
 
 def last_ticks(facts: Facts) -> dict[str, Tick]:
-    return {name: Tick(*tick) for name, tick in facts.under(_SENSOR_FACTS).items()}
+    return facts.under(_TICKS)
 
 
 def forget_ticks(facts: Facts) -> None:
     """For sensors that were stopped on purpose."""
     for sensor in last_ticks(facts):
-        facts.set(_SENSOR_FACTS + sensor, None)
+        facts.set(_TICKS.of(sensor), None)
 
 
 def note_switched_off(facts: Facts, sensors: Iterable[str]) -> None:
@@ -47,9 +47,9 @@ def note_switched_off(facts: Facts, sensors: Iterable[str]) -> None:
         for sensor, tick in last_ticks(facts).items():
             # Until its first tick, one that is on again would look as if it had stopped by itself.
             if sensor in before and sensor not in off and not tick.recent:
-                facts.put(_SENSOR_FACTS + sensor, None)
+                facts.put(_TICKS.of(sensor), None)
         facts.put(_SWITCHED_OFF, off)
 
 
 def switched_off(facts: Facts) -> list[str]:
-    return list(facts.get(_SWITCHED_OFF, []))
+    return facts.get(_SWITCHED_OFF)

@@ -17,15 +17,18 @@ from rag_ingest_dagster.engine.leases import leased
 from rag_ingest_dagster.settings import Settings
 from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.access_log import OperationName
+from rag_ingest_dagster.stores.ledger.facts import Fact
 
 Name = OperationName | Literal["replay"]
 State = Literal["queued", "running", "succeeded", "held", "failed", "terminated", "interrupted"]
 
 TERMINATED = "it was told to stop"
 DIED = "its process was killed, or lost the ledger"
-_FACTS = "operation:"
+_OPERATIONS = Fact["Operation"]("operation:", read=lambda stored: Operation(**stored), write=asdict)
 # There may be one for each team, so those that have ended are kept out of the way of the others.
-_ENDED_REPLAYS = "replayed:"
+_ENDED_REPLAYS = Fact["Operation | None"](
+    "replayed:", read=lambda stored: stored and Operation(**stored), write=lambda ended: ended and asdict(ended)
+)
 _TRIES = 3
 _SECONDS_BETWEEN_WRITES = 0.5
 
@@ -60,18 +63,16 @@ class RequestTakenError(SetupError):
 
 
 def _stored(ledger: Ledger) -> list[Operation]:
-    return sorted(
-        (Operation(**each) for each in ledger.facts.under(_FACTS).values()), key=lambda each: -each.started_at
-    )
+    return sorted(ledger.facts.under(_OPERATIONS).values(), key=lambda each: -each.started_at)
 
 
 def _save(ledger: Ledger, operation: Operation) -> Operation:
     team = operation.options["team_id"] if operation.name == "replay" else ""
     if team and not operation.active:
-        ledger.facts.remove(_FACTS + operation.name + team)
-        ledger.facts.put(_ENDED_REPLAYS + team, asdict(operation))
+        ledger.facts.remove(_OPERATIONS.of(operation.name + team))
+        ledger.facts.put(_ENDED_REPLAYS.of(team), operation)
     else:
-        ledger.facts.set(_FACTS + operation.name + team, asdict(operation))
+        ledger.facts.set(_OPERATIONS.of(operation.name + team), operation)
     return operation
 
 
@@ -102,8 +103,8 @@ def latest(ledger: Ledger, name: OperationName) -> Operation | None:
 def last_replay(ledger: Ledger, team_id: str) -> Operation | None:
     with ledger.snapshot():
         replays = (each for each in _current(ledger) if each.name == "replay" and each.options["team_id"] == team_id)
-        ended = ledger.facts.get(_ENDED_REPLAYS + team_id)
-    return next(replays, ended and Operation(**ended))
+        ended = ledger.facts.get(_ENDED_REPLAYS.of(team_id))
+    return next(replays, ended)
 
 
 def refuse_if_busy(ledger: Ledger) -> None:
@@ -151,7 +152,7 @@ def end(ledger: Ledger, operation_id: str, state: State, outcome: str) -> None:
 
 
 def forget(ledger: Ledger, name: OperationName) -> None:
-    ledger.facts.remove(_FACTS + name)
+    ledger.facts.remove(_OPERATIONS.of(name))
 
 
 class Tracker:

@@ -13,8 +13,9 @@ from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.settings import Settings
 from rag_ingest_dagster.stores.buckets import Buckets
 from rag_ingest_dagster.stores.ledger import Ledger
+from rag_ingest_dagster.stores.ledger.facts import Fact
 
-UNREAD = "unread"
+UNREAD = Fact[Unread | None]("unread", read=lambda stored: stored and Unread(*stored))
 """The fact that holds NATS's last answer."""
 TRUSTED_SECONDS = 120
 """What was measured longer ago than this is unknown."""
@@ -58,8 +59,8 @@ def last_unread(ledger: Ledger, settings: Settings) -> Unread | None:
     """None if nobody has looked lately."""
     facts = ledger.facts
     stored = facts.get(UNREAD)
-    if stored and now() - stored[0] < TRUSTED_SECONDS * SECOND:
-        return Unread(*stored)
+    if stored and now() - stored.at < TRUSTED_SECONDS * SECOND:
+        return stored
     tick, lags = last_ticks(facts).get("nats"), {name: each["lag"] for name, each in consumers(ledger).items()}
     if tick and tick.recent and not tick.notice and "nats" not in switched_off(facts):
         return Unread(tick.time, lags)

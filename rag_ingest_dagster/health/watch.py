@@ -26,14 +26,15 @@ from rag_ingest_dagster.local.servers import restart_nats, running_url
 from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.settings import Settings
 from rag_ingest_dagster.stores.ledger import Ledger
+from rag_ingest_dagster.stores.ledger.facts import Fact
 from rag_ingest_dagster.upkeep.proof import prove
 
 if TYPE_CHECKING:
     from rag_ingest_dagster.sources.nats_link import NatsLink
 
 _ROUND_SECONDS = 30
-_LAST_ROUND = "watch"
-_TOLD = "alerted"
+_LAST_ROUND = Fact[tuple[str | None, int]]("watch", (None, 0), tuple)
+_TOLD = Fact[dict[str, str]]("alerted", {})
 
 
 class Watch:
@@ -61,7 +62,7 @@ class Watch:
 
     def _is_due(self) -> bool:
         with suppress(IngestError):
-            keeper, at = self._services.ledger.facts.get(_LAST_ROUND, (None, 0))
+            keeper, at = self._services.ledger.facts.get(_LAST_ROUND)
             return not self._stands_in or keeper == self._keeper or now() - at > 2 * self._seconds * SECOND
         return True
 
@@ -70,7 +71,7 @@ class Watch:
         services, measured = self._services, self._probes.findings()
         if all(each.state == State.OK for each in measured if each.name == "ledger"):
             with suppress(IngestError):
-                services.ledger.facts.put(_LAST_ROUND, [self._keeper, now()])
+                services.ledger.facts.put(_LAST_ROUND, (self._keeper, now()))
                 if self._probes.asked:
                     services.ledger.facts.put(UNREAD, self._probes.asked)
                 if self._proof_is_due():
@@ -94,7 +95,7 @@ class Watch:
             return
         told = self._unrecorded
         with suppress(IngestError):
-            told = self._services.ledger.facts.get(_TOLD, {}) | told
+            told = self._services.ledger.facts.get(_TOLD) | told
         for finding in findings:
             # Trouble that goes out of sight for a while is the same trouble when it is seen again.
             if finding.state == State.UNKNOWN or told.get(finding.name, State.OK) == finding.state:
@@ -128,7 +129,7 @@ def tell_webhook(settings: Settings, finding: Finding, **details: str | None) ->
 def note_told(services: Services, states: dict[str, str]) -> None:
     if states:
         with services.ledger.write():
-            services.ledger.facts.put(_TOLD, services.ledger.facts.get(_TOLD, {}) | states)
+            services.ledger.facts.put(_TOLD, services.ledger.facts.get(_TOLD) | states)
 
 
 def note_unread(ledger: Ledger, nats: "NatsLink", settings: Settings) -> None:

@@ -15,12 +15,13 @@ from rag_ingest_dagster.stores.lake import Lake
 from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.database import batched
 from rag_ingest_dagster.stores.ledger.documents import serving
+from rag_ingest_dagster.stores.ledger.facts import Fact
 from rag_ingest_dagster.stores.vectors.protocol import StoredChunk, VectorStore
 from rag_ingest_dagster.text.extraction.versions import digest, part_version
 
 LIVE_RECORD = "generation.json"
-_LAST_NUMBER = "last_generation"
-_OWN_STORE = "own_store"
+_LAST_NUMBER = Fact[int]("last_generation", 0)
+_OWN_STORE = Fact[bool | None]("own_store")
 _PREPARED_SECONDS = 60
 _ROWS_PER_READ = 1000
 
@@ -57,7 +58,7 @@ def live_generation(services: Services) -> Generation:
                 )
                 ledger.facts.set(_OWN_STORE, own_store)
                 record_live(services.lake, live)
-    if ledger.facts.get(_OWN_STORE, own_store) != own_store:
+    if ledger.facts.get(_OWN_STORE) not in (None, own_store):
         raise SetupError("a store of your own needs a RAG_HOME of its own, where every process is given that store")
     return live
 
@@ -66,7 +67,7 @@ def add_generation(
     ledger: Ledger, parts: Parts, settings: Settings, model: ModelInfo, chunk_tokens: int, state: GenerationState
 ) -> Generation:
     with ledger.write():
-        number = ledger.facts.get(_LAST_NUMBER, 0) + 1
+        number = ledger.facts.get(_LAST_NUMBER) + 1
         name = f"{settings.milvus_alias}_{ledger.installation_id[:8]}_g{number}"
         generation = Generation(name, model, chunk_tokens, state, recipe=wanted_recipe(parts))
         ledger.facts.set(_LAST_NUMBER, number)
@@ -78,7 +79,7 @@ def add_generation(
 def skip_numbers(ledger: Ledger, taken: list[str]) -> None:
     """So that no new generation gets the name of one of these collections."""
     numbers = [int(number) for name in taken if (number := name.rpartition("_g")[2]).isdecimal()]
-    ledger.facts.set(_LAST_NUMBER, max([ledger.facts.get(_LAST_NUMBER, 0), *numbers]))
+    ledger.facts.set(_LAST_NUMBER, max([ledger.facts.get(_LAST_NUMBER), *numbers]))
 
 
 def record_live(lake: Lake, live: Generation) -> None:

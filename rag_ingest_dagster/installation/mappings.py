@@ -12,10 +12,11 @@ from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.sources.mappings.rules import NO_MAPPINGS, Mappings, Rule
 from rag_ingest_dagster.stores.lake import Lake
 from rag_ingest_dagster.stores.ledger import Ledger
+from rag_ingest_dagster.stores.ledger.facts import Fact
 
 FOLDER = "mappings"
-IN_FORCE = "mappings"
-UNSETTLED = "mappings_unsettled"
+IN_FORCE = Fact[int]("mappings", 0)
+UNSETTLED = Fact[list[str]]("mappings_unsettled", [])
 """The fact that lists the event types whose captured events have yet to be read with the mappings in force."""
 
 _EDITION = re.compile(rf"{FOLDER}/(\d+)\.json")
@@ -36,14 +37,14 @@ class Editions:
 
     def in_force(self) -> Mappings:
         """They change only under the capture's lock."""
-        return self.edition(self._ledger().facts.get(IN_FORCE, 0))
+        return self.edition(self._ledger().facts.get(IN_FORCE))
 
     def all(self) -> list[Mappings]:
         """Every edition that has been in force."""
         return [self.edition(number + 1) for number in range(self.in_force().edition)]
 
     def unsettled(self) -> list[str]:
-        return self._ledger().facts.get(UNSETTLED, [])
+        return self._ledger().facts.get(UNSETTLED)
 
     def newest(self) -> Mappings:
         """By the lake alone. They are ahead of those in force only after a change was cut short."""

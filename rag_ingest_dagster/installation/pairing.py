@@ -5,9 +5,10 @@ from contextlib import contextmanager
 
 from rag_ingest_dagster.stores.lake import Lake, Segment, is_segment
 from rag_ingest_dagster.stores.ledger import REBUILDING, Ledger
+from rag_ingest_dagster.stores.ledger.facts import Fact
 
-POSITION = "lake_position"
-RESTORING = "restoring"
+POSITION = Fact[int]("lake_position", 0)
+RESTORING = Fact[list[str | int] | None]("restoring")
 """The fact that a backup is only partly copied into the lake."""
 
 
@@ -19,7 +20,7 @@ def changing_segments(ledger: Ledger, lake: Lake, new: Segment | None, replaced:
     """
     with ledger.write():
         yield
-        ledger.facts.put(POSITION, position := ledger.facts.get(POSITION, 0) + 1)
+        ledger.facts.put(POSITION, position := ledger.facts.get(POSITION) + 1)
     changes = {**dict.fromkeys(replaced), **({new.path: new.checksum} if new else {})}
     if lake.catalogue.record(changes, position) >= position:
         ledger.facts.set(REBUILDING, True)
@@ -29,7 +30,7 @@ def changing_segments(ledger: Ledger, lake: Lake, new: Segment | None, replaced:
 
 def follow_lake(ledger: Ledger, lake: Lake) -> None:
     """Notices a ledger that was put back from an older copy. Its tokens are put right at once."""
-    if lake.catalogue.position > ledger.facts.get(POSITION, 0):
+    if lake.catalogue.position > ledger.facts.get(POSITION):
         ledger.facts.set(REBUILDING, True)
     if ledger.access_log.is_behind():
         ledger.tokens.read_lake()
@@ -40,4 +41,4 @@ def list_files(lake: Lake, ledger: Ledger) -> None:
     segments = {segment.path: segment.checksum for segment in ledger.journal.all_segments()}
     with lake.catalogue.lock():
         others = {path: "" for path in lake.listable() if not is_segment(path)}
-        lake.catalogue.reset(others | segments, ledger.facts.get(POSITION, 0))
+        lake.catalogue.reset(others | segments, ledger.facts.get(POSITION))

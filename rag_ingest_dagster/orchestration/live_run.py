@@ -30,9 +30,10 @@ from rag_ingest_dagster.orchestration.jobs import hosted_worker, is_terminated
 from rag_ingest_dagster.orchestration.names import PRODUCT_TAG, QUEUE_TAG
 from rag_ingest_dagster.settings import Settings, revealed
 from rag_ingest_dagster.stores.ledger import Ledger
+from rag_ingest_dagster.stores.ledger.facts import Fact
 
 _EDITION_TAG = "rag/edition"
-_WANTED = "live_wanted"
+_WANTED = Fact[bool]("live_wanted", True)
 _HAND_OVER_SECONDS = 3600
 _CROWDED_SECONDS = 45
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000
@@ -102,7 +103,7 @@ def _reason_to_end(context: dg.OpExecutionContext, ledger: Ledger, lease_seconds
         return "A successor has taken over."
     if _crowds_out(context.instance, unfinished):
         return "Another run needs this worker."
-    return None if ledger.facts.get(_WANTED, True) else "RAG_LIVE is off."
+    return None if ledger.facts.get(_WANTED) else "RAG_LIVE is off."
 
 
 def _until_the_end(context: dg.OpExecutionContext, worker: Worker, capturing: threading.Event) -> str:

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.stores.ledger import Ledger
+from rag_ingest_dagster.stores.ledger.facts import Fact
 
 PARTITIONS_NAME = "capture"
 
@@ -18,7 +19,7 @@ RANGE_START_TAG = "dagster/asset_partition_range_start"
 RANGE_END_TAG = "dagster/asset_partition_range_end"
 PARTITION_TAG = "dagster/partition"
 
-_FACT = "dagster_prefixes"
+_IN_FORCE = Fact["Names"]("dagster_prefixes", [[], ""], lambda stored: Names(tuple(stored[0]), stored[1]), astuple)
 
 
 @dataclass(frozen=True)
@@ -39,12 +40,11 @@ class Names:
     @classmethod
     def in_force(cls, ledger: Ledger) -> "Names":
         """Those of the definitions that last ran, so that a command reports to the same assets as they do."""
-        keys, name_prefix = ledger.facts.get(_FACT, [[], ""])
-        return cls(tuple(keys), name_prefix)
+        return ledger.facts.get(_IN_FORCE)
 
     def announce(self, ledger: Ledger) -> None:
         if self != self.in_force(ledger):
-            ledger.facts.put(_FACT, [list(self.key_prefix), self.name_prefix])
+            ledger.facts.put(_IN_FORCE, self)
 
     def key(self, asset: str) -> list[str]:
         return [*self.key_prefix, asset]

@@ -16,14 +16,15 @@ from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.stores.graph.protocol import GraphStore
 from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.database import batched
+from rag_ingest_dagster.stores.ledger.facts import Fact
 from rag_ingest_dagster.stores.vectors.protocol import VectorStore
 
-REDACTED = "redacted_documents"
+REDACTED = Fact[list[str]]("redacted_documents", [])
 """The fact that lists the documents whose versions have lost a user that the indexes may still name."""
 
 
 def rewrite_authors(ledger: Ledger, vectors: VectorStore, graph: GraphStore) -> None:
-    for ids in batched(ledger.facts.get(REDACTED, []), 500):
+    for ids in batched(ledger.facts.get(REDACTED), 500):
         with ledger.lock(LockName.VECTORS), ledger.lock(LockName.GRAPH):
             with ledger.write():
                 records, histories = ledger.documents.get(ids), ledger.versions.histories(ids)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from rag_ingest_dagster.capture.originals import UPLOADS
 from rag_ingest_dagster.capture.streams import capture_waiting
@@ -29,12 +29,13 @@ from rag_ingest_dagster.stores.lake import Lake, check, erasure_path, is_draft, 
 from rag_ingest_dagster.stores.ledger import Ledger, tokens
 from rag_ingest_dagster.stores.ledger.access_log import PYTHON
 from rag_ingest_dagster.stores.ledger.database import batched
+from rag_ingest_dagster.stores.ledger.facts import Fact
 from rag_ingest_dagster.stores.objects import MissingObjectError, ObjectInfo, ObjectStore
 from rag_ingest_dagster.upkeep.lake_check import described, known_files
 from rag_ingest_dagster.upkeep.purge import UNFINISHED_ERASURE, finish_erasure
 
 LAKE, BUCKET, VECTORS = "lake/", "bucket/", "vectors/"
-PLACES = "backup:"
+PLACES = Fact[dict[str, Any]]("backup:", {})
 """The facts that say, for each place, when its backup was taken and whether it holds what was erased since."""
 
 _SHARD_VECTORS = 10_000
@@ -80,7 +81,7 @@ def back_up(
                 files = copy.consistent()
             files |= copy.vectors()
         written = copy.written + place.commit(Manifest(services.ledger.installation_id, began_at, files))
-        ledger.facts.put(PLACES + place.location, {"taken_at": began_at})
+        ledger.facts.put(PLACES.of(place.location), {"taken_at": began_at})
         ledger.access_log.add(actor, "backup", destination=place.location)
         # For an erasure that began meanwhile.
         _send_changes(ledger, services.lake, place)
@@ -246,7 +247,7 @@ def reach_backups(services: Services, actor: str = PYTHON) -> None:
                 ):
                     back_up(services, own, actor)
         except IngestError as error:
-            ledger.facts.put(PLACES + location, ledger.facts.get(PLACES + location) | {"obstacle": str(error)})
+            ledger.facts.put(PLACES.of(location), ledger.facts.get(PLACES.of(location)) | {"obstacle": str(error)})
             log("backup_not_reached", logging.WARNING, destination=location, reason=str(error))
 
 
@@ -255,13 +256,13 @@ def _send_changes(ledger: Ledger, lake: Lake, place: BackupPlace) -> bool:
     facts, objects, manifest = ledger.facts, lake.objects, place.manifest()
     if not manifest or manifest.installation != ledger.installation_id:
         # Deleted, or on a disk that is not mounted just now.
-        facts.put(PLACES + place.location, {"taken_at": None})
+        facts.put(PLACES.of(place.location), {"taken_at": None})
         return False
     held = {path: entry.etag for path, entry in manifest.under(LAKE).items()}
     infos = (info for folder in ("erasures", tokens.FOLDER) for info in objects.list(f"{folder}/"))
     changed = [info.key for info in infos if held.get(info.key) != info.etag and not is_draft(info.key)]
     erased = any(path.startswith("erasures/") and path > erasure_path(1) for path in changed)
-    facts.put(PLACES + place.location, {"taken_at": manifest.taken_at, "holds_erased": erased})
+    facts.put(PLACES.of(place.location), {"taken_at": manifest.taken_at, "holds_erased": erased})
     for path in changed:
         with objects.open(path) as source:
             place.add_later(path, io.BytesIO(source.read()))

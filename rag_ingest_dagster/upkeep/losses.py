@@ -51,7 +51,7 @@ def accepted_losses(lake: Lake) -> list[Loss]:
 
 def close(lake: Lake, ledger: Ledger, losses: Sequence[Loss]) -> None:
     """Documents become confidential. A closed team's channels become private, and lose their members."""
-    ledger.facts.set(LOSSES, [asdict(loss) for loss in losses] or None)
+    ledger.facts.set(LOSSES, list(losses) or None)
     for loss in losses:
         changes = []
         for team_id, channel_id in ledger.journal.channels_until(loss.accepted_at):

@@ -23,13 +23,14 @@ from rag_ingest_dagster.stores.lake import Lake, erasure_path, is_draft, partiti
 from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.database import batched
 from rag_ingest_dagster.stores.ledger.documents import as_record, serving, with_id
+from rag_ingest_dagster.stores.ledger.facts import Fact
 from rag_ingest_dagster.stores.ledger.journal import Journal
 from rag_ingest_dagster.stores.vectors.protocol import VectorStore
 from rag_ingest_dagster.upkeep.authors import REDACTED, rewrite_authors
 from rag_ingest_dagster.upkeep.pruning import prune_scratch, prune_texts, prune_vectors, scrub_stores
 from rag_ingest_dagster.upkeep.stream_copies import StreamCopies
 
-UNFINISHED_ERASURE = "unfinished_erasure"
+UNFINISHED_ERASURE = Fact[bool]("unfinished_erasure", False)
 
 
 class Part(NamedTuple):
@@ -143,7 +144,7 @@ def _revise(ledger: Ledger, redacted: Sequence[Event]) -> None:
         ledger.versions.revise(versions)
         # A mapping may have put the user's id in any field.
         ledger.work.mark_each(FOLD, {each.key.id for each in versions if each.mapping is not None})
-        ledger.facts.set(REDACTED, sorted({*ledger.facts.get(REDACTED, []), *(each.key.id for each in versions)}))
+        ledger.facts.set(REDACTED, sorted({*ledger.facts.get(REDACTED), *(each.key.id for each in versions)}))
 
 
 def _remove_from_stores(ledger: Ledger, vectors: VectorStore, graph: GraphStore, keys: Sequence[DocumentKey]) -> None:

@@ -98,7 +98,7 @@ class _Build:
         self._old, self._new, self._lake, self._lost = old, new, lake, lost
         self._read: set[str] = set()
         self._rules = self._rules_in_lake()
-        self._facts = old.facts.under("")
+        self._facts = old.facts.all_stored()
 
     def _sound(self, folder: str) -> list[str]:
         return [path for path in self._lake.paths(folder) if not is_draft(path) and path not in self._lost]
@@ -114,8 +114,7 @@ class _Build:
     def read(self, lease: str | None, progress: Progress) -> None:
         ledger = self._new.ledger
         with ledger.write():
-            for name, value in self._facts.items():
-                ledger.facts.put(name, value)
+            ledger.facts.put_stored(self._facts)
             ledger.facts.set(mappings.IN_FORCE, mappings.newest_among(self._sound(mappings.FOLDER)))
             ledger.facts.set(mappings.UNSETTLED, None)
             self._take_markers()
@@ -173,14 +172,14 @@ class _Build:
             restore_defaults(lake, new)
             settle_defaults(lake, new, self._new.settings)
             losses.close(lake, new, closed)
-        facts = new.facts.under("")
+        facts = new.facts.all_stored()
         changed = {name: facts.get(name) for name in {*facts, *self._facts} if facts.get(name) != self._facts.get(name)}
-        changed |= {mappings.IN_FORCE: facts[mappings.IN_FORCE], mappings.UNSETTLED: None, REBUILDING: False}
+        changed |= {name: facts.get(name) for name in (mappings.IN_FORCE.name, mappings.UNSETTLED.name)}
         with old.lock(LockName.VECTORS), old.lock(LockName.GRAPH):
             old.tokens.read_lake()
             # Before the swap, so that no later rebuild can open what this one has closed.
             losses.record_losses(old, lake, closed, self._lost, actor)
-            old.replace_with(new, changed | {POSITION: lake.catalogue.position})
+            old.replace_with(new, changed | {REBUILDING.name: False, POSITION.name: lake.catalogue.position})
         _forget_lost(old, lake, self._lost)
 
 

@@ -65,20 +65,21 @@ def restore_files(
             lake.put(f"{_ETAGS}/{now()}.json.gz", etags)
         ledger.tokens.read_lake()
         ledger.access_log.add(actor, "restored", source=place.location, taken_at=to_iso(manifest.taken_at))
-        ledger.facts.put(PLACES + place.location, {"taken_at": manifest.taken_at})
+        ledger.facts.put(PLACES.of(place.location), {"taken_at": manifest.taken_at})
         ledger.facts.set(RESTORING, None)
 
 
 def _take_over(ledger: Ledger, lake: Lake, place: BackupPlace, manifest: Manifest) -> None:
-    which = [manifest.installation, manifest.taken_at]
+    which: list[str | int] = [manifest.installation, manifest.taken_at]
     if ledger.facts.get(RESTORING) != which and (lake.holds_events() or ledger.generations.all()):
         raise SetupError(
             "this installation is not empty, and a restore would overwrite it; "
             "give it a new RAG_HOME, and a new RAG_LAKE_URL and RAG_LEDGER_URL if those are set"
         )
     with place.fetch(IDENTITY, manifest.files[LAKE + IDENTITY]) as identity, ledger.write():
-        for name, value in {INSTALLATION: manifest.installation, RESTORING: which, REBUILDING: True}.items():
-            ledger.facts.put(name, value)
+        ledger.facts.put(INSTALLATION, manifest.installation)
+        ledger.facts.put(RESTORING, which)
+        ledger.facts.put(REBUILDING, True)
         lake.objects.put(IDENTITY, identity)
     ledger.installation_id = manifest.installation
 

@@ -30,11 +30,12 @@ from rag_ingest_dagster.sources.nats_link import NatsLink
 from rag_ingest_dagster.stores.graph.protocol import GraphStore
 from rag_ingest_dagster.stores.lake import Lake
 from rag_ingest_dagster.stores.ledger import Ledger
-from rag_ingest_dagster.stores.ledger.schema import facts
+from rag_ingest_dagster.stores.ledger.facts import Fact
 from rag_ingest_dagster.stores.vectors.milvus import MilvusStore
 from rag_ingest_dagster.stores.vectors.protocol import VectorStore
 
 _SCRATCH = "round_trip"
+_SCRATCH_FACT = Fact[str | None](_SCRATCH)
 _TEXTS = ["The pears are ripe.", "Сидр зберігають у льоху.", "El tractor necesita aceite."]
 _DIMENSION = 8
 _MESSAGE_SECONDS = 60
@@ -89,15 +90,14 @@ def _ledger(ledger: Ledger) -> str:
         with ledger.lock(LockName.ROUND_TRIP, wait=False) as lock:
             return lock is not None
 
-    clear = facts.delete().where(facts.c.name == _SCRATCH)
     # Another thread has a connection of its own, as another process would.
-    with _scratch(ledger, lambda: ledger.database.change(clear)), ThreadPoolExecutor(1) as other:
+    with _scratch(ledger, lambda: ledger.facts.remove(_SCRATCH_FACT)), ThreadPoolExecutor(1) as other:
         for text in _TEXTS[:2]:
-            ledger.facts.set(_SCRATCH, text)
-            _expect(other.submit(ledger.facts.get, _SCRATCH).result() == text, "a committed row is not read back")
+            ledger.facts.set(_SCRATCH_FACT, text)
+            _expect(other.submit(ledger.facts.get, _SCRATCH_FACT).result() == text, "a committed row is not read back")
         if other.submit(takes_the_lock).result():
             raise SetupError("two connections got the same lock; use a local disk, or a pooler in session mode")
-    _expect(ledger.facts.get(_SCRATCH) is None, "a deleted row is still there")
+    _expect(ledger.facts.get(_SCRATCH_FACT) is None, "a deleted row is still there")
     return "wrote, read, replaced and deleted a row, and a lock kept a second connection out"
 
 

@@ -1,8 +1,9 @@
 """The link that `dev` prints."""
 
 from rag_ingest_dagster.stores.ledger import Ledger
+from rag_ingest_dagster.stores.ledger.facts import Fact
 
-_DEV_TOKEN = "dev_token"
+_DEV_TOKEN = Fact[str | None]("dev_token")
 
 
 def dev_link(ledger: Ledger, api_url: str) -> str:

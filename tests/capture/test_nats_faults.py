@@ -14,6 +14,7 @@ from rag_ingest_dagster.capture.positions import CONSUMER_FACTS, consumers
 from rag_ingest_dagster.capture.streams import Streams, tail_streams, uncaptured
 from rag_ingest_dagster.domain.errors import SetupError, TransientError
 from rag_ingest_dagster.locks import LockName
+from rag_ingest_dagster.stores.ledger.facts import Fact
 from tests.support.events import doc, message
 from tests.support.jetstream import api, on_nats, reconfigured, restored, sent, stream
 from tests.support.servers import HOST, NatsServer, free_port
@@ -83,7 +84,7 @@ def test_waiting_in_vain_writes_nothing(home, streams, monkeypatch):
     monkeypatch.setattr(home.ledger.facts._db, "write", lambda: pytest.fail("wrote"))
     assert (streams.pull(0.1), streams.publish_outcomes(), streams.notice) == ({}, 0, None)
     with pytest.raises(pytest.fail.Exception):
-        home.ledger.facts.set("the spy", "works")
+        home.ledger.facts.set(Fact("the spy"), "works")
 
 
 def test_a_filled_pull_does_not_end_the_next(server, home, streams, monkeypatch):
@@ -210,7 +211,7 @@ def test_a_stream_whose_creation_time_was_renewed_is_the_same_stream(server, hom
     on_nats(server.url, *docs(1, 2, 3))
     tail_streams(home.services, PATIENCE)
     as_in_the_first_release = {key: position(home)[key] for key in ("origin", "next", "lag", "expired")}
-    home.ledger.facts.set(f"{CONSUMER_FACTS}APP/{DURABLE}", as_in_the_first_release)
+    home.ledger.facts.set(CONSUMER_FACTS.of(f"APP/{DURABLE}"), as_in_the_first_release)
     server.stop()
     server.start()
     if how == "changed":

@@ -6,6 +6,7 @@ from typer.testing import CliRunner
 from rag_ingest_dagster.cli.app import app
 from rag_ingest_dagster.domain.clock import DAY, now
 from rag_ingest_dagster.health.diagnosis import diagnose
+from rag_ingest_dagster.stores.ledger.facts import Fact
 from tests.support.events import message
 from tests.support.servers import HOST, NatsServer, free_port
 
@@ -100,6 +101,6 @@ def test_a_sound_home_passes_until_its_collection_sensors_and_tesseract_go(home,
     assert list(home.services.lake._objects.list()) == stored
 
     home.services.vectors.drop(home.ledger.generations.live().name)
-    home.ledger.facts.set("sensor:nats", [now() - DAY, None])
+    home.ledger.facts.set(Fact("sensor:nats"), [now() - DAY, None])
     monkeypatch.setenv("PATH", "")
     assert unwell(diagnose(home.services, lambda: None)) == dict.fromkeys(["milvus", "ocr", "sensors"], "failed")

@@ -30,7 +30,7 @@ def contents(home, nats_url):
         "collections": {name: milvus.list_aliases(name)["aliases"] for name in ours},
         "lake": [each.key for each in home.services.lake._objects.list()],
         "bucket": list(home.services.buckets.default.list()),
-        "facts": home.ledger.facts.under("").keys(),
+        "facts": home.ledger.facts.all_stored().keys(),
         "graph": (list(home.services.graph.documents()), list(home.services.graph.strays())),
     }
 

@@ -23,6 +23,7 @@ from rag_ingest_dagster.domain.work import Queue
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.stores.ledger import Ledger, formats, schema, unread
 from rag_ingest_dagster.stores.ledger.documents import Placement, Record
+from rag_ingest_dagster.stores.ledger.facts import Fact
 from rag_ingest_dagster.stores.ledger.passages import Cut
 from tests.support.fakes import FakeEmbedder
 
@@ -49,10 +50,10 @@ def placed(ledger, count):
 
 def test_a_transaction_is_all_or_nothing_across_parts(ledger):
     with pytest.raises(ZeroDivisionError), ledger.write():
-        ledger.facts.set("name", 1)
+        ledger.facts.set(Fact("name"), 1)
         placed(ledger, 1)
         raise ZeroDivisionError
-    assert (ledger.facts.get("name"), ledger.documents.ids()) == (None, [])
+    assert (ledger.facts.get(Fact("name")), ledger.documents.ids()) == (None, [])
 
 
 def test_writers_take_turns_even_while_creating_the_ledger(url):
@@ -60,8 +61,8 @@ def test_writers_take_turns_even_while_creating_the_ledger(url):
         ledger = Ledger(url)
         for _ in range(10):
             with ledger.write():
-                ledger.facts.set("count", ledger.facts.get("count", 0) + 1)
-        total = ledger.facts.get("count")
+                ledger.facts.set(Fact("count"), ledger.facts.get(Fact("count", 0)) + 1)
+        total = ledger.facts.get(Fact("count"))
         ledger.close()
         return total
 
@@ -70,12 +71,12 @@ def test_writers_take_turns_even_while_creating_the_ledger(url):
 
 
 def test_a_snapshot_sees_one_moment(ledger):
-    ledger.facts.set("name", "before")
+    ledger.facts.set(Fact("name"), "before")
     with ledger.snapshot(), ThreadPoolExecutor(1) as pool:
-        ledger.facts.get("name")
-        pool.submit(ledger.facts.set, "name", "after").result()
-        assert ledger.facts.get("name") == "before"
-    assert ledger.facts.get("name") == "after"
+        ledger.facts.get(Fact("name"))
+        pool.submit(ledger.facts.set, Fact("name"), "after").result()
+        assert ledger.facts.get(Fact("name")) == "before"
+    assert ledger.facts.get(Fact("name")) == "after"
 
 
 def test_work_that_was_marked_again_cannot_be_finished_with_the_old_token(ledger):
@@ -134,7 +135,7 @@ def test_a_newer_format_is_refused(ledger, url):
 
 @pytest.mark.parametrize("ending", ["pass", "raise ZeroDivisionError"])
 def test_a_migration_runs_on_opening_and_is_all_or_nothing(ledger, url, tmp_path, monkeypatch, ending):
-    ledger.facts.set("kept", 1)
+    ledger.facts.set(Fact("kept"), 1)
     following = schema.LEDGER_FORMAT + 1
     folder = shutil.copytree(formats.MIGRATIONS, tmp_path / "migrations")
     (folder / "versions/next.py").write_text(
@@ -150,7 +151,7 @@ def test_a_migration_runs_on_opening_and_is_all_or_nothing(ledger, url, tmp_path
         with pytest.raises(ZeroDivisionError):
             Ledger(url)
     assert ledger.database.value(text("SELECT version_num FROM rag_format")) == str(following - (not works))
-    assert (inspect(ledger.database.engine).has_table("rag_next"), ledger.facts.get("kept")) == (works, 1)
+    assert (inspect(ledger.database.engine).has_table("rag_next"), ledger.facts.get(Fact("kept"))) == (works, 1)
 
 
 @pytest.mark.services

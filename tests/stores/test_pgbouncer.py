@@ -5,6 +5,7 @@ from sqlalchemy import text
 
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.stores.ledger import Ledger
+from rag_ingest_dagster.stores.ledger.facts import Fact
 from tests.support.servers import PgBouncer
 
 pytestmark = pytest.mark.services
@@ -16,9 +17,9 @@ def test_the_ledger_and_its_locks_work_through_pgbouncer_in_session_mode(postgre
         closing(Ledger(pooler.url)) as one,
         closing(Ledger(pooler.url)) as other,
     ):
-        one.facts.set("kept", 1)
+        one.facts.set(Fact("kept"), 1)
         with one.lock(LockName.VECTORS) as lock, other.lock(LockName.VECTORS, wait=False) as second:
-            assert (lock.still_held(), second, other.facts.get("kept")) == (True, None, 1)
+            assert (lock.still_held(), second, other.facts.get(Fact("kept"))) == (True, None, 1)
         with other.lock(LockName.VECTORS, wait=False) as second:
             assert second.still_held()
 

@@ -24,6 +24,7 @@ from rag_ingest_dagster.health.watch import Watch
 from rag_ingest_dagster.local.processes import recorded
 from rag_ingest_dagster.local.servers import restart_nats, stop_servers
 from rag_ingest_dagster.sources.nats_publisher import publish
+from rag_ingest_dagster.stores.ledger.facts import Fact
 from rag_ingest_dagster.upkeep.audit import audit
 from tests.support.events import TEAM, doc, message, uploaded
 from tests.support.webhook import listening
@@ -119,7 +120,7 @@ def test_a_sensor_that_is_silent_on_a_full_disk_asks_for_room(home):
     def remedy():
         return health(home.services, only=["nats_sensor"])[0].remedy
 
-    home.ledger.facts.put("sensor:nats", [now() - HOUR, None])
+    home.ledger.facts.put(Fact("sensor:nats"), [now() - HOUR, None])
     assert "daemon" in remedy()
     with no_room():
         cramped = remedy()

@@ -14,6 +14,7 @@ from rag_ingest_dagster.domain.clock import HOUR, SECOND, now
 from rag_ingest_dagster.domain.errors import TransientError
 from rag_ingest_dagster.domain.events import RawEvent
 from rag_ingest_dagster.engine.ticks import record_tick
+from rag_ingest_dagster.stores.ledger.facts import Fact
 from rag_ingest_dagster.web.signin import dev_link
 from tests.support.events import TEAM, doc, event, message
 from tests.web.client import Api, at, found, search, upload
@@ -214,7 +215,7 @@ def test_only_a_sensor_that_has_stopped_is_down(api):
     assert api.anonymous.get("/health").status_code == 200
     record_tick(api.home.services.ledger.facts, "bucket", None)
     assert api.anonymous.get("/health").json()["parts"]["bucket_sensor"] == "ok"
-    api.home.ledger.facts.set("sensor:nats", [now() - HOUR, None])
+    api.home.ledger.facts.set(Fact("sensor:nats"), [now() - HOUR, None])
     health = api.anonymous.get("/health")
     assert (health.status_code, health.json()["down"]) == (503, ["nats_sensor"])
 
@@ -223,7 +224,7 @@ def test_metrics_hold_all_that_the_alert_rules_ask_about(api):
     api.home.ingest(doc("d1", "apples"), b"broken")
     api.home.capture(doc("d2", "pears"))
     record_tick(api.home.services.ledger.facts, "nats", None)
-    api.home.ledger.facts.set(f"{CONSUMER_FACTS}EVENTS/worker", {"lag": 7, "expired": 2})
+    api.home.ledger.facts.set(CONSUMER_FACTS.of("EVENTS/worker"), {"lag": 7, "expired": 2})
     found(api.public, "apples")
     families = list(text_string_to_metric_families(api.admin.get("/metrics").text))
     values = {(each.name, *each.labels.values()): each.value for family in families for each in family.samples}

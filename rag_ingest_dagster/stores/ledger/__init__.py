@@ -21,7 +21,7 @@ from rag_ingest_dagster.stores.ledger.database import Database, batched
 from rag_ingest_dagster.stores.ledger.dead_letters import DeadLetters
 from rag_ingest_dagster.stores.ledger.documents import Documents, serving, with_id
 from rag_ingest_dagster.stores.ledger.erasures import Erasures
-from rag_ingest_dagster.stores.ledger.facts import Facts
+from rag_ingest_dagster.stores.ledger.facts import Fact, Facts
 from rag_ingest_dagster.stores.ledger.formats import bring_up_to_date
 from rag_ingest_dagster.stores.ledger.generations import Generations
 from rag_ingest_dagster.stores.ledger.health import Health
@@ -37,8 +37,8 @@ from rag_ingest_dagster.stores.ledger.tokens import Tokens
 from rag_ingest_dagster.stores.ledger.versions import Versions, documents_of_channels
 from rag_ingest_dagster.stores.ledger.work import Work
 
-INSTALLATION = "installation"
-REBUILDING = "rebuilding"
+INSTALLATION = Fact[str | None]("installation")
+REBUILDING = Fact[bool]("rebuilding", False)
 """The fact that the ledger lacks what the lake holds: it is new, or an older copy."""
 
 
@@ -59,7 +59,7 @@ class Ledger:
         self.channels = Channels(database, self.facts)
         self.versions = Versions(database, self.erasures, self.channels)
         self.documents = Documents(database)
-        self.standing = Standing(database, self.versions, self.channels, lambda: bool(self.facts.get(REBUILDING)))
+        self.standing = Standing(database, self.versions, self.channels, lambda: self.facts.get(REBUILDING))
         self.conversations = Conversations(database)
         self.work = Work(database)
         self.queues = Queues(database, self.work, self.facts)
@@ -119,8 +119,7 @@ class Ledger:
                 query = select(*columns).order_by(*table.primary_key)
                 for rows in source.execute(query).mappings().partitions(5000):
                     self.database.upsert(table, [dict(row) for row in rows], update=[])
-            for name, value in facts.items():
-                self.facts.put(name, value)
+            self.facts.put_stored(facts)
 
     def scrub(self) -> None:
         self.database.scrub(schema.metadata.sorted_tables)

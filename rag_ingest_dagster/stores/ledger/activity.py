@@ -8,14 +8,14 @@ from sqlalchemy import Row, delete, select
 
 from rag_ingest_dagster.domain.clock import SECOND, now
 from rag_ingest_dagster.stores.ledger.database import Database
-from rag_ingest_dagster.stores.ledger.facts import Facts
+from rag_ingest_dagster.stores.ledger.facts import Fact, Facts
 from rag_ingest_dagster.stores.ledger.schema import activity
 
 MINUTE = 60 * SECOND
 DELAY_BOUNDS = (0.1, 0.25, 0.5, 1, 2, 5, 10, 30, 60, 300, 3600)
 """Seconds. A histogram has a count up to each, and a last one for longer delays. Stored counts depend on these."""
 
-_TOTALS = "delays"
+_TOTALS = Fact["Totals"]("delays", (), lambda stored: Totals(*stored))
 
 
 class Totals(NamedTuple):
@@ -42,7 +42,7 @@ class Activity:
             if delays or indexed:
                 old = self.totals()
                 new = summed([old.counts, counts]), old.seconds + sum(delays), now() if indexed else old.last_indexed
-                self._facts.put(_TOTALS, new)
+                self._facts.put(_TOTALS, Totals(*new))
             for known in self._db.rows(select(activity).where(activity.c.minute == minute)):
                 finished, backlog = finished + known.finished, max(backlog, known.backlog)
                 counts = summed([counts, known.delays])
@@ -50,7 +50,7 @@ class Activity:
 
     def totals(self) -> Totals:
         """Since the ledger was created."""
-        return Totals(*self._facts.get(_TOTALS, ()))
+        return self._facts.get(_TOTALS)
 
     def last_indexed(self) -> int:
         return self.totals().last_indexed

@@ -15,10 +15,10 @@ from rag_ingest_dagster.domain.channels import OPEN, Channel, ChannelChange, Sta
 from rag_ingest_dagster.domain.defaults import Defaults
 from rag_ingest_dagster.domain.work import WITHDRAW
 from rag_ingest_dagster.stores.ledger.database import Database, batched
-from rag_ingest_dagster.stores.ledger.facts import Facts
+from rag_ingest_dagster.stores.ledger.facts import Fact, Facts
 from rag_ingest_dagster.stores.ledger.schema import channels, describing_teams, documents, members, versions, work
 
-_DEFAULTS = "defaults"
+_DEFAULTS = Fact[Defaults]("defaults", {}, lambda stored: Defaults(**stored), vars)
 _ERASED: dict[str, Any] = {"name": None, "statements": {}, "kept_open": False, "erased": True}
 
 _SOME = select(channels).where(
@@ -58,10 +58,10 @@ class Channels:
     @property
     def defaults(self) -> Defaults:
         """A copy of the lake's."""
-        return Defaults(**self._facts.get(_DEFAULTS, {}))
+        return self._facts.get(_DEFAULTS)
 
     def take_defaults(self, defaults: Defaults) -> Moved:
-        self._facts.set(_DEFAULTS, vars(defaults))
+        self._facts.set(_DEFAULTS, defaults)
         return self._follow_defaults()
 
     def describes(self, team_id: str) -> bool:

@@ -10,7 +10,7 @@ from sqlalchemy import case, delete, func, select
 from rag_ingest_dagster.domain.clock import now
 from rag_ingest_dagster.domain.health import Finding, State
 from rag_ingest_dagster.stores.ledger.database import Database
-from rag_ingest_dagster.stores.ledger.facts import Facts
+from rag_ingest_dagster.stores.ledger.facts import Fact, Facts
 from rag_ingest_dagster.stores.ledger.schema import damage
 
 STRAYS = "#strays"
@@ -19,8 +19,13 @@ ROW_COUNT = "#rows"
 """In place of a document: by how much a collection's size is off."""
 
 _FAULTS = ("missing", "stale", "orphaned")
-_FINDINGS = "health"
-_PROOF = "proof:"
+_FINDINGS = Fact[list[Finding]](
+    "health",
+    [],
+    lambda stored: [Finding(**each | {"state": State(each["state"])}) for each in stored],
+    lambda found: list(map(vars, found)),
+)
+_PROOF = Fact["Proof"]("proof:", {}, lambda stored: Proof(**stored), vars)
 
 
 @dataclass(frozen=True)
@@ -49,18 +54,17 @@ class Health:
         self._facts = facts
 
     def findings(self) -> dict[str, Finding]:
-        stored = self._facts.get(_FINDINGS, [])
-        return {each["name"]: Finding(**each | {"state": State(each["state"])}) for each in stored}
+        return {each.name: each for each in self._facts.get(_FINDINGS)}
 
     def record(self, findings: Iterable[Finding]) -> None:
-        self._facts.put(_FINDINGS, [vars(each) for each in findings])
+        self._facts.put(_FINDINGS, list(findings))
 
     def proof(self, target: str) -> Proof:
-        return Proof(**self._facts.get(_PROOF + target, {}))
+        return self._facts.get(_PROOF.of(target))
 
     def note_proof(self, target: str, **changes: Any) -> None:
         with self._db.write():
-            self._facts.put(_PROOF + target, vars(replace(self.proof(target), **changes)))
+            self._facts.put(_PROOF.of(target), replace(self.proof(target), **changes))
 
     def note_damage(self, target: str, looked_at: Collection[str], found: Mapping[str, Mapping[Any, int]]) -> None:
         """`found` counts each document's faults. The others that were looked at are clean."""
@@ -98,4 +102,4 @@ class Health:
         for gone in self._facts.under(_PROOF).keys() - set(targets):
             with self._db.write():
                 self._db.change(delete(damage).where(damage.c.target == gone))
-                self._facts.put(_PROOF + gone, None)
+                self._facts.put(_PROOF.of(gone), None)

@@ -11,14 +11,14 @@ from sqlalchemy import BigInteger, Integer, Row, bindparam, exists, func, select
 from rag_ingest_dagster.domain.clock import now
 from rag_ingest_dagster.domain.work import WITHDRAW, Queue
 from rag_ingest_dagster.stores.ledger.database import Database
-from rag_ingest_dagster.stores.ledger.facts import Facts
+from rag_ingest_dagster.stores.ledger.facts import Fact, Facts
 from rag_ingest_dagster.stores.ledger.schema import work
 from rag_ingest_dagster.stores.ledger.work import Work, within_bytes
 
 ANY_COMPANY = 4096
 
 _NOW: Any = bindparam("now", callable_=now, type_=BigInteger)
-_LAST_SERVED = "turn:"
+_LAST_SERVED = Fact[str]("turn:", "")
 _MARK = select(work.c.document, work.c.weight, work.c.position, work.c.team_id, work.c.company, work.c.partition)
 
 
@@ -83,7 +83,7 @@ class Queues:
             served = list(dict.fromkeys(row.team_id for row in taken))
             if partition or len(served) < len(teams):
                 # A batch of one partition has passed over the teams whose work lies in others.
-                self._facts.set(_LAST_SERVED + queue, served[0] if partition else served[-1])
+                self._facts.set(_LAST_SERVED.of(queue), served[0] if partition else served[-1])
 
     def clear_some_suspicion(self, targets: Sequence[str]) -> None:
         """After a recovery went well. Else an outage that looked like crashes would leave a run for each document."""
@@ -96,7 +96,7 @@ class Queues:
         for target in targets:
             rows = self._db.rows(_waiting_teams(partition is not None), given | {"target": target})
             counts += Counter(dict(map(tuple, rows)))
-        last = self._facts.get(_LAST_SERVED + queue, "") if len(counts) > 1 else ""
+        last = self._facts.get(_LAST_SERVED.of(queue)) if len(counts) > 1 else ""
         return dict(sorted(counts.items(), key=lambda each: (each[0] <= last, each[0])))
 
     def _lines(

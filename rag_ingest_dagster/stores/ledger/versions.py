@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import asdict
 from itertools import chain
 from typing import Any
 
@@ -20,10 +21,12 @@ from rag_ingest_dagster.domain.visibility import CONFIDENTIAL, PUBLIC
 from rag_ingest_dagster.stores.ledger.channels import Channels
 from rag_ingest_dagster.stores.ledger.database import Database, batched
 from rag_ingest_dagster.stores.ledger.erasures import Erasures
-from rag_ingest_dagster.stores.ledger.facts import Facts
+from rag_ingest_dagster.stores.ledger.facts import Fact, Facts
 from rag_ingest_dagster.stores.ledger.schema import named_files, rejections, versions
 
-LOSSES = "losses"
+LOSSES = Fact[list[Loss]](
+    "losses", [], lambda stored: [Loss(**each) for each in stored], lambda losses: list(map(asdict, losses))
+)
 
 
 class Versions:
@@ -95,7 +98,7 @@ class Versions:
             for version in self.of_objects({version.object_id for version in found if version.object_id}):
                 on_object[version.object_id].append(version)
             parents = self.histories(list({version.parent for version in found if version.parent}))
-            losses = [Loss(**each) for each in Facts(self._db).get(LOSSES, ())]
+            losses = Facts(self._db).get(LOSSES)
             erased = self._erasures.visibilities(document_ids)
             shared = [naming for naming in on_object.values() if len({each.key for each in naming if each.claims}) > 1]
             for version in self.of_documents({each.parent for naming in shared for each in naming if each.parent}):
