@@ -1,15 +1,17 @@
 """The shapes of requests and answers, from which the OpenAPI document is made."""
 
-from typing import Annotated, Any, Literal
+from collections.abc import Mapping
+from types import GenericAlias
+from typing import Annotated, Any, Literal, get_type_hints
 
 from fastapi import UploadFile
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, create_model
 
 from rag_ingest_dagster.domain.documents import Status
 from rag_ingest_dagster.domain.graph import Label, Relation
 from rag_ingest_dagster.domain.health import State
 from rag_ingest_dagster.domain.ids import Kind
-from rag_ingest_dagster.searching.matches import Way
+from rag_ingest_dagster.searching import matches
 from rag_ingest_dagster.searching.requests import Name, Visibility
 
 _or_none = BeforeValidator(lambda value: None if value == "" else value)
@@ -22,51 +24,39 @@ class Problem(BaseModel):
     field: str | None = Field(description="The field at fault, where there is one.")
 
 
-class Step(BaseModel):
-    source_id: str = Field(description="The document that this hop leaves.")
-    kind: Kind
-    way: Way
-    through: str = Field(description="The name, link, topic or id.")
+def shape_of(record: type, name: str, described: Mapping[str, str], **in_json: Any) -> Any:
+    """A model with every field of one of our records. `in_json` has the types that its JSON spells differently."""
+    types = get_type_hints(record) | in_json
+    fields: dict[str, Any] = {each: (kind, Field(description=described.get(each))) for each, kind in types.items()}
+    return create_model(name, __module__=__name__, **fields)
 
 
-class Feature(BaseModel):
-    value: float
-    contribution: float = Field(description="What it adds to the score's log-odds.")
-
-
-class Match(BaseModel):
-    score: float
-    source_id: str
-    source_type: str
-    source_ref: str
-    title: str | None
-    snippet: str = Field(description="Empty for a confidential chunk.")
-    highlights: list[list[int]] = Field(description="Starts and ends of the query's words, in code points.")
-    section: str | None
-    page: int | None
-    url: str | None
-    kind: Kind
-    visibility: str
-    created_at: str
-    artifact: str | None
-    via: Literal["search", "graph", "context"]
-    path: list[Step] | None = Field(description="How the graph led to it, from a match on.")
-    user_id: str | None
-    agent_id: str | None
-    author_name: str | None
-    author_kind: str | None
-    channel_id: str | None
-    channel_name: str | None
-    project_id: str | None
-    thread_id: str | None
-    reply_to: str | None
-    sent_at: str | None = Field(description="The time of its first version.")
-    tags: list[str]
-    metadata: dict[str, Any]
-    relevance: float | None = Field(description="From 0 to 1, and comparable between queries. Null without `rerank`.")
-    features: dict[str, Feature] | None = Field(description="With `explain`, what its score is made of.")
-    before: list["Match"] = Field(description="With `context` or `group`, the neighbours before it, in order.")
-    after: list["Match"]
+Step: Any = shape_of(
+    matches.Step, "Step", {"source_id": "The document that this hop leaves.", "through": "The name, link, topic or id."}
+)
+Feature: Any = shape_of(matches.Feature, "Feature", {"contribution": "What it adds to the score's log-odds."})
+Match: Any = shape_of(
+    matches.Match,
+    "Match",
+    {
+        "snippet": "Empty for a confidential chunk.",
+        "highlights": "Starts and ends of the query's words, in code points.",
+        "path": "How the graph led to it, from a match on.",
+        "sent_at": "The time of its first version.",
+        "relevance": "From 0 to 1, and comparable between queries. Null without `rerank`.",
+        "features": "With `explain`, what its score is made of.",
+        "before": "With `context` or `group`, the neighbours before it, in order.",
+    },
+    created_at=str,
+    sent_at=str | None,
+    highlights=list[list[int]],
+    tags=list[str],
+    metadata=dict[str, Any],
+    path=list[Step] | None,
+    features=dict[str, Feature] | None,
+    before=GenericAlias(list, "Match"),
+    after=GenericAlias(list, "Match"),
+)
 
 
 class Matches(BaseModel):

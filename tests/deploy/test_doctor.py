@@ -96,9 +96,9 @@ def test_the_table_says_what_to_do(doctor):
 
 def test_a_sound_home_passes_until_its_collection_sensors_and_tesseract_go(home, monkeypatch):
     home.ingest(message("m1", "pears"))
-    stored = list(home.services.lake._objects.list())
+    stored = list(home.services.lake.objects.list())
     assert unwell(diagnose(home.services, lambda: None)) == {"sensors": "warning"}
-    assert list(home.services.lake._objects.list()) == stored
+    assert list(home.services.lake.objects.list()) == stored
 
     home.services.vectors.drop(home.ledger.generations.live().name)
     home.ledger.facts.set(Fact("sensor:nats"), [now() - DAY, None])

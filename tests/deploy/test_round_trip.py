@@ -28,7 +28,7 @@ def contents(home, nats_url):
     return {
         "streams": {stream.config.name: stream.state.last_seq for stream in streams},
         "collections": {name: milvus.list_aliases(name)["aliases"] for name in ours},
-        "lake": [each.key for each in home.services.lake._objects.list()],
+        "lake": [each.key for each in home.services.lake.objects.list()],
         "bucket": list(home.services.buckets.default.list()),
         "facts": home.ledger.facts.all_stored().keys(),
         "graph": (list(home.services.graph.documents()), list(home.services.graph.strays())),

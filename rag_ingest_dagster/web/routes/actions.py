@@ -15,13 +15,13 @@ from rag_ingest_dagster.health.generations import describe_operation, list_gener
 from rag_ingest_dagster.health.status import dagster_url
 from rag_ingest_dagster.indexing.generations import choice
 from rag_ingest_dagster.indexing.generations.build import configured_build
-from rag_ingest_dagster.indexing.generations.progress import reindex_state, resume_options
+from rag_ingest_dagster.indexing.generations.progress import ReindexState, reindex_state, resume_options
 from rag_ingest_dagster.searching.requests import Name
 from rag_ingest_dagster.stores.ledger.access_log import OperationName
 from rag_ingest_dagster.web.access import Access
 from rag_ingest_dagster.web.errors import Refusal
 from rag_ingest_dagster.web.routes.given import Admin, Background, refusals
-from rag_ingest_dagster.web.shapes import GenerationState, Problem
+from rag_ingest_dagster.web.shapes import GenerationState, Problem, shape_of
 
 router = APIRouter()
 
@@ -75,17 +75,9 @@ class OperationState(BaseModel):
     ended_at: str | None
 
 
-class Reindex(BaseModel):
-    state: str = Field(description="`queued`, `running`, `ready`, `held`, `failed`, `terminated` or `interrupted`.")
-    generation: str | None
-    stage: str | None
-    done: int
-    total: int
-    percent: int
-    cause: str | None
-    remedy: str | None
-    at: str | None
-    run_id: str | None
+Reindex: Any = shape_of(
+    ReindexState, "Reindex", {"state": "`queued`, `running`, `ready`, `held`, `failed`, `terminated` or `interrupted`."}
+)
 
 
 class Build(BaseModel):
