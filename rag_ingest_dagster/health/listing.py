@@ -7,9 +7,8 @@ from rag_ingest_dagster.domain.channels import OPEN
 from rag_ingest_dagster.domain.clock import to_iso
 from rag_ingest_dagster.domain.documents import Stage, Status
 from rag_ingest_dagster.engine.outcomes import status_targets
-from rag_ingest_dagster.health.dead_letters import describe_letter, newest_letters
 from rag_ingest_dagster.stores.ledger import Ledger
-from rag_ingest_dagster.stores.ledger.documents import Record, has_work, with_outcome, with_source_id, with_visibility
+from rag_ingest_dagster.stores.ledger.documents import Record, has_work, with_outcome, with_source_id
 from rag_ingest_dagster.stores.ledger.finding import Sort, with_name_part
 from rag_ingest_dagster.stores.ledger.reach import Reach
 
@@ -64,7 +63,6 @@ def list_documents(
     ledger: Ledger,
     team_id: str,
     *,
-    visibilities: Sequence[str] | None = None,
     reach: Reach | None = None,
     status: Status | None = None,
     name_part: str = "",
@@ -73,9 +71,8 @@ def list_documents(
     limit: int = 2**31 - 1,
     offset: int = 0,
 ) -> list[dict[str, Any]]:
-    """With `visibilities` or a `reach`, a document whose own is not yet known is left out."""
-    conditions = [] if visibilities is None else [with_visibility(visibilities)]
-    conditions += [reach.condition] if reach else []
+    """With a `reach`, a document whose visibility is not yet known is left out."""
+    conditions = [reach.condition] if reach else []
     conditions += [with_name_part(name_part, ledger.standing.with_text(team_id))] if name_part else []
     conditions += [with_source_id(source_ids)] if source_ids else []
     with ledger.snapshot():
@@ -107,8 +104,3 @@ def problems_among(ledger: Ledger, document_ids: Iterable[str]) -> list[dict[str
 def count_by_status(ledger: Ledger) -> dict[Status, int]:
     rows = ledger.documents.tally(status_targets(ledger.generations.live()))
     return {wanted: sum(count for found, _, count in rows if found == wanted) for wanted in Status}
-
-
-def list_dead_letters(ledger: Ledger, limit: int | None = None) -> list[dict[str, Any]]:
-    """Refused events and Failed documents in the order of their capture, without those that were dismissed."""
-    return [describe_letter(letter) for letter in newest_letters(ledger)[::-1][:limit]]

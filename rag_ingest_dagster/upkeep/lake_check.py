@@ -1,7 +1,7 @@
 """Looks whether the lake still holds every file that it, or the ledger, knows of."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 
 from rag_ingest_dagster.domain.clock import now
 from rag_ingest_dagster.installation.mappings import IN_FORCE, edition_path
@@ -39,13 +39,12 @@ def known_files(ledger: Ledger, lake: Lake) -> tuple[Files, Faults]:
     return files, faults
 
 
-def check_lake(ledger: Ledger, lake: Lake, progress: Callable[[int, int], None] = lambda *_: None) -> Faults:
+def check_lake(ledger: Ledger, lake: Lake) -> Faults:
     """Reads every file but the texts of files, and puts what it finds in the record of health."""
     started_at = now()
     files, faults = known_files(ledger, lake)
     files = dict.fromkeys(lake.listable(), "") | files
-    for done, (path, checksum) in enumerate(files.items()):
-        progress(done, len(files))
+    for path, checksum in files.items():
         if fault := lake.fault(path, checksum):
             faults[path] = fault
     faults = _confirmed(ledger, lake, faults)

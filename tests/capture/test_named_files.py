@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 from rag_ingest_dagster import MediaRef
-from rag_ingest_dagster.health.listing import list_dead_letters
 from rag_ingest_dagster.upkeep.audit import audit
 from rag_ingest_dagster.upkeep.dead_letters import retry
 from tests.support.events import MORNING, deleted, edit, message, uploaded
+from tests.support.letters import list_dead_letters
 
 
 @pytest.mark.parametrize("scan_first", [True, False])

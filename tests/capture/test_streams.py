@@ -11,12 +11,12 @@ from rag_ingest_dagster.capture.streams import tail_streams, uncaptured
 from rag_ingest_dagster.domain.errors import SetupError, TransientError
 from rag_ingest_dagster.domain.events import RawEvent
 from rag_ingest_dagster.health.health import health
-from rag_ingest_dagster.health.listing import list_dead_letters
 from rag_ingest_dagster.health.status import status
 from rag_ingest_dagster.local.servers import ensure_nats
 from rag_ingest_dagster.sources.nats_publisher import publish
 from tests.support.events import channel, doc, event, message
 from tests.support.jetstream import on_nats, sent, stream
+from tests.support.letters import list_dead_letters
 from tests.support.servers import NatsServer, write_certificate
 
 

@@ -6,11 +6,11 @@ from contextlib import contextmanager
 import pytest
 
 from rag_ingest_dagster.domain.events import Event
-from rag_ingest_dagster.health.listing import list_dead_letters
 from rag_ingest_dagster.sources.channel_events import CHANNEL_TYPES
 from rag_ingest_dagster.sources.event_types import EVENT_TYPES
 from rag_ingest_dagster.upkeep.erase import erase
 from tests.support.events import TEAM, channel, deleted, doc, message
+from tests.support.letters import list_dead_letters
 from tests.support.upgrades import rebuilt
 
 BOTH_WAYS = pytest.mark.parametrize(

@@ -5,8 +5,8 @@ import time
 import pytest
 
 from rag_ingest_dagster.domain.clock import now, to_micros
-from rag_ingest_dagster.health.listing import list_dead_letters
 from tests.support.events import TEAM, channel, deleted, doc, edit, message
+from tests.support.letters import list_dead_letters
 from tests.support.upgrades import rebuilt
 from tests.web.client import Api
 

@@ -9,11 +9,11 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from rag_ingest_dagster.health.listing import list_dead_letters
 from rag_ingest_dagster.stores.ledger import schema
 from rag_ingest_dagster.upkeep.operations import rebuild, repair
 from tests.support.events import doc, edit
 from tests.support.home import Home
+from tests.support.letters import list_dead_letters
 
 FORMATS = Path(__file__).with_name("formats")
 

@@ -11,7 +11,6 @@ from rag_ingest_dagster.capture.uploads import upload
 from rag_ingest_dagster.domain.errors import IngestError, SetupError, TerminalError, TransientError
 from rag_ingest_dagster.domain.ids import DocumentKey, sha256
 from rag_ingest_dagster.engine.leases import RUN, leased
-from rag_ingest_dagster.health.listing import list_dead_letters
 from rag_ingest_dagster.health.status import status
 from rag_ingest_dagster.sources.event_files import read_event_file
 from rag_ingest_dagster.upkeep.audit import audit
@@ -19,6 +18,7 @@ from rag_ingest_dagster.upkeep.erase import erase
 from rag_ingest_dagster.upkeep.housekeeping import keep_house
 from rag_ingest_dagster.upkeep.operations import rebuild, reindex, rollback
 from tests.support.events import deleted, doc, edit, event, message, uploaded
+from tests.support.letters import list_dead_letters
 from tests.support.milvus import count_rows
 from tests.support.traces import files_holding
 

@@ -12,7 +12,6 @@ from rag_ingest_dagster.capture.streams import tail_streams, uncaptured
 from rag_ingest_dagster.capture.uploads import copy_files, upload
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.engine.leases import RUN, leased
-from rag_ingest_dagster.health.listing import list_dead_letters
 from rag_ingest_dagster.local.processes import recorded, wait_for_release
 from rag_ingest_dagster.local.servers import ensure_nats
 from rag_ingest_dagster.orchestration.instance import sync_partitions
@@ -23,6 +22,7 @@ from rag_ingest_dagster.upkeep.retention import set_rule
 from tests.support import mappings
 from tests.support.events import doc, edit, message
 from tests.support.jetstream import on_nats, sent, stream
+from tests.support.letters import list_dead_letters
 from tests.support.mappings import TICKETS, ticket
 from tests.support.traces import files_holding
 

@@ -12,13 +12,13 @@ from rag_ingest_dagster.domain.search import SearchFilter
 from rag_ingest_dagster.domain.work import Queue
 from rag_ingest_dagster.engine.batch import Share
 from rag_ingest_dagster.health.explain import explain
-from rag_ingest_dagster.health.listing import list_dead_letters
 from rag_ingest_dagster.health.status import status
 from rag_ingest_dagster.searching.options import RequestError
 from rag_ingest_dagster.sources.event_types import EVENT_TYPES
 from rag_ingest_dagster.stores.ledger import REBUILDING
 from rag_ingest_dagster.upkeep.operations import rebuild
 from tests.support.events import TEAM, channel, doc, edit, message, uploaded
+from tests.support.letters import list_dead_letters
 from tests.web.client import found, search, upload
 
 MEMBERS = "channel-members"

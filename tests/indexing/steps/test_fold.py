@@ -7,11 +7,11 @@ import pytest
 from rag_ingest_dagster.capture.reading import EventReader
 from rag_ingest_dagster.domain.errors import TerminalError, TransientError
 from rag_ingest_dagster.health.explain import explain
-from rag_ingest_dagster.health.listing import list_dead_letters
 from rag_ingest_dagster.indexing.steps.normalize.step import normalize
 from rag_ingest_dagster.upkeep.audit import audit
 from rag_ingest_dagster.upkeep.dead_letters import retry
 from tests.support.events import MORNING, deleted, doc, edit, event, message, paragraphs
+from tests.support.letters import list_dead_letters
 
 
 def test_a_message_and_a_doc_reach_both_stores_with_their_fields(home):

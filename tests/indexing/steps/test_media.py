@@ -12,9 +12,9 @@ from rag_ingest_dagster.capture.scan import scan_bucket
 from rag_ingest_dagster.domain.errors import SetupError, TransientError
 from rag_ingest_dagster.domain.work import Queue
 from rag_ingest_dagster.health.explain import explain
-from rag_ingest_dagster.health.listing import list_dead_letters
 from tests.support.events import paragraphs, uploaded
 from tests.support.files import encrypted_pdf, pdf_bytes
+from tests.support.letters import list_dead_letters
 
 
 def test_a_scan_follows_uploads_overwrites_and_deletes(home):
