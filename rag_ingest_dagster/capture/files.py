@@ -37,7 +37,7 @@ def capture_file(services: Services, path: Path, lease: str | None = None, into:
     captured, last_words = into or Captured(), LastWords()
     capture(services, read_event_file(path, edition), lease, _Overheard(**vars(captured), last_words=last_words))
     with services.ledger.lock(LockName.CAPTURE):
-        capture(services, list(last_words.of_channels(services.ledger)), lease, captured)
+        capture(services, list(last_words.of_access(services.ledger)), lease, captured)
         return originate(services, list(last_words.of_documents(services.ledger)), lease, captured)
 
 

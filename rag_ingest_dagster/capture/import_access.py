@@ -9,13 +9,15 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from rag_ingest_dagster.capture.absent import last_missed, versions_of
+from rag_ingest_dagster.capture.import_users import user_events
 from rag_ingest_dagster.domain.clock import DAY, FOREVER, SECOND
 from rag_ingest_dagster.domain.erasure import channel_subject
 from rag_ingest_dagster.domain.ids import fingerprint
+from rag_ingest_dagster.domain.users import RESTRICTIONS
 from rag_ingest_dagster.domain.versions import Version
 from rag_ingest_dagster.sources.exports import events
 from rag_ingest_dagster.sources.exports.events import Body
-from rag_ingest_dagster.sources.exports.records import Conversation, Export, Message
+from rag_ingest_dagster.sources.exports.records import Conversation, Export, Message, User
 from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.database import batched
 from rag_ingest_dagster.stores.ledger.facts import Fact
@@ -39,7 +41,7 @@ _NOT_ADDED = (
 @dataclass
 class Access:
     bodies: list[Body] = field(default_factory=list)
-    """The events that describe the channels and their members."""
+    """The events that describe the users, the channels and their members."""
     private: dict[str, bool] = field(default_factory=dict)
     """Of each channel that is taken."""
     refused: set[str] = field(default_factory=set)
@@ -59,6 +61,7 @@ class AccessPlanner:
         self._access = Access()
         self._noted: dict[str, set[str]] = {_DOUBTFUL: set(), _KEPT_PRIVATE: set(), _NOT_ADDED: set()}
         lists = [(each.id, each.private, each.as_of, sorted(each.joined)) for each in self._conversations]
+        lists += [(each.id, True, each.as_of, []) for each in export.users if _is_restricted(each)]
         self._import_fact = Fact[int | None](f"imported:{fingerprint(team_id, lists)}")
         subjects = {channel_subject(team_id, name): name for name in ids if self._stated[name].private is None}
         for subject, marker in ledger.erasures.markers(subjects).items():
@@ -68,11 +71,13 @@ class AccessPlanner:
     def plan(self) -> Access:
         access = self._access
         access.refused, access.facts[self._import_fact] = self._of_other_accounts(), 1
+        access.bodies += user_events(self._ledger, self._team_id, self._export.users, self._may_follow)
+        guests = {each.id for each in self._export.users if each.facts.get("guest")}
         for conversation in (each for each in self._conversations if each.id not in access.refused):
             stated = self._stated[conversation.id]
             described = self._described(conversation, stated)
             access.bodies.append(events.description(self._team_id, described))
-            access.bodies += self._membership(conversation, stated) if described.private else ()
+            access.bodies += self._membership(conversation, stated, None if described.private else guests)
             access.private[conversation.id] = described.private
             at = max(described.as_of, stated.at)
             self._stated[conversation.id] = Stated(described.name or stated.name, described.private, at)
@@ -103,25 +108,29 @@ class AccessPlanner:
         self._noted[_DOUBTFUL if only_doubted else _KEPT_PRIVATE].add(conversation.id)
         return replace(conversation, private=True)
 
-    def _membership(self, conversation: Conversation, stated: Stated) -> Iterator[Body]:
-        joined, left, known = conversation.joined, dict(conversation.left), self._members[conversation.id]
+    def _membership(self, conversation: Conversation, stated: Stated, only: set[str] | None) -> Iterator[Body]:
+        """Of an open channel only the guests matter."""
+        joined, left, known = (
+            {user_id: time for user_id, time in each.items() if only is None or user_id in only}
+            for each in (conversation.joined, conversation.left, self._members[conversation.id])
+        )
         if conversation.lists_everyone:
             for user_id, since in known.items():
                 if user_id not in joined and self._may_follow(conversation, since):
                     left[user_id] = max(conversation.as_of, since)
             # A newer export has left these out, but could not remove those of whom it had never heard.
             if stated.at > conversation.as_of:
-                if joined.keys() - known and self._may_follow(conversation, stated.at):
+                if joined.keys() - known.keys() and self._may_follow(conversation, stated.at):
                     self._noted[_NOT_ADDED].add(conversation.id)
                 joined = {}
         yield from events.membership("channel.member.added", self._team_id, conversation.id, joined)
         yield from events.membership("channel.member.removed", self._team_id, conversation.id, left)
 
-    def _may_follow(self, conversation: Conversation, time: int) -> bool:
+    def _may_follow(self, listed: Conversation | User, time: int) -> bool:
         """Whether the export may have been made after that time."""
-        if time <= conversation.as_of:
+        if time <= listed.as_of:
             return True
-        return time <= (conversation.made_by or FOREVER) and time < self._outdated_at
+        return time <= (listed.made_by or FOREVER) and time < self._outdated_at
 
     @cached_property
     def _outdated_at(self) -> int:
@@ -161,6 +170,10 @@ class AccessPlanner:
             elif first.effect == "create":
                 refused.add(message.channel_id)
         return refused | unproven
+
+
+def _is_restricted(user: User) -> bool:
+    return any(user.facts.get(fact) is narrow for fact, narrow in RESTRICTIONS.items())
 
 
 def _is_same_moment(one: int, other: int) -> bool:

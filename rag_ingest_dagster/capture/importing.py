@@ -105,7 +105,7 @@ class Importer:
         captured = capture(self._services, self._raws(access.bodies), self._lease)
         if captured.dead_letters:
             raise IngestError(
-                f"a channel's event was refused, so no message is taken: {captured.dead_letters[0].reason}"
+                f"the event of a channel or user was refused, so no message is taken: {captured.dead_letters[0].reason}"
             )
         with ledger.write():
             for fact, value in access.facts.items():

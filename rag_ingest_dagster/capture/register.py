@@ -37,6 +37,7 @@ def register(
     _mark(ledger, placed, lease)
     if changes := [change for event in fresh for change in (event.inherited, event.change) if change]:
         change_channels(lake, ledger, changes, lease)
+    ledger.users.apply([event.user_change for event in fresh if event.user_change])
     waiting = [event.raw.receipt for event in events if event.disposition == Disposition.WAITING]
     ledger.work.add_hints(waiting, segment.partition, lease)
     for event in events:

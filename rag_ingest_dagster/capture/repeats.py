@@ -12,6 +12,7 @@ from rag_ingest_dagster.domain.events import Disposition, Event, RawEvent, sent_
 from rag_ingest_dagster.domain.fold import as_stated
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.records import changed
+from rag_ingest_dagster.domain.users import RESTRICTIONS
 from rag_ingest_dagster.domain.visibility import PUBLIC, narrower
 from rag_ingest_dagster.sources.own_events import OwnEvent, document_deleted, document_narrowed
 from rag_ingest_dagster.stores.ledger import Ledger
@@ -20,7 +21,8 @@ from rag_ingest_dagster.stores.ledger.database import batched
 
 
 class _Fact(NamedTuple):
-    subject: DocumentKey | Place
+    subject: DocumentKey | Place | str
+    """Of a user it is their team."""
     name: str
     user_id: str | None = None
 
@@ -34,6 +36,8 @@ def _statements(event: Event) -> Iterator[tuple[_Fact, Any, bool]]:
             yield _Fact(place, "deleted"), None, change.effect == "delete"
         if change.private is not None:
             yield _Fact(place, "private"), None, change.private
+    if user := event.user_change:
+        yield from ((_Fact(user.team_id, fact, user.user_id), None, user.narrows(fact)) for fact in user.facts)
     for version in event.versions[:1]:
         yield _Fact(version.key, "deleted"), None, version.effect == "delete"
         if version.visibility:
@@ -57,7 +61,7 @@ class LastWords:
                 else:
                     self._said.pop(fact, None)
 
-    def of_channels(self, ledger: Ledger) -> Iterator[RawEvent]:
+    def of_access(self, ledger: Ledger) -> Iterator[RawEvent]:
         facts = [(fact.subject, fact) for fact in self._said if isinstance(fact.subject, Place)]
         channels = ledger.channels.get({place for place, _ in facts})
         members = {
@@ -71,6 +75,9 @@ class LastWords:
                 yield _channel_event("updated", place, private=True)
             elif fact.name == "deleted" and not channels[place].deleted:
                 yield _channel_event("deleted", place)
+        for team_id, name, user_id in self._said:
+            if isinstance(team_id, str) and name not in ledger.users.restrictions(team_id, str(user_id)):
+                yield _event("user.updated", team_id, {"user_id": user_id, name: RESTRICTIONS[name]})
 
     def of_documents(self, ledger: Ledger) -> Iterator[OwnEvent]:
         for keys in batched(sorted({fact.subject for fact in self._said if isinstance(fact.subject, DocumentKey)})):
@@ -91,6 +98,9 @@ class LastWords:
 
 
 def _channel_event(action: str, place: Place, **said: Any) -> RawEvent:
-    payload = {"channel_id": place.channel_id, **said}
-    body = {"event_type": f"channel.{action}", "team_id": place.team_id, "payload": payload}
+    return _event(f"channel.{action}", place.team_id, {"channel_id": place.channel_id, **said})
+
+
+def _event(event_type: str, team_id: str, payload: dict[str, Any]) -> RawEvent:
+    body = {"event_type": event_type, "team_id": team_id, "payload": payload}
     return sent_once(json.dumps(body).encode(), "file")

@@ -28,6 +28,8 @@ Rerank = Annotated[bool, typer.Option("--rerank", help="Have a cross-encoder ord
 MinRelevance = Annotated[float | None, typer.Option(help="Leave out less relevant matches, 0 to 1. It reranks.")]
 RecencyDays = Annotated[float | None, typer.Option(help="Favour newer matches, with this half-life.")]
 Expand = Annotated[bool, typer.Option("--expand", help="Also follow names, links and replies from the best hits.")]
+Group = Annotated[bool, typer.Option("--group", help="One match for each conversation, with the rest of it.")]
+AskedAt = Annotated[str | None, typer.Option(help='The time and offset from which "yesterday" counts. By default now.')]
 Visibilities = Annotated[list[str] | None, typer.Option(help="Each one that may match. By default public.")]
 ExcludeSystem = Annotated[bool, typer.Option("--exclude-system", help="Leave out messages from the system.")]
 Repeated = list[str] | None
@@ -96,11 +98,9 @@ def search(
     min_relevance: MinRelevance = None,
     recency_days: RecencyDays = None,
     expand: Expand = False,
-    group: Annotated[bool, typer.Option("--group", help="One match for each conversation, shown whole.")] = False,
+    group: Group = False,
     explain: Annotated[bool, typer.Option("--explain", help="Show what each score is made of.")] = False,
-    asked_at: Annotated[
-        str | None, typer.Option(help='The time, with your offset, from which "yesterday" counts. By default now.')
-    ] = None,
+    asked_at: AskedAt = None,
     visibility: Visibilities = None,
     as_user: Annotated[str | None, typer.Option(help="Answer with what this user may read.")] = None,
     since: Annotated[str | None, typer.Option(help="Sent at or after this date or time, in ISO 8601.")] = None,
@@ -213,6 +213,8 @@ def eval_(
     min_relevance: MinRelevance = None,
     recency_days: RecencyDays = None,
     expand: Expand = False,
+    group: Group = False,
+    asked_at: AskedAt = None,
     visibility: Visibilities = None,
     exclude_system: ExcludeSystem = False,
     as_json: AsJson = False,
@@ -243,6 +245,8 @@ def eval_(
             "min_relevance": min_relevance,
             "recency_days": recency_days,
             "expand": expand,
+            "group": group,
+            "asked_at": asked_at,
         }
         scores = score(services, labelled, where, mode.value, k=k or CUTOFF, **options)
     at_k = scores.at_k if k or labelled.unanswerable else None

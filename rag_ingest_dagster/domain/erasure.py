@@ -134,7 +134,13 @@ def _is_spared(event: Event, markers: Mapping[str, Marker]) -> bool:
 
 def is_too_old(event: Event, markers: Mapping[str, Marker], channel_id: str | None) -> bool:
     """By an erasure's scope or a retention rule. A stored version goes only with its whole document."""
-    if not event.team_id or event.change or _deletes(event) or (event.versions and event.raw.admitted):
+    if (
+        not event.team_id
+        or event.change
+        or event.user_change
+        or _deletes(event)
+        or (event.versions and event.raw.admitted)
+    ):
         return False
     own = expiry_subject(event.team_id, channel_id)
     subjects = {*_scopes(event), own if own in markers else expiry_subject(event.team_id, None)}

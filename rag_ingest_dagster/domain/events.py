@@ -8,6 +8,7 @@ from typing import Any, Literal, get_args
 from rag_ingest_dagster.domain.channels import ChannelChange, ChannelEffect
 from rag_ingest_dagster.domain.clock import now
 from rag_ingest_dagster.domain.ids import DocumentKey, sha256
+from rag_ingest_dagster.domain.users import UserChange
 from rag_ingest_dagster.domain.versions import Version
 
 Lane = Literal["events", "media"]
@@ -25,6 +26,7 @@ _CHANNEL_EFFECTS: dict[str, ChannelEffect] = {
     "channel.member.removed": "leave",
 }
 CHANNEL_EFFECTS = {prefix + name: effect for name, effect in _CHANNEL_EFFECTS.items() for prefix in ("", "chat.")}
+USER_EVENT_TYPES = ("user.updated", "chat.user.updated")
 
 
 @dataclass(frozen=True)
@@ -132,6 +134,7 @@ class Event:
     """What it says of a channel."""
     inherited: ChannelChange | None = None
     """That its channel was private when it was erased."""
+    user_change: UserChange | None = field(default=None, repr=False)
     hint: Upload | Notification | None = None
     repeats_dead_letter: bool = False
     follows: str | None = None
@@ -141,8 +144,9 @@ class Event:
 
     @property
     def takes_away(self) -> bool:
-        """Whether it is a removal: it deletes, narrows a label, closes a channel or removes a member."""
-        return self.change.takes_away if self.change else any(each.takes_away for each in self.versions[:1])
+        """Whether it is a removal: it deletes, narrows a label, closes a channel, or restricts a user."""
+        change = self.change or self.user_change
+        return change.takes_away if change else any(each.takes_away for each in self.versions[:1])
 
     @property
     def lane(self) -> Lane:

@@ -37,10 +37,13 @@ class ChannelFilter:
     """A row of these that is still labelled `public` does not match."""
     joined: frozenset[str] | None = None
     """If given, `channel-members` matches only in these."""
+    only_in: frozenset[str] | None = None
+    """If given, nothing outside these matches."""
 
     def admits(self, visibility: str, channel_id: str | None) -> bool:
         return not (
             channel_id in self.closed
+            or (self.only_in is not None and channel_id not in self.only_in)
             or (visibility == PUBLIC and channel_id in self.not_public)
             or (visibility == CHANNEL_MEMBERS and self.joined is not None and channel_id not in self.joined)
         )

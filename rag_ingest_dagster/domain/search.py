@@ -65,6 +65,8 @@ class SearchFilter:
 
     @property
     def matches_nothing(self) -> bool:
+        if self.channels and self.channels.only_in == frozenset():
+            return True
         return not (self.visibilities and all(self.ids.values()) and all(self.metadata_terms))
 
     def admits(self, chunk: IngestChunk) -> bool:

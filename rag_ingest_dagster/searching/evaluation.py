@@ -3,6 +3,7 @@
 import csv
 import json
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -107,7 +108,7 @@ def evaluate(queries: Mapping[str, str], qrels: Qrels, run_query: Callable[[str]
 
 def evaluate_set(labelled: LabelledSet, run_query: Callable[[str], list[Match]], k: int = CUTOFF) -> Scores:
     """Also says how many of the queries that have no answer rightly get no match."""
-    rankings = {key: [match.source_id for match in run_query(text)] for key, text in labelled.queries.items()}
+    rankings = {key: list(map(_shown, run_query(text))) for key, text in labelled.queries.items()}
     scores = score(rankings, labelled.qrels, k)
     if not (silent := [not run_query(text) for text in labelled.unanswerable.values()]):
         return scores
@@ -117,15 +118,31 @@ def evaluate_set(labelled: LabelledSet, run_query: Callable[[str], list[Match]],
     )
 
 
-def score(rankings: Mapping[str, Iterable[str]], qrels: Qrels, k: int = CUTOFF) -> Scores:
-    """trec_eval's `ndcg_cut` and `recall`, for each query's document ids, best first."""
+def _shown(match: Match) -> set[str]:
+    return {each.source_id for each in (*match.before, match, *match.after)}
+
+
+def _grades(ranking: Iterable[str | set[str]], relevant: Mapping[str, int]) -> Iterator[list[int]]:
+    """For each result that shows a new document, the grades of the relevant ones among those, best first."""
+    seen: set[str] = set()
+    for result in ranking:
+        if new := ({result} if isinstance(result, str) else result) - seen:
+            seen |= new
+            yield sorted((relevant[each] for each in new if each in relevant), reverse=True)
+
+
+def score(rankings: Mapping[str, Iterable[str | set[str]]], qrels: Qrels, k: int = CUTOFF) -> Scores:
+    """trec_eval's `ndcg_cut` and `recall`, for each query's document ids, best first. A set of ids is one result."""
     ndcgs, recalls, recalls_at_k = [], [], []
     for query_id, ranking in rankings.items():
         if relevant := {document: grade for document, grade in qrels.get(query_id, {}).items() if grade > 0}:
-            found = [relevant.get(document, 0) for document in dict.fromkeys(ranking)]
-            ndcgs.append(_discounted(found[:CUTOFF]) / _discounted(sorted(relevant.values(), reverse=True)[:CUTOFF]))
-            recalls.append(sum(map(bool, found[:CUTOFF])) / len(relevant))
-            recalls_at_k.append(sum(map(bool, found[:k])) / len(relevant))
+            found = list(_grades(ranking, relevant))
+            # What came along with a better one needs no place of its own in the ideal order.
+            ideal = Counter(relevant.values()) - Counter(grade for each in found[:CUTOFF] for grade in each[1:])
+            gains = [max(each, default=0) for each in found[:CUTOFF]]
+            ndcgs.append(_discounted(gains) / _discounted(sorted(ideal.elements(), reverse=True)[:CUTOFF]))
+            recalls.append(sum(map(len, found[:CUTOFF])) / len(relevant))
+            recalls_at_k.append(sum(map(len, found[:k])) / len(relevant))
     if not ndcgs:
         raise SetupError("no query has a relevant document, so there is nothing to score")
     return Scores(

@@ -17,6 +17,7 @@ from rag_ingest_dagster.domain.versions import Effect, Version
 from rag_ingest_dagster.sources.channel_events import CHANNEL_TYPES
 from rag_ingest_dagster.sources.envelope import Envelope
 from rag_ingest_dagster.sources.fields import Fields
+from rag_ingest_dagster.sources.user_events import USER_TYPES
 
 Interpreter = Callable[[Event, Envelope], Event]
 
@@ -204,6 +205,7 @@ EVENT_TYPES: dict[str, Interpreter] = {
     "upload.complete": _upload_complete,
     NOTIFICATION: _notification,
     **CHANNEL_TYPES,
+    **USER_TYPES,
 }
-REMOVING_TYPES = {name for name in EVENT_TYPES if name.endswith(".deleted")} | set(CHANNEL_TYPES)
+REMOVING_TYPES = {name for name in EVENT_TYPES if name.endswith(".deleted")} | {*CHANNEL_TYPES, *USER_TYPES}
 """Those that have no text, and may take some away."""

@@ -17,7 +17,7 @@ from rag_ingest_dagster.domain.errors import SetupError, TransientError
 from rag_ingest_dagster.settings import Settings, revealed
 
 EMBEDDED_STREAM = "EVENTS"
-EMBEDDED_SUBJECTS = ["message.>", "chat.>", "channel.>", "doc.>", "file.>", "upload.>"]
+EMBEDDED_SUBJECTS = ["message.>", "chat.>", "channel.>", "user.updated", "doc.>", "file.>", "upload.>"]
 NATS_ERRORS = (nats.errors.Error, OSError, TimeoutError)
 _WEEK_SECONDS = 7 * 24 * 3600
 # The server's own subjects begin with $ or _.

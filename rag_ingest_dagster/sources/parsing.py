@@ -180,8 +180,8 @@ def _identify(raw: RawEvent, body: dict[str, Any]) -> Event:
             key = DocumentKey(team_id, kind, ids[0])
     digest, event_id = fingerprint(event_type, body), _name(body.get("event_id"))
     user_id = _if_readable(lambda: envelope.author("user"))
-    # Whoever changed a channel's members may stand beside the payload, which names the member.
-    others = _if_readable(lambda: envelope.anywhere("user_id")) or [] if family == "channel" else []
+    # Whoever changed a user or a channel's members may stand beside the payload, which names the member.
+    others = _if_readable(lambda: envelope.anywhere("user_id")) or [] if family in ("channel", "user") else []
     return Event(
         raw,
         digest=raw.digest

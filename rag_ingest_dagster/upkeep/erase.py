@@ -17,6 +17,7 @@ from rag_ingest_dagster.domain.erasure import (
     event_subject,
     member_subject,
     object_subject,
+    restriction_subject,
     scope_subject,
     spared_subject,
     team_subject,
@@ -39,6 +40,7 @@ from rag_ingest_dagster.stores.lake import Lake, erasure_path, reading_path
 from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.access_log import PYTHON
 from rag_ingest_dagster.stores.ledger.database import batched
+from rag_ingest_dagster.stores.ledger.users import Users
 from rag_ingest_dagster.upkeep.backup import reach_backups
 from rag_ingest_dagster.upkeep.purge import UNFINISHED_ERASURE, Part, finish_erasure
 from rag_ingest_dagster.upkeep.selection import Choice, Selection, choose, for_each_id
@@ -178,6 +180,7 @@ def _selection_markers(ledger: Ledger, selection: Selection, choice: Choice) -> 
         markers[scope_subject(team_id, channel_id, user_id)] = Marker(until)
     else:
         markers[user_subject(team_id, user_id) if user_id else team_subject(team_id)] = moment
+        markers |= _restriction_markers(ledger.users, team_id, user_id, moment.until)
     if selection.before is None and user_id and channel_id:
         markers[member_subject(team_id, channel_id, user_id)] = moment
     elif selection.before is None and not user_id:
@@ -185,6 +188,14 @@ def _selection_markers(ledger: Ledger, selection: Selection, choice: Choice) -> 
         for private in ledger.channels.private_ones(team_id, channel_id):
             markers[channel_subject(team_id, private)] = moment._replace(visibility=CHANNEL_MEMBERS)
     return markers
+
+
+def _restriction_markers(users: Users, team_id: str, user_id: str | None, until: int) -> dict[str, Marker]:
+    """Or an erased guest would read every open channel. `none` replaces what an earlier erasure kept."""
+    return {
+        restriction_subject(team_id, each): Marker(until, " ".join(sorted(users.restrictions(team_id, each))) or "none")
+        for each in users.ids(team_id, user_id)
+    }
 
 
 def _erase_people(ledger: Ledger, lake: Lake, selection: Selection, actor: str) -> None:
@@ -198,6 +209,7 @@ def _erase_people(ledger: Ledger, lake: Lake, selection: Selection, actor: str) 
     else:
         ledger.channels.erase_member(team_id, selection.user_id, selection.channel_id)
     if selection.channel_id is None:
+        ledger.users.erase(team_id, selection.user_id)
         ledger.tokens.erase_users(team_id, selection.user_id, actor)
 
 

@@ -136,6 +136,8 @@ class Access:
             self._check_version(version)
         if event.change:
             self._check_change(event.change)
+        if event.user_change and not self.sees(PUBLIC, CHANNEL_MEMBERS):
+            raise Refusal(403, f"this event needs a token that reaches {PUBLIC} and {CHANNEL_MEMBERS}")
 
     def as_sender(self, event: Event, checked_by: str | None) -> Sender:
         """What the lake keeps of this token, to hold the event to its reach whenever it is read."""

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from rag_ingest_dagster.domain.errors import SetupError
-from rag_ingest_dagster.searching.evaluation import Scores, evaluate, load_beir
+from rag_ingest_dagster.searching.evaluation import Scores, evaluate, load_beir, score
 
 QUERIES = {"1": "Коли збирати яблука і як їх зберігати взимку?", "q 2": "Де купити саджанці груші для нового саду?"}
 QRELS = {"1": {"d1": 1, "d2": 0}, "q 2": {"d2": 2}}
@@ -95,3 +95,8 @@ def test_graded_labels_score_as_in_trec_eval():
     grades = {"a": 3, "b": -1, "c": 0, "e": 2} | {f"d{number}": 1 for number in range(11)}
     found = evaluate({"q": "q"}, {"q": grades}, answering({"q": ["b", "d0", "x", "a", "c", "d1"]}))
     assert found == Scores(pytest.approx(0.317676504317101), pytest.approx(3 / 13), 1)
+
+
+def test_a_group_is_one_result_and_all_its_messages_count():
+    scores = score({"q": [{"ask", "a", "b"}, {"a"}, {"c"}]}, {"q": {"a": 1, "b": 1, "c": 1}}, k=1)
+    assert (scores.ndcg_at_10, scores.recall_at_10, scores.at_k.recall_at_k) == (1, 1, 2 / 3)

@@ -42,3 +42,8 @@ def channel(action, channel_id, **fields):
     """Its ids stand in the payload, where a member's must."""
     built = event(f"channel.{action}", **{name: fields.pop(name) for name in ("at", "team") if name in fields})
     return built | {"payload": {"channel_id": channel_id, **fields}}
+
+
+def user(user_id, **fields):
+    built = event("user.updated", **{name: fields.pop(name) for name in ("at", "team") if name in fields})
+    return built | {"payload": {"user_id": user_id, **fields}}

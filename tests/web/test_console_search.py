@@ -107,7 +107,7 @@ def test_every_option_and_filter_reaches_the_api(page, site):
         ask(page, "pear")
     asked = sent.value.post_data_json
     assert {name for name, value in asked["filters"].items() if value} == set(Filters.model_fields)
-    assert {name for name in OPTIONS if asked.get(name)} == set(OPTIONS) - {"offset"}
+    assert {name for name in OPTIONS if asked.get(name)} == set(OPTIONS) - {"offset", "group", "explain"}
 
 
 def test_a_shared_address_gives_the_same_results(new_page, site):
@@ -121,7 +121,9 @@ def test_a_shared_address_gives_the_same_results(new_page, site):
     site.open(kyiv, "search", "zones")
     kyiv.get_by_text("Filters and options").click()
     kyiv.get_by_label("From", exact=True).fill("2026-03-03")
-    ask(kyiv, "pear")
+    with kyiv.expect_request("**/rag/search_docs") as sent:
+        ask(kyiv, "pear")
+    assert (sent.value.post_data_json["group"], sent.value.post_data_json["asked_at"][-6:-4]) == (True, "+0")
     expect(found(kyiv)).to_have_text(["night"])
 
     lima.goto(kyiv.url)

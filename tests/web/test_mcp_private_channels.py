@@ -20,7 +20,8 @@ def test_a_platform_s_token_reads_no_private_channel_unless_it_is_named(api):
 
     def found(address="/mcp", **arguments):
         page = tool(client, "search", address, query="gate", **arguments)["structuredContent"]
-        return {match["source_id"] for match in page["matches"]}
+        sides = (each for match in page["matches"] for side in ("before", "after") for each in match.get(side, ()))
+        return {each["source_id"] for each in (*page["matches"], *sides)}
 
     def reads(name, address="/mcp", **arguments):
         return "secret" in json.dumps(tool(client, "read_document", address, source_id=name, **arguments))

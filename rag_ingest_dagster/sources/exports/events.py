@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from rag_ingest_dagster.domain.clock import to_iso
-from rag_ingest_dagster.sources.exports.records import Conversation, Deletion, Message
+from rag_ingest_dagster.sources.exports.records import Conversation, Deletion, Message, User
 
 Body = dict[str, Any]
 
@@ -26,6 +26,10 @@ def description(team_id: str, conversation: Conversation) -> Body:
     """Not `channel.created`, which would bring back a channel that was deleted."""
     said = {"channel_id": conversation.id, "name": conversation.name, "private": conversation.private}
     return _event("channel.updated", team_id, conversation.as_of, **said)
+
+
+def of_user(team_id: str, user: User) -> Body:
+    return _event("user.updated", team_id, user.as_of, user_id=user.id, **user.facts)
 
 
 def membership(event_type: str, team_id: str, channel_id: str, times: Mapping[str, int]) -> Iterator[Body]:

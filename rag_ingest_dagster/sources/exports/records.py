@@ -37,6 +37,16 @@ class Conversation:
 
 
 @dataclass(frozen=True)
+class User:
+    id: str
+    facts: Mapping[str, str | bool]
+    """Fields of `user.updated`."""
+    as_of: int
+    made_by: int | None = None
+    """These two are as a conversation's."""
+
+
+@dataclass(frozen=True)
 class Attachment:
     id: str
     name: str
@@ -97,6 +107,7 @@ class Export(Protocol):
 
     archive: Archive
     conversations: list[Conversation]
+    users: list[User]
     size: int
     """How many entries it has."""
     notes: list[str]

@@ -25,6 +25,7 @@ from rag_ingest_dagster.sources.exports.records import (
     Message,
     Progress,
     Unreadable,
+    User,
     edit_time,
     lines,
     newest,
@@ -56,8 +57,15 @@ class _Workspace:
 
     folders: dict[str, list[Conversation]] = field(default_factory=lambda: defaultdict(list))
     conversations: list[Conversation] = field(default_factory=list)
+    users: dict[str, dict[str, str | bool]] = field(default_factory=dict)
     as_of: int = 0
     made_by: int = 0
+
+    def made(self, given: int | None) -> tuple[int, int | None]:
+        """The earliest and, if known, the latest that it can have been exported."""
+        as_of = max(self.as_of, given or 0)
+        latest = as_of if given else self.made_by
+        return as_of, latest if latest >= as_of else None
 
 
 @dataclass
@@ -102,6 +110,17 @@ def _name_of(user: dict[str, Any]) -> str:
     return next((name for name in map(text_in, names) if name.strip()), "")
 
 
+def _facts_of(user: dict[str, Any]) -> dict[str, str | bool]:
+    """An export that is made without e-mail addresses, or without the flags, leaves those as they are."""
+    profile = object_in(user.get("profile"))
+    full_name = text_in(profile.get("real_name")) or text_in(user.get("real_name"))
+    names = {"name": _name_of(user), "full_name": full_name, "email": text_in(profile.get("email"))}
+    facts: dict[str, str | bool] = {fact: value for fact, value in names.items() if value.strip()}
+    if flags := [user[flag] for flag in ("is_restricted", "is_ultra_restricted") if flag in user]:
+        facts["guest"] = any(flags)
+    return facts | ({"active": not user["deleted"]} if "deleted" in user else {})
+
+
 def _folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
@@ -125,16 +144,21 @@ class SlackExport:
         dated = [self._dated(each, w, made_at) for w in self._workspaces.values() for each in w.conversations]
         latest = {each.id: each for each in sorted(dated, key=lambda each: (each.private, each.as_of))}
         self.conversations = list(latest.values())
+        self.users = [
+            User(user_id, facts, *workspace.made(made_at))
+            for workspace in self._workspaces.values()
+            for user_id, facts in workspace.users.items()
+            if user_id.strip()
+        ]
         self._text = SlackText(self._users, {key: each.name or "" for key, each in latest.items() if not each.private})
 
     def _dated(self, conversation: Conversation, workspace: _Workspace, made_at: int | None) -> Conversation:
-        as_of, shown = max(workspace.as_of, made_at or 0), self._shown[conversation.id]
-        made_by = as_of if made_at else workspace.made_by
+        (as_of, made_by), shown = workspace.made(made_at), self._shown[conversation.id]
         return replace(
             conversation,
             as_of=as_of,
             joined=dict.fromkeys(conversation.joined, as_of),
-            made_by=made_by if made_by >= as_of else None,
+            made_by=made_by,
             shown=shown.times,
             # A message that cannot be read may be any of those that seem to be missing.
             span=shown.span if shown.is_readable else None,
@@ -159,6 +183,7 @@ class SlackExport:
             for user in () if self._is_sent(folder, roots) else map(object_in, listed_in(self.archive, path)):
                 user_id, workspace = text_in(user.get("id")), self._workspaces[folder]
                 self._users[user_id], self._bots[user_id] = _name_of(user), bool(user.get("is_bot"))
+                workspace.users[user_id] = _facts_of(user)
                 workspace.as_of = newest(workspace.as_of, _micros(user.get("updated")))
         if not self._users:
             self.notes.append("The export lists no users, so some authors and mentions have an id and no name.")

@@ -7,7 +7,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, tzinfo
 from typing import Any
 
@@ -24,6 +24,7 @@ from rag_ingest_dagster.sources.exports.records import (
     Message,
     Progress,
     Unreadable,
+    User,
     edit_time,
     newest,
     object_in,
@@ -36,6 +37,7 @@ AS_JSON = 'in Telegram Desktop, export it again with the format "Machine-readabl
 
 _RESULT = "result.json"
 _NUMBER = re.compile(r"-?[0-9]{1,18}")
+_USER = re.compile(r"(?:user)?[0-9]{1,18}")
 _MEDIA = re.compile(r"(?:chats/[^/]+/(?:topic_[0-9]+/)?)?(?:files|photos)/[^/]+")
 
 
@@ -66,14 +68,16 @@ class _Result:
     chats: dict[int, Chat] = field(default_factory=lambda: defaultdict(Chat))
     """By their places in the file, since a chat's id may stand after its messages."""
     owner: str | None = None
+    owner_names: dict[str, str] = field(default_factory=dict)
     count: int = 0
 
     def records(self, stream: JsonStream) -> Iterator[tuple[Chat, Any]]:
         self.count = 0
         for key in stream.keys() if stream.is_at(dict) else ():
             if key == "personal_information":
-                user_id = text_in(object_in(stream.value()).get("user_id"))
-                self.owner = f"user{user_id}" if user_id else None
+                said = {name: text_in(value) for name, value in object_in(stream.value()).items()}
+                self.owner = f"user{said['user_id']}" if said.get("user_id") else None
+                self.owner_names = {"name": said["username"].removeprefix("@")} if said.get("username") else {}
             elif key in ("chats", "left_chats") and stream.is_at(dict):
                 for inner in stream.keys():  # noqa: SIM118
                     yield from self._list(stream, was_left=key == "left_chats") if inner == "list" else _skipped(stream)
@@ -131,10 +135,15 @@ class TelegramExport:
         self.archive, self.size = archive, 0
         self.notes: list[str] = []
         self.conversations: list[Conversation] = []
+        self._writers: dict[str, User] = {}
         self._zone, self._has_local_times = zone, False
         self._results = [_Result(name) for name in names]
         for result in self._results:
             self._survey(result, progress)
+        for result in (each for each in self._results if each.owner in self._writers):
+            owner = self._writers[str(result.owner)]
+            self._writers[owner.id] = replace(owner, facts={**owner.facts, **result.owner_names})
+        self.users = list(self._writers.values())
         if self._has_local_times and not zone:
             self.notes.append(
                 "This older export has only local times, which were taken as UTC. To say otherwise, give --timezone."
@@ -151,6 +160,7 @@ class TelegramExport:
                 with suppress(FlawError):
                     if time := newest(self._time(record, "date")):
                         chat.note(record, time)
+                        self._note_writer(record, time)
                         chat.as_of = newest(chat.as_of, time, self._time(record, "edited"))
         chats = [chat for chat in result.chats.values() if chat.has_messages]
         if not chats:
@@ -164,6 +174,14 @@ class TelegramExport:
                 f"In {count:,} of its groups the export holds only its owner's messages. For everybody's, untick "
                 "\"Only my messages\" in the export's settings, or export each group's own history."
             )
+
+    def _note_writer(self, record: dict[str, Any], time: int) -> None:
+        """An export has only each writer's full name, and the owner's user name."""
+        user_id, name = text_in(record.get("from_id")), text_in(record.get("from"))
+        if name.strip() and _USER.fullmatch(user_id):
+            known = self._writers.get(user_id)
+            if not known or known.as_of < time:
+                self._writers[user_id] = User(user_id, {"full_name": name}, time)
 
     def _time(self, record: dict[str, Any], name: str) -> int | None:
         exact, local = record.get(f"{name}_unixtime"), record.get(name)

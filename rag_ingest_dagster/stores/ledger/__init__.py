@@ -34,6 +34,7 @@ from rag_ingest_dagster.stores.ledger.queues import Queues
 from rag_ingest_dagster.stores.ledger.reach import Reach
 from rag_ingest_dagster.stores.ledger.standing import Standing
 from rag_ingest_dagster.stores.ledger.tokens import Tokens
+from rag_ingest_dagster.stores.ledger.users import Users
 from rag_ingest_dagster.stores.ledger.versions import Versions, documents_of_channels
 from rag_ingest_dagster.stores.ledger.work import Work
 
@@ -57,6 +58,7 @@ class Ledger:
         self.dead_letters = DeadLetters(database)
         self.erasures = Erasures(database)
         self.channels = Channels(database, self.facts)
+        self.users = Users(database)
         self.versions = Versions(database, self.erasures, self.channels)
         self.documents = Documents(database)
         self.standing = Standing(database, self.versions, self.channels, lambda: self.facts.get(REBUILDING))
@@ -84,7 +86,8 @@ class Ledger:
         # The indexes go on answering, but half of a channel's events may say that a user is still in it.
         if reader.user_id is not None and self.facts.get(REBUILDING):
             raise TransientError("who is in which channel is not known until `rag-ingest rebuild` has read the lake")
-        return Reach(self.database, self.channels, self.standing, reader)
+        restrictions = () if reader.user_id is None else self.users.restrictions(reader.team_id, reader.user_id)
+        return Reach(self.database, self.channels, self.standing, reader, restrictions)
 
     def relabel(self, condition: Any, lease: str | None, *, narrows: bool) -> None:
         """Marks documents whose channel has changed. What an index may hold too widely goes ahead of the queues."""

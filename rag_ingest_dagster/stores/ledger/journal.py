@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Row, delete, exists, func, select, true, update
 
-from rag_ingest_dagster.domain.events import CHANNEL_EFFECTS, Disposition, Event, Lane
+from rag_ingest_dagster.domain.events import CHANNEL_EFFECTS, USER_EVENT_TYPES, Disposition, Event, Lane
 from rag_ingest_dagster.stores.lake import Segment
 from rag_ingest_dagster.stores.ledger.database import Database, batched
 from rag_ingest_dagster.stores.ledger.schema import dismissals, events, partitions, segments
@@ -16,9 +16,13 @@ EVENT_DISMISSED = exists().where(dismissals.c.receipt == events.c.receipt, dismi
 
 
 def unused() -> Any:
-    """Events that became no version and are about no channel. They may hold text all the same."""
+    """Events that became no version and are about no channel or user. They may hold text all the same."""
     others = [each for each in Disposition if each not in (Disposition.VERSION, Disposition.DUPLICATE)]
-    return events.c.disposition.in_(others) & ~about_channels()
+    return (
+        events.c.disposition.in_(others)
+        & ~about_channels()
+        & func.coalesce(events.c.event_type, "").not_in(USER_EVENT_TYPES)
+    )
 
 
 def about_channels() -> Any:

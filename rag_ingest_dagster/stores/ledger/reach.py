@@ -1,6 +1,6 @@
 """What one reader may read now. Channels and members are read when they are asked about, so no row has to change."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -32,11 +32,18 @@ _RELABELLING = _OF_TEAM.add_columns(channels.c.private, channels.c.deleted).wher
 class Reach:
     """Good for one request: it remembers what it has read."""
 
-    def __init__(self, database: Database, known: Channels, standing: Standing, reader: Reader) -> None:
+    def __init__(
+        self, database: Database, known: Channels, standing: Standing, reader: Reader, restrictions: Collection[str]
+    ) -> None:
+        """`restrictions` are its user's."""
         self.reader = reader
         self._joined: frozenset[str] | None = None
         self._db, self._known, self._standing = database, known, standing
         self._channels: dict[str | None, Channel] = {None: OPEN}
+        self._only_in: frozenset[str] | None = None
+        """A guest's channels, open ones too, and none for an inactive user. Nothing outside them is read."""
+        if restrictions:
+            self._only_in = frozenset() if "active" in restrictions else self._ids(_MEMBERSHIPS)
 
     def _ids(self, query: Any) -> frozenset[str]:
         rows = self._db.rows(query, {"team": self.reader.team_id, "user": self.reader.user_id})
@@ -56,6 +63,8 @@ class Reach:
         return self._channels
 
     def reads(self, visibility: str, channel_id: str | None) -> bool:
+        if self._only_in is not None and channel_id not in self._only_in:
+            return False
         return self.reader.reads(visibility, self.channels([channel_id])[channel_id], member=channel_id in self.joined)
 
     def readable(self, found: Sequence[Text]) -> list[Text]:
@@ -79,7 +88,9 @@ class Reach:
 
     def warnings(self) -> list[str]:
         """Of undescribed channels. Only a caller that could read them all is told which they are."""
-        if not (hidden := [place.channel_id for place in self._known.hidden(self.reader.team_id)]):
+        if self._only_in is not None or not (
+            hidden := [place.channel_id for place in self._known.hidden(self.reader.team_id)]
+        ):
             return []
         reader = self.reader
         named = f": {some_names(hidden)}" if reader.user_id is None and reader.may_join and not reader.outsider else ""
@@ -97,7 +108,7 @@ class Reach:
         if PUBLIC in named and CHANNEL_MEMBERS not in named:
             stale = frozenset(row.channel_id for row in relabelling if row.private)
             not_public = stale - opened
-        wanted = ChannelFilter(closed, not_public, None if self.visibilities == named else opened)
+        wanted = ChannelFilter(closed, not_public, None if self.visibilities == named else opened, self._only_in)
         return replace(where, visibilities=self.visibilities, channels=None if wanted == ChannelFilter() else wanted)
 
     @property
@@ -112,6 +123,8 @@ class Reach:
             mine = _MEMBERSHIPS.params(team=reader.team_id, user=reader.user_id).correlate(None)
             within &= documents.c.channel_id.in_(mine)
         readable = (~private & label.in_(reader.visibilities)) | within
+        if self._only_in is not None:
+            readable &= documents.c.channel_id.in_(sorted(self._only_in))
         still = self._standing.without(reader.team_id, self._unreadable)
         return (documents.c.team_id == reader.team_id) & readable & ~in_ended_channel() & still
 

@@ -51,6 +51,8 @@ def _said(comparison: str) -> str:
 
 def matching(where: SearchFilter, without: Sequence[str] = ()) -> str:
     conditions = [f"team_id == {literal(where.team_id)}", _readable(where.visibilities, where.channels)]
+    if where.channels and where.channels.only_in is not None:
+        conditions.append(one_of("channel_id", where.channels.only_in))
     for column, values in where.ids.items():
         opener = f' or (kind == "message" and {one_of("source_id", values)})' if column == "thread_id" else ""
         conditions.append(f"({one_of(column, values)}{opener})")

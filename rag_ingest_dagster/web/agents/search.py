@@ -15,13 +15,16 @@ _NEIGHBOUR_CHARACTERS = 400
 def search(agent: Agent, asked: SearchArguments) -> SearchResult:
     team_id, filters = agent.team(asked.team_id), asked.filters or Filters.model_validate({})
     agent = agent.naming(filters.visibility)
+    group = asked.context is None if asked.group is None else asked.group
     options = asked.model_dump(exclude={"max_characters", "filters"}) | {
         "team_id": team_id,
+        "group": group,
         "context": _USUAL_CONTEXT if asked.context is None else asked.context,
         "filters": filters.model_copy(update={"visibility": agent.visibilities(team_id, filters.visibility)}),
     }
     page = search_as(agent.access, SearchRequest.model_validate(options), agent.metrics)
-    found = [_found(match, with_context=match.kind == "message" or asked.context is not None) for match in page]
+    always = group or asked.context is not None
+    found = [_found(match, with_context=always or match.kind == "message") for match in page]
 
     def result(matches: list[Found]) -> SearchResult:
         end = asked.offset + len(matches)
@@ -38,7 +41,9 @@ def search(agent: Agent, asked: SearchArguments) -> SearchResult:
             return result([first])
 
     def with_text_cut(characters: int) -> SearchResult:
-        return result([first.model_copy(update={"text": first.text[:characters], "reached_by": None})])
+        return result(
+            [first.model_copy(update={"text": first.text[:characters], "reached_by": None, "features": None})]
+        )
 
     return with_text_cut(most_that_fits(with_text_cut, len(first.text), budget))
 
@@ -56,4 +61,10 @@ def _found(match: Match, *, with_context: bool) -> Found:
         relevance=match.relevance and round(match.relevance, 3),
         generated=bool(match.artifact),
         reached_by=", then ".join(hops) or None,
+        features=match.features
+        and {
+            name: {"value": round(each.value, 3), "contribution": round(each.contribution, 3)}
+            for name, each in match.features.items()
+            if each.value
+        },
     )

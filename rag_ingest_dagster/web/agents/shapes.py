@@ -6,7 +6,7 @@ from pydantic import AliasChoices, BaseModel, ConfigDict, Field
 
 from rag_ingest_dagster.domain.ids import Kind
 from rag_ingest_dagster.searching.options import MAX_CONTEXT, MAX_OFFSET
-from rag_ingest_dagster.searching.requests import Filters, Mode, Name, Visibilities
+from rag_ingest_dagster.searching.requests import AskedAt, Filters, Mode, Name, Visibilities
 
 DEFAULT_CHARACTERS = 12_000
 Place = Annotated[int, Field(ge=0, lt=2**31)]
@@ -21,17 +21,25 @@ class Arguments(BaseModel):
 
 
 class SearchArguments(Arguments):
-    query: str = Field(description="A question or keywords, in any language. Double quotes mark an exact phrase.")
+    query: str = Field(
+        description="A question or keywords, in any language. Double quotes mark an exact phrase. `in:#channel`, "
+        "`from:@name` and a time such as `yesterday` narrow it; alone, they list those messages."
+    )
     top_k: int = Field(8, ge=1, description="How many matches at most.")
     offset: int = Field(0, ge=0, le=MAX_OFFSET, description="For the next page, the last result's `next_offset`.")
     mode: Mode = Field("hybrid", description="By meaning and words, by meaning (dense), or by words (keyword).")
     context: int | None = Field(
-        None, ge=0, le=MAX_CONTEXT, description="Neighbours on each side of a match. By default 2, for messages only."
+        None, ge=0, le=MAX_CONTEXT, description="So many neighbours on each side of every match, in place of `group`."
+    )
+    group: bool | None = Field(
+        None, description="One match for each conversation, with the rest around it. The default, without `context`."
     )
     expand: bool = Field(True, description="Also follow names, links and replies from the best matches.")
     rerank: bool = Field(False, description="Order more carefully and give `relevance`. Slower.")
     min_relevance: float | None = Field(None, ge=0, le=1, description="Leave out what is less relevant. It reranks.")
     recency_days: float | None = Field(None, gt=0, description="Favour newer matches, with this half-life.")
+    asked_at: AskedAt | None = Field(None, description="The asker's time and offset, from which `yesterday` counts.")
+    explain: bool = Field(False, description="Give each match the `features` that its score is made of.")
     filters: Filters | None = None
 
 
@@ -84,6 +92,7 @@ class Found(Source):
     relevance: float | None = None
     generated: bool = Field(False, description="A model wrote this about the document. Do not quote it as its words.")
     reached_by: str | None = Field(None, description="How `expand` led to it.")
+    features: dict[str, dict[str, float]] | None = Field(None, description="Each one's value and contribution.")
 
 
 class SearchResult(Result):

@@ -12,8 +12,9 @@ const author = (match) => match.author_name ?? match.user_id ?? match.agent_id;
 
 const words = (match) => (match.snippet ? prose(match.snippet, spansOf(match)) : withheld());
 
-const neighbour = (match) =>
-  h("div", { class: "neighbour" }, match.kind === "message" && h("small", {}, h("strong", {}, author(match)), " ", when(match.sent_at ?? match.created_at)), words(match));
+const signature = (match) => match.kind === "message" && h("small", {}, h("strong", {}, author(match)), " ", when(match.sent_at ?? match.created_at));
+
+const neighbour = (match) => h("div", { class: "neighbour" }, signature(match), words(match));
 
 const hop = ({ way, through, ...from }, at, team_id) => [
   at ? ", then from " : "From ",
@@ -33,14 +34,15 @@ export function result(match, asked) {
     ? [author(match) && match.source_id, match.thread_id && "in a thread", match.reply_to && "a reply"]
     : [typeName(match.source_type), match.section !== match.title && match.section, match.page && `page ${match.page}`, when(match.created_at)];
   const body = h("div", { class: "talk" });
-  const draw = ({ before, after }) => show(body, before.map(neighbour), words(match), after.map(neighbour));
+  // Below others' lines, the header no longer shows whose the match is.
+  const draw = ({ before, after }) => show(body, before.map(neighbour), h("div", {}, before.length > 0 && signature(match), words(match)), after.map(neighbour));
   const around = action(isMessage ? "Show the conversation" : "Show the text around it", async () => {
     // The same query within this one document, whose neighbours need only be readable.
     const filters = { ...asked.filters, source_id: match.source_id, kind: match.kind };
-    const { team_id, as_user, query, mode, top_k } = asked;
+    const { team_id, as_user, query, mode, top_k, asked_at } = asked;
     let [found, page] = [null, { more: true, matches: [] }];
     for (let offset = 0; !found && page.more; offset += page.matches.length) {
-      page = await read("POST", "rag/search_docs", { team_id, as_user, query, filters, top_k, offset, mode: match.via === "graph" ? "hybrid" : mode, context: NEIGHBOURS_ON_DEMAND });
+      page = await read("POST", "rag/search_docs", { team_id, as_user, query, filters, top_k, asked_at, offset, mode: match.via === "graph" ? "hybrid" : mode, context: NEIGHBOURS_ON_DEMAND });
       found = page.matches.find((each) => each.source_ref === match.source_ref);
     }
     draw((found ??= match));
@@ -61,6 +63,6 @@ export function result(match, asked) {
     ),
     match.path && h("small", { class: "path" }, match.path.map((step, at) => hop(step, at, asked.team_id))),
     body,
-    h("footer", { class: "row apart" }, h("div", { class: "trail" }, [...place, outLink(match.url, "Source")].filter(Boolean).map((each) => h("span", {}, each))), !asked.context && around),
+    h("footer", { class: "row apart" }, h("div", { class: "trail" }, [...place, outLink(match.url, "Source")].filter(Boolean).map((each) => h("span", {}, each))), !asked.context && !match.before.length && !match.after.length && around),
   );
 }

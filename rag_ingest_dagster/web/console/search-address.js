@@ -10,9 +10,16 @@ export const NUMBERS = {
   top_k: ["Matches at a time", { min: 1, placeholder: 10 }],
 };
 
-/** A day's start or end where this browser is, with the offset that makes it the same moment everywhere. */
-export function moment(name, day) {
-  const local = `${day}T${DAYS[name][1]}`;
+/** A day's start or end where this browser is. */
+export const moment = (name, day) => withOffset(`${day}T${DAYS[name][1]}`);
+
+function localNow() {
+  const now = new Date();
+  return withOffset(new Date(now - now.getTimezoneOffset() * 60_000).toISOString().slice(0, 19));
+}
+
+/** A time of this browser's clock, with the offset that makes it the same moment everywhere. */
+function withOffset(local) {
   const east = -Math.round(new Date(local).getTimezoneOffset());
   const [hours, minutes] = [Math.floor(Math.abs(east) / 60), Math.abs(east) % 60].map((each) => String(each).padStart(2, "0"));
   return `${local}${east < 0 ? "-" : "+"}${hours}:${minutes}`;
@@ -51,6 +58,8 @@ export function request(address, team) {
     mode: address.get("mode"),
     expand: address.has("expand"),
     rerank: address.has("rerank"),
+    group: !address.get("context"),
+    asked_at: localNow(),
     ...given(NUMBERS, (name) => Number(address.get(name))),
     filters,
   };

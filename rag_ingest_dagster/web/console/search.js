@@ -28,7 +28,7 @@ async function listing(asked, wanted) {
   async function extend() {
     page = await read("POST", "rag/search_docs", { ...asked, offset: matches.childElementCount });
     matches.append(...page.matches.map((match) => result(match, asked)));
-    show(count, page.more && "The best ", counted(matches.childElementCount, "passage"));
+    show(count, page.more && "The best ", counted(matches.childElementCount, asked.group ? "result" : "passage"));
     more.hidden = !page.more;
   }
   const more = action("More matches", () => extend().then(() => matches.isConnected && history.replaceState({ ...history.state, shown: matches.childElementCount }, "")));
