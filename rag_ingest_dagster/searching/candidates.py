@@ -157,7 +157,8 @@ class Finder:
                 if correct(self.query, keyword, lambda words, limit: search(words, where, limit, ())):
                     keyword = gather(partial(search, self.query.keywords, where))
         if mode != "keyword" and not (self.meaning or self.embedder_error):
-            self.query.find_authors([hit.chunk for hit in keyword])
+            if mode == "hybrid":
+                self.query.find_authors([hit.chunk for hit in keyword])
             self._embed(needed=mode == "dense")
         if mode != "keyword" and self.meaning:
             dense = gather(partial(vectors.search_dense, self._generation, self.meaning.vector, where))

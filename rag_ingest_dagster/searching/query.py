@@ -130,8 +130,8 @@ class Query:
         names = {
             author: [name for name in spaced(author).split() if len(name) >= _LEAST_NAME_LETTERS] for author in authors
         }
-        naming = self._find_people(hits)
-        for word in set(_WORD.findall(self.text)) - naming:
+        in_full, naming = self._find_people(hits)
+        for word in set(_WORD.findall(self.text)) - in_full:
             named = {author for author in authors if any(_is_form_of(word.lower(), name) for name in names[author])}
             if named and not _is_common(word, hits):
                 self.authors |= named
@@ -140,13 +140,13 @@ class Query:
         if naming and set(spaced(rest).split()) - STOP_WORDS:
             self.subject = " ".join(rest.split())
 
-    def _find_people(self, hits: Sequence[IngestChunk]) -> set[str]:
-        """Gives the words that are a user's name. One word alone names only the author of a hit."""
+    def _find_people(self, hits: Sequence[IngestChunk]) -> tuple[set[str], set[str]]:
+        """Gives the words of users' full names, and all that name a user. One alone names only a hit's author."""
         words = [word for word in _WORD.findall(self.text)[:_MAX_WORDS] if word.lower() not in STOP_WORDS]
         written = " ".join(part for each in hits for part in searched_parts(each)).lower()
         unmet = [word for word in words if word.lower() not in written]
-        if not hits or (len(unmet) < 2 and not any(word[0].isupper() for word in words)):
-            return set()
+        if len(unmet) < 2 and not any(word[0].isupper() for word in words):
+            return set(), set()
         plain = {word: "".join(name_words(word)) for word in words if len(word) >= _LEAST_NAME_LETTERS}
         plain = {word: each for word, each in plain.items() if each and not _is_common(word, hits)}
         beginnings = {
@@ -161,7 +161,7 @@ class Query:
         taken, authors = set[str]().union(*found.values()), {each.user_id for each in hits}
         found |= {user_id: said for user_id, said in naming.items() if said - taken and user_id in authors}
         self.author_ids = set(found)
-        return set[str]().union(*found.values())
+        return taken, taken.union(*found.values())
 
     def names_author(self, author: str | None, author_name: str | None) -> bool:
         return author in self.author_ids or author_name in self.authors

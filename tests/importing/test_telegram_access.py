@@ -7,7 +7,7 @@ import pytest
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.upkeep.erase import erase
 from tests.importing.test_telegram import BO, CY, MEMBERS, account
-from tests.support.events import TEAM, event, message
+from tests.support.events import TEAM, channel, message
 from tests.support.exports import START, chat, posted, write_folder
 
 OPENING = posted(2, "", action="topic_created", title="Pears")
@@ -106,7 +106,7 @@ def test_outside_telegram_7_and_user7_are_two_people(home):
 
 
 def test_erasing_a_stranger_is_an_error_that_helps_to_find_the_id(home):
-    joined = event("channel.member.added", channel_id="c", user_id="reader") | {"actor": {"id": "porter"}}
+    joined = channel("member.added", "c", user_id="reader") | {"actor": {"id": "porter"}}
     home.ingest(message("a", "Pears", user_id="U1", author_name="Богдан Сад", channel_id="c"), joined)
     for stranger in ("богдан", "@Богдан Сад", "u1", "богдан"):
         with pytest.raises(SetupError, match=r"U1 \(Богдан Сад\)"):

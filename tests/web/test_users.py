@@ -106,6 +106,7 @@ def test_a_full_name_finds_someone_who_writes_under_a_nickname(home):
     for query, first in [
         ("Rowan Ashdown budget", "rowan"),
         ("rowan ashdown budget", "rowan"),
+        ("Rowan Ashdown", "rowan"),
         ("budget Олени Гайової", "olena"),
         ('budget from:"Олена Гайова"', "olena"),
         ("budget from:@ashdown", "rowan"),

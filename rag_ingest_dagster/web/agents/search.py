@@ -51,6 +51,11 @@ def search(agent: Agent, asked: SearchArguments) -> SearchResult:
 def _found(match: Match, *, with_context: bool) -> Found:
     characters = _NEIGHBOUR_CHARACTERS if match.kind == "message" else SNIPPET_CHARACTERS
     hops = (f"from {step.source_id} by the {step.way} {step.through}" for step in match.path or ())
+    features = {
+        name: {"value": round(each.value, 3), "contribution": round(each.contribution, 3)}
+        for name, each in (match.features or {}).items()
+        if each.value
+    }
     return Found(
         **source_of(match, with_place=True),
         before=neighbours(match.before if with_context else (), characters),
@@ -61,10 +66,5 @@ def _found(match: Match, *, with_context: bool) -> Found:
         relevance=match.relevance and round(match.relevance, 3),
         generated=bool(match.artifact),
         reached_by=", then ".join(hops) or None,
-        features=match.features
-        and {
-            name: {"value": round(each.value, 3), "contribution": round(each.contribution, 3)}
-            for name, each in match.features.items()
-            if each.value
-        },
+        features=features or None,
     )
