@@ -14,7 +14,7 @@ from rag_ingest_dagster.domain.documents import Document
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.names import name_key
 from rag_ingest_dagster.searching.candidates import Candidate, Place, best_first, first_of_each_document
-from rag_ingest_dagster.searching.leads import Lead, as_phrase, leads_from
+from rag_ingest_dagster.searching.leads import Lead, as_phrase, leads_from, leads_to_authors
 from rag_ingest_dagster.searching.matches import Step
 from rag_ingest_dagster.searching.query import Query
 from rag_ingest_dagster.searching.rules import HAIR
@@ -40,6 +40,8 @@ _UNNAMED = 0.8
 
 Passages = Callable[[Sequence[DocumentKey]], list[Candidate]]
 """Gives the best chunk of each of those documents that passes the search's filter."""
+Written = Callable[[str], Sequence[DocumentKey]]
+"""Gives those few documents of a user that fit the query best."""
 
 
 class _Reached(NamedTuple):
@@ -50,11 +52,16 @@ class _Reached(NamedTuple):
 
 
 def expanded(
-    head: Sequence[Candidate], rest: Iterable[Candidate], query: Query, around: Surroundings, passages: Passages
+    head: Sequence[Candidate],
+    rest: Iterable[Candidate],
+    query: Query,
+    around: Surroundings,
+    passages: Passages,
+    written: Written,
 ) -> Iterator[Candidate]:
     hits, weights = first_of_each_document(head), fitted()["ranking"]
     worth = {key: math.exp((each.logit - head[0].logit) / _LOGITS_PER_WORTH) for key, each in hits.items()}
-    reached = _walk(hits, worth, query, around)
+    reached = _walk(hits, worth, query, around, written)
     found = hits | {each.chunk.key: each for each in passages([key for key in reached if key not in hits])}
     raised = []
     for key in reached.keys() & found.keys():
@@ -86,7 +93,11 @@ def _merged(head: Sequence[Candidate], rest: Iterable[Candidate], raised: Sequen
 
 
 def _walk(
-    hits: dict[DocumentKey, Candidate], worth: dict[DocumentKey, float], query: Query, around: Surroundings
+    hits: dict[DocumentKey, Candidate],
+    worth: dict[DocumentKey, float],
+    query: Query,
+    around: Surroundings,
+    written: Written,
 ) -> dict[DocumentKey, _Reached]:
     asked, states = as_phrase(query.text), around.readable(hits)
     named = {key for key, state in states.items() if state.subjects and f" {name_key(state.subjects[0])} " in asked}
@@ -96,19 +107,24 @@ def _walk(
         for key in states
     }
     best = sorted(weights, key=lambda key: -weights[key])[:_SEEDS]
-    first = _hop([_Reached(states[key], hits[key], weights[key], ()) for key in best], asked, around)
+    seeds = {key: _Reached(states[key], hits[key], weights[key], ()) for key in best}
+    to_authors = leads_to_authors([(states[key], hits[key].text) for key in best], around, written)
+    first = _hop([*seeds.values()], asked, around, [(seeds[start.key], lead) for start, lead in to_authors])
     onwards = [each._replace(loan=each.loan * _SECOND_HOP) for each in first if each.document.key not in best]
     reached = _best_ways([*first, *_hop(onwards[:_SECOND_SEEDS], asked, around)])
     return {each.document.key: each for each in reached[:_DOCUMENTS_REACHED]}
 
 
-def _hop(starts: Sequence[_Reached], asked: str, around: Surroundings) -> list[_Reached]:
+def _hop(
+    starts: Sequence[_Reached], asked: str, around: Surroundings, more: Sequence[tuple[_Reached, Lead]] = ()
+) -> list[_Reached]:
     """The best way to each document that lies one step on."""
     leads = [
         (start, lead)
         for start in starts
         for lead in leads_from(start.document, None if start.path else start.seed.chunk.text, asked, around)
     ]
+    leads += more
     proposed = around.proposed({lead.spoke for _, lead in leads if lead.spoke})
 
     def ends(start: _Reached, lead: Lead) -> list[DocumentKey]:

@@ -27,6 +27,7 @@ from rag_ingest_dagster.searching.stretch import Stretch
 from rag_ingest_dagster.searching.surroundings import Surroundings
 from rag_ingest_dagster.stores.graph.protocol import GraphStore
 from rag_ingest_dagster.stores.ledger import Ledger
+from rag_ingest_dagster.stores.ledger.authors import authors_called
 from rag_ingest_dagster.stores.ledger.directory import Directory
 from rag_ingest_dagster.stores.ledger.documents import of_team, serving
 from rag_ingest_dagster.stores.vectors.protocol import VectorStore
@@ -66,7 +67,10 @@ def search(
         ranking = Ranking(finder, talks, options, settings)
     reranker, around = services.reranker if options.reranks else None, None
     if options.expand:
-        around = Surroundings(where.team_id, where.visibilities, services.graph, ledger.documents, reach.readable)
+        authors = partial(authors_called, ledger.database, where.team_id, reach)
+        around = Surroundings(
+            where.team_id, where.visibilities, services.graph, ledger.documents, reach.readable, authors
+        )
     try:
         found = Search(ranking, where, options, reranker, settings).page(around)
     except TransientError:

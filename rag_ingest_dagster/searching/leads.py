@@ -1,6 +1,6 @@
 """The ways that lead on from a document, each with the share of its score that it may pass along."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from rag_ingest_dagster.domain.documents import Document
@@ -10,13 +10,17 @@ from rag_ingest_dagster.domain.names import name_key, name_words
 from rag_ingest_dagster.domain.visibility import CONFIDENTIAL
 from rag_ingest_dagster.searching.matches import Way
 from rag_ingest_dagster.searching.surroundings import Surroundings, links_to
-from rag_ingest_dagster.text.common_words import is_common
+from rag_ingest_dagster.text.cues import is_everyday
+from rag_ingest_dagster.text.entities import is_a_guess
 
 _TO_ITS_PAGE = 0.95
 """From a mention of a name to the document that is about it, or along a link."""
 _TO_A_MENTION = 0.75
 """The other way."""
 _SHARED_NAME = 0.75
+_SHARED_GUESS = 0.4
+"""A word in lower case that no dictionary has."""
+_TO_ITS_AUTHOR = 0.75
 _REPLY = 0.6
 _SHARED_LABEL = 0.5
 _ELSEWHERE = 0.5
@@ -27,6 +31,8 @@ _IN_THE_QUERY = 0.5
 _NAMES_FOLLOWED = 16
 _LINKS_FOLLOWED = 8
 _LABELS_FOLLOWED = 8
+_AUTHORS_FOLLOWED = 2
+"""Each costs a search."""
 _PLAIN_WORDS = 40
 _PLAIN_NAME_WORDS = 3
 
@@ -68,6 +74,25 @@ def leads_from(document: Document, passage: str | None, asked: str, around: Surr
         yield Lead(_SHARED_LABEL, "attachment", Spoke("ATTACHED_TO", Node("File", name)))
 
 
+def leads_to_authors(
+    hits: Sequence[tuple[Document, str]], around: Surroundings, written: Callable[[str], Sequence[DocumentKey]]
+) -> Iterator[tuple[Document, Lead]]:
+    """From the users whom these passages name to the best of what they wrote, which `written` gives."""
+    named = [
+        (document, name)
+        for document, passage in hits
+        for matched in [as_phrase(passage)]
+        for name in document.names[:_NAMES_FOLLOWED]
+        if f" {name_key(name)} " in matched
+    ]
+    users, followed = around.authors({name_key(name) for _, name in named}), set[str]()
+    for document, name in named:
+        user_id = users.get(name_key(name))
+        if user_id and user_id not in (document.user_id, *followed) and len(followed) < _AUTHORS_FOLLOWED:
+            followed.add(user_id)
+            yield document, Lead(_TO_ITS_AUTHOR, "name", keys=tuple(written(user_id)), through=name)
+
+
 def _names(document: Document, passage: str | None, asked: str) -> Iterator[Lead]:
     def lead(share: float, relation: Relation, name: str) -> Lead:
         searched = relation == "REFERS_TO" and f" {name} " in asked
@@ -79,9 +104,10 @@ def _names(document: Document, passage: str | None, asked: str) -> Iterator[Lead
         for name in map(name_key, document.names)
         if name not in subjects
     }
+    guesses = {name_key(name) for name in document.names if is_a_guess(name)}
     for name in sorted(nearness, key=lambda name: -nearness[name])[:_NAMES_FOLLOWED]:
         yield lead(_TO_ITS_PAGE * nearness[name], "ABOUT", name)
-        yield lead(_SHARED_NAME * nearness[name], "REFERS_TO", name)
+        yield lead((_SHARED_GUESS if name in guesses else _SHARED_NAME) * nearness[name], "REFERS_TO", name)
     for name in subjects:
         yield lead(_TO_A_MENTION, "REFERS_TO", name)
         yield lead(_SHARED_LABEL, "ABOUT", name)
@@ -95,7 +121,7 @@ def _names(document: Document, passage: str | None, asked: str) -> Iterator[Lead
 def _plain_phrases(message: str) -> set[str]:
     """Chat is often in lower case, so any few of its words may be a name that another document has spelt out."""
     tokens = message.split()[:_PLAIN_WORDS]
-    words = [(word, is_common(token.strip(".,:;!?"))) for token in tokens for word in name_words(token)]
+    words = [(word, is_everyday(token.strip(".,:;!?"))) for token in tokens for word in name_words(token)]
     return {
         " ".join(word for word, _ in run)
         for start in range(len(words))

@@ -28,6 +28,7 @@ _TALKS = (LONG, LONG, *[SHORT] * 8)
 """How much is read around each of the best messages."""
 _PLACES_FOR_NEIGHBOURS = 30
 """A message that only a conversation led to is a match only this high up."""
+_OF_AN_AUTHOR = 3
 _FITTED_DENSE_WEIGHT = 0.6
 
 
@@ -151,3 +152,13 @@ class Ranking:
         if found:
             self._weigh(found, evidence, {})
         return list(first_of_each_document(best_first(found)).values())
+
+    def written_by(self, where: SearchFilter, user_id: str) -> list[DocumentKey]:
+        """The few of a user's documents that fit the query best."""
+        assert self._first_round
+        if user_id not in where.ids.get("user_id", [user_id]):
+            return []
+        found, _ = self.finder.find(replace(where, user_id=(user_id,)), "hybrid", 4 * _OF_AN_AUTHOR, _OF_AN_AUTHOR, 1)
+        if found:
+            self._weigh(found, self._first_round[0], {})
+        return list(first_of_each_document(best_first(found)))[:_OF_AN_AUTHOR]

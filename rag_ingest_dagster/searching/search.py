@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain, islice
 
 from rag_ingest_dagster.domain.deadlines import give_way
@@ -43,7 +44,9 @@ class Search:
         if self._reranker:
             ranked = self._reranked(ranked, end)
         if around and (head := list(islice(ranked, HEAD))):
-            ranked = expanded(head, ranked, self._query, around, self._passages)
+            ranked = expanded(
+                head, ranked, self._query, around, self._passages, partial(self._ranking.written_by, self._where)
+            )
         results = self._ranking.talks.groups(ranked) if options.group else ((each, ALONE) for each in ranked)
         # One more, to know whether another page follows.
         shown = list(islice(results, end + 1))

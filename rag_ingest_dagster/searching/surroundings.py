@@ -36,10 +36,13 @@ class Surroundings:
         graph: GraphStore,
         documents: Documents,
         sieve: Sieve = list,
+        authors: Callable[[Collection[str]], dict[str, str]] = lambda _: {},
     ) -> None:
         """None is every visibility. `sieve` leaves out what the caller may not read for another reason."""
         self.team_id, self.visibilities, self.graph = team_id, visibilities, graph
         self._documents, self._sieve = documents, sieve
+        self.authors = authors
+        """For names' keys, the ids of the users who have them and have written something readable."""
         self._known: dict[DocumentKey, Document | None] = {}
 
     def readable(self, keys: Iterable[DocumentKey]) -> dict[DocumentKey, Document]:
@@ -101,6 +104,7 @@ def spelling(document: Document, spoke: Spoke) -> str | None:
         "BELONGS_TO": [document.project_id],
         "ATTACHED_TO": document.attachments,
         "REPLIES_TO": [document.reply_to],
+        "AUTHORED": [document.user_id],
     }
     if document.visibility != CONFIDENTIAL:
         own |= {"MENTIONS": document.topics, "LINKS_TO": document.links, "LOCATED_AT": [document.address]}

@@ -7,9 +7,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from rag_ingest_dagster.domain.errors import TerminalError
 from rag_ingest_dagster.domain.names import MAX_NAME_CHARACTERS, name_key
 from rag_ingest_dagster.domain.text import Block, Extraction, storable
-from rag_ingest_dagster.text.common_words import is_common
+from rag_ingest_dagster.text.cues import is_a_name_in_lower_case, is_a_plain_noun, is_never_a_name
+from rag_ingest_dagster.text.dictionary import is_in_lower_case, is_ordinary
 from rag_ingest_dagster.text.markdown import heading_name
 from rag_ingest_dagster.text.names import proper_names
+from rag_ingest_dagster.text.profiles.name_words import PARTICLES
 
 Finder = Callable[[str], Iterable[str]]
 
@@ -18,6 +20,9 @@ MAX_SUBJECTS = 4
 MAX_READ_CHARACTERS = 2_000_000
 _MAX_TITLE_WORDS = 8
 _OPENING_CHARACTERS = 120
+# What is longer is written with care, and gives its names their capitals.
+_CHAT_CHARACTERS = 500
+_MAX_LOWER_CASE_NAMES = 8
 
 # Links, tags and hashtags.
 _MARKUP = re.compile(r"(?:https?://|www\.)\S++|\]\([^()\s]*+\)|</?[A-Za-z][^<>]*+>|#[^\W\d]\S*+")
@@ -31,6 +36,11 @@ _CODE = re.compile(
     )(?![\w@])""",
     re.VERBOSE,
 )
+_CAPITALIZED = r"[^\W\d_a-zß-ÿа-ґ](?:[^\W\d_]|['’ʼ-](?!s\b)(?=\w))++"
+_FURTHER_NAME = re.compile(rf"(?: (?:{'|'.join(sorted(PARTICLES))})){{0,2}} ({_CAPITALIZED})(?![\w@]|-\d)")
+_MENTION = re.compile(rf"(?<![\w@#&./-])@({_CAPITALIZED})((?:{_FURTHER_NAME.pattern}){{1,3}})")
+# Not a part of a path, an address, an option or code.
+_LOWER_CASE = re.compile(r"`[^`]*+`|(?<![^\s(\"“«¿¡])([a-zß-ÿа-ґ]++)(?=(?:['’]s)?[.,:;!?)\"”»]*+(?:\s|$))")
 _UNCASED_SCRIPT = re.compile("[\u0590-\u0fff\u3040-\ud7af]")
 _MAY_HAVE_A_CODE = re.compile(r"[\d@]")
 # Ukrainian and Spanish write only a name's first word with a capital, and put it in these marks.
@@ -53,6 +63,9 @@ def names_in(blocks: Sequence[Block], finder: Finder | None = None) -> tuple[str
         if len(name) <= MAX_NAME_CHARACTERS and (key := name_key(name)):
             spellings.setdefault(key, name)
             mentions[key] = mentions.get(key, 0) + count
+    for name in () if finder else _in_lower_case(texts):
+        mentions.setdefault(key := name_key(name), 0)
+        spellings.setdefault(key, name)
     ranked = sorted(mentions, key=lambda key: (-mentions[key], key.isalpha()))
     return tuple(spellings[key] for key in ranked[:MAX_NAMES])
 
@@ -69,7 +82,8 @@ def subjects_of(title: str | None, names: Sequence[str], finder: Finder | None =
         return _distinct([*found, *inside])
     # Its first word has a capital whatever it is, so only the text can say that it is a name.
     sure = [name for name in found if not (name.isalpha() and name.istitle() and title.startswith(name))]
-    short = whole.count(" ") <= _MAX_TITLE_WORDS + 1 and not all(map(is_common, title.split()))
+    inside, sure = ([name for name in each if not is_a_guess(name)] for each in (inside, sure))
+    short = whole.count(" ") <= _MAX_TITLE_WORDS + 1 and not all(map(is_never_a_name, title.split()))
     return _distinct([*([_KIND_OF_THING.sub("", title)] if short else []), *inside, *sure])
 
 
@@ -81,7 +95,8 @@ def untitled(text: Extraction, names: Sequence[str], finder: Finder | None = Non
     if first.kind != "paragraph":
         return subjects_of(heading_name(first) if first.kind == "heading" else text.title, names, finder)
     opening = f"{name_key(first.text[:_OPENING_CHARACTERS])} "
-    name = max((each for each in names if opening.startswith(f"{name_key(each)} ")), key=len, default="")
+    opened = (each for each in names if opening.startswith(f"{name_key(each)} ") and (finder or not is_a_guess(each)))
+    name = max(opened, key=len, default="")
     words = name.split()
     # Others leave out a person's middle names.
     shortened = [f"{words[0]} {words[-1]}"] if len(words) > 2 and all(each[0].isupper() for each in words) else []
@@ -90,6 +105,22 @@ def untitled(text: Extraction, names: Sequence[str], finder: Finder | None = Non
     defined = _DEFINED.match(first.text)
     whole = [defined[1]] if defined and any(word.istitle() for word in defined[1].split()[1:]) else []
     return _distinct([*whole, name, *shortened])
+
+
+def is_a_guess(name: str) -> bool:
+    """One word in lower case may be a name, and may be slang or a typo."""
+    return name.isalpha() and name.islower()
+
+
+def _in_lower_case(blocks: Sequence[Block]) -> list[str]:
+    if sum(len(block.text) for block in blocks) > _CHAT_CHARACTERS:
+        return []
+    words = [word for block in blocks for word in _LOWER_CASE.findall(block.text) if len(word) > 1]
+    unknown = [word for word in words if not is_in_lower_case(word)]
+    # In another language every word is unknown.
+    if len(unknown) > max(len(words) / 2, 1):
+        return []
+    return list(dict.fromkeys(filter(is_a_name_in_lower_case, unknown)))[:_MAX_LOWER_CASE_NAMES]
 
 
 def _distinct(names: Iterable[str]) -> tuple[str, ...]:
@@ -119,7 +150,12 @@ def _given(finder: Finder, text: str) -> Counter[str]:
 def _may_have_a_name(text: str) -> bool:
     """Most chat has no capital but its first, and is not worth a look at each word."""
     first, _, rest = text.partition(" ")
-    return not (rest.islower() and (first.islower() or is_common(first))) or bool(_UNCASED_SCRIPT.search(text))
+    return not (rest.islower() and (first.islower() or is_never_a_name(first))) or bool(_UNCASED_SCRIPT.search(text))
+
+
+def _digits_of_a_word(prefix: str) -> int:
+    """With its hyphen. In lower case "top-10" and "utf-8" are only words, and "shop-311" is a code."""
+    return 3 if is_ordinary(prefix) else 2
 
 
 def _found(blocks: Sequence[Block]) -> Counter[str]:
@@ -127,11 +163,28 @@ def _found(blocks: Sequence[Block]) -> Counter[str]:
 
     def take_code(code: re.Match[str]) -> str:
         prefix = code["prefix"]
-        # In lower case, "top-10" and "utf-8" are only words.
-        if not prefix or prefix.isupper() or (not is_common(prefix) and len(code[0]) - len(prefix) > 2):
+        if (
+            not prefix
+            or prefix.isupper()
+            or (not is_never_a_name(prefix) and len(code[0]) - len(prefix) > _digits_of_a_word(prefix))
+        ):
             marked[code[0].lstrip("@")] += 1
-            return ","
+            # What follows a handle often opens a sentence.
+            return "." if code[0][0] == "@" else ","
         return code[0]
+
+    def take_mention(mention: re.Match[str]) -> str:
+        end = 0
+        for further in _FURTHER_NAME.finditer(mention[2]):
+            word, is_last = further[1], further.end() == len(mention[2])
+            goes_on = not is_last or mention.string[mention.end() : mention.end() + 1] == " "
+            if is_never_a_name(word) or (goes_on and is_ordinary(word) and not is_a_plain_noun(word)):
+                break
+            end = further.end()
+        if not end:
+            return mention[0]
+        marked[mention[1] + mention[2][:end]] += 1
+        return f".{mention[2][end:]}"
 
     def take_quoted(quoted: re.Match[str]) -> str:
         marked[quoted[1]] += 1
@@ -140,6 +193,7 @@ def _found(blocks: Sequence[Block]) -> Counter[str]:
     texts = []
     for block in blocks:
         text = _MARKUP.sub(" , ", block.text)
+        text = _MENTION.sub(take_mention, text) if "@" in text else text
         text = _CODE.sub(take_code, text) if _MAY_HAVE_A_CODE.search(text) else text
         text = _QUOTED.sub(take_quoted, text)
         # Many headings capitalize every word.

@@ -4,8 +4,10 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 
-from rag_ingest_dagster.text.common_words import is_common, looks_common, looks_like_a_verb, opens_an_object
+from rag_ingest_dagster.text.cues import is_a_plain_noun, is_never_a_name, may_begin_a_name
+from rag_ingest_dagster.text.dictionary import is_ordinary, language_of
 from rag_ingest_dagster.text.profiles.declension import nominative
 from rag_ingest_dagster.text.profiles.name_words import ABBREVIATIONS, OPENERS, PARTICLES, TITLES
 from rag_ingest_dagster.text.profiles.uncased_names import uncased_names
@@ -22,7 +24,12 @@ _SENTENCE_BREAK = re.compile(r"""[.!?…:¿¡"“«„—–|•*>)\t]|(?:^|\s)[
 _SPELLING = str.maketrans({"’": "'", "ʼ": "'", "‘": "'", "\u0301": None, "\u00ad": None})
 _INITIAL = re.compile(r"\.(?<=\b[A-ZА-ЯІЄ]\.)(?= ?[A-ZА-ЯІЇЄ])|\.(?<=\bSt\.)")
 _FIRST = re.compile(r"[,(]| of |$")
+_NUMERAL = re.compile("[IVX]+")
+# What shows that the words before it are a name, though they open a sentence.
+_DEFINES_ONE_WORD = re.compile(r" (?:(?:is|was) (?:an?|the|our)|(?:es|fue) (?:una?|el|la)|— це) ")
+_DEFINES_SEVERAL = re.compile(r""" ?\(|["”»]| (?:is|was|has|es|fue|tiene) """)
 _MAX_ACRONYM_LETTERS = 6
+_WORDS_TELLING_THE_LANGUAGE = 12
 
 _Run = tuple[str, ...]
 
@@ -31,7 +38,7 @@ def proper_names(texts: list[str], *, generous: bool = False) -> Counter[str]:
     """Each name with its mentions, in the order of their first ones.
 
     A book's list wants only sure names. `generous` is for texts that may say a name just once: it also takes acronyms,
-    initials, numerals and `iPhone`, and a word that opens a sentence if nothing speaks against it.
+    initials, numerals and `iPhone`, and a word that opens a sentence unless it is an ordinary one.
     """
     return _capitalized_names(texts, generous) + uncased_names(texts)
 
@@ -53,20 +60,25 @@ def _capitalized_names(texts: list[str], generous: bool) -> Counter[str]:
             mentions[base[word]] += count
             mid_sentence[base[word]] += count if position or not opens_sentence else 0
 
-    def is_proper(word: str, alone: bool) -> bool:
-        if word.lower() in OPENERS or (generous and is_common(word) and (alone or not mid_sentence[base[word]])):
+    language = language_of(islice(lower_case, _WORDS_TELLING_THE_LANGUAGE)) if generous else None
+
+    def is_proper(word: str, following: str = "") -> bool:
+        alone = not following
+        if word.lower() in OPENERS or (generous and is_never_a_name(word) and (alone or not mid_sentence[base[word]])):
             return False
         if lower_case[word.lower()]:
             return mid_sentence[base[word]] >= lower_case[word.lower()]
         if generous:
-            return mid_sentence[base[word]] > 0 or not (looks_common(word) if alone else looks_like_a_verb(word))
+            if mid_sentence[base[word]] or not (word[1:].islower() and is_ordinary(word, language)):
+                return True
+            return not alone and may_begin_a_name(word, following, language or language_of([word.lower()]))
         return mid_sentence[base[word]] > 0 or mentions[base[word]] >= _MIN_OPENINGS
 
     names: Counter[str] = Counter()
     for (run, opens_sentence), count in runs.items():
-        if (opens_sentence or len(run) == 1 or run[0].lower() in OPENERS) and not is_proper(run[0], len(run) == 1):
+        if (opens_sentence or len(run) == 1 or run[0].lower() in OPENERS) and not is_proper(*run[:2]):
             run = run[1:]
-        while run and (run[0] in PARTICLES or run[0] == "the" or (generous and all(map(is_common, run)))):
+        while run and (run[0] in PARTICLES or run[0] == "the" or (generous and all(map(is_never_a_name, run)))):
             run = run[1:]
         name = " ".join(base[word] for word in run)
         if 0 < len(run) <= _MAX_NAME_WORDS and len(name) <= _MAX_NAME_CHARACTERS:
@@ -83,7 +95,7 @@ def _capitalized_runs(text: str, lower_case: Counter[str], generous: bool) -> It
     run: list[str] = []
     particles: list[str] = []
     opens_sentence = after_title = False
-    end = 0
+    end = run_end = 0
     for match in _WORD.finditer(text):
         word, gap = match[0].removesuffix("'s"), text[end : match.start()]
         is_title = word.lower() in TITLES
@@ -91,20 +103,17 @@ def _capitalized_runs(text: str, lower_case: Counter[str], generous: bool) -> It
         joins = word in PARTICLES
         if generous and word.islower():
             joins = joins or (word == "the" and not opens_sentence)
-            # "Ship it" and "Trae el informe" open with verbs.
-            if opens_sentence and len(run) == 1 and not particles and gap.isspace() and opens_an_object(word):
-                lower_case[run[0].lower()] += 1
         elif generous and not is_capitalized and not is_title and not shouted:
             is_capitalized = _is_odd_name(word) if word != "I" else bool(run and _FIRST.match(text, match.end()))
         continues = is_capitalized or (joins and len(particles) < 2)
         if run and not (continues and gap.isspace() and "\t" not in gap):
-            yield tuple(run), opens_sentence
+            yield tuple(run), opens_sentence and not (generous and _is_defined(run, text, run_end))
             run, particles = [], []
         if is_capitalized:
             if not run:
                 opens_sentence = not after_title and (not end or bool(_SENTENCE_BREAK.search(gap)))
             run += [*particles, word]
-            particles = []
+            particles, run_end = [], match.end()
         elif word.islower():
             lower_case[word] += 1
             if run:
@@ -118,8 +127,16 @@ def _capitalized_runs(text: str, lower_case: Counter[str], generous: bool) -> It
         yield tuple(run), opens_sentence
 
 
+def _is_defined(run: list[str], text: str, end: int) -> bool:
+    cue = _DEFINES_SEVERAL if run[1:] else _DEFINES_ONE_WORD
+    return bool(cue.match(text, end)) and not is_never_a_name(run[0]) and not run[0].endswith("ly")
+
+
 def _is_odd_name(word: str) -> bool:
     """An initial, an acronym, a numeral, or a word with a capital inside."""
-    if word.isupper():
-        return len(word) == 1 or (len(word) <= _MAX_ACRONYM_LETTERS and not is_common(word))
-    return word[0].islower()
+    if not word.isupper():
+        return word[0].islower()
+    if len(word) == 1 or _NUMERAL.fullmatch(word):
+        return True
+    is_shouted = is_never_a_name(word) or (is_ordinary(word, "en") and not is_a_plain_noun(word))
+    return len(word) <= _MAX_ACRONYM_LETTERS and not is_shouted

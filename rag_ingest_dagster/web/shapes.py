@@ -211,6 +211,7 @@ class EntityDocument(BaseModel):
 class EntityDetails(EntityName):
     about: list[EntityDocument]
     referring: list[EntityDocument]
+    written: list[EntityDocument] = Field(description="If it is the name of one user, what they wrote.")
     related: list[EntityName] = Field(description="The names that occur with it, and in how many of its documents.")
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from rag_ingest_dagster.domain.documents import Document, Status
@@ -16,6 +17,7 @@ from rag_ingest_dagster.health.explain import explain_document
 from rag_ingest_dagster.health.listing import describe_documents
 from rag_ingest_dagster.health.status import dagster_url
 from rag_ingest_dagster.searching.surroundings import Surroundings
+from rag_ingest_dagster.stores.ledger.authors import authors_called
 from rag_ingest_dagster.stores.ledger.documents import Record, of_team
 from rag_ingest_dagster.stores.ledger.finding import with_name_part
 from rag_ingest_dagster.stores.ledger.overview import Overview
@@ -101,9 +103,10 @@ def _visible_receipts(access: Access, document_id: str) -> set[int]:
 
 def surroundings(access: Access, team_id: str) -> Surroundings:
     graph, documents = access.services.graph, access.services.ledger.documents
-    if reach := access.reach(team_id):
-        return Surroundings(team_id, reach.visibilities, graph, documents, reach.readable)
-    return Surroundings(team_id, None, graph, documents, access.services.ledger.standing.of)
+    authors = partial(authors_called, access.services.ledger.database, team_id, reach := access.reach(team_id))
+    if reach:
+        return Surroundings(team_id, reach.visibilities, graph, documents, reach.readable, authors)
+    return Surroundings(team_id, None, graph, documents, access.services.ledger.standing.of, authors)
 
 
 def _names_and_links(around: Surroundings, key: DocumentKey) -> list[Neighbour]:

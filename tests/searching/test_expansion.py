@@ -54,6 +54,27 @@ def test_a_declined_name_a_code_and_a_title_in_lower_case_lead_on(team):
     assert paths(team, "portal") == {"down": None, "server": [("down", "name", "Big Marlin")]}
 
 
+def test_a_name_in_lower_case_leads_and_is_led_to(team):
+    team.ingest(doc("page", "Ask for a topic.", title="Kafka"), message("down", "kafka fell over at night"))
+    assert paths(team, "topic") == {"page": None, "down": [("page", "name", "kafka")]}
+    assert paths(team, "night") == {"down": None, "page": [("down", "name", "Kafka")]}
+
+
+def test_a_mention_leads_to_the_best_of_what_that_user_wrote_however_much_it_is(team):
+    weller, baker = {"user_id": "u1", "author_name": "Tom Weller"}, {"user_id": "u2", "author_name": "Tom Baker"}
+    team.ingest(
+        message("hit", "for the quince ask @Tom Weller", channel_id="a"),
+        message("vague", "for the medlar ask Tom", channel_id="b"),
+        *(message(f"w{n}", f"note {n}", at=n, channel_id="c", **weller) for n in range(HUB_SIZE + 1)),
+        message("staff", "quince", visibility="staff", **weller),
+        message("other", "a note", channel_id="d", **baker),
+    )
+    led = paths(team, "quince")
+    assert (led.pop("hit"), {name[0] for name in led}) == (None, {"w"})
+    assert list(led.values()) == [[("hit", "name", "Tom Weller")]] * 3
+    assert paths(team, "medlar") == {"vague": None}
+
+
 @pytest.mark.parametrize("order", [1, -1])
 def test_links_and_replies_lead_both_ways_whichever_end_came_first(team, order):
     sources = [

@@ -17,6 +17,10 @@ def api(shared_api):
         message("staff", "Олена переходить у Hidden Works", at=3, visibility="staff"),
         message("private", "Олена і Closed Works", at=4, channel_id="closed"),
         message("secret", "Олена і Secret Works", at=5, visibility="confidential"),
+        message("signed", "we use grafana and kafka", user_id="u1", author_name="Ivo Marsh"),
+        message("again", "kafka is slow", user_id="u2", author_name="Uma Reed"),
+        message("closed", "not for all", user_id="u1", author_name="Ivo Marsh", channel_id="closed"),
+        message("namesake", "nor this", user_id="u3", author_name="Ivo Stone", visibility="staff"),
         message("theirs", "Олена і Foreign Works", team="vineyard"),
     )
     return shared_api
@@ -45,6 +49,21 @@ def test_lists_and_counts_are_of_what_the_caller_may_read(api):
     assert listed(members, q="works", as_user="outsider", visibility=["public", "channel-members"]) == {}
     hidden, absent = (api.public.get(at("entities", name)) for name in ("Hidden Works", "No Works"))
     assert (hidden.status_code, hidden.json()) == (404, absent.json())
+
+
+def test_a_users_name_gives_what_they_wrote_and_a_hidden_namesake_changes_nothing(api):
+    def written(client, name, **params):
+        return sorted(each["source_id"] for each in client.get(at("entities", name), params=params).json()["written"])
+
+    assert written(api.public, "Ivo Marsh") == written(api.public, "ivo") == ["signed"]
+    assert written(api.admin, "Ivo Marsh", team_id=TEAM) == ["closed", "signed"]
+    assert api.public.get(at("entities", "Ivo Stone")).status_code == 404
+    assert api.admin.get(at("entities", "Ivo"), params={"team_id": TEAM}).status_code == 404
+
+
+def test_a_name_in_lower_case_is_listed_once_two_documents_have_it(api):
+    assert (listed(api.public)["kafka"], "grafana" in listed(api.public)) == (2, False)
+    assert listed(api.public, q="graf") == {"grafana": 1}
 
 
 def test_counting_stops_and_says_so(api, monkeypatch):

@@ -45,6 +45,7 @@ export function entityPage({ team, params }) {
     found.related.length > 0 && card("Named with it", chips(found.related, team)),
     documents("About it", found.about, team),
     documents("Referring to it", found.referring, team),
+    documents("Written by them", found.written, team),
   ];
   get(`entities/${encodeURIComponent(params.get("name") ?? "")}${query({ team_id: team })}`)
     .then(draw)

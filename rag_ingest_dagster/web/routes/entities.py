@@ -39,7 +39,7 @@ def look_at_a_name(
     team_id: TeamQuery = None,
     limit: Limit = 50,
 ) -> EntityDetails:
-    """The documents about it and those that refer to it, newest first, and the names that occur with it."""
+    """The documents about it, referring to it and by its user, newest first, and the names that occur with it."""
     if not (found := entity(views.surroundings(access, access.team(team_id)), name)):
         raise Refusal(404, "name: no document has this name", "name")
     return EntityDetails(
@@ -48,6 +48,7 @@ def look_at_a_name(
         more=found.more,
         about=_shown(access.services.ledger, found.about[:limit]),
         referring=_shown(access.services.ledger, found.referring[:limit]),
+        written=_shown(access.services.ledger, found.written[:limit]),
         related=[EntityName(name=other, documents=count, more=found.more) for other, count in found.companions(limit)],
     )
 

@@ -50,6 +50,20 @@ def test_the_second_recipe_answers_and_takes_events_and_its_migration_keeps_the_
     home.close()
 
 
+def test_a_migration_gives_todays_keywords_and_names(home):
+    with (
+        patch("rag_ingest_dagster.indexing.steps.normalize.describe.names_in", return_value=("Tom", "Weller")),
+        patch("rag_ingest_dagster.stores.vectors.rows.keywords_of", lambda chunk: chunk.text.lower()),
+    ):
+        with_recipe(home, 2).ingest(message("m", "@Tom Weller немає води"))
+    assert [home.search(word, mode="keyword") for word in ("води", "водою")] == [["m"], []]
+    home = home.reopened()
+    perform_requests(home.runner)
+    assert (home.search("водою", mode="keyword"), home.embedder.embedded) == (["m"], [])
+    assert {far[1] for _, _, far in home.edges() if far[0] == "Entity"} == {"tom weller"}
+    home.close()
+
+
 def test_any_later_recipe_starts_one_too_as_a_run_that_a_sensor_asks_for(home):
     home.ingest(*EVENTS)
     assert not migration_due(home.ledger)
