@@ -46,7 +46,7 @@ def _normalize(given: EventLike, kind: Kind, subject: str) -> list[IngestChunk]:
         refusal = None if event.versions else event.reason
         raise TerminalError(refusal or f"a {event.event_type} event has no {kind} text")
     version, blocks = event.versions[0], parse_markdown(without_base64(event.content.text)).blocks
-    labels = as_stated(History([version]), None).labels
+    labels = as_stated(History([version])).labels
     if not blocks or not labels.indexed:
         return []
     parts = load_plugin(settings.plugin)

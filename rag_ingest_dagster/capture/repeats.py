@@ -83,12 +83,12 @@ class LastWords:
         for keys in batched(sorted({fact.subject for fact in self._said if isinstance(fact.subject, DocumentKey)})):
             histories = ledger.versions.histories([key.id for key in keys])
             for key in keys:
-                now, labels = as_stated(histories[key.id], None), dict[str, Any]()
+                now, labels = as_stated(histories[key.id]), dict[str, Any]()
                 if _Fact(key, "deleted") in self._said and not now.deleted:
                     yield document_deleted(key)
                     continue
                 # Without what its channel makes of it, which is no other label than the file's.
-                standing = as_stated(changed(histories[key.id], channels={}), None).labels.visibility
+                standing = as_stated(changed(histories[key.id], channels={})).labels.visibility
                 if (label := narrower(standing, self._said.get(_Fact(key, "visibility"), PUBLIC))) != standing:
                     labels["visibility"] = label
                 if now.labels.indexed and _Fact(key, "indexed") in self._said:

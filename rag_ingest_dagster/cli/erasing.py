@@ -39,7 +39,7 @@ def erase(
         if dry_run or not yes:
             planned = describe_choice(
                 services.ledger,
-                choose_for_all_ids(services.ledger, services.lake, services.mappings, services.settings, selection),
+                choose_for_all_ids(services.ledger, services.lake, services.mappings, selection),
             )
             if dry_run:
                 return _print_plan(planned, as_json)

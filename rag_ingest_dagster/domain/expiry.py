@@ -38,7 +38,7 @@ class Needed:
 def needed(history: History, serves: Callable[[Version], bool]) -> Needed:
     """The newest version that serves, and every newer one, since a retry may bring that to serve."""
     versions = timeline(history)
-    resolution = resolve(history, lambda version, _: serves(version), None)
+    resolution = resolve(history, lambda version, _: serves(version))
     fields: dict[str, frozenset[str]] = {}
     live = [] if resolution.deleted else _from(versions, resolution.serving)
     for top in live:

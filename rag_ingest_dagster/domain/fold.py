@@ -60,11 +60,11 @@ class Resolution:
         return self.newest is None or self.newest.effect == "delete" or self.channel_deleted
 
 
-def resolve(history: History, usable: Callable[[Version, Labels], bool], bucket_visibility: str | None) -> Resolution:
+def resolve(history: History, usable: Callable[[Version, Labels], bool]) -> Resolution:
     """Asks `usable` about each upsert, newest first, until one can serve or a tombstone is met."""
     versions = timeline(history)
     newest = versions[-1] if versions else None
-    defaults = _defaults(history, bucket_visibility)
+    defaults = _defaults(history)
     bound = narrower(_bound_by_later_claims(history), history.at_most)
 
     def within_bound(labels: Labels) -> Labels:
@@ -93,9 +93,9 @@ def resolve(history: History, usable: Callable[[Version, Labels], bool], bucket_
     return Resolution(newest, None, within_bound(_inherited(versions, defaults)))
 
 
-def as_stated(history: History, bucket_visibility: str | None) -> Resolution:
+def as_stated(history: History) -> Resolution:
     """As if every version could serve."""
-    return resolve(history, lambda *_: True, bucket_visibility)
+    return resolve(history, lambda *_: True)
 
 
 def _in_its_channel(labels: Labels, latest_channel_id: str | None, history: History) -> Labels:
@@ -176,21 +176,18 @@ def _narrowed(labels: Labels, failed: Version) -> Labels:
     )
 
 
-def _defaults(history: History, bucket_visibility: str | None) -> Labels:
+def _defaults(history: History) -> Labels:
     """The labels where no event names them: the narrowest that anything known about the document suggests."""
     # Deleted messages count too, or deleting one would publish the file that it had attached.
     parents = [
-        _inherited(timeline(history.parents[name]), _defaults(history.parents[name], None))
+        _inherited(timeline(history.parents[name]), _defaults(history.parents[name]))
         for name in sorted(history.parents)
     ]
     suggested = [history.erased_visibility, *(parent.visibility for parent in parents)]
     kinds = {version.key.kind for version in history.versions}
     suggested += [claim.visibility for claim in history.other_claims]
     if "media" in kinds and not any(each.visibility for parent in history.parents.values() for each in parent.versions):
-        suggested += [finding.visibility for finding in history.findings] + [
-            bucket_visibility,
-            history.defaults.bucket_visibility,
-        ]
+        suggested += [finding.visibility for finding in history.findings] + [history.defaults.bucket_visibility]
     if "message" in kinds and not any(version.effect == "create" for version in history.versions):
         suggested.append(CONFIDENTIAL)
     if {version.awaits_creation for version in history.versions if version.effect != "delete"} == {True}:

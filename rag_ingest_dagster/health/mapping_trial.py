@@ -58,7 +58,7 @@ def _fields(content: Content, names: Iterable[str], labels: Provenance) -> dict[
 
 def _document(key: DocumentKey, events: Sequence[Event]) -> dict[str, Any]:
     versions = [event.versions[0] for event in events]
-    resolution = as_stated(History(versions), None)
+    resolution = as_stated(History(versions))
     view = {"team_id": key.team_id, "source_id": key.source_id, "deleted": resolution.deleted}
     if not resolution.serving:
         return view

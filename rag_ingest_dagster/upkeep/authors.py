@@ -39,7 +39,7 @@ def rewrite_authors(ledger: Ledger, vectors: VectorStore, graph: GraphStore) -> 
 
 
 def _with_its_author(state: Document, history: History) -> Document:
-    labels = resolve(history, lambda version, _: version.digest == state.digest, None).labels
+    labels = resolve(history, lambda version, _: version.digest == state.digest).labels
     return replace(state, **{name: getattr(labels, name) for name in AUTHOR})
 
 

@@ -34,7 +34,6 @@ from rag_ingest_dagster.installation.defaults import forget_kept_open
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.logs import log
-from rag_ingest_dagster.settings import Settings
 from rag_ingest_dagster.stores.buckets import Buckets
 from rag_ingest_dagster.stores.lake import Lake, erasure_path, reading_path
 from rag_ingest_dagster.stores.ledger import Ledger
@@ -89,7 +88,7 @@ def erase(
 def _erase(services: Services, selection: Selection, delete_objects: bool, actor: str) -> int:
     ledger = services.ledger
     with ledger.lock(LockName.CAPTURE):
-        choice = choose(ledger, services.settings, selection)
+        choice = choose(ledger, selection)
         markers = stray_markers(
             ledger, services.lake, services.mappings, selection, choice.chosen, _this_moment(ledger)
         )
@@ -103,7 +102,6 @@ def _erase(services: Services, selection: Selection, delete_objects: bool, actor
             ledger,
             services.lake,
             services.buckets,
-            services.settings,
             selection,
             choice.chosen,
             markers,
@@ -129,14 +127,13 @@ def expire(services: Services, selections: Sequence[Selection]) -> int:
         for each in selections:
             assert each.before is not None
             with ledger.lock(LockName.CAPTURE):
-                chosen = choose(ledger, services.settings, each).chosen
+                chosen = choose(ledger, each).chosen
                 unused = ledger.journal.unused_before(each.team_id, each.before, each.channel_id, each.except_channels)
                 if chosen or unused:
                     begun = _begin(
                         ledger,
                         services.lake,
                         services.buckets,
-                        services.settings,
                         each,
                         chosen,
                         {},
@@ -217,7 +214,6 @@ def _begin(
     ledger: Ledger,
     lake: Lake,
     buckets: Buckets,
-    settings: Settings,
     selection: Selection,
     chosen: set[str],
     markers: dict[str, Marker],
@@ -233,7 +229,7 @@ def _begin(
     shadows = {version.key.id for naming in objects.values() for version in naming} - chosen
     chosen |= shadows - {each.key.id for each in ledger.versions.of_documents(shadows) if each.object_id not in objects}
     refusals = _delete_objects(buckets, objects, originals_too=delete_objects)
-    documents = _document_markers(ledger, settings, chosen, whole_team)
+    documents = _document_markers(ledger, chosen, whole_team)
     markers = markers | {subject: each.joined(markers.get(subject)) for subject, each in documents.items()}
     markers |= _object_markers(ledger, lake, buckets, objects)
     user_id = None if selection.is_scoped else selection.user_id
@@ -271,12 +267,12 @@ def _objects_of(ledger: Ledger, chosen: set[str]) -> dict[str, list[Version]]:
     }
 
 
-def _document_markers(ledger: Ledger, settings: Settings, chosen: set[str], whole_team: bool) -> dict[str, Marker]:
+def _document_markers(ledger: Ledger, chosen: set[str], whole_team: bool) -> dict[str, Marker]:
     until, markers = _this_moment(ledger), {}
     for batch in batched(chosen):
         records = ledger.documents.get(batch)
         for name, history in ledger.versions.histories(batch).items():
-            labels = as_stated(history, settings.bucket_visibility).labels
+            labels = as_stated(history).labels
             # A later event need not name the channel that kept this label from others.
             named = narrower(labels.visibility, history.channel(labels.channel_id).stores(PUBLIC))
             visibility = narrower(named, (records[name].visibility if name in records else None) or PUBLIC)

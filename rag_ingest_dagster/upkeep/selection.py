@@ -10,7 +10,6 @@ from rag_ingest_dagster.domain.ids import KINDS, DocumentKey
 from rag_ingest_dagster.domain.labels import Labels
 from rag_ingest_dagster.domain.records import changed
 from rag_ingest_dagster.installation.mappings import Editions
-from rag_ingest_dagster.settings import Settings
 from rag_ingest_dagster.stores.lake import Lake
 from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.database import batched
@@ -75,7 +74,7 @@ def for_each_id(ledger: Ledger, lake: Lake, mappings: Editions, selection: Selec
     ]
 
 
-def choose(ledger: Ledger, settings: Settings, selection: Selection) -> Choice:
+def choose(ledger: Ledger, selection: Selection) -> Choice:
     choice = Choice()
     candidates = _candidates(ledger, selection)
     if selection.user_id is None and not selection.is_scoped:
@@ -86,14 +85,14 @@ def choose(ledger: Ledger, settings: Settings, selection: Selection) -> Choice:
             history = histories[name]
             # Events that were beyond their token's reach make no document, but their words are in the lake.
             history = history if history.versions else changed(history, versions=history.beyond_reach)
-            if _is_in_scope(selection, record, history, labels := _labels(settings, history)):
+            if _is_in_scope(selection, record, history, labels := as_stated(history).labels):
                 creator = (record.key.kind == "message" and labels.user_id) or _creator(history)
                 if selection.user_id not in (None, creator):
                     choice.only_edited.add(name)
                 if not (selection.created_only and name in choice.only_edited):
                     choice.chosen.add(name)
     files = {version.key.id for version in ledger.versions.attached_to(choice.chosen)}
-    choice.chosen |= files | _following(ledger, settings, ledger.versions.files_named_by(choice.chosen))
+    choice.chosen |= files | _following(ledger, ledger.versions.files_named_by(choice.chosen))
     return choice
 
 
@@ -111,10 +110,6 @@ def _candidates(ledger: Ledger, selection: Selection) -> set[str]:
     if selection.user_id is not None:
         return set(ledger.documents.ids_among(ledger.erasures.authored_by(team_id, selection.user_id), *conditions))
     return set(ledger.documents.ids(*conditions))
-
-
-def _labels(settings: Settings, history: History) -> Labels:
-    return as_stated(history, settings.bucket_visibility).labels
 
 
 def _is_in_scope(selection: Selection, record: Record, history: History, labels: Labels) -> bool:
@@ -139,21 +134,19 @@ def _creator(history: History) -> str | None:
     return next((each.user_id for each in creations or upserts), None)
 
 
-def _following(ledger: Ledger, settings: Settings, file_ids: set[str]) -> set[str]:
+def _following(ledger: Ledger, file_ids: set[str]) -> set[str]:
     """Of files attached by id, those that only their message keeps within its private channel."""
     return {
         name
         for batch in batched(file_ids)
         for name, history in ledger.versions.histories(batch).items()
         if history.versions and not any(version.channel_id for version in history.versions)
-        if history.channel(_labels(settings, history).channel_id).restricts
+        if history.channel(as_stated(history).labels.channel_id).restricts
     }
 
 
-def choose_for_all_ids(
-    ledger: Ledger, lake: Lake, mappings: Editions, settings: Settings, selection: Selection
-) -> Choice:
-    parts = [choose(ledger, settings, each) for each in for_each_id(ledger, lake, mappings, selection)]
+def choose_for_all_ids(ledger: Ledger, lake: Lake, mappings: Editions, selection: Selection) -> Choice:
+    parts = [choose(ledger, each) for each in for_each_id(ledger, lake, mappings, selection)]
     return Choice(set().union(*(each.chosen for each in parts)), set().union(*(each.only_edited for each in parts)))
 
 

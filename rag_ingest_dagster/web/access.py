@@ -204,7 +204,9 @@ class Access:
         history = ledger.versions.histories([version.key.id])[version.key.id]
         named = {version.channel_id or "": ledger.channels.one(version.key.team_id, version.channel_id)}
         channels = {name: each for name, each in {**history.channels, **named}.items() if each.restricts}
-        return replace(history, versions=[*history.versions, version], channels=channels)
+        return replace(
+            history, versions=[*history.versions, version], channels=channels, defaults=ledger.channels.defaults
+        )
 
     def _check_object(self, version: Version, media: MediaRef) -> None:
         """Naming an object reads it, and takes it from the document that a scan made of it."""
@@ -245,7 +247,7 @@ class Access:
             return None
         # Without this, a scanned file whose object is claimed would have no version left to give its label.
         history = replace(history, claimed_objects=frozenset())
-        return as_stated(history, self.services.settings.bucket_visibility).labels
+        return as_stated(history).labels
 
 
 def _would_be(key: DocumentKey, visibility: str | None, time: int, media: MediaRef | None = None) -> Version:

@@ -5,16 +5,15 @@ from typing import Any
 from rag_ingest_dagster.domain.fold import Resolution, as_stated, timeline
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.visibility import CONFIDENTIAL
-from rag_ingest_dagster.settings import Settings
 from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.web.access import Access
 from rag_ingest_dagster.web.shapes import EarlierFile, UploadEffect
 
 
-def labels_to_keep(ledger: Ledger, settings: Settings, key: DocumentKey) -> dict[str, Any]:
+def labels_to_keep(ledger: Ledger, key: DocumentKey) -> dict[str, Any]:
     """Those that a new version does not inherit by itself. Of the newest version, even if it waits or has failed."""
     history = ledger.versions.histories([key.id])[key.id]
-    return _kept(ledger, key, as_stated(history, settings.bucket_visibility))
+    return _kept(ledger, key, as_stated(history))
 
 
 def _kept(ledger: Ledger, key: DocumentKey, resolution: Resolution) -> dict[str, Any]:
@@ -38,7 +37,7 @@ def effect_of_upload(access: Access, key: DocumentKey, visibility: str | None, c
     history = services.ledger.versions.histories([key.id])[key.id]
     earlier = None
     if timeline(history):
-        before = as_stated(history, services.settings.bucket_visibility)
+        before = as_stated(history)
         kept = {} if before.labels.visibility == CONFIDENTIAL else _kept(services.ledger, key, before)
         earlier = EarlierFile(deleted=before.deleted, visibility=before.labels.visibility, **kept)
     return UploadEffect(visibility=access.visibility_after_upload(key, stated, channel_id), earlier=earlier)

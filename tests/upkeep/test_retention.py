@@ -90,7 +90,7 @@ def test_selectors_combine_and_a_dry_run_lists_what_then_goes(home):
         channel("created", "elsewhere"),
     )
     narrow = {"channel_id": "c", "user_id": "u1", "before": to_micros(MORNING) + 10 * SECOND}
-    planned = describe_choice(home.ledger, choose(home.ledger, home.services.settings, Selection(TEAM, **narrow)))
+    planned = describe_choice(home.ledger, choose(home.ledger, Selection(TEAM, **narrow)))
     assert [each["source_id"] for each in planned["would_erase"]] == ["by-id", "early"]
     assert erase(home.services, TEAM, **narrow) == planned["documents"]
     assert set(home.search("pear", as_user="u1")) == {"theirs", "late", "moved"}
@@ -122,7 +122,7 @@ def test_an_erased_user_leaves_no_id_name_or_membership_and_opens_nothing(home):
     ]
     home.ingest(*events)
     secret = home.ledger.tokens.issue(TEAM, user_id=user)[1]
-    planned = describe_choice(home.ledger, choose(home.ledger, home.services.settings, Selection(TEAM, user)))
+    planned = describe_choice(home.ledger, choose(home.ledger, Selection(TEAM, user)))
     assert {each["source_id"]: each["only_edited"] for each in planned["would_erase"]} == {"own": False, "page": True}
     assert erase(home.services, TEAM, user_id=user, created_only=True) == 1
     for again in (lambda: home.ingest(*events[:3], *events[4:8]), lambda: from_the_lake_alone(home), list):

@@ -32,5 +32,5 @@ def fail_culprits(batch: Batch) -> None:
 
 def _version_in_work(ledger: Ledger, document: str) -> str | None:
     history, rejected = ledger.versions.histories([document])[document], ledger.versions.rejections([document])
-    serving = resolve(history, lambda version, _: (document, version.digest) not in rejected, None).serving
+    serving = resolve(history, lambda version, _: (document, version.digest) not in rejected).serving
     return serving.digest if serving else None

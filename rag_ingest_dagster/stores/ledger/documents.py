@@ -234,9 +234,5 @@ def with_outcome(outcome: Status) -> Any:
     return documents.c.outcome == outcome
 
 
-def with_visibility(visibilities: Sequence[str]) -> Any:
-    return documents.c.visibility.in_(visibilities)
-
-
 def serving() -> Any:
     return documents.c.state.is_not(None)

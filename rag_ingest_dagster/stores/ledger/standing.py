@@ -137,13 +137,13 @@ def _from_versions(history: History, time: int, state: Document | None) -> _Verd
     def is_it(version: Version, _: object = None) -> bool:
         return version.shown_at == time or version.digest == digest
 
-    resolution = resolve(history, is_it, None)
+    resolution = resolve(history, is_it)
     labels, channel_id = resolution.labels, resolution.labels.channel_id
     # Events with no time of their own share one, so text from before such a removal looks like text from after it.
     tied = any(
         each.shown_at == time and (each.effect == "delete" or each.indexed is False) for each in timeline(history)
     )
-    if history.channels and history.channel(newest := as_stated(history, None).labels.channel_id).private:
+    if history.channels and history.channel(newest := as_stated(history).labels.channel_id).private:
         channel_id = newest
     # The fold has bounds beside the versions, such as a mapping that is being changed.
     visibility = narrower(labels.visibility, state.visibility) if state else labels.visibility

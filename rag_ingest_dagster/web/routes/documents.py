@@ -76,11 +76,7 @@ def upload_a_file(
     labels["visibility"] = access.check_upload(key, form.visibility, form.channel_id)
     labels["collection"] = form.collection
     if form.keep_labels:
-        labels |= {
-            name: kept
-            for name, kept in labels_to_keep(services.ledger, services.settings, key).items()
-            if not labels.get(name)
-        }
+        labels |= {name: kept for name, kept in labels_to_keep(services.ledger, key).items() if not labels.get(name)}
     uploads.upload(services, key, file.file, filename=filename or source_id, content_type=file.content_type, **labels)
     worker.wake()
     return views.state_of(access, key)

@@ -114,8 +114,7 @@ class Folder:
                 return False
             return True
 
-        bucket_visibility = self._services.settings.bucket_visibility
-        resolution = resolve(history, usable, bucket_visibility)
+        resolution = resolve(history, usable)
         outcome, reason, detail = Status.INDEXED, None, ""
         if resolution.deleted:
             outcome = Status.DELETED

@@ -53,15 +53,14 @@ def withdraw(batch: Batch) -> int:
 def _restrict(own: Batch, ids: Sequence[str]) -> None:
     """Narrows the states ahead of the fold, which may have a long file to read first."""
     ledger, lease = own.services.ledger, own.lease.id
-    bucket_visibility = own.services.settings.bucket_visibility
     with ledger.write():
         records, histories = ledger.documents.get(ids), ledger.versions.histories(ids)
         gone, narrowed = [], {}
         for name, record in records.items():
-            newest = as_stated(histories[name], bucket_visibility)
+            newest = as_stated(histories[name])
             if newest.deleted or not newest.labels.indexed:
                 gone.append(name)
-            elif record.state and (state := _allowed(record.state, histories[name], bucket_visibility)) != record.state:
+            elif record.state and (state := _allowed(record.state, histories[name])) != record.state:
                 visibility = state.visibility if state else narrower(record.state.visibility, newest.labels.visibility)
                 channel_id = (state or newest.labels).channel_id
                 narrowed[name] = replace(record, state=state, visibility=visibility, channel_id=channel_id)
@@ -78,9 +77,9 @@ def _restrict(own: Batch, ids: Sequence[str]) -> None:
             ledger.work.mark_each(target, behind, lease if target in maintained else None)
 
 
-def _allowed(state: Document, history: History, bucket_visibility: str | None) -> Document | None:
+def _allowed(state: Document, history: History) -> Document | None:
     """The serving version, as if every newer one had failed."""
-    resolution = resolve(history, lambda version, _: version.digest == state.digest, bucket_visibility)
+    resolution = resolve(history, lambda version, _: version.digest == state.digest)
     deleted_since = not resolution.serving and any(version.digest == state.digest for version in timeline(history))
     if deleted_since or not resolution.labels.indexed:
         return None
