@@ -108,6 +108,11 @@ def test_search_takes_options_and_filters(connect):
     assert connect(None, team_id=TEAM).search("apples", metadata={"rev": 3})[0].title == "Guide"
 
 
+def test_search_takes_the_askers_time(connect):
+    then = connect().search("#ops today", asked_at=MORNING, group=True, explain=True)[0]
+    assert (then.sent_at, list(then.features)) == (MORNING, ["in_stretch"])
+
+
 def test_each_refusal_has_its_own_error_and_is_not_retried(api, connect, waits):
     cases = [
         (rag.InvalidRequestError, 422, "filters.topk", lambda: connect().search("gate", topk=1)),

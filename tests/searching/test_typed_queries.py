@@ -1,10 +1,14 @@
 """Filters, times and names as people type them."""
 
+import json
+from contextlib import nullcontext
 from datetime import datetime, timedelta
 
 import pytest
 from sqlalchemy import event as database_event
+from typer.testing import CliRunner
 
+from rag_ingest_dagster.cli.app import app
 from rag_ingest_dagster.domain.clock import to_datetime
 from rag_ingest_dagster.searching.dates import periods_in
 from rag_ingest_dagster.searching.options import RequestError
@@ -168,3 +172,16 @@ def test_a_named_time_leads_among_many_better_matches_and_a_date_in_a_text_is_fo
     assert team.ask("deploy failed ayer", asked_at=ASKED, explain=True)[0].features["named_time"].value == 1
     assert team.ids("the 5 March deadline", asked_at=ASKED)[0] == "says"
     assert "says" in team.ids("deadline on March 5", asked_at=ASKED)[:2]
+
+
+def test_the_commands_take_the_askers_time_and_score_groups(office, tmp_path, monkeypatch):
+    def run(*arguments):
+        options = "--team", office.id, "--asked-at", ASKED, "--json"
+        return json.loads(CliRunner().invoke(app, [*arguments, *options], catch_exceptions=False).stdout)
+
+    monkeypatch.setattr("rag_ingest_dagster.cli.searching.with_index", lambda: nullcontext(office.home.services))
+    assert [each["source_id"] for each in run("search", "#ops yesterday")["matches"]] == ["first", "second"]
+    (tmp_path / "qrels").mkdir()
+    (tmp_path / "queries.jsonl").write_text('{"_id": "q", "text": "#ops yesterday"}')
+    (tmp_path / "qrels/test.tsv").write_text("q\tfirst\t1\nq\tsecond\t1\n")
+    assert [run("eval", str(tmp_path), "--k", "1", *flag)["recall_at_k"] for flag in ([], ["--group"])] == [0.5, 1]

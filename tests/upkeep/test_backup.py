@@ -19,7 +19,7 @@ from rag_ingest_dagster.upkeep.backup import back_up
 from rag_ingest_dagster.upkeep.erase import erase
 from rag_ingest_dagster.upkeep.housekeeping import compact
 from rag_ingest_dagster.upkeep.operations import restore
-from tests.support.events import TEAM, deleted, doc
+from tests.support.events import TEAM, deleted, doc, user
 from tests.support.losses import cut, lake_file, segment_of
 from tests.support.stack import s3_settings
 from tests.web.client import Api, at
@@ -43,6 +43,15 @@ def restored(make_home):
         return home
 
     return restore_from
+
+
+def test_users_come_back_but_for_one_who_was_erased(home, place, restored):
+    home.ingest(doc("d", "pears"), user("ada", full_name=MARKER, active=False), user("bo", name="kiwi", guest=True))
+    back_up(home.services, str(place))
+    erase(home.services, TEAM, user_id="ada")
+    home = restored(place, home)
+    assert [home.search("pears", as_user=name) for name in ("ada", "bo", "cy")] == [[], [], ["d"]]
+    assert home.ledger.users.called(TEAM, ["kiwi", MARKER.lower()]) == [("bo", "kiwi", None)]
 
 
 def sent(home, name, text):
