@@ -1,4 +1,4 @@
-"""What is known of each candidate, as named numbers. docs/design/ranking.md says what each one is for."""
+"""What is known of each candidate, as named numbers. docs/ranking.md says what each one is for."""
 
 from collections.abc import Mapping, Sequence
 
