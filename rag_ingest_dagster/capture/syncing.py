@@ -11,6 +11,7 @@ from rag_ingest_dagster.capture.uploads import Copied, check_team_folder, clean_
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.ids import DocumentKey, fingerprint
 from rag_ingest_dagster.domain.media import DEFAULT_DISK, scanned_key
+from rag_ingest_dagster.domain.visibility import PUBLIC
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.settings import Settings
@@ -34,6 +35,14 @@ class SyncPlan:
     surplus: list[str]
     """The source ids of the documents that the folder has no file for."""
     documents: int
+    labels: frozenset[str] = frozenset()
+    """Those that new files must not outdo: of the files there so far, if all have a label other than the bucket's."""
+
+    def visibility(self, given: str | None) -> str | None:
+        """A sync that omits the flag must not publish the new files of a restricted folder."""
+        if not given and len(self.labels) > 1:
+            raise SetupError(f"the files under {self.prefix} have different labels; give --visibility for the new ones")
+        return given or next(iter(self.labels), None)
 
     @property
     def refusal(self) -> str | None:
@@ -60,9 +69,17 @@ def plan_sync(
     named = {prefix + name: file for name, file in files.items()}
     pages = ledger.documents.pages(standing_files(team_id, scanned_key(f"{team_id}/{prefix}").source_id))
     plan = SyncPlan(team_id, prefix, folder.resolve(), named, links, [], 0)
-    standing = {key.source_id for page in pages for key in _its_own(ledger, plan, [r.key for r in page])}
-    surplus = standing - {scanned_key(f"{team_id}/{name}").source_id for name in named}
-    return replace(plan, surplus=sorted(surplus), documents=len(standing))
+    standing: dict[str, str | None] = {}
+    for page in pages:
+        stored = {record.key: record.visibility for record in page}
+        standing |= {key.source_id: stored[key] for key in _its_own(ledger, plan, list(stored))}
+    wanted, labels = (
+        {scanned_key(f"{team_id}/{name}").source_id for name in named},
+        frozenset(filter(None, standing.values())),
+    )
+    if wanted <= standing.keys() or labels & {PUBLIC, buckets.scan_visibility}:
+        labels = frozenset()
+    return replace(plan, surplus=sorted(standing.keys() - wanted), documents=len(standing), labels=labels)
 
 
 def _source_fact(team_id: str, prefix: str) -> Fact[str | None]:
@@ -87,6 +104,7 @@ def _its_own(ledger: Ledger, plan: SyncPlan, keys: list[DocumentKey]) -> Iterato
 
 def carry_out(services: Services, plan: SyncPlan, visibility: str | None, lease: str | None) -> Copied:
     """Without a lease it changes nothing. Removals come first, since a file may take the name of a folder."""
+    visibility = plan.visibility(visibility)
     if lease:
         services.ledger.facts.set(_source_fact(plan.team_id, plan.prefix), fingerprint(plan.folder))
     removed = _remove(services, plan, lease) if lease else Captured()

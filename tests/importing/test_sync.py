@@ -163,3 +163,13 @@ def test_sync_removes_no_upload_and_no_file_of_another_folders_sync(commands, tm
     (outer / "guide/tools.md").unlink()
     assert commands.json("sync", outer)["removed"] == 1
     assert {"docs/api/a.md", "docs/sent.md", "docs/guide/tools.md"} - set(home.texts()) == {"docs/guide/tools.md"}
+
+
+def test_new_files_of_a_restricted_folder_are_restricted_too(commands, tmp_path):
+    folder = write_folder(tmp_path / "board", {"a.md": b"One."})
+    commands.json("sync", folder, "--visibility", "board")
+    commands.json("sync", write_folder(folder, {"b.md": b"Two."}))
+    assert {name: each.visibility for name, each in commands.messages().items()} == {
+        "board/a.md": "board",
+        "board/b.md": "board",
+    }
