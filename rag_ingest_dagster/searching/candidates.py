@@ -22,6 +22,7 @@ from rag_ingest_dagster.searching.matches import Feature, Step
 from rag_ingest_dagster.searching.query import Query
 from rag_ingest_dagster.searching.wording import all_terms, telling_terms
 from rag_ingest_dagster.stores.vectors.protocol import Hit, VectorReader
+from rag_ingest_dagster.text.keywords import with_kin
 
 # A query's cosine with these is what "unrelated" comes to, which differs from model to model.
 _UNRELATED = (
@@ -150,12 +151,12 @@ class Finder:
         gather, vectors = partial(_gather, depth=depth, needed=needed, cap=cap), self._vectors
         keyword, dense = [], []
         if mode != "dense":
-            search = partial(vectors.search_keyword, self._generation)
-            keyword = gather(partial(search, self.query.keywords, where))
+            search, widened = partial(vectors.search_keyword, self._generation), with_kin if mode == "hybrid" else str
+            keyword = gather(partial(search, widened(self.query.keywords), where))
             if where.phrases not in self._corrected:
                 self._corrected.add(where.phrases)
                 if correct(self.query, keyword, lambda words, limit: search(words, where, limit, ())):
-                    keyword = gather(partial(search, self.query.keywords, where))
+                    keyword = gather(partial(search, widened(self.query.keywords), where))
         if mode != "keyword" and not (self.meaning or self.embedder_error):
             if mode == "hybrid":
                 self.query.find_authors([hit.chunk for hit in keyword])

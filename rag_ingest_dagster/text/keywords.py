@@ -32,7 +32,8 @@ NO_WORDS = "0nowords0"
 """Stands in a row that has none, as a confidential one. A server may crash again and again on empty BM25 text."""
 # An exact term counts this many times in a query, so that near twins do not crowd its row out of the candidates.
 _EXACT_WEIGHT = 3
-_LOOSELY = "~"
+_LOOSELY, _WITH_KIN = "~", " *"
+_ROOT_LETTERS = 5
 _MOST_JOINED = 32
 _TWO_WORDS = re.compile(f"[^\\W\\d_{UNSPACED}]{{2,}} [^\\W\\d_{UNSPACED}]{{2,}}")
 
@@ -54,7 +55,12 @@ def _new_terms(token: str) -> str:
     ends = [end for word in found for end in spelling.compound_ends(token[word.start : word.end])]
     written = set(re.findall(r"\w+", token.lower()))
     terms = (term for word in (*found, *hyphenated(token), *characters(token)) for term in word.terms)
-    return " ".join([*(term for term in terms if term not in written), *ends])
+    roots = (f"{root}0" for word in found if (root := _root(token[word.start : word.end], _ROOT_LETTERS + 1)))
+    return " ".join([*(term for term in terms if term not in written), *ends, *roots])
+
+
+def _root(word: str, least_letters: int) -> str:
+    return bare[:_ROOT_LETTERS] if len(bare := folded(word)) >= least_letters and bare.isalpha() else ""
 
 
 def spaced(text: str) -> str:
@@ -122,11 +128,22 @@ def loosely(word: str) -> str:
     return word + _LOOSELY
 
 
+def with_kin(query: str) -> str:
+    """The query that also finds words which begin as its own do: deployment for deploy, university for universidad.
+
+    Some are unrelated, so it needs a search by meaning beside it.
+    """
+    return query + _WITH_KIN
+
+
 def keywords_of_query(query: str) -> str:
     if (word := query.removesuffix(_LOOSELY)) != query and spelling.may_be_misspelt(word):
         return " ".join([word, *spelling.guesses(word)])
     telling = query_words(query) or query_words(query, every=True)
     # The words as written also find the rows of an older recipe.
     written = re.findall(r"\w+", " ".join(word for word in telling if word.isascii() or word.isalnum()))
+    roots = {_root(word, _ROOT_LETTERS) for word in telling} - {""} if query.endswith(_WITH_KIN) else set()
     terms = sorted(frozenset(written).union(*telling.values()))
+    # A word's own forms are several terms, which would outweigh a single root.
+    terms += [term for root in sorted(roots) for term in (root, f"{root}0", f"{root}0")]
     return " ".join([*terms, *[*exact.terms_of_query(query), *sorted(signed_terms(query))] * _EXACT_WEIGHT])

@@ -42,9 +42,9 @@ def _ends(word: str, least_head: int) -> list[str]:
 
 
 def compound_ends(word: str) -> list[str]:
-    """The terms by which a long word that no dictionary has is found from its last part."""
+    """The terms by which a long word in Latin letters that no dictionary has is found from its last part."""
     bare = folded(word)
-    is_compound = len(bare) in _COMPOUND_LETTERS and bare.isalpha() and not is_known(word)
+    is_compound = len(bare) in _COMPOUND_LETTERS and bare.isascii() and bare.isalpha() and not is_known(word)
     return _ends(bare, _LEAST_HEAD) if is_compound else []
 
 

@@ -61,8 +61,9 @@ def test_a_name_in_lower_case_leads_and_is_led_to(team):
 
 
 def test_a_mention_leads_to_the_best_of_what_that_user_wrote_however_much_it_is(team):
-    weller, baker = {"user_id": "u1", "author_name": "Tom Weller"}, {"user_id": "u2", "author_name": "Tom Baker"}
+    weller, baker = {"user_id": "u1", "author_name": "tw"}, {"user_id": "u2", "author_name": "Tom Baker"}
     team.ingest(
+        event("user.updated") | {"payload": {"user_id": "u1", "full_name": "Tom Weller"}},
         message("hit", "for the quince ask @Tom Weller", channel_id="a"),
         message("vague", "for the medlar ask Tom", channel_id="b"),
         *(message(f"w{n}", f"note {n}", at=n, channel_id="c", **weller) for n in range(HUB_SIZE + 1)),

@@ -68,6 +68,15 @@ def test_words_that_only_begin_alike_and_real_words_one_slip_apart_do_not_match(
     assert [written.ids(word, mode="keyword") for word in ("company", "string", "xqzzyv")] == [[], [], []]
 
 
+def test_words_of_one_root_help_a_hybrid_search_alone(team):
+    team.ingest(doc("kin", "the deployment of the new tills is over"), doc("other", "lunch"))
+    assert team.ids("deploy", mode="keyword") == []
+    behind = {
+        each.source_id: each.features["keywords_behind_best_passage"].value for each in team.ask("deploy", explain=True)
+    }
+    assert behind == {"kin": 0, "other": -1}
+
+
 def test_a_word_that_is_there_is_not_corrected(team):
     team.ingest(doc("name", "ask Marten about it"), doc("near", "ask Martin about it"), doc("odd", "Marteen left"))
     assert team.ids("marteen", mode="keyword") == ["odd"]
