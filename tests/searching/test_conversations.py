@@ -115,7 +115,10 @@ def test_what_the_caller_cannot_read_changes_nothing_that_it_gets(request, tmp_p
         got, wanted = (each.ask("gate code cold", context=2, **options) for each in (whole, bare))
         assert (got.more, got.warnings) == (wanted.more, wanted.warnings)
         assert [each.score for each in got] == pytest.approx([each.score for each in wanted], abs=1e-4)
-        assert [replace(each, score=0) for each in got] == [replace(each, score=0) for each in wanted]
+        # Both come of sums in single precision.
+        assert [each.relevance for each in got] == pytest.approx([each.relevance for each in wanted], abs=1e-5)
+        rest = [[replace(each, score=0, relevance=None) for each in page] for page in (got, wanted)]
+        assert rest[0] == rest[1]
 
 
 def test_the_order_of_events_changes_no_neighbour(new_team):
