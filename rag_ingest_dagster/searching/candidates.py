@@ -89,6 +89,11 @@ class Candidate:
         about = filter(None, (chunk.title, chunk.section, chunk.file_name))
         return terms_of(self.text).union(*map(terms_of, about))
 
+    @property
+    def matching(self) -> float:
+        """How well its own text matches, by meaning and by words."""
+        return self.features["meaning"].value + self.features["words"].value
+
     def add(self, name: str, value: float, contribution: float) -> None:
         """Adds to what that feature has contributed so far."""
         so_far = self.features[name].contribution if name in self.features else 0.0

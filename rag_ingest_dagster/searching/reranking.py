@@ -61,7 +61,7 @@ def judge(
 def _matching(candidate: Candidate) -> float:
     """How well it, or the question that it comes of, matches by meaning and by words."""
     talk = [candidate, *([candidate.question] if candidate.question and candidate.tie >= _LEAST_TIE else [])]
-    return max(each.features["meaning"].value + each.features["words"].value for each in talk)
+    return max(each.matching for each in talk)
 
 
 def _as_read(chunk: IngestChunk, question: IngestChunk | None) -> str:

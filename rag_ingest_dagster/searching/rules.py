@@ -72,6 +72,13 @@ def exact_first(candidates: Sequence[Candidate], query: Query) -> None:
         leader.add("exact", own[leader], first.logit + HAIR - leader.logit)
 
 
+def question_first(candidates: Sequence[Candidate]) -> None:
+    """A reply that owes its place to a better matching message does not lead, since it may be no more than a thanks."""
+    for first in best_first(candidates)[:1]:
+        if (question := first.question) and question in candidates and question.matching > first.matching:
+            question.add("before_its_replies", 1, first.logit + HAIR - question.logit)
+
+
 def reversals_beside(candidates: Sequence[Candidate], query: Query, talk_of: Callable[[Candidate], Talk]) -> None:
     """A later statement with the same words goes before an earlier one. One that takes it back goes right after it."""
 

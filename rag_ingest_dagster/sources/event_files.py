@@ -16,7 +16,7 @@ _BOM = "\ufeff"
 _WIDE = re.compile(rb"\xff\xfe|\xfe\xff|[{[\s]\x00|\x00[{[\s]")
 _NOT_BY_LINE = re.compile(r'\ufeff?\s*(\[\s*(\{|\]\s*$)|\{[ \t]*[\r\n]\s*")')
 # A string ends with its line at the latest, so that a lost quote hurts no other event.
-_TOKEN = re.compile(r'"(?:[^"\\\r\n]++|\\[^\r\n]?)*+"?|(?:\r\n?|\n)[ \t]*|[][{},]|[^][{},"\r\n]+')
+_TOKEN = re.compile(r'"(?>[^"\\\r\n]++|\\[^\r\n]?)*+"?|(?:\r\n?|\n)[ \t]*|[][{},]|[^][{},"\r\n]+')
 
 
 def read_event_file(path: Path, edition: str | None = None) -> Iterator[RawEvent]:

@@ -36,7 +36,7 @@ _CODE = re.compile(
     )(?![\w@])""",
     re.VERBOSE,
 )
-_CAPITALIZED = r"[^\W\d_a-zß-ÿа-ґ](?:[^\W\d_]|['’ʼ-](?!s\b)(?=\w))++"
+_CAPITALIZED = r"[^\W\d_a-zß-ÿа-ґ](?>[^\W\d_]|['’ʼ-](?!s\b)(?=\w))++"
 _FURTHER_NAME = re.compile(rf"(?: (?:{'|'.join(sorted(PARTICLES))})){{0,2}} ({_CAPITALIZED})(?![\w@]|-\d)")
 _MENTION = re.compile(rf"(?<![\w@#&./-])@({_CAPITALIZED})((?:{_FURTHER_NAME.pattern}){{1,3}})")
 # Not a part of a path, an address, an option or code.

@@ -33,9 +33,9 @@ _UNIT_LETTERS = 2
 _SIGN_AFTER = re.compile(r"(?:\+\+?|#)(?![\w+#])|\+\+(?=\d)")
 _SIGN_BEFORE = re.compile(r"(?<![\w.)\]])\.|\.(?=NET)")
 _SIGN_NAMES = str.maketrans({"+": "0plus", "#": "0sharp", ".": "dot0"})
-_HYPHENATED = re.compile(r"(?<![\w‐‑-])[^\W\d_]++(?:[‐‑-][^\W\d_]++){1,2}+(?![\w‐‑-])")
+_HYPHENATED = re.compile(r"(?<![\w‐‑-])[^\W\d_]++(?>[‐‑-][^\W\d_]++){1,2}+(?![\w‐‑-])")
 _THOUSANDS = re.compile(r"(?<!\w)(?<!\d[.,])\d{1,3}([,.'’ \xa0\u2009\u202f])\d{3}(?:\1\d{3}){0,5}(?!\d)")
-_GROUPS = re.compile(r"(?<!\w)(?<!\w[‐‑/-])\d++(?:[ \xa0\u2009\u202f().‐‑–-]{1,2}\d{2,}+)++")
+_GROUPS = re.compile(r"(?<!\w)(?<!\w[‐‑/-])\d++(?>[ \xa0\u2009\u202f().‐‑–-]{1,2}\d{2,}+)++")
 _DIGITS = re.compile(r"\d+")
 _DIALLED_DIGITS = range(6, 20)
 

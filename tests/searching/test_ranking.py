@@ -55,7 +55,7 @@ def busy_channel():
 
 def test_an_answer_is_found_behind_other_talks(team):
     team.ingest(*decoys(), *busy_channel())
-    assert set(team.ids("how do I reset the label printer?", top_k=2)) == {"t0", "t7"}
+    assert team.ids("how do I reset the label printer?", top_k=2) == ["t0", "t7"]
     assert team.around("t0", 2) == ([], ["t7", "t8"])
 
 
