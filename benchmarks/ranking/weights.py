@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +32,14 @@ class Examples(NamedTuple):
     right: torch.Tensor
 
 
+def _past_the_first(question: Question, found: Matches) -> tuple[Question, Matches]:
+    """The graph never changes the first match, so its weight is fitted on the rest."""
+    return replace(question, answers=question.answers - {found[0].source_id}), Matches(found[1:])
+
+
 def examples(asked: Sequence[tuple[Question, Matches]], names: Sequence[str]) -> Examples:
+    asked = [_past_the_first(*each) if "expand" in each[0].options else each for each in asked]
+    asked = [(question, found) for question, found in asked if question.answers or "expand" not in question.options]
     values = np.zeros((len(asked), CANDIDATES, len(names)), dtype=np.float32)
     present, right, ids = np.zeros(values.shape[:2], dtype=bool), np.zeros(values.shape[:2], dtype=bool), []
     for row, (question, found) in enumerate(asked):

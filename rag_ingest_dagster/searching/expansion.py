@@ -1,7 +1,7 @@
 """Walks the graph from the best hits, and ranks what it reaches together with them.
 
 A hit lends a share of its worth along each way out of it, divided among the documents that the way leads to. That loan
-is one more feature, and so is whether a document has the words that the hit lacks.
+is one more feature.
 """
 
 import heapq
@@ -66,10 +66,8 @@ def expanded(
     raised = []
     for key in reached.keys() & found.keys():
         (_, seed, loan, path), own = reached[key], found[key]
-        each, lacking = replace(own, path=path), set(query.words) - query.words_in(seed.terms)
-        news = len(lacking & query.words_in(each.terms)) / len(lacking) if lacking else 0.0
+        each = replace(own, path=path)
         each.add("graph", loan, loan * weights["graph"])
-        each.add("graph_new_words", loan * news, loan * news * weights["graph_new_words"])
         if "reranker" in each.features and "reranker" in seed.features:
             behind = seed.features["reranker"].contribution - each.features["reranker"].contribution
             each.add("reranker", each.features["reranker"].value, max(behind, 0) * loan)

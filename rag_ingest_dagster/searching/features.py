@@ -22,7 +22,7 @@ _SHARPNESS = 8
 """How much of the belief that a message is the one asked about goes to the best hit."""
 _NEAR_LINES = 8
 _OF_ANOTHER_TIME = 0.6
-_FEW_TERMS, _MANY_TERMS = 2, 40
+_MANY_TERMS = 40
 
 
 class Evidence:
@@ -63,10 +63,7 @@ class Evidence:
     def of(self, candidates: Sequence[Candidate], talks: Mapping[Place, Talk]) -> dict[str, Column]:
         having = self._having(candidates)
         own = self._own(candidates, having)
-        in_talks = self._in_talks(candidates, talks, having, own["meaning"] * own["words"])
-        says_little = [each.telling_words <= _FEW_TERMS and each.text != "" for each in candidates]
-        untied = 1 - np.minimum(np.array([each.tie for each in candidates]) * 4, 1)
-        return own | in_talks | {"says_little": says_little * (own["words"] == 0) * untied}
+        return own | self._in_talks(candidates, talks, having, own["meaning"] * own["words"])
 
     def _own(self, candidates: Sequence[Candidate], having: NDArray[np.bool_]) -> dict[str, Column]:
         query, cosines = self._query, self._cosines(candidates)
@@ -98,7 +95,7 @@ class Evidence:
         self, candidates: Sequence[Candidate], talks: Mapping[Place, Talk], having: NDArray[np.bool_], sure: Column
     ) -> dict[str, Column]:
         """Each takes the most that any one conversation gives it. `sure` is near 1 for the very words of the query."""
-        names = ("answers_match", "follows_best_question", "follows_exact_match", "words_of_its_question", "neighbours")
+        names = ("follows_best_question", "follows_exact_match", "words_of_its_question", "neighbours")
         columns = np.zeros((len(names), len(candidates)))
         rows = {each.place: row for row, each in enumerate(candidates)}
         strength, nearness = self.strength(candidates), 1 + self._above_the_last(candidates)
@@ -113,7 +110,6 @@ class Evidence:
             apart = np.abs(talk.offsets[:, None] - talk.offsets) + np.abs(hours[:, None] - hours)
             kernel = np.exp(-apart / _NEAR_LINES) - np.eye(len(lines))
             given = (
-                strength[seed] ** 2 * talk.answering * by_others * asked,
                 belief[seed] * replies * asked,
                 belief[seed] * replies * sure[seed],
                 following * ((having[seed] & ~having[lines]) @ self._shares),

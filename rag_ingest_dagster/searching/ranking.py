@@ -107,7 +107,8 @@ class Ranking:
         return found
 
     def apply_rules(self, candidates: Sequence[Candidate], *, reversals: bool) -> None:
-        rules.question_first(candidates)
+        if not self._options.plain:
+            rules.fit_to_lead(candidates)
         rules.named_time_first(candidates, self.query, self.finder.meaning)
         if self._options.mode != "dense":
             rules.exact_first(candidates, self.query)

@@ -9,7 +9,7 @@ from rag_ingest_dagster.domain.deadlines import give_way
 from rag_ingest_dagster.searching.candidates import Candidate, Meaning, best_first
 from rag_ingest_dagster.searching.query import Query
 from rag_ingest_dagster.searching.talk import Talk
-from rag_ingest_dagster.searching.wording import asks, takes_back
+from rag_ingest_dagster.searching.wording import asks, is_pleasantry, takes_back
 
 HAIR = 1e-4
 LIKELY = 0.25
@@ -72,11 +72,15 @@ def exact_first(candidates: Sequence[Candidate], query: Query) -> None:
         leader.add("exact", own[leader], first.logit + HAIR - leader.logit)
 
 
-def question_first(candidates: Sequence[Candidate]) -> None:
-    """A reply that owes its place to a better matching message does not lead, since it may be no more than a thanks."""
-    for first in best_first(candidates)[:1]:
-        if (question := first.question) and question in candidates and question.matching > first.matching:
-            question.add("before_its_replies", 1, first.logit + HAIR - question.logit)
+def fit_to_lead(candidates: Sequence[Candidate]) -> None:
+    """A reply does not lead a better match that it owes its place to. Nor does a pleasantry, which is near everything."""
+    ranked = best_first(candidates)
+    for first in ranked[:1]:
+        leader = next((each for each in ranked if each.features["words"].value or not is_pleasantry(each.text)), first)
+        if (question := leader.question) and question in candidates and question.matching > leader.matching:
+            leader = question
+        if leader is not first:
+            leader.add("fit_to_lead", 1, first.logit + HAIR - leader.logit)
 
 
 def reversals_beside(candidates: Sequence[Candidate], query: Query, talk_of: Callable[[Candidate], Talk]) -> None:

@@ -54,20 +54,12 @@ class Talk:
                 parents[place, min(opener, place - 1)] += 1 - parents[place].sum()
         return parents
 
-    @property
-    def answering(self) -> Array:
-        """The chance that each answers it."""
-        return self._parents[:, self.at]
-
-    @property
-    def answered(self) -> Array:
-        """The chance that it answers each."""
-        return self._parents[self.at]
-
     @cached_property
     def following(self) -> Array:
         """The chance that each comes of it through a chain of replies, less for a longer chain."""
-        return np.linalg.solve(np.eye(len(self.lines)) - _PER_HOP * self._parents, self.answering).astype(np.float32)
+        return np.linalg.solve(np.eye(len(self.lines)) - _PER_HOP * self._parents, self._parents[:, self.at]).astype(
+            np.float32
+        )
 
     @cached_property
     def together(self) -> Array:

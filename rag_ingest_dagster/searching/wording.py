@@ -13,6 +13,11 @@ _QUESTION_OPENINGS = frozenset(
     "хто хтось коли де чому чи скільки котрий який яка яке які куди звідки".split()
 )
 _QUESTION_CHARACTERS = 200
+_PLEASANTRY = re.compile(
+    r"(?:\W*+\b(?:thanks?|thx|you|all|everyone|team|folks|ok(?:ay)?|good|morning|great|nice|cool|sounds|hi|hello|bye|lol"
+    r"|gracias|muchas|a|todos|vale|perfecto|genial|hola|buenos|días|дякую|всім|добре|ок|гаразд|ясно|привіт)\b){1,5}\W*",
+    re.IGNORECASE,
+)
 _TAKING_BACK = re.compile(
     r"\b(?:(?:scra(?:p|tch)|forget|ignore|disregard) (?:that|it|this|what|my|the)|actually|instead|after all"
     r"|no longer|any ?more|never ?mind|change of plans?|changed? (?:my|our) minds?|on second thoughts?|correction"
@@ -30,6 +35,10 @@ def asks(text: str) -> bool:
     if not _QUESTION_MARKS.isdisjoint(text[-_QUESTION_CHARACTERS:]):
         return True
     return len(text) < _QUESTION_CHARACTERS and text.partition(" ")[0].casefold() in _QUESTION_OPENINGS
+
+
+def is_pleasantry(text: str) -> bool:
+    return bool(_PLEASANTRY.fullmatch(text))
 
 
 def takes_back(text: str) -> bool:
