@@ -73,7 +73,7 @@ def exact_first(candidates: Sequence[Candidate], query: Query) -> None:
 
 
 def fit_to_lead(candidates: Sequence[Candidate]) -> None:
-    """A reply does not lead a better match that it owes its place to. Nor does a pleasantry, which is near everything."""
+    """A reply does not lead a better match that it owes its place to. Nor does a pleasantry."""
     ranked = best_first(candidates)
     for first in ranked[:1]:
         leader = next((each for each in ranked if each.features["words"].value or not is_pleasantry(each.text)), first)

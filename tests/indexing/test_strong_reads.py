@@ -1,5 +1,8 @@
 """On a Milvus server each Strong read waits for a time tick, so their number must not grow with the documents."""
 
+from unittest.mock import patch
+
+from rag_ingest_dagster.indexing.steps import sequence
 from rag_ingest_dagster.indexing.steps.normalize.step import normalize
 from rag_ingest_dagster.indexing.storage import rows_to_rewrite
 from tests.support.events import doc, edit, message, paragraphs
@@ -18,6 +21,8 @@ def test_rows_that_await_their_new_text_are_narrowed_in_a_few_reads(home, milvus
     home.ingest(*(message(name, "pears") for name in names), doc("d", paragraphs(5)))
     home.capture(*(edit(name, "plums", at=9, visibility="team") for name in names))
     home.capture(doc("d", "plums", at=9, visibility="team"))
+    with patch.object(sequence, "STEPS", [step for step in sequence.STEPS if not step.for_removals]):
+        home.run(normalize)
     with counting_reads(milvus_uri, home.ledger.generations.live()) as reads:
         home.run(normalize)
     assert [chunk.visibility for chunk in home.chunks()] == ["team"] * 45
