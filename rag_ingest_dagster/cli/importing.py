@@ -133,6 +133,8 @@ def _print_summary(result: Result) -> None:
     files = f", with {counted(result['files'], 'file')}" if result["files"] else ""
     channels = f"{counted(result['channels'], 'channel')} ({result['private_channels']:,} private)"
     say(f"Read {counted(result['messages'], 'message')} of {channels}{files}.")
+    if deletions := result["deletions"]:
+        say(f"Deleted: {counted(deletions, 'message')}, marked so in the export or missing from the later of two.")
     omitted = [counted(count, _LEFT_OUT[why]) for why, count in result["left_out"].items()]
     omitted += [f"{counted(result['absent_files'], 'file')} not in the export"] if result["absent_files"] else []
     if omitted:

@@ -9,6 +9,7 @@ import typer
 from rag_ingest_dagster.cli.output import AsJson, counted, exit_unless, print_json, print_table, say, warn
 from rag_ingest_dagster.cli.session import AnyTeam, opened, running, with_index
 from rag_ingest_dagster.domain.errors import SetupError
+from rag_ingest_dagster.domain.health import State
 
 if TYPE_CHECKING:
     from rag_ingest_dagster.upkeep.audit import Audit
@@ -39,8 +40,10 @@ def audit(
         print_table(
             ["Store", "Fault", "Team", "Kind", "Source id", "Detail"], [list(each.values()) for each in findings]
         )
-        say(f"{found.summary()}; " + (f"{repaired} repaired, {left.total} left." if repair else "--repair mends them."))
-        if any(each["store"] == "lake" for each in findings):
+        lost = sum(each["store"] == "lake" for each in findings)
+        advice = "; --repair mends the indexes" if lost < found.total else ""
+        say(found.summary() + (f"; {repaired} repaired, {left.total} left." if repair else f"{advice}."))
+        if lost:
             say("No repair mends the lake: put its lost files back, or restore a backup.")
     else:
         say("Milvus and the graph match the ledger.")
@@ -127,10 +130,13 @@ def rebuild(
     as_json: AsJson = False,
 ) -> None:
     """Check the lake, and make the ledger, Milvus and the graph again from it."""
+    from rag_ingest_dagster.health.safekeeping import lake_finding
     from rag_ingest_dagster.upkeep import operations
 
     with opened(rebuilding=True) as services, running(services) as worker:
         events, left = operations.rebuild(worker, accept_loss=accept_loss, reopen=reopen)
+        if (lake := lake_finding(services.ledger)).state == State.WARNING:
+            warn(f"Note: {lake.summary}; {lake.remedy}.")
     report_rebuild(events, worker.counts["milvus_index.chunks_written"], left, as_json)
 
 

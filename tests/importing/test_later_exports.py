@@ -48,6 +48,13 @@ def test_a_message_missing_between_others_goes_until_a_yet_later_export_has_it(c
     assert standing(commands) == [1, 2, 4, 5, 6]
 
 
+def test_the_summary_says_that_messages_were_deleted(commands, bring, tmp_path):
+    bring(1, 2, 3)
+    later = write_zip(tmp_path / "later.zip", slack_files({"general": [said(each, "Pear") for each in (1, 3, 4)]}))
+    assert "Deleted: 1 message," in commands.run("import", "slack", later).stdout
+    assert "Deleted" not in commands.run("import", "slack", later).stdout
+
+
 def test_a_message_that_a_later_export_lacks_does_not_come_with_an_older_one(commands, bring):
     bring(2, 4, 5)
     bring(1, 2, 3, 4)

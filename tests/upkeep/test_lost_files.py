@@ -4,9 +4,13 @@ import random
 import re
 import shutil
 import threading
+from contextlib import nullcontext
 
 import pytest
+from typer.testing import CliRunner
 
+from rag_ingest_dagster.cli import maintaining
+from rag_ingest_dagster.cli.app import app
 from rag_ingest_dagster.domain.errors import IngestError, SetupError
 from rag_ingest_dagster.health.health import health
 from rag_ingest_dagster.stores import catalogue
@@ -132,6 +136,19 @@ def test_the_audit_and_the_standing_proof_see_a_cut_segment(home):
     file.write_bytes(whole)
     prove(home.services)
     assert finding(home).state == "ok"
+
+
+def test_the_commands_offer_no_repair_of_the_lake_and_say_that_documents_are_closed(home, monkeypatch):
+    for name in ("opened", "with_index"):
+        monkeypatch.setattr(maintaining, name, lambda **_: nullcontext(home.services))
+    monkeypatch.setattr("rag_ingest_dagster.capture.streams.publish_outcomes", lambda *_: None)
+    cut(lake_file(home, segment_of(home, doc("d", "pears"))))
+    audited, closed, reopened = (
+        CliRunner().invoke(app, command, catch_exceptions=False).output
+        for command in ("audit", "rebuild --accept-loss", "rebuild --reopen")
+    )
+    assert ("--repair" in audited, "No repair mends the lake" in audited) == (False, True)
+    assert ("documents are closed" in closed, "documents are closed" in reopened) == (True, False)
 
 
 def test_a_rebuild_that_fails_at_its_last_step_changes_nothing(home, monkeypatch):
