@@ -14,10 +14,9 @@ from rag_ingest_dagster.searching.matches import Matches
 
 CANDIDATES = 100
 _KIND_WEIGHTS = {"meetings": 1.5, "busy channels": 0.7, "busy channels, no names": 0.7}
-_PASSAGE_WEIGHT = 0.4
 _FIRST_PLACE = 0.15
 """What it counts that the first match is right, beside that the first ten are."""
-_SHRINKING = 0.001
+_SHRINKING = 0.002
 _FITTING_SHARE = 0.97
 """Of the questions that have an answer, this many are not told that nothing fits."""
 _KEPT_SHARE, _THRESHOLD = 0.95, 0.1
@@ -62,13 +61,7 @@ def _logits(data: Examples, weights: torch.Tensor) -> torch.Tensor:
 def fit(data: Examples, start: torch.Tensor, used: torch.Tensor, steps: int = 120) -> torch.Tensor:
     """A right match is to be in the first ten, and likelier than all others and than none, whose log-odds are 0."""
     counts = Counter(each.kind for each in data.questions)
-    of_passages = {kind for kind in counts if "quad" in kind or kind.startswith("passages")}
-    worth = torch.tensor(
-        [
-            _KIND_WEIGHTS.get(each.kind, _PASSAGE_WEIGHT if each.kind in of_passages else 1) / counts[each.kind]
-            for each in data.questions
-        ]
-    )
+    worth = torch.tensor([_KIND_WEIGHTS.get(each.kind, 1) / counts[each.kind] for each in data.questions])
     wanted = torch.tensor([min(len(each.answers), 10) for each in data.questions])
     worth *= data.right.any(dim=1) | (wanted == 0)
     weights = start.clone().requires_grad_()

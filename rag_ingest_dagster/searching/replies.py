@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from statistics import median
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,7 +67,7 @@ def pair_features(lines: Sequence[Line]) -> dict[str, Array]:
     earlier, same = distance > 0, authors[:, None] == authors
     seconds = np.array([(line.sent_at - lines[0].sent_at) / SECOND for line in lines])
     # Gaps count against the room's own pace, since a quiet channel answers in an hour and a busy one in a minute.
-    pace = float(np.median(seconds[1:] - seconds[np.maximum(place[1:] - _PACE_LINES, 0)])) + _LEAST_SECONDS
+    pace = median((seconds[1:] - seconds[np.maximum(place[1:] - _PACE_LINES, 0)]).tolist()) + _LEAST_SECONDS
     gap = np.log1p(np.abs(seconds[:, None] - seconds) / pace)
     names = _who_names_whom(lines, authors)
     naming = names[:, authors]
@@ -104,7 +105,10 @@ def pair_features(lines: Sequence[Line]) -> dict[str, Array]:
     features |= {f"the earlier one: {name}": values * earlier for name, values in of_line.items()}
     of_line |= {"speakers": speakers, "lines before it": np.log1p(np.minimum(place, _RECENT_LINES))}
     features |= {name: values[:, None] for name, values in of_line.items()} | {"opens": distance == 0}
-    return {name: np.broadcast_to(values, (count, count)).astype(np.float32) for name, values in features.items()}
+    table = np.empty((len(features), count, count), dtype=np.float32)
+    for square, values in zip(table, features.values(), strict=True):
+        square[:] = values
+    return dict(zip(features, table, strict=True))
 
 
 def parent_chances(lines: Sequence[Line]) -> Array:
@@ -112,10 +116,8 @@ def parent_chances(lines: Sequence[Line]) -> Array:
     if len(lines) < 2:
         return np.eye(len(lines), dtype=np.float32)
     features, model = pair_features(lines), fitted()["replies"]
-    rows, columns = np.tril_indices(len(lines))
-    inputs = np.stack([features[name] for name in model["features"]])[:, rows, columns]
-    hidden = np.maximum(inputs.T @ model["hidden"] + model["bias"], 0)
-    logits = np.full((len(lines), len(lines)), -np.inf, dtype=np.float32)
-    logits[rows, columns] = hidden @ model["output"]
+    inputs = np.array([features[name] for name in model["features"]]).reshape(len(features), -1)
+    logits = (np.maximum(inputs.T @ model["hidden"] + model["bias"], 0) @ model["output"]).reshape(len(lines), -1)
+    logits = np.where(np.tri(len(lines), dtype=bool), logits, -np.inf)
     odds = np.exp(logits - logits.max(axis=1, keepdims=True))
     return odds / odds.sum(axis=1, keepdims=True)

@@ -108,12 +108,12 @@ def reversals_beside(candidates: Sequence[Candidate], query: Query, talk_of: Cal
             latest.add("later_statement", 1, earlier.logit + HAIR / 2 - latest.logit)
         if not earlier.is_message or (not words and earlier.tie < LIKELY):
             continue
-        taking_back = [
-            each for each in ranked if each.is_message and may_reverse(each, earlier) and takes_back(each.text)
-        ]
-        near = talk_of(earlier).continuing(LIKELY) if taking_back else ()
-        for each in taking_back:
-            if each.place[1] in near or 0 < len(words) <= 2 * len(words & query.words_in(each.terms)):
+        near = talk_of(earlier).continuing(LIKELY)
+        for each in (each for each in ranked if each.is_message and each.said_at > earlier.said_at):
+            related = each.place[1] in near or 0 < len(words) <= 2 * sum(
+                not one.isdisjoint(each.terms) for one in words
+            )
+            if related and takes_back(each.text) and may_reverse(each, earlier):
                 if each.logit < earlier.logit:
                     each.add("takes_it_back", 1, earlier.logit - HAIR / 4 - each.logit)
                 break
