@@ -66,7 +66,9 @@ def test_a_backfill_outlives_a_worker(make_stack, instance_of, tmp_path):
             stack.wait(worker, lambda worker=worker: stack.healthy("worker", worker))
         stack.start("daemon")
         (tmp_path / "hold").touch()
-        backfill = _launch_backfill(stack, instance.get_dynamic_partitions(PARTITIONS_NAME))
+        # A sensor shows what the commands did at its first tick.
+        partitions = stack.wait("the partitions", lambda: instance.get_dynamic_partitions(PARTITIONS_NAME))
+        backfill = _launch_backfill(stack, partitions)
         stack.wait(
             "both to embed at once", lambda: all((tmp_path / each / "home/embedding").exists() for each in _WORKERS)
         )

@@ -128,7 +128,8 @@ def test_the_second_format_answers_before_and_after_a_migration_that_embeds_noth
     assert_whole()
     perform_requests(worker := Worker(services, STEPS))
     assert not services.ledger.generations.live().outdated
-    assert (worker.counts["milvus_index.chunks_written"], worker.counts["chunk_embeddings.chunks_embedded"]) == (7, 0)
+    written = services.ledger.passages.total(services.ledger.generations.live().name)
+    assert (written, worker.counts["chunk_embeddings.chunks_embedded"]) == (7, 0)
     assert_whole()
     send(services, doc("erased", "Again."))
     worker.drain()

@@ -40,7 +40,7 @@ def test_a_pdf_is_uploaded_found_and_deleted(page, served):
     best = page.get_by_role("article").first
     expect(best.get_by_role("link")).to_have_text(name)
     expect(best.locator("mark")).to_have_text(["ripen"])
-    expect(best.locator(".text")).to_contain_text(MARKUP)
+    expect(best.locator(".text:has(mark)")).to_contain_text(MARKUP)
     expect(page.locator("main img, main b")).to_have_count(0)
 
     best.get_by_role("link").click()
@@ -72,7 +72,7 @@ def test_a_message_shows_its_author_and_on_demand_its_conversation(page, served)
     expect(page.get_by_role("article").first.locator(".neighbour").first).to_contain_text("Remark")
     page.get_by_text("Filters and options").click()
     page.get_by_label("Neighbours on each side").fill("0")
-    ask(page, "quince")
+    page.keyboard.press("Enter")
     expect(page.locator(".neighbour")).to_have_count(0)
     expect(page.get_by_role("article")).to_have_count(10)
     page.get_by_role("button", name="More matches").click()

@@ -174,7 +174,7 @@ def test_a_failed_version_says_that_the_earlier_one_answers(page, site):
     found(page).click()
     expect(page.locator("main")).to_contain_text("The newest version failed.")
     expect(page.locator(".cited")).to_contain_text("picked after frost")
-    expect(page.get_by_role("button", name="Download")).to_have_count(0)
+    expect(page.get_by_role("button", name="Download")).to_have_count(1)
 
 
 def test_a_long_history_is_shown_a_page_at_a_time(page, site):

@@ -46,7 +46,7 @@ export function result(match, asked) {
       found = page.matches.find((each) => each.source_ref === match.source_ref);
     }
     draw((found ??= match));
-    around.replaceWith(h("small", {}, page.warnings.at(-1) ?? (found.before.length || found.after.length ? "" : "Nothing stands around it.")));
+    around.replaceWith(h("small", {}, found.before.length || found.after.length ? "" : "Nothing stands around it."));
   }, "quiet");
   draw(match);
   return h(
