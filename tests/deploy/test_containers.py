@@ -33,11 +33,10 @@ def test_an_event_and_an_upload_are_indexed_by_launched_runs(make_stack, instanc
         (tmp_path / "events.jsonl").write_text(json.dumps(message("m1", "The pears are ripe", tags=["harvest"])))
         stack.command("publish", tmp_path / "events.jsonl")
 
-        def succeeded(lane):
-            runs = [run for run in instance.get_runs() if run.tags.get("dagster/partition", "").startswith(lane)]
-            return any(run.status == DagsterRunStatus.SUCCESS for run in runs)
+        def succeeded(job):
+            return any(run.job_name == job and run.status == DagsterRunStatus.SUCCESS for run in instance.get_runs())
 
-        stack.wait("the event's run", lambda: succeeded("events"))
+        stack.wait("the event's run", lambda: succeeded("ingest"))
         live = stack.wait("the live run", lambda: stack.command("status")["live_run"])
         sent = stack.execute("api", "sh", "one-event.sh", TEAM)
         assert sent.returncode == 0, sent.stdout + sent.stderr
@@ -49,7 +48,9 @@ def test_an_event_and_an_upload_are_indexed_by_launched_runs(make_stack, instanc
         keys = settings["RAG_S3_ACCESS_KEY"], settings["RAG_S3_SECRET_KEY"]
         s3 = boto3.session.Session(*keys).client("s3", "us-east-1", endpoint_url=settings["RAG_S3_ENDPOINT"])
         s3.put_object(Bucket="media", Key=f"{TEAM}/press.md", Body=b"Rinse the cider press")
-        stack.wait("the file's run", lambda: succeeded("media"))
+        stack.wait("the file's run", lambda: succeeded("follow_hints"))
+        shown = instance.get_materialized_partitions(AssetKey("milvus_index"))
+        assert {partition.partition(".")[0] for partition in shown} == {"events", "media"}
 
         for service in ("code", "daemon", "webserver", "api"):
             stack.wait(f"{service} to be healthy", lambda service=service: stack.healthy(service))
