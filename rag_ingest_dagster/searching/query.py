@@ -108,6 +108,12 @@ class Query:
         # Within a longer one, as 2.3.1 is in 2.3.1-rc2 or a path is in a URL, it may be another thing.
         return sum(_WHOLE_CODE if code in whole else _INSIDE_A_CODE for code in inside) / len(self._codes)
 
+    def misses_its_codes(self, text: str) -> bool:
+        """Times and plain amounts do not count."""
+        plain = exact.plain_hyphens(text.casefold())
+        wanted = [pattern for code, pattern in self._codes.items() if _shape(code) not in _SHAPES_OF_VALUES]
+        return bool(wanted) and not any(pattern.search(plain) for pattern in wanted)
+
     def has_only_a_twin(self, text: str) -> bool:
         """Whether the text has a code that is shaped as one of the query's, and none of the query's of that shape."""
         if not self._codes:

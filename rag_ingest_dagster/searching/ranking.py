@@ -107,9 +107,9 @@ class Ranking:
         return found
 
     def apply_rules(self, candidates: Sequence[Candidate], *, reversals: bool) -> None:
+        rules.named_time_first(candidates, self.query, self.finder.meaning)
         if not self._options.plain:
             rules.fit_to_lead(candidates)
-        rules.named_time_first(candidates, self.query, self.finder.meaning)
         if self._options.mode != "dense":
             rules.exact_first(candidates, self.query)
         if reversals and (self._options.mode == "hybrid" or self._options.reranks):

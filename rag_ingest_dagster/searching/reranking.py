@@ -15,6 +15,8 @@ from rag_ingest_dagster.searching.weights import fitted
 _QUESTION_CHARACTERS = 300
 _LEAST_CHANCE = 1e-4
 _LEAST_TIE = 0.1
+_WITHOUT_ITS_CODE = 2.0
+"""In log-odds. A conversation that never has the code of the query is seldom about it."""
 _A_TWINS_SHARE = 0.04
 """Of another invoice or version, the local model can be so sure that no weight would do."""
 
@@ -48,6 +50,7 @@ def judge(
             weights, matching = fitted()["relevance"], _matching(each)
             each.add("matching", matching, 0)
             total = weights["base"] + weights["reranker"] * logit + weights["matching"] * matching
+            total -= _WITHOUT_ITS_CODE * query.misses_its_codes(text)
             twin = query.has_only_a_twin(text) or (not each.chunk.reply_to and query.has_only_a_twin(each.text))
             chance = (1 + math.tanh(total / 2)) / 2 * (_A_TWINS_SHARE if twin else 1)
         # Whatever is read after a question that repeats the query seems relevant, so it counts as far as it belongs.

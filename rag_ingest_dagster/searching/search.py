@@ -17,7 +17,7 @@ from rag_ingest_dagster.searching.matches import Match, Matches, to_match
 from rag_ingest_dagster.searching.options import Options
 from rag_ingest_dagster.searching.ranking import Ranking
 from rag_ingest_dagster.searching.reranking import judge
-from rag_ingest_dagster.searching.rules import keep_below
+from rag_ingest_dagster.searching.rules import HAIR, keep_below
 from rag_ingest_dagster.searching.surroundings import Surroundings
 from rag_ingest_dagster.searching.weights import fitted
 from rag_ingest_dagster.settings import Settings
@@ -145,4 +145,5 @@ class Search:
 
 
 def _fits(best: Candidate) -> bool:
-    return "exact" in best.features or best.logit >= fitted()["least_fitting_logit"]
+    has_every_word = "words" in best.features and best.features["words"].value > 1 - HAIR
+    return has_every_word or "exact" in best.features or best.logit >= fitted()["least_fitting_logit"]

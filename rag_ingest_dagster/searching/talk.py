@@ -11,7 +11,7 @@ from rag_ingest_dagster.searching.wording import telling_terms
 
 _PER_HOP = 0.8
 """What a reply to a reply keeps of its tie to the first message."""
-_OWN_NEXT = 3
+_OWN_NEXT, _SECOND_THOUGHTS = 3, 48 * HOUR
 _HALVING_PAUSE = 6 * HOUR
 
 
@@ -92,10 +92,11 @@ class Talk:
         )
 
     def continuing(self, likely: float) -> set[str]:
-        """The later lines that likely belong to it, share a word with it, or are its author's next."""
+        """The later lines that likely belong to it, share a word with it, or are its author's soon after."""
         later = list(zip(self.lines, self.together, strict=True))[self.at + 1 :]
         terms = telling_terms(self.own.text)
-        own_next = [line.source_id for line, _ in later if line.author == self.own.author][:_OWN_NEXT]
+        soon = (line for line, _ in later if line.sent_at - self.own.sent_at < _SECOND_THOUGHTS)
+        own_next = [line.source_id for line in soon if line.author == self.own.author][:_OWN_NEXT]
         return {line.source_id for line, chance in later if chance >= likely or terms & telling_terms(line.text)}.union(
             own_next
         )

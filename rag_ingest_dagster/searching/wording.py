@@ -22,7 +22,7 @@ _TAKING_BACK = re.compile(
     r"\b(?:(?:scra(?:p|tch)|forget|ignore|disregard) (?:that|it|this|what|my|the)|actually|instead|after all"
     r"|no longer|any ?more|never ?mind|change of plans?|changed? (?:my|our) minds?|on second thoughts?|correction"
     r"|update:|from now on|(?:moved?|moves|moving|switch\w*|changed|pushed|bumped)(?: \w+){0,3} to|postponed"
-    r"|rescheduled|cancell?ed|called off|revert\w*"
+    r"|rescheduled|cancell?ed|called off|revert\w*|dropping"
     r"|al final|en realidad|en (?:vez|lugar) de|ya no|cambi\w+|olvid[aáe]\w*|corrijo|corrección|rectifico"
     r"|se (?:pasa|mueve|aplaza|retrasa|adelanta|cancela|anula)|pasa(?:mos)? al?|a partir de ahora|mejor\b"
     r"|насправді|замість|натомість|все[- ]таки|(?:більше|[ву]же) не|відбій|забудь\w*|передума\w+|перен[ое]с\w+"

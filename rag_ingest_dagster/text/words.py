@@ -26,6 +26,8 @@ _ENDING = re.compile(
     r"(?<=...)(?:(?<=([bdgmnprt]))\1(?:ing|ed)|ing|ed|e?(?<!s)s|e"
     r"|[аеєиіоуюя]?(?:[ая]ми|ого|ому|[оеє]ві|ів|[аяоеєи]м|[аяи]х|[аеєиіоуюяь]))$"
 )
+# The dictionary may have only some cases of such a word, and the others must still find them.
+_LONG_UKRAINIAN = re.compile("[а-яієґ]{7,}")
 _SHORT_NOUN = re.compile(r"([а-яіїєґ]{2,4}[бвгґджзклмнпрстфхцчшщ])([аиіо]?)")
 _OTHER_ENDINGS = {"": ("и",), "а": ("и", "і"), "и": ("", "а"), "і": ("а",), "о": ("а",)}
 _RAISED, _NOT_RAISED = re.compile("[⁰¹²³⁴-⁹]"), re.compile("[^⁰¹²³⁴-⁹]+")
@@ -80,6 +82,8 @@ def _terms(word: str) -> tuple[str, ...]:
         return (bare,) if bare else ()
     listed = word if word.isascii() else unicodedata.normalize("NFKC", word).translate(_AS_LISTED)
     bases = [*map(folded, lemmas(listed))] or [_ENDING.sub("", bare)]
+    if _LONG_UKRAINIAN.fullmatch(bare):
+        bases.append(_ENDING.sub("", bare))
     return tuple(filter(None, dict.fromkeys([*bases, bare, folded(listed.translate(_SPELT_OUT))])))
 
 

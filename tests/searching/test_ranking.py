@@ -99,3 +99,13 @@ def test_a_reversal_in_other_words_stands_beside_what_it_reverses(team, decision
     for options in ({}, {"rerank": True}):
         found = team.ids(query, top_k=30, **options)
         assert found.index("new") <= found.index("old") + 1, options
+
+
+def test_its_authors_remark_of_a_week_later_takes_nothing_back(team):
+    team.ingest(said("limit", "the stock limit is 60", 1), said("other", "from now on standup is at ten", 8 * DAY))
+    assert [each.source_id for each in team.ask("stock limit", explain=True) if "takes_it_back" in each.features] == []
+
+
+def test_a_long_ukrainian_word_is_found_in_a_case_that_the_dictionary_lacks(team):
+    team.ingest(doc("count", "Робимо інвентаризацію у березні."), doc("other", "Обід о першій."))
+    assert [team.ids(word, mode="keyword") for word in ("інвентаризація", "інвентаризації")] == [["count"]] * 2
