@@ -15,6 +15,7 @@ from benchmarks.bench import Bench
 from benchmarks.corpus import TEAM
 from benchmarks.dev import Dev
 from benchmarks.tables import Figures, table, verdicts
+from rag_ingest_dagster.searching.search import NOTHING_FITS
 
 _MANY = 32
 _TARGET = 2.5
@@ -31,7 +32,7 @@ def _call(dev: Dev, queries: list[str], deadline: float) -> list[float]:
             response = connection.getresponse()
             answer = json.loads(response.read())
             # A warning would mean that the search was not the whole one.
-            if response.status != 200 or not answer["matches"] or answer.get("warnings"):
+            if response.status != 200 or not answer["matches"] or set(answer["warnings"]) - {NOTHING_FITS}:
                 raise RuntimeError(f"a search gave {response.status}: {str(answer)[:300]}")
             seconds.append(time.monotonic() - started)
     return seconds

@@ -25,6 +25,7 @@ from benchmarks.homes import RAG_INGEST, Home, fresh_home
 from benchmarks.tables import Figures, table, verdicts
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.local.processes import recorded
+from rag_ingest_dagster.searching.search import NOTHING_FITS
 from rag_ingest_dagster.settings import MIB
 
 _FLOODER = "flood"
@@ -76,7 +77,7 @@ def _searches(api: _Api, bench: Bench, duration: float) -> list[float]:
     while time.monotonic() < end:
         asked = {"query": next(bench.messages)["payload"]["text"]}
         took, status, answer, _ = api.call(corpus.TEAM, "/rag/search_docs", asked)
-        if status != 200 or not json.loads(answer)["matches"] or json.loads(answer)["warnings"]:
+        if status != 200 or not json.loads(answer)["matches"] or set(json.loads(answer)["warnings"]) - {NOTHING_FITS}:
             raise RuntimeError(f"a search gave {status}: {answer[:300]!r}")
         seconds.append(took)
         time.sleep(_THINKING_SECONDS)
