@@ -132,6 +132,12 @@ class Period:
     def holds(self, time: int) -> bool:
         return self.since <= time <= self.until
 
+    def is_the_day_in(self, text: str, said_at: int) -> bool:
+        if not (self.date and self.date.day):
+            return False
+        named = (each.date for each in periods_in(text, to_datetime(said_at)) if each.date)
+        return any((each.month, each.day) == (self.date.month, self.date.day) for each in named)
+
     def is_spoken_of(self, time: int, text: str) -> bool:
         if self.holds(time) or self.is_relative:
             return self.holds(time)

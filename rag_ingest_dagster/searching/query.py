@@ -130,6 +130,9 @@ class Query:
         """Whether it asks what was said at that time."""
         return any(period.is_when_said and period.holds(said_at) for period in self.periods)
 
+    def asks_of_day_in(self, text: str, said_at: int) -> bool:
+        return any(period.is_when_said and period.is_the_day_in(text, said_at) for period in self.periods)
+
     def find_authors(self, hits: Sequence[IngestChunk]) -> None:
         """Notes which of these messages' authors the query names, and what it says beside their names."""
         authors = {each.author_name for each in hits if each.kind == "message" and each.author_name}

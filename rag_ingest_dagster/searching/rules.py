@@ -36,8 +36,9 @@ def favour_newer(candidates: Sequence[Candidate], half_life_days: float) -> None
 
 
 def named_time_first(candidates: Sequence[Candidate], query: Query, meaning: Meaning | None) -> None:
-    """What fits the query and was said when it asks comes before what was said at any other time, with its replies."""
-    if not (then := {each for each in candidates if query.asks_of(each.said_at)}):
+    """What fits the query and was said when it asks, or names that day, comes before all else, with its replies."""
+    then = {each for each in candidates if query.asks_of(each.said_at) or query.asks_of_day_in(each.text, each.said_at)}
+    if not then:
         return
     unrelated = meaning.unrelated if meaning else 0.0
     best = max((each.cosine for each in candidates if each.cosine is not None), default=unrelated)

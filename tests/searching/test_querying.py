@@ -15,7 +15,8 @@ def test_search_takes_the_options_and_filters_of_the_api(make_home):
     home.ingest(message("q", "which pears?", channel_id="c"), message("a", "Conference", at=1, channel_id="c"))
     ask = partial(search, "pears", TEAM, settings=home.settings, embedder=embedder)
     page = ask(top_k=1, mode="keyword", context=1, channel_id=("c", "d"), filters={"kind": "message"})
-    assert ([match.source_id for match in (*page, *page[0].after)], page.more, page.warnings) == (["q", "a"], False, [])
+    assert ([match.source_id for match in (*page, *page[0].after)], page.more) == (["q", "a"], False)
+    assert page.warnings == ["No channel that you can read has the id or name `d`."]
     assert (len(ask()), ask(user_id="nobody")) == (2, [])
     with pytest.raises(SetupError, match="topk is no filter or option"):
         ask(topk=1)

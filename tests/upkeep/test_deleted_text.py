@@ -227,7 +227,7 @@ def test_a_pass_reads_only_the_segments_of_what_has_just_expired(home, wait, mon
 
 
 def test_a_pass_that_is_cut_short_is_finished_by_the_next(home, after, monkeypatch):
-    def away(_services):
+    def away(*_):
         raise TransientError("away")
 
     home.ingest(doc("d", WORD, title=WORD), deleted("doc", "d", at=1))
