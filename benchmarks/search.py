@@ -75,8 +75,8 @@ def _measure(indexes: Sequence[_Index], size: int, queries: int) -> dict[str, An
         "chunks": size,
         "p50_ms": round(statistics.median(plain), 1),
         "p95_ms": _p95(plain),
-        "first_release_p50_ms": round(statistics.median(released[0]), 1) if released else None,
-        "first_release_p95_ms": _p95(released[0]) if released else None,
+        "released_p50_ms": round(statistics.median(released[0]), 1) if released else None,
+        "released_p95_ms": _p95(released[0]) if released else None,
         "target_p95_ms": TARGET_P95_MS.get(size),
         "tag_filter_p95_ms": _p95([ours("search", "tags") for _ in range(queries)]),
         "metadata_filter_p95_ms": _p95([ours("search", "metadata") for _ in range(queries)]),
@@ -97,12 +97,12 @@ def report(figures: Figures) -> str:
         for size, most in zip(sizes, TARGET_P95_MS.values(), strict=True)
     ]
     labels = {"p50_ms": "Median, ms"}
-    if released := sizes[-1]["first_release_p95_ms"]:
+    if released := sizes[-1]["released_p95_ms"]:
         ratio = sizes[-1]["p95_ms"] / released
         checks.append(("That against the last release's", f"{ratio:.2f}×", f"{_TARGET_RATIO}×", ratio <= _TARGET_RATIO))
         labels |= {
-            "first_release_p50_ms": "First release: median, ms",
-            "first_release_p95_ms": "First release: p95, ms",
+            "released_p50_ms": "Last release: median, ms",
+            "released_p95_ms": "Last release: p95, ms",
         }
     judged = verdicts(*checks) + ("" if released else "\n\nNot compared with the last release, which git lacks here.")
     labels |= {
