@@ -71,11 +71,12 @@ def found(services, query, **options):
     return [match.source_id for match in search(services, query, SearchFilter(TEAM), **options)]
 
 
-def assert_as_it_was_left(services):
+def assert_as_it_was_left(services, no_longer_names=frozenset()):
     exported, now = saved(services, "chunks.json"), chunks(services)
     assert [{name: now[old["source_id"]].to_json()[name] for name in old} for old in exported] == exported
     edges = {(*each["from"], each["type"], *each["to"]) for each in saved(services, "edges.json")}
-    assert {(*each.source, each.relation, *each.target) for each in services.graph.edges(TEAM)} == edges
+    kept = {edge for edge in edges if edge[-1] not in no_longer_names}
+    assert {(*each.source, each.relation, *each.target) for each in services.graph.edges(TEAM)} == kept
     assert saved(services, "lake/installation.json")["format"] == 3
 
 
@@ -116,8 +117,8 @@ def test_the_first_format_takes_events_and_removals_and_a_search_from_python_upg
 def test_the_second_format_answers_before_and_after_a_migration_that_embeds_nothing(unpack):
     services = unpack(2)
 
-    def assert_whole():
-        assert_as_it_was_left(services)
+    def assert_whole(**changes):
+        assert_as_it_was_left(services, **changes)
         assert set(chunks(services)) == {"storage", "asks", "answers", "sale", "tractor", "secret", "poda"}
         assert [found(services, "north field", as_user=user)[0] == "sale" for user in ("ada", "bo")] == [True, False]
         assert (
@@ -130,7 +131,8 @@ def test_the_second_format_answers_before_and_after_a_migration_that_embeds_noth
     assert not services.ledger.generations.live().outdated
     written = services.ledger.passages.total(services.ledger.generations.live().name)
     assert (written, worker.counts["chunk_embeddings.chunks_embedded"]) == (7, 0)
-    assert_whole()
+    # The migration finds names anew, and "every Tuesday" only has a capital because it opens its sentence.
+    assert_whole(no_longer_names={"щовівторк"})
     send(services, doc("erased", "Again."))
     worker.drain()
     assert "erased" not in chunks(services)

@@ -59,9 +59,11 @@ class Users:
 
     def called(self, team_id: str, beginnings: Collection[str]) -> list[Person]:
         """Those with a word in their names that begins in one of these ways, which are as `name_words` gives them."""
+        if not beginnings:
+            return []
         having = or_(*(users.c.words.contains(f" {each}", autoescape=True) for each in beginnings))
         query = select(users.c.user_id, users.c.name, users.c.full_name).where(users.c.team_id == team_id, having)
-        return [Person(*row) for row in self._db.rows(query)] if beginnings else []
+        return [Person(*row) for row in self._db.rows(query)]
 
     def with_email(self, email: str) -> list[tuple[str, str]]:
         """The team and the id of each active user who has that address, in any letter case."""
