@@ -37,12 +37,13 @@ _QUERY_WORDS = 8
 _CHUNKS_PER_DOCUMENT = 10
 _CHUNKS_PER_RUN = 2500
 _START = 1_700_000_000 * SECOND
-# The release that today's code is compared with keeps these modules in another package.
+# The release that today's code is compared with keeps these modules in another package, and passes `Services` whole.
+_IS_THE_RELEASE = find_spec("rag_ingest_dagster.pipeline") is not None
 _searching, _services, _storage = (
     import_module(f"rag_ingest_dagster.{name}")
     for name in (
         ("pipeline.searching", "pipeline.services", "pipeline.storage")
-        if find_spec("rag_ingest_dagster.pipeline")
+        if _IS_THE_RELEASE
         else ("searching.guarded", "installation.services", "indexing.storage")
     )
 )
@@ -58,7 +59,8 @@ class _Index:
         self._services, self._words = services, words
         self._random, self._noise = random.Random(0), np.random.default_rng(0)
         self._generation = _storage.live_generation(services)
-        _storage.prepare_storage(services, self._generation)
+        stores = (services,) if _IS_THE_RELEASE else (services.ledger, services.vectors)
+        _storage.prepare_storage(*stores, self._generation)
         self._written = 0
 
     def grow(self, size: int) -> None:
