@@ -68,20 +68,22 @@ def exact_first(candidates: Sequence[Candidate], query: Query) -> None:
         lift = max(below + HAIR - min(each.logit for each in members), 0.0)
         for each in members:
             each.add("exact", tier, lift)
-    leader = best_first(each for each in own if own[each] == max(own.values()))[0]
+    most_exact = max(own.values())
+    leader = best_first(each for each in own if own[each] == most_exact)[0]
     if (first := best_first(candidates)[0]) is not leader:
         leader.add("exact", own[leader], first.logit + HAIR - leader.logit)
 
 
 def fit_to_lead(candidates: Sequence[Candidate]) -> None:
     """A reply does not lead a better match that it owes its place to. Nor does a pleasantry."""
-    ranked = best_first(candidates)
-    for first in ranked[:1]:
-        leader = next((each for each in ranked if each.features["words"].value or not is_pleasantry(each.text)), first)
-        if (question := leader.question) and question in candidates and question.matching > leader.matching:
-            leader = question
-        if leader is not first:
-            leader.add("fit_to_lead", 1, first.logit + HAIR - leader.logit)
+    if not (ranked := best_first(candidates)):
+        return
+    first = ranked[0]
+    leader = next((each for each in ranked if each.features["words"].value or not is_pleasantry(each.text)), first)
+    if (question := leader.question) and question in candidates and question.matching > leader.matching:
+        leader = question
+    if leader is not first:
+        leader.add("fit_to_lead", 1, first.logit + HAIR - leader.logit)
 
 
 def reversals_beside(candidates: Sequence[Candidate], query: Query, talk_of: Callable[[Candidate], Talk]) -> None:

@@ -79,17 +79,11 @@ class Talk:
                 abs(self.offsets[place]),
             )
 
-        # Whoever opens a thread is answered there, and the channel moves on.
-        last = len(self.lines) if not self._opens_thread else self.at
         places = sorted(set(range(len(self.lines))) - {self.at}, key=remoteness)
-        return (
-            [self.lines[place] for place in places if place < self.at],
-            [
-                self.lines[place]
-                for place in places
-                if self.at < place and (place < last or self.lines[place].source_id in self.stated)
-            ],
-        )
+        before = [self.lines[place] for place in places if place < self.at]
+        after = [self.lines[place] for place in places if place > self.at]
+        # Whoever opens a thread is answered there, and the channel moves on.
+        return before, [line for line in after if not self._opens_thread or line.source_id in self.stated]
 
     def continuing(self, likely: float) -> set[str]:
         """The later lines that likely belong to it, share a word with it, or are its author's soon after."""
