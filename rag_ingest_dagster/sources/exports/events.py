@@ -49,6 +49,7 @@ def of_message(team_id: str, message: Message, attachments: Collection[Body] | N
         "author_name": message.author_name or None,
         "thread_id": message.thread_id,
         "reply_to": message.reply_to,
+        "url": message.url,
         "metadata": message.metadata or None,
         "attachments": attachments,
     }

@@ -51,8 +51,10 @@ class Attachment:
     id: str
     name: str
     path: str
-    """In the archive."""
+    """In the archive, or the address that a connection downloads."""
     mime: str | None = None
+    size: int | None = None
+    """As a connection's service states it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,6 +71,7 @@ class Message:
     by_bot: bool = False
     thread_id: str | None = None
     reply_to: str | None = None
+    url: str | None = None
     metadata: Mapping[str, str] = field(default_factory=dict)
     files: Sequence[Attachment] = ()
     """Those that the export holds."""

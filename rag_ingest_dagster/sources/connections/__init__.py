@@ -1,0 +1,1 @@
+"""Reads chat services through their APIs. Each kind is one module that implements `protocol.Chat`."""
