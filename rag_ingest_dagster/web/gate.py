@@ -24,7 +24,7 @@ CONSOLE_FILES = "/console"
 _OPEN_PATHS = frozenset({"/", "/docs", "/openapi.json", "/health"})
 # A read-only token may use no other method than these, but on these paths. So a new route is closed to it, too.
 _READING_METHODS = frozenset({"GET", "HEAD"})
-_READING_PATHS = frozenset({"/rag/search_docs", "/mcp", "/mcp/"})
+_READING_PATHS = frozenset({"/rag/search_docs", "/rag/ask", "/rag/feedback", "/mcp", "/mcp/"})
 # Room for a form's other fields, or for a search's filters.
 _ALLOWANCE_BYTES = MIB // 4
 _BATCH_BYTES = 16 * MIB

@@ -33,8 +33,8 @@ function send(method, path, body, onProgress, responseType = "json") {
     const request = new XMLHttpRequest();
     request.open(method, path);
     request.responseType = responseType;
-    const { token } = session;
-    request.setRequestHeader("Authorization", `Bearer ${token}`);
+    const { key, headers } = session;
+    for (const header of Object.entries(headers)) request.setRequestHeader(...header);
     if (onProgress) request.upload.onprogress = (event) => onProgress(event.loaded / event.total);
     const away = () => reject(Object.assign(new Error("The API is away. Try again when it is back."), { back: missed() }));
     // A large file can fill the line, and then nothing else gets through either.
@@ -46,7 +46,7 @@ function send(method, path, body, onProgress, responseType = "json") {
       const response = responseType === "blob" ? await new Response(request.response).json().catch(() => null) : request.response;
       // The API's own refusals are JSON. This is a proxy with nothing behind it.
       if (status >= 502 && !response) return away();
-      if (status === 401 && token && token === session.token) dispatchEvent(new Event("refused"));
+      if (status === 401 && key && key === session.key) dispatchEvent(new Event("refused"));
       const retryAfter = Math.min(Number(request.getResponseHeader("Retry-After")) || 1, 30);
       reject(Object.assign(new Error(response?.detail ?? `The API answered ${status}.`), { status, response, retryAfter }));
     };

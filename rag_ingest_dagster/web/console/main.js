@@ -9,10 +9,11 @@ import { documentsPage } from "./documents.js";
 import { h, show } from "./dom.js";
 import { entitiesPage, entityPage } from "./entities.js";
 import { generationsPage } from "./generations.js";
-import { brand, field, icon, notice, select, teamNamed, themeButton } from "./parts.js";
+import { brand, field, icon, notice, select, teamNamed, themeButton, toast } from "./parts.js";
 import { awayNotice, isAway } from "./presence.js";
 import { searchPage } from "./search.js";
 import { session } from "./session.js";
+import { signInPage, whyRefused } from "./sign-in.js";
 import { forgetTransfers } from "./transfers.js";
 
 const PAGES = {
@@ -40,34 +41,19 @@ function leavePage() {
   return shown.signal;
 }
 
-function signInPage(problem) {
+function askToSignIn(problem) {
   leavePage();
   known = null;
-  const token = h("input", { type: "password", required: true, autocomplete: "off", placeholder: "rag_…", pattern: "\\s*[!-~]+\\s*" });
-  const submit = (event) => {
-    event.preventDefault();
-    session.signIn(token.value.trim());
-    render();
-  };
-  const form = h(
-    "form",
-    { class: "card", onsubmit: submit },
-    h("div", { class: "row apart" }, brand(), themeButton()),
-    h("h1", {}, "Sign in"),
-    h("p", { class: "muted" }, "Open the link that ", h("code", {}, "rag-ingest dev"), " printed, or paste a token from ", h("code", {}, "rag-ingest token"), "."),
-    problem && notice(problem),
-    field("Token", token),
-    h("button", { class: "primary" }, "Sign in"),
-  );
-  show(document.body, awayNotice, h("main", { class: "sign-in" }, form));
-  token.focus();
+  signInPage(problem, render);
 }
 
-function signOut(problem) {
-  session.signOut();
+function signedOut(problem) {
+  session.end();
   forgetTransfers();
-  signInPage(problem);
+  askToSignIn(problem);
 }
+
+const signOut = () => session.signOut().then(() => signedOut(), (error) => toast(error.message, "bad"));
 
 function sidebar(me, team, name) {
   const current = PAGES[name].under ?? name;
@@ -87,7 +73,7 @@ function sidebar(me, team, name) {
       { class: "row" },
       h("small", {}, me.admin ? "Admin" : me.user_id ? `Reads as ${me.user_id}` : `Sees ${me.visibilities.join(", ")}`),
       themeButton(),
-      h("button", { class: "quiet", title: "Sign out", "aria-label": "Sign out", onclick: () => (session.signOutOtherTabs(), signOut()) }, icon("leave")),
+      h("button", { class: "quiet", title: "Sign out", "aria-label": "Sign out", onclick: signOut }, icon("leave")),
     ),
   );
 }
@@ -112,13 +98,11 @@ async function whoAmI(signal) {
 }
 
 async function render() {
-  if (location.hash.startsWith("#token=")) {
-    session.signIn(location.hash.slice("#token=".length));
+  if (session.takeAddress()) {
     known = null;
     forgetTransfers();
-    history.replaceState(null, "", "#/search");
   }
-  if (!session.token) return signInPage();
+  if (!session.signedIn) return askToSignIn();
   const signal = leavePage();
   const me = await whoAmI(signal);
   if (signal.aborted) return;
@@ -144,9 +128,8 @@ async function render() {
 }
 
 addEventListener("hashchange", render);
-addEventListener("signedout", () => signOut());
-addEventListener("refused", () => signOut("That token is unknown, has expired or has been revoked."));
+addEventListener("signedout", () => signedOut());
+addEventListener("refused", () => signedOut(whyRefused()));
 // A file that misses the drop zone would otherwise replace the console.
 for (const type of ["dragover", "drop"]) addEventListener(type, (event) => event.dataTransfer?.types.includes("Files") && event.preventDefault());
-if (session.token || location.hash.startsWith("#token=")) render();
-else session.borrow(render);
+session.start(render);
