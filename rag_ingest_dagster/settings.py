@@ -23,6 +23,7 @@ from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.visibility import clean_visibility
 
 MIB = 1024 * 1024
+_ENCRYPTED_OR_LOCAL = r"(https://[\w.:\[\]-]+|http://(localhost|127(\.\d+){3}|\[::1\])(:\d+)?)(/[\w.~%/:@-]*)?"
 
 TELEMETRY_OFF = {
     "DO_NOT_TRACK": "1",
@@ -177,6 +178,13 @@ class Settings(BaseSettings):
     api_body_seconds: PositiveFloat = 30
     api_body_bytes: int = Field(256 * MIB, ge=MIB)
     mcp_origins: Names = []
+    public_url: str | None = None
+    oidc_issuer: str | None = None
+    oidc_client_id: str | None = None
+    oidc_client_secret: SecretStr | None = None
+    oidc_audience: str | None = None
+    oidc_admins: Names = []
+    session_hours: float = Field(12, gt=0, le=8760)
     dagster_port: Port | None = None
     dagster_url: str | None = None
     dagster_home: Path | None = None
@@ -206,6 +214,21 @@ class Settings(BaseSettings):
                     raise ValueError("put a password with @ / ? # or a comma in RAG_NATS_PASSWORD")
                 raise ValueError("percent-encode any @ / ? # or comma in its user and password, as in %40 for @")
         return url
+
+    @field_validator("public_url", "oidc_issuer")
+    @classmethod
+    def _encrypted(cls, url: str | None) -> str | None:
+        """Keys, codes and cookies travel to these two."""
+        if url and not re.fullmatch(_ENCRYPTED_OR_LOCAL, url):
+            raise ValueError("must be an https:// address with no query; http:// only for localhost")
+        return url
+
+    @field_validator("oidc_admins")
+    @classmethod
+    def _addresses(cls, addresses: list[str]) -> list[str]:
+        if not all(re.fullmatch(r"[^@\s*]+@[^@\s]+", each) for each in addresses):
+            raise ValueError("must be whole e-mail addresses, with commas between them")
+        return [each.lower() for each in addresses]
 
     @field_validator("bucket_visibility")
     @classmethod

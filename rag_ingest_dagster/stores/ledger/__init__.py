@@ -32,6 +32,7 @@ from rag_ingest_dagster.stores.ledger.outbox import Outbox
 from rag_ingest_dagster.stores.ledger.passages import Passages, VectorCache
 from rag_ingest_dagster.stores.ledger.queues import Queues
 from rag_ingest_dagster.stores.ledger.reach import Reach
+from rag_ingest_dagster.stores.ledger.sessions import Sessions
 from rag_ingest_dagster.stores.ledger.standing import Standing
 from rag_ingest_dagster.stores.ledger.tokens import Tokens
 from rag_ingest_dagster.stores.ledger.users import Users
@@ -58,6 +59,7 @@ class Ledger:
         self.dead_letters = DeadLetters(database)
         self.erasures = Erasures(database)
         self.channels = Channels(database, self.facts)
+        self.sessions = Sessions(database)
         self.users = Users(database)
         self.versions = Versions(database, self.erasures, self.channels)
         self.documents = Documents(database)

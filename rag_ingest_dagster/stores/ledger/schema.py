@@ -346,7 +346,11 @@ tokens = Table(
     Column("read_only", Boolean),
     Column("user_id", Text),
     Column("expires_at", BigInteger),
+    Column("name", Text),
 )
+
+# Of a browser's cookie and its person's e-mail address, only the hashes.
+sessions = Table("rag_sessions", metadata, _key("hash"), Column("holder", Text), _given("expires_at", BigInteger))
 
 access_log = Table(
     "rag_access_log",

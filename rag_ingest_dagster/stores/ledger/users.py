@@ -1,4 +1,4 @@
-"""Each user's folded state. Only `with_email` reads an e-mail address, and nothing here gives one out."""
+"""Each user's folded state. Nothing here gives an e-mail address out."""
 
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -10,6 +10,7 @@ from rag_ingest_dagster.domain.erasure import restriction_subject
 from rag_ingest_dagster.domain.users import NAMES, RESTRICTIONS, Person, UserChange, name_words
 from rag_ingest_dagster.stores.ledger.database import Database, batched
 from rag_ingest_dagster.stores.ledger.schema import erasures, users
+from rag_ingest_dagster.stores.ledger.sessions import Sessions
 
 _THE_USER = users.c.team_id == bindparam("team"), users.c.user_id == bindparam("user")
 _RESTRICTIONS = select(
@@ -38,11 +39,18 @@ class Users:
         for team_id in {each.team_id for each in changes}:
             theirs = [each for each in changes if each.team_id == team_id]
             folded = self.statements(team_id, {each.user_id for each in theirs})
+            leaving = set()
             for change in theirs:
                 facts = folded[change.user_id]
+                if change.facts.get("active") is False and "email" in facts:
+                    leaving.add(facts["email"].value)
                 for fact, value in change.facts.items():
                     facts[fact] = latest(facts.get(fact), change, value, narrows=change.narrows(fact))
             self._db.upsert(users, [_as_row(team_id, name, facts) for name, facts in folded.items()])
+            # At once, so that being made active again does not bring an old session back.
+            for email in filter(None, leaving):
+                if not self.with_email(email):
+                    Sessions(self._db).end_all(email)
 
     def restrictions(self, team_id: str, user_id: str) -> set[str]:
         """The facts that narrow what the user reads. An erasure keeps them until a later event says otherwise."""
@@ -70,6 +78,10 @@ class Users:
         theirs = users.c.email == email.strip().lower(), users.c.active.is_not(False)
         query = select(users.c.team_id, users.c.user_id).where(*theirs).order_by(users.c.team_id, users.c.user_id)
         return [(team, user) for team, user in self._db.rows(query) if "active" not in self.restrictions(team, user)]
+
+    def knows(self, email: str) -> bool:
+        """Whether any user has that address, active or not."""
+        return self._db.value(select(users.c.user_id).where(users.c.email == email).limit(1)) is not None
 
     def erase(self, team_id: str, user_id: str | None) -> None:
         self._db.change(delete(users).where(*_chosen(team_id, user_id)))

@@ -51,7 +51,18 @@ def _add_users() -> None:
     op.create_index("ix_rag_users_email", "rag_users", ["email"])
 
 
+def _add_sessions() -> None:
+    op.create_table(
+        "rag_sessions",
+        Column("hash", Text, primary_key=True),
+        Column("holder", Text),
+        Column("expires_at", BigInteger, nullable=False),
+    )
+
+
 def upgrade() -> None:
+    op.add_column("rag_tokens", Column("name", Text))
+    _add_sessions()
     op.create_index("ix_rag_documents_time", "rag_documents", ["team_id", "turn"])
     _add_users()
     _give_every_channel_a_row()

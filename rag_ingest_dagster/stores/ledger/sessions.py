@@ -1,0 +1,31 @@
+"""Browsers' sessions. Only hashes are kept, and only here: whatever loses them signs people out, and opens nothing."""
+
+from sqlalchemy import delete, select
+
+from rag_ingest_dagster.domain.clock import now
+from rag_ingest_dagster.domain.ids import fingerprint
+from rag_ingest_dagster.stores.ledger.database import Database
+from rag_ingest_dagster.stores.ledger.schema import sessions
+
+
+class Sessions:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def begin(self, secret: str, email: str | None, expires_at: int) -> None:
+        """`end_all` ends it by that address."""
+        row = {"hash": fingerprint(secret), "holder": email and fingerprint(email), "expires_at": expires_at}
+        with self._db.write():
+            self._db.change(delete(sessions).where(sessions.c.expires_at <= now()))
+            self._db.upsert(sessions, [row])
+
+    def is_open(self, secret: str) -> bool:
+        return (
+            self._db.value(select(sessions.c.expires_at).where(sessions.c.hash == fingerprint(secret))) or 0
+        ) > now()
+
+    def end(self, secret: str) -> None:
+        self._db.change(delete(sessions).where(sessions.c.hash == fingerprint(secret)))
+
+    def end_all(self, email: str) -> None:
+        self._db.change(delete(sessions).where(sessions.c.holder == fingerprint(email)))
