@@ -172,6 +172,7 @@ class Settings(BaseSettings):
 
     api_host: str = "127.0.0.1"
     api_port: Port | None = None
+    api_workers: int | None = Field(None, ge=1, le=64)
     api_team_requests: int = Field(8, ge=1, le=256)
     api_team_queue: int = Field(256, ge=0)
     api_wait_seconds: PositiveFloat = 20

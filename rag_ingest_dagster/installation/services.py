@@ -1,8 +1,9 @@
 """Opens each part that the settings name, when it is first needed."""
 
+from collections.abc import Callable
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.generations import ModelInfo
@@ -34,6 +35,8 @@ class Services:
         self.parts = (parts or Parts()).over(load_plugin(settings.plugin))
         self.prepared_until: dict[str, float] = {}
         """By generation."""
+        self.searchers: Callable[..., Any] | None = None
+        """Under `serve`, makes a search in whichever of the API's processes has room."""
         self._rebuilding = rebuilding
         self._lake_location = location_of(settings.lake_url or str(settings.home / "lake"))
         try:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from rag_ingest_dagster.domain.readers import Reader
@@ -26,7 +27,7 @@ def search_as(access: Access, asked: SearchRequest, metrics: Metrics | None) -> 
     who = {"as_user": access.user_id, "may_join": access.may_join, "outsider": access.outsider}
     options: dict[str, Any] = asked.options | who
     with refusing(), metrics.search_seconds.labels(asked.mode).time() if metrics else nullcontext():
-        found = search(access.services, asked.query, where, **options)
+        found = (access.services.searchers or partial(search, access.services))(asked.query, where, **options)
     found.warnings[:0] = left_out(access)
     return found
 

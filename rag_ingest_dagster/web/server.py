@@ -6,7 +6,7 @@ import signal
 import socket
 import sys
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import uvicorn
 
@@ -14,6 +14,7 @@ from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.local.processes import LOOPBACK, record_process
 from rag_ingest_dagster.web.app import create_app
+from rag_ingest_dagster.web.searchers import Searchers
 
 _USUAL_PORT = 8000
 _GRACE_SECONDS = 2
@@ -39,7 +40,8 @@ def run_server(services: Services, announce: Callable[[str], None]) -> None:
     sys.setswitchinterval(_SWITCH_SECONDS)
     # Each full collection stops every request, and would mostly go over the imported modules.
     gc.freeze()
-    with _listen(settings.api_host, _USUAL_PORT if settings.api_port is None else settings.api_port) as listener:
+    port = _USUAL_PORT if settings.api_port is None else settings.api_port
+    with _listen(settings.api_host, port) as listener, closing(Searchers(services)) as services.searchers:
         url = _url(*listener.getsockname()[:2])
         record_process(settings, "api", os.getpid(), url)
         # Uvicorn raises a signal again once it has shut down, and being told to stop is no failure.
