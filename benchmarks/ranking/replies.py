@@ -11,7 +11,7 @@ import torch
 from benchmarks.ranking import rooms
 from rag_ingest_dagster.domain.conversations import Line
 from rag_ingest_dagster.embedding.protocol import Embedder
-from rag_ingest_dagster.searching.replies import pair_features
+from rag_ingest_dagster.searching.replies import pair_features, pairs_among
 
 _HIDDEN = 16
 _REACH = 30
@@ -43,10 +43,12 @@ def examples(channels: Sequence[Sequence[Line]], links: rooms.Links, *, quieter:
     shares = _QUIET_SHARES if quieter else ()
     for lines in (*channels, *(rooms.quieter(each, links, share, chance) for each in channels for share in shares)):
         for stretch in rooms.stretches(lines, chance):
-            features, ids = pair_features(stretch), [line.source_id for line in stretch]
+            features, ids = pair_features([stretch]), [line.source_id for line in stretch]
+            square = np.zeros((len(ids), len(ids), len(features)), dtype=np.float16)
+            square[pairs_among(len(ids))] = np.stack(list(features.values()), axis=-1)
             rows = np.array([row for row, name in enumerate(ids) if name in links], dtype=int)
             columns = rows[:, None] - np.arange(_REACH + 1)
-            inputs.append(np.stack(list(features.values()), axis=-1)[rows[:, None], columns.clip(0)].astype(np.float16))
+            inputs.append(square[rows[:, None], columns.clip(0)])
             present.append(columns >= 0)
             gold = np.array([[ids[max(each, 0)] in links[ids[row[0]]] for each in row] for row in columns], dtype=bool)
             gold = gold.reshape(columns.shape) & present[-1]

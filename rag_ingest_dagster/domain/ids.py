@@ -3,8 +3,9 @@
 import hashlib
 import json
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal, get_args
+
+from rag_ingest_dagster.domain.records import cached
 
 Kind = Literal["message", "doc", "media"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -38,7 +39,7 @@ class DocumentKey:
     def _name(self) -> str:
         return f"{_PREFIXES[self.kind]}:{_escaped(self.team_id)}:{_escaped(self.source_id)}"
 
-    @cached_property
+    @cached
     def id(self) -> str:
         """64 hex digits, safe in any filter, query or path."""
         return sha256(self._name)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from rag_ingest_dagster.domain.deadlines import waiting_for
 from rag_ingest_dagster.domain.errors import IngestError, SetupError
 from rag_ingest_dagster.domain.generations import Generation
 from rag_ingest_dagster.domain.ids import DocumentKey
+from rag_ingest_dagster.domain.records import cached
 from rag_ingest_dagster.domain.search import SearchFilter
 from rag_ingest_dagster.embedding.protocol import Embedder, Vectors
 from rag_ingest_dagster.searching.corrections import correct
@@ -71,15 +72,15 @@ class Candidate:
     def is_message(self) -> bool:
         return self.place[0] == "message"
 
-    @cached_property
+    @cached
     def chunk(self) -> IngestChunk:
         return self.source.chunk() if isinstance(self.source, Line) else self.source
 
-    @cached_property
+    @cached
     def terms(self) -> frozenset[str]:
         return self._read(all_terms)
 
-    @cached_property
+    @cached
     def telling_words(self) -> int:
         return len(self._read(telling_terms))
 

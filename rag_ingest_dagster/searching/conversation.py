@@ -45,8 +45,10 @@ class Talks:
             for message, size in wanted
             if not ((known := self._read.get(message.source_id)) and known[0].covers(size))
         ]
-        for (message, size), around in zip(unread, self._conversations.around(unread), strict=True):
-            self._read[message.source_id] = size, Talk(around)
+        for (message, size), talk in zip(
+            unread, Talk.of(self._conversations.around(unread) if unread else ()), strict=True
+        ):
+            self._read[message.source_id] = size, talk
         return [self._read[message.source_id][1] for message, _ in wanted]
 
     def _passages(self, chunks: Iterable[IngestChunk], reach: int) -> dict[str, Sides]:

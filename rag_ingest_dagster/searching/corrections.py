@@ -18,13 +18,12 @@ _MOST_MEANINGS = 4
 
 def correct(query: Query, hits: Sequence[Hit], search: Callable[[str, int], list[Hit]]) -> bool:
     """Tells the query what those of its words stand for that none of its hits has. Says whether any does."""
-    held = [all_terms(part) for hit in hits for part in searched_parts(hit.chunk.as_stored())]
     missing = [
         word
         for word, terms in query_words(query.keywords).items()
-        if may_be_misspelt(word) and all(map(terms.isdisjoint, held))
         # Most questions have an ordinary word that their answers lack.
-        if not (hits and is_known(word))
+        if may_be_misspelt(word) and not (hits and is_known(word))
+        if all(terms.isdisjoint(all_terms(part)) for hit in hits for part in searched_parts(hit.chunk.as_stored()))
     ]
     corrected = False
     for word in missing[:_MOST_WORDS]:

@@ -42,8 +42,11 @@ class Evidence:
     def _having(self, candidates: Sequence[Candidate]) -> NDArray[np.bool_]:
         """For each candidate and each word of the query, whether it has that word in some form."""
         words = self._query.words
-        having = [[not forms.isdisjoint(each.terms) for forms in words] for each in candidates]
-        return np.array(having, dtype=bool).reshape(len(candidates), len(words))
+        having, any_form = np.zeros((len(candidates), len(words)), dtype=bool), frozenset[str]().union(*words)
+        for row, each in enumerate(candidates):
+            if met := any_form & each.terms:
+                having[row] = [not forms.isdisjoint(met) for forms in words]
+        return having
 
     def _cosines(self, candidates: Sequence[Candidate]) -> Column:
         """One that the search by meaning did not find is no nearer than the last that it did."""
@@ -56,7 +59,7 @@ class Evidence:
         """From 0 to 1 among these hits. It chooses whose conversations are read."""
         keywords = np.array([each.bm25 for each in candidates]) / self._top_bm25
         strength = (self._above_the_last(candidates).clip(0) + keywords) / 2
-        if any(asked := [self._query.asks_of(each.said_at) for each in candidates]):
+        if self._query.periods and any(asked := [self._query.asks_of(each.said_at) for each in candidates]):
             return np.where(asked, strength + (1 - strength) * strength, strength * _OF_ANOTHER_TIME)
         return strength
 
@@ -68,7 +71,7 @@ class Evidence:
     def _own(self, candidates: Sequence[Candidate], having: NDArray[np.bool_]) -> dict[str, Column]:
         query, cosines = self._query, self._cosines(candidates)
         message = np.array([each.is_message for each in candidates], dtype=float)
-        terms = np.array([each.telling_words for each in candidates])
+        terms = np.array([each.is_message and each.telling_words for each in candidates])
         bm25 = np.array([each.bm25 for each in candidates])
         words = having @ self._shares if query.words else bm25 / self._top_bm25
         if self._meaning:
@@ -86,7 +89,7 @@ class Evidence:
             "keywords_behind_best_passage": (1 - message) * (bm25 / best_bm25 - 1 if best_bm25 else 0),
             "message": message,
             "message_length": message * np.log1p(terms.clip(0, _MANY_TERMS)) / np.log1p(_MANY_TERMS),
-            "asks": message * [asks(each.text) for each in candidates],
+            "asks": message * [each.is_message and asks(each.text) for each in candidates],
             "named_author": message * [query.names_author(each.author, each.author_name) for each in candidates],
             "named_time": np.array([query.names_time(each.said_at, each.text) for each in candidates], dtype=float),
         }
@@ -100,9 +103,10 @@ class Evidence:
         rows = {each.place: row for row, each in enumerate(candidates)}
         strength, nearness = self.strength(candidates), 1 + self._above_the_last(candidates)
         belief = np.exp(_SHARPNESS * strength) / np.exp(_SHARPNESS * strength).sum()
-        pull = np.zeros(len(candidates))
+        pull = [0.0] * len(candidates)
         for place, talk in talks.items():
-            seed, lines = rows[place], [rows["message", line.source_id, 0] for line in talk.lines]
+            seed, lines = rows[place], np.array([rows["message", line.source_id, 0] for line in talk.lines])
+            believed = float(belief[seed])
             by_others = np.array([line.author is None or line.author != talk.own.author for line in talk.lines])
             following = np.sqrt(talk.following.clip(0, 1))
             replies, asked = following * by_others, asks(candidates[seed].text)
@@ -110,13 +114,13 @@ class Evidence:
             apart = np.abs(talk.offsets[:, None] - talk.offsets) + np.abs(hours[:, None] - hours)
             kernel = np.exp(-apart / _NEAR_LINES) - np.eye(len(lines))
             given = (
-                belief[seed] * replies * asked,
-                belief[seed] * replies * sure[seed],
+                believed * replies * asked,
+                believed * replies * sure[seed],
                 following * ((having[seed] & ~having[lines]) @ self._shares),
                 kernel @ nearness[lines] / (2 * _NEAR_LINES),
             )
             columns[:, lines] = np.maximum(columns[:, lines], given)
-            for row, tie in zip(lines, talk.following.tolist(), strict=True):
-                if tie * belief[seed] > pull[row]:
-                    pull[row], candidates[row].question, candidates[row].tie = tie * belief[seed], candidates[seed], tie
+            for row, tie in zip(lines.tolist(), talk.following.tolist(), strict=True):
+                if tie * believed > pull[row]:
+                    pull[row], candidates[row].question, candidates[row].tie = tie * believed, candidates[seed], tie
         return dict(zip(names, columns, strict=True))

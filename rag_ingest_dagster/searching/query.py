@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Callable, Collection, Sequence
-from functools import cached_property
 
 from rag_ingest_dagster.domain.chunks import IngestChunk
+from rag_ingest_dagster.domain.records import cached
 from rag_ingest_dagster.domain.search import SearchFilter
 from rag_ingest_dagster.domain.users import Person, name_words
 from rag_ingest_dagster.searching.dates import Period
@@ -66,7 +66,7 @@ class Query:
         """Those that are worth a condition in the store."""
         return self.phrases[:_MAX_PHRASES]
 
-    @cached_property
+    @cached
     def _codes(self) -> dict[str, re.Pattern[str]]:
         return {code: re.compile(rf"(?<![^\W_])v?{re.escape(code)}(?![^\W_])") for code in _codes_in(self.with_times)}
 
@@ -79,13 +79,13 @@ class Query:
         self.keywords += f" {meant}"
         self.stems |= self._meant[word]
 
-    @cached_property
+    @cached
     def words(self) -> list[frozenset[str]]:
         """For each telling word of its subject, the terms that stand for it. Read once its authors are found."""
         found = (terms.union(self._meant.get(word, ())) for word, terms in query_words(self.subject).items())
         return list(dict.fromkeys(found))[:_MAX_WORDS]
 
-    @cached_property
+    @cached
     def _signs(self) -> set[str]:
         """The terms of C++ or .NET, or of a lone C, which the index cannot tell from them."""
         words = query_words(self.subject)
@@ -124,7 +124,7 @@ class Query:
         return not unmet.isdisjoint(map(_shape, _codes_in(plain)))
 
     def names_time(self, said_at: int, text: str) -> bool:
-        return any(period.is_spoken_of(said_at, text) for period in self.periods)
+        return bool(self.periods) and any(period.is_spoken_of(said_at, text) for period in self.periods)
 
     def asks_of(self, said_at: int) -> bool:
         """Whether it asks what was said at that time."""

@@ -1,9 +1,11 @@
 """Estimates which earlier message each one answers, where the chat does not say."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import chain, pairwise
 from statistics import median
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +22,9 @@ _WORD = re.compile(r"\w{2,}")
 _LEAST_SECONDS = 60
 _PACE_LINES = 5
 _RECENT_LINES = 15
+_STRETCHES_AT_ONCE = 12
+# OpenBLAS gives a larger product to several threads, which then spin on the other cores.
+_PAIRS_AT_ONCE = 512
 
 
 @lru_cache(maxsize=4096)
@@ -27,97 +32,140 @@ def _words(text: str) -> frozenset[str]:
     return frozenset(_WORD.findall(text.casefold()))
 
 
-def _who_names_whom(lines: Sequence[Line], authors: NDArray[np.intp]) -> NDArray[np.bool_]:
-    """For each line and author, whether the line has a word of that author's name."""
-    called: dict[str, int] = {}
-    for line, author in zip(lines, authors, strict=True):
-        called |= dict.fromkeys(_words(line.author_name or ""), author)
-    names = np.zeros((len(lines), authors.max() + 1), dtype=bool)
-    for row, line in enumerate(lines):
-        names[row, [called[word] for word in called.keys() & _words(line.text)]] = True
-    names[np.arange(len(lines)), authors] = False
-    return names
+@lru_cache(maxsize=128)
+def pairs_among(count: int) -> tuple[NDArray[np.intp], ...]:
+    """For each line in turn, its place beside that of each line before it, and last beside its own."""
+    return np.tril_indices(count)
+
+
+def _who_names_whom(lines: Sequence[Line]) -> NDArray[np.bool_]:
+    """For each two lines, whether the first has a word of the name of the second's author, who is somebody else."""
+    naming = np.zeros((len(lines), len(lines)), dtype=bool)
+    called = {word: line.author for line in lines if line.author_name for word in _words(line.author_name)}
+    for row, line in enumerate(lines if called else ()):
+        if named := {called[word] for word in called.keys() & _words(line.text)} - {line.author}:
+            naming[row] = [each.author in named for each in lines]
+    return naming
 
 
 def _shared_words(lines: Sequence[Line]) -> Array:
     """A word counts for less the more of these lines have it."""
-    columns: dict[str, int] = {}
-    having = [[columns.setdefault(term, len(columns)) for term in telling_terms(line.text)] for line in lines]
+    terms = [telling_terms(line.text) for line in lines]
+    columns = {term: column for column, term in enumerate(frozenset[str]().union(*terms))}
     has = np.zeros((len(lines), len(columns)), dtype=np.float32)
-    for row, terms in enumerate(having):
-        has[row, terms] = 1
-    return np.log1p((has * 2 / has.sum(axis=0)) @ has.T)
+    has[np.arange(len(lines)).repeat(list(map(len, terms))), list(map(columns.__getitem__, chain(*terms)))] = 1
+    return (has * (2 / has.sum(axis=0))) @ has.T
 
 
-def _likeness(lines: Sequence[Line], earlier: NDArray[np.bool_]) -> Array:
-    """In standard deviations among these lines, so that it means the same with every model."""
-    vectors = np.array([line.vector for line in lines])
-    cosines = vectors @ vectors.T
-    pairs = cosines[earlier]
-    return np.clip((cosines - pairs.mean()) / (pairs.std() + 0.02), -3, 3)
-
-
-def pair_features(lines: Sequence[Line]) -> dict[str, Array]:
-    """For two or more lines in order. Row i, column j says how i stands to j; the diagonal is "it opens a talk"."""
-    count = len(lines)
-    numbers: dict[str | None, int] = {}
-    authors = np.array([numbers.setdefault(line.author, len(numbers)) for line in lines])
-    place = np.arange(count)
-    distance = place[:, None] - place
-    earlier, same = distance > 0, authors[:, None] == authors
-    seconds = np.array([(line.sent_at - lines[0].sent_at) / SECOND for line in lines])
+def _within(lines: Sequence[Line]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """What can only be worked out one stretch at a time: for each of its pairs, and for each of its lines."""
+    later, earlier = pairs_among(len(lines))
+    naming, vectors = _who_names_whom(lines), np.array([line.vector for line in lines])
+    cosines = (vectors @ vectors.T)[later, earlier]
+    others = cosines[later > earlier]
+    mean = others.sum() / len(others)
+    latest: dict[str | None, int] = {}
+    own_last, own_next = [-1] * len(lines), [len(lines)] * len(lines)
+    for place, line in enumerate(lines):
+        if line.author in latest:
+            own_last[place], own_next[latest[line.author]] = latest[line.author], place
+        latest[line.author] = place
+    seconds = [(line.sent_at - lines[0].sent_at) / SECOND for line in lines]
     # Gaps count against the room's own pace, since a quiet channel answers in an hour and a busy one in a minute.
-    pace = median((seconds[1:] - seconds[np.maximum(place[1:] - _PACE_LINES, 0)]).tolist()) + _LEAST_SECONDS
-    gap = np.log1p(np.abs(seconds[:, None] - seconds) / pace)
-    names = _who_names_whom(lines, authors)
-    naming = names[:, authors]
-    own_last = np.where(earlier & same, place, -1).max(axis=1)
-    own_next = np.where(earlier.T & same, place, count).min(axis=1)
-    has_spoken = own_last >= 0
-    asking = np.array([asks(line.text) for line in lines])
-    length = np.log1p([len(line.text) for line in lines]) / 4
-    its_latest = own_next >= place[:, None]
-    speakers = (earlier & its_latest & (distance <= _RECENT_LINES)).sum(axis=1) / np.clip(place, 1, _RECENT_LINES)
+    pace = median(seconds[at] - seconds[max(at - _PACE_LINES, 0)] for at in range(1, len(lines))) + _LEAST_SECONDS
     of_pair = {
-        "distance": np.log1p(np.abs(distance)),
-        "adjacent": distance == 1,
-        "gap": gap,
-        "same author": same,
-        "names its author": naming,
-        "is named by it": naming.T,
-        "both name one person": names @ names.T,
-        "named its author last time": naming[own_last] & has_spoken[:, None],
-        "shared words": _shared_words(lines),
-        "likeness": _likeness(lines, earlier),
-        "it is its author's latest": its_latest,
-        "it came since the writer spoke": (place > own_last[:, None]) & has_spoken[:, None],
-        "it followed the writer": np.log1p(np.clip(place - own_last[:, None], 0, None)) * has_spoken[:, None],
+        "later": later,
+        "earlier": earlier,
+        "names": naming[later, earlier],
+        "named": naming[earlier, later],
+        "both name": (naming @ naming.T)[later, earlier],
+        "named last": naming[own_last][later, earlier],
+        "shared": _shared_words(lines)[later, earlier],
+        # In standard deviations among these lines, so that it means the same with every model.
+        "likeness": (cosines - mean) / (np.sqrt((others - mean) @ (others - mean) / len(others)) + 0.02),
     }
     of_line = {
-        "asks": asking,
-        "length": length,
-        "names anybody": names.any(axis=1),
-        "has spoken": has_spoken,
-        "silence of its author": gap[place, own_last] * has_spoken,
-        "pause before it": gap[place, np.maximum(place - 1, 0)],
+        "place": range(len(lines)),
+        "author": [latest[line.author] for line in lines],
+        "own last": own_last,
+        "own next": own_next,
+        "time": [each / pace for each in seconds],
+        "asks": [asks(line.text) for line in lines],
+        "length": [len(line.text) for line in lines],
+        "names anybody": naming.any(axis=1).tolist(),
     }
-    features = {name: values * earlier for name, values in of_pair.items()}
-    features |= {f"the earlier one: {name}": values * earlier for name, values in of_line.items()}
-    of_line |= {"speakers": speakers, "lines before it": np.log1p(np.minimum(place, _RECENT_LINES))}
-    features |= {name: values[:, None] for name, values in of_line.items()} | {"opens": distance == 0}
-    table = np.empty((len(features), count, count), dtype=np.float32)
-    for square, values in zip(table, features.values(), strict=True):
-        square[:] = values
-    return dict(zip(features, table, strict=True))
+    return of_pair, of_line
 
 
-def parent_chances(lines: Sequence[Line]) -> Array:
-    """Row i gives the chance that i answers each earlier line, and on the diagonal that it answers none of them."""
-    if len(lines) < 2:
-        return np.eye(len(lines), dtype=np.float32)
-    features, model = pair_features(lines), fitted()["replies"]
-    inputs = np.array([features[name] for name in model["features"]]).reshape(len(features), -1)
-    logits = (np.maximum(inputs.T @ model["hidden"] + model["bias"], 0) @ model["output"]).reshape(len(lines), -1)
-    logits = np.where(np.tri(len(lines), dtype=bool), logits, -np.inf)
-    odds = np.exp(logits - logits.max(axis=1, keepdims=True))
-    return odds / odds.sum(axis=1, keepdims=True)
+def pair_features(stretches: Sequence[Sequence[Line]]) -> dict[str, Any]:
+    """A value for each of the `pairs_among` each stretch's lines, of which it has two or more.
+
+    A line beside itself stands for "it opens a talk".
+    """
+    of_pairs, of_lines = zip(*map(_within, stretches), strict=True)
+    pair = {name: np.concatenate([each[name] for each in of_pairs]) for name in of_pairs[0]}
+    line = {name: np.array(list(chain(*(each[name] for each in of_lines)))) for name in of_lines[0]}
+    place, own_last, time = line["place"], line["own last"], line["time"]
+    row = np.arange(len(place))
+    distance = pair["later"] - pair["earlier"]
+    later = row.repeat(place + 1)
+    earlier, apart, has_spoken = later - distance, distance > 0, own_last >= 0
+    its_latest = line["own next"][earlier] >= pair["later"]
+    since_writer = (pair["earlier"] - own_last[later]).clip(0) * has_spoken[later]
+    of_pair = {
+        "distance": np.log1p(distance, dtype=np.float32),
+        "adjacent": distance == 1,
+        "gap": np.log1p(np.abs(time[later] - time[earlier]), dtype=np.float32),
+        "same author": line["author"][later] == line["author"][earlier],
+        "names its author": pair["names"],
+        "is named by it": pair["named"],
+        "both name one person": pair["both name"],
+        "named its author last time": pair["named last"] & has_spoken[later],
+        "shared words": np.log1p(pair["shared"]),
+        "likeness": pair["likeness"].clip(-3, 3),
+        "it is its author's latest": its_latest,
+        "it came since the writer spoke": since_writer > 0,
+        "it followed the writer": np.log1p(since_writer, dtype=np.float32),
+    }
+    of_line = {
+        "asks": line["asks"],
+        "length": np.log1p(line["length"]) / 4,
+        "names anybody": line["names anybody"],
+        "has spoken": has_spoken,
+        "silence of its author": np.log1p(np.abs(time - time[row - (place - own_last) * has_spoken])),
+        "pause before it": np.log1p(np.abs(time - time[row - (place > 0)])),
+    }
+    features = {name: values * apart for name, values in of_pair.items()}
+    features |= {f"the earlier one: {name}": values[earlier] * apart for name, values in of_line.items()}
+    of_line["speakers"] = np.bincount(later, apart & its_latest & (distance <= _RECENT_LINES)) / place.clip(
+        1, _RECENT_LINES
+    )
+    of_line["lines before it"] = np.log1p(np.minimum(place, _RECENT_LINES))
+    return features | {name: values[later] for name, values in of_line.items()} | {"opens": ~apart}
+
+
+def parent_chances(stretches: Sequence[Sequence[Line]]) -> Iterator[Array]:
+    """For each stretch, a square whose row i gives the chance that line i answers each earlier line."""
+    for start in range(0, len(stretches), _STRETCHES_AT_ONCE):
+        some = stretches[start : start + _STRETCHES_AT_ONCE]
+        chances = _chances([each for each in some if len(each) > 1])
+        for lines in some:
+            square = np.zeros((len(lines), len(lines)), dtype=np.float32)
+            if len(lines) > 1:
+                square[pairs_among(len(lines))] = next(chances)
+                np.fill_diagonal(square, 0)
+            yield square
+
+
+def _chances(stretches: Sequence[Sequence[Line]]) -> Iterator[Array]:
+    """All at once, since a call of NumPy costs more than its work on one stretch."""
+    features, model = pair_features(stretches), fitted()["replies"]
+    inputs = np.array([features[name] for name in model["features"]], dtype=np.float32).T
+    parts = (inputs[start : start + _PAIRS_AT_ONCE] for start in range(0, len(inputs), _PAIRS_AT_ONCE))
+    logits = np.concatenate([np.maximum(part @ model["hidden"] + model["bias"], 0) @ model["output"] for part in parts])
+    sizes = np.concatenate([np.arange(1, len(lines) + 1) for lines in stretches])
+    starts = sizes.cumsum() - sizes
+    odds = np.exp(logits - np.maximum.reduceat(logits, starts).repeat(sizes))
+    chances = odds / np.add.reduceat(odds, starts).repeat(sizes)
+    ends = np.cumsum([0, *(len(lines) * (len(lines) + 1) // 2 for lines in stretches)])
+    yield from (chances[start:end] for start, end in pairwise(ends))

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Sequence
+from functools import cache
 
 from rag_ingest_dagster.domain.clock import DAY, SECOND
 from rag_ingest_dagster.domain.deadlines import give_way
@@ -37,7 +38,8 @@ def favour_newer(candidates: Sequence[Candidate], half_life_days: float) -> None
 
 def named_time_first(candidates: Sequence[Candidate], query: Query, meaning: Meaning | None) -> None:
     """What fits the query and was said when it asks, or names that day, comes before all else, with its replies."""
-    then = {each for each in candidates if query.asks_of(each.said_at) or query.asks_of_day_in(each.text, each.said_at)}
+    dated = candidates if query.periods else ()
+    then = {each for each in dated if query.asks_of(each.said_at) or query.asks_of_day_in(each.text, each.said_at)}
     if not then:
         return
     unrelated = meaning.unrelated if meaning else 0.0
@@ -95,6 +97,7 @@ def reversals_beside(candidates: Sequence[Candidate], query: Query, talk_of: Cal
         )
 
     ranked = best_first(candidates)
+    taking_back = cache(lambda: [each for each in ranked if each.is_message and takes_back(each.text)])
     for earlier in [each for each in ranked[:_STATEMENTS] if not asks(each.text)]:
         words = query.words_in(earlier.terms)
         alike = [
@@ -111,12 +114,11 @@ def reversals_beside(candidates: Sequence[Candidate], query: Query, talk_of: Cal
             latest.add("later_statement", 1, earlier.logit + HAIR / 2 - latest.logit)
         if not earlier.is_message or (not words and earlier.tie < LIKELY):
             continue
-        near = talk_of(earlier).continuing(LIKELY)
-        for each in (each for each in ranked if each.is_message and each.said_at > earlier.said_at):
-            related = each.place[1] in near or 0 < len(words) <= 2 * sum(
-                not one.isdisjoint(each.terms) for one in words
-            )
-            if related and takes_back(each.text) and may_reverse(each, earlier):
+        # Few messages take anything back, and only for those is the conversation read.
+        later = [each for each in taking_back() if may_reverse(each, earlier)]
+        near = talk_of(earlier).continuing(LIKELY) if later else ()
+        for each in later:
+            if each.place[1] in near or 0 < len(words) <= 2 * sum(not one.isdisjoint(each.terms) for one in words):
                 if each.logit < earlier.logit:
                     each.add("takes_it_back", 1, earlier.logit - HAIR / 4 - each.logit)
                 break

@@ -1,11 +1,12 @@
 """How the messages around one message stand to it. No row holds another's words, so they are joined at query time."""
 
-from functools import cached_property
+from collections.abc import Iterable
 
 import numpy as np
 
 from rag_ingest_dagster.domain.clock import HOUR
 from rag_ingest_dagster.domain.conversations import Around, Line
+from rag_ingest_dagster.domain.records import cached
 from rag_ingest_dagster.searching.replies import Array, parent_chances
 from rag_ingest_dagster.searching.wording import telling_terms
 
@@ -18,7 +19,10 @@ _HALVING_PAUSE = 6 * HOUR
 class Talk:
     """Each array has a value for each of `lines`. A stated thread or reply overrules the estimate."""
 
+    _estimated: Array
+
     def __init__(self, around: Around) -> None:
+        """Only `Talk.of` finishes it."""
         self.own = around.own
         in_place = _unique([*around.opener, *reversed(around.before), around.own, *around.after])
         placed = {line.source_id for line in in_place}
@@ -35,11 +39,18 @@ class Talk:
         self.offsets[self._in_place.stop :] -= self._in_place.stop - self.at - 1
         self.offsets[: len(earlier)] = -1
 
-    @cached_property
+    @classmethod
+    def of(cls, arounds: Iterable[Around]) -> list["Talk"]:
+        talks = list(map(cls, arounds))
+        for talk, chances in zip(talks, parent_chances([each.lines[each._in_place] for each in talks]), strict=True):
+            talk._estimated = chances
+        return talks
+
+    @cached
     def _parents(self) -> Array:
         """Row i has the chance that i answers each earlier line."""
         parents = np.zeros((len(self.lines),) * 2, dtype=np.float32)
-        parents[self._in_place, self._in_place] = np.tril(parent_chances(self.lines[self._in_place]), -1)
+        parents[self._in_place, self._in_place] = self._estimated
         # The estimate goes by the room's own pace, which in a room of few messages may be days.
         times = np.array([line.sent_at for line in self.lines]) / _HALVING_PAUSE
         parents /= 1 + np.abs(times[:, None] - times)
@@ -54,14 +65,14 @@ class Talk:
                 parents[place, min(opener, place - 1)] += 1 - parents[place].sum()
         return parents
 
-    @cached_property
+    @cached
     def following(self) -> Array:
         """The chance that each comes of it through a chain of replies, less for a longer chain."""
         return np.linalg.solve(np.eye(len(self.lines)) - _PER_HOP * self._parents, self._parents[:, self.at]).astype(
             np.float32
         )
 
-    @cached_property
+    @cached
     def together(self) -> Array:
         """The chance that each is of one conversation with it."""
         chances = np.eye(len(self.lines), dtype=np.float32)

@@ -2,11 +2,12 @@
 
 import re
 from functools import lru_cache
+from itertools import chain
 
 from rag_ingest_dagster.text.stop_words import is_stop_word
-from rag_ingest_dagster.text.words import characters, hyphenated, numbers, words
+from rag_ingest_dagster.text.words import Word, characters, hyphenated, numbers, words
 
-_QUESTION_MARKS = frozenset("?？؟¿")
+_QUESTION_MARKS = re.compile("[?？؟¿]")
 _QUESTION_OPENINGS = frozenset(
     "who what when where why how which anyone anybody does "  # noqa: SIM905
     "qué quién cuándo dónde cómo cuál cuánto cuántos cuánta cuántas alguien "
@@ -26,13 +27,12 @@ _TAKING_BACK = re.compile(
     r"|al final|en realidad|en (?:vez|lugar) de|ya no|cambi\w+|olvid[aáe]\w*|corrijo|corrección|rectifico"
     r"|se (?:pasa|mueve|aplaza|retrasa|adelanta|cancela|anula)|pasa(?:mos)? al?|a partir de ahora|mejor\b"
     r"|насправді|замість|натомість|все[- ]таки|(?:більше|[ву]же) не|відбій|забудь\w*|передума\w+|перен[ое]с\w+"
-    r"|скасов\w+|скасува\w+|відмін[яе]\w+|змін[аиюе]\w*|виправлення|уточнення|відтепер|переходимо)(?!\w)",
-    re.IGNORECASE,
+    r"|скасов\w+|скасува\w+|відмін[яе]\w+|змін[аиюе]\w*|виправлення|уточнення|відтепер|переходимо)(?!\w)"
 )
 
 
 def asks(text: str) -> bool:
-    if not _QUESTION_MARKS.isdisjoint(text[-_QUESTION_CHARACTERS:]):
+    if _QUESTION_MARKS.search(text, len(text) - _QUESTION_CHARACTERS):
         return True
     return len(text) < _QUESTION_CHARACTERS and text.partition(" ")[0].casefold() in _QUESTION_OPENINGS
 
@@ -42,25 +42,32 @@ def is_pleasantry(text: str) -> bool:
 
 
 def takes_back(text: str) -> bool:
-    return bool(_TAKING_BACK.search(text))
+    # With `re.IGNORECASE` it takes several times as long.
+    return bool(_TAKING_BACK.search(text.lower()))
+
+
+def _telling_words(token: str) -> list[Word]:
+    return [word for word in words(token) if not is_stop_word(token[word.start : word.end])]
 
 
 @lru_cache(maxsize=65_536)
-def _terms_of_token(token: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The lemmas of its telling words, and all its terms."""
-    telling = [word for word in words(token) if not is_stop_word(token[word.start : word.end])]
-    every = telling if token.isascii() and token.isalnum() else [*telling, *hyphenated(token), *characters(token)]
-    return tuple(word.terms[0] for word in telling), tuple(term for word in every for term in word.terms)
+def _lemmas_of(token: str) -> tuple[str, ...]:
+    return tuple(word.terms[0] for word in _telling_words(token))
+
+
+@lru_cache(maxsize=65_536)
+def _terms_of(token: str) -> tuple[str, ...]:
+    further = () if token.isascii() and token.isalnum() else (*hyphenated(token), *characters(token))
+    return tuple(term for word in (*_telling_words(token), *further) for term in word.terms)
 
 
 @lru_cache(maxsize=2048)
 def telling_terms(text: str) -> frozenset[str]:
     """One for each different word."""
-    return frozenset(term for token in set(text.split()) for term in _terms_of_token(token)[0])
+    return frozenset(chain.from_iterable(map(_lemmas_of, text.split())))
 
 
 @lru_cache(maxsize=2048)
 def all_terms(text: str) -> frozenset[str]:
     """Whatever a word of a query may match."""
-    of_words = frozenset(term for token in set(text.split()) for term in _terms_of_token(token)[1])
-    return of_words.union(*(number.terms for number in numbers(text)))
+    return frozenset(chain(*map(_terms_of, text.split()), *(number.terms for number in numbers(text))))

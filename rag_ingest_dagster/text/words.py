@@ -39,6 +39,7 @@ _HYPHENATED = re.compile(r"(?<![\w‐‑-])[^\W\d_]++(?>[‐‑-][^\W\d_]++){1,2
 _THOUSANDS = re.compile(r"(?<!\w)(?<!\d[.,])\d{1,3}([,.'’ \xa0\u2009\u202f])\d{3}(?:\1\d{3}){0,5}(?!\d)")
 _GROUPS = re.compile(r"(?<!\w)(?<!\w[‐‑/-])\d++(?>[ \xa0\u2009\u202f().‐‑–-]{1,2}\d{2,}+)++")
 _DIGITS = re.compile(r"\d+")
+_TWO_GROUPS = re.compile(r"\d\W{1,2}\d\d")
 _DIALLED_DIGITS = range(6, 20)
 
 
@@ -139,7 +140,7 @@ def characters(text: str) -> Iterator[Word]:
 
 def numbers(text: str) -> Iterator[Word]:
     """Each number that is written in groups, as its digits alone."""
-    if not _DIGITS.search(text):
+    if not _TWO_GROUPS.search(text):
         return
     for found in _THOUSANDS.finditer(text):
         yield Word((_letters(found[0]),), *found.span())

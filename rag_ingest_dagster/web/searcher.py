@@ -22,6 +22,7 @@ from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.searching.guarded import search
 
 _BACKLOG = 1024
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _ASKER: ContextVar[Connection] = ContextVar("asker")
 
 
@@ -64,6 +65,12 @@ def _end_with_the_api() -> None:
     os._exit(0)
 
 
+def collect_seldom() -> None:
+    """Each collection stops every request, and would mostly go over imported modules and searches under way."""
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+
+
 def main() -> None:
     # Ctrl-C is for the API, which still has searches to finish.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -71,7 +78,7 @@ def main() -> None:
     threading.Thread(target=_end_with_the_api, daemon=True).start()
     with suppress(IngestError):
         search(services, "warm templado теплий", SearchFilter(DEFAULT_TEAM), mode="keyword")
-    gc.freeze()
+    collect_seldom()
     with Listener(sys.argv[1], backlog=_BACKLOG) as listener:
         while True:
             threading.Thread(target=_answer, args=(services, listener.accept()), daemon=True).start()

@@ -1,6 +1,5 @@
 """`rag-ingest serve`: the socket, the process's record, and the server's life."""
 
-import gc
 import os
 import signal
 import socket
@@ -14,6 +13,7 @@ from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.local.processes import LOOPBACK, record_process
 from rag_ingest_dagster.web.app import create_app
+from rag_ingest_dagster.web.searcher import collect_seldom
 from rag_ingest_dagster.web.searchers import Searchers
 
 _USUAL_PORT = 8000
@@ -38,8 +38,7 @@ def run_server(services: Services, announce: Callable[[str], None]) -> None:
     )
     # A thread that is back from a store waits this long behind a busy one, and a search comes back hundreds of times.
     sys.setswitchinterval(_SWITCH_SECONDS)
-    # Each full collection stops every request, and would mostly go over the imported modules.
-    gc.freeze()
+    collect_seldom()
     port = _USUAL_PORT if settings.api_port is None else settings.api_port
     with _listen(settings.api_host, port) as listener, closing(Searchers(services)) as services.searchers:
         url = _url(*listener.getsockname()[:2])

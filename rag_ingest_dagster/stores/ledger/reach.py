@@ -9,6 +9,7 @@ from sqlalchemy import bindparam, select
 from rag_ingest_dagster.domain.channels import HOW_TO_DESCRIBE, OPEN, Channel, some_names
 from rag_ingest_dagster.domain.documents import Document
 from rag_ingest_dagster.domain.readers import ChannelFilter, Reader
+from rag_ingest_dagster.domain.records import cached
 from rag_ingest_dagster.domain.search import SearchFilter
 from rag_ingest_dagster.domain.visibility import CHANNEL_MEMBERS, CONFIDENTIAL, PUBLIC
 from rag_ingest_dagster.stores.ledger.channels import IN_PRIVATE_CHANNEL, OF_THE_MEMBER, Channels, in_ended_channel
@@ -37,9 +38,9 @@ class Reach:
     ) -> None:
         """`restrictions` are its user's."""
         self.reader = reader
-        self._joined: frozenset[str] | None = None
         self._db, self._known, self._standing = database, known, standing
         self._channels: dict[str | None, Channel] = {None: OPEN}
+        self._verdicts: dict[tuple[str, str | None], bool] = {}
         self._only_in: frozenset[str] | None = None
         """A guest's channels, open ones too, and none for an inactive user. Nothing outside them is read."""
         if restrictions:
@@ -49,13 +50,10 @@ class Reach:
         rows = self._db.rows(query, {"team": self.reader.team_id, "user": self.reader.user_id})
         return frozenset(name for (name,) in rows)
 
-    # Not a `cached_property`, which on Python 3.11 makes all requests wait for one lock.
-    @property
+    @cached
     def joined(self) -> frozenset[str]:
         """The private channels that the user is in."""
-        if self._joined is None:
-            self._joined = frozenset() if self.reader.user_id is None else self._ids(_JOINED)
-        return self._joined
+        return frozenset() if self.reader.user_id is None else self._ids(_JOINED)
 
     def channels(self, ids: Iterable[str | None]) -> dict[str | None, Channel]:
         if unread := {(self.reader.team_id, name) for name in ids if name and name not in self._channels}:
@@ -65,7 +63,12 @@ class Reach:
     def reads(self, visibility: str, channel_id: str | None) -> bool:
         if self._only_in is not None and channel_id not in self._only_in:
             return False
-        return self.reader.reads(visibility, self.channels([channel_id])[channel_id], member=channel_id in self.joined)
+        if (verdict := self._verdicts.get((visibility, channel_id))) is None:
+            verdict = self.reader.reads(
+                visibility, self.channels([channel_id])[channel_id], member=channel_id in self.joined
+            )
+            self._verdicts[visibility, channel_id] = verdict
+        return verdict
 
     def readable(self, found: Sequence[Text]) -> list[Text]:
         """The last word on rows and states: those that still stand and that it may read, under today's labels."""
