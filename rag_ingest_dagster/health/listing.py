@@ -9,7 +9,7 @@ from rag_ingest_dagster.domain.documents import Stage, Status
 from rag_ingest_dagster.engine.outcomes import status_targets
 from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.documents import Record, has_work, with_outcome, with_source_id
-from rag_ingest_dagster.stores.ledger.finding import Sort, with_name_part
+from rag_ingest_dagster.stores.ledger.finding import Sort, of_kinds, with_name_part, written_by
 from rag_ingest_dagster.stores.ledger.reach import Reach
 
 
@@ -67,6 +67,8 @@ def list_documents(
     status: Status | None = None,
     name_part: str = "",
     source_ids: Sequence[str] = (),
+    kinds: Sequence[str] = (),
+    user_id: str | None = None,
     sort: Sort = "newest",
     limit: int = 2**31 - 1,
     offset: int = 0,
@@ -75,6 +77,8 @@ def list_documents(
     conditions = [reach.condition] if reach else []
     conditions += [with_name_part(name_part, ledger.standing.with_text(team_id))] if name_part else []
     conditions += [with_source_id(source_ids)] if source_ids else []
+    conditions += [of_kinds(kinds)] if kinds else []
+    conditions += [written_by(user_id, ledger.standing.with_text(team_id))] if user_id else []
     with ledger.snapshot():
         targets = status_targets(ledger.generations.live())
         if status == Status.PROCESSING:

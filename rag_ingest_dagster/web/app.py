@@ -17,7 +17,17 @@ from rag_ingest_dagster.web.background import hosted
 from rag_ingest_dagster.web.errors import answer_errors
 from rag_ingest_dagster.web.gate import CONSOLE_FILES, Gate
 from rag_ingest_dagster.web.metrics import Metrics
-from rag_ingest_dagster.web.routes import agents, conversations, documents, entities, ingest, operations, search, tokens
+from rag_ingest_dagster.web.routes import (
+    agents,
+    conversations,
+    documents,
+    entities,
+    ingest,
+    operations,
+    people,
+    search,
+    tokens,
+)
 from rag_ingest_dagster.web.routes.given import refusals
 
 _CONSOLE = Path(__file__).with_name("console")
@@ -46,7 +56,7 @@ def create_app(services: Services) -> FastAPI:
     state.metrics = Metrics(services, state.probes)
     app.add_middleware(Gate, services=services, metrics=state.metrics)
     answer_errors(app)
-    for routes in (search, conversations, ingest, documents, entities, tokens, operations):
+    for routes in (search, conversations, ingest, documents, entities, people, tokens, operations):
         app.include_router(routes.router, responses=refusals(401, 403, 422, 429, 503))
     app.include_router(agents.router)
     app.include_router(operations.open_router)

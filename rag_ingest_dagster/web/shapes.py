@@ -128,6 +128,26 @@ class UploadEffect(BaseModel):
     earlier: EarlierFile | None = Field(description="The file that has, or had, this id.")
 
 
+class UploadPlan(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    team_id: FormName = Field(None, description="By default the token's team.")
+    ids: list[Name] = Field(max_length=200)
+    visibility: Annotated[Visibility | None, _or_none] = None
+    channel_id: FormName = None
+
+
+class PlannedFile(BaseModel):
+    visibility: str | None = None
+    earlier: EarlierFile | None = None
+    namesakes: list[str] = Field(default=[], description="The ids of up to 10 files in folders that have this name.")
+    refusal: str | None = Field(default=None, description="Why this one would be refused.")
+
+
+class PlannedFiles(BaseModel):
+    files: list[PlannedFile] = Field(description="One for each id, in order.")
+
+
 class DocumentState(BaseModel):
     source_id: str
     status: Status
@@ -145,6 +165,15 @@ class DocumentState(BaseModel):
     partition: str
     run_id: str | None
     run_url: str | None = Field(description="The run in Dagster's UI, if its address is known.")
+    excerpt: str | None = Field(default=None, description="The first words of one that has no title.")
+    user_id: str | None = None
+    author_name: str | None = None
+    channel_id: str | None = None
+    channel_name: str | None = None
+    thread_id: str | None = None
+    reply_to: str | None = None
+    url: str | None = None
+    sent_at: str | None = None
 
 
 class EventFate(BaseModel):
@@ -213,6 +242,7 @@ class EntityDetails(EntityName):
     referring: list[EntityDocument]
     written: list[EntityDocument] = Field(description="If it is the name of one user, what they wrote.")
     related: list[EntityName] = Field(description="The names that occur with it, and in how many of its documents.")
+    visibilities: list[str] = Field(description="Those that its documents have.")
 
 
 class Identity(BaseModel):

@@ -19,9 +19,10 @@ from rag_ingest_dagster.health.status import dagster_url
 from rag_ingest_dagster.searching.surroundings import Surroundings
 from rag_ingest_dagster.stores.ledger.authors import authors_called
 from rag_ingest_dagster.stores.ledger.documents import Record, of_team
-from rag_ingest_dagster.stores.ledger.finding import with_name_part
+from rag_ingest_dagster.stores.ledger.finding import of_kinds, with_name_part
 from rag_ingest_dagster.stores.ledger.overview import Overview
 from rag_ingest_dagster.web.access import Access
+from rag_ingest_dagster.web.briefs import in_brief
 from rag_ingest_dagster.web.errors import Refusal
 from rag_ingest_dagster.web.originals import original_of
 from rag_ingest_dagster.web.shapes import Choice, Choices, DocumentState, Explanation, Neighbour, Summary
@@ -38,17 +39,27 @@ def with_run_urls(access: Access, views: Sequence[dict[str, Any]]) -> list[dict[
     return [view | {"run_url": ui and view["run_id"] and f"{ui.rstrip('/')}/runs/{view['run_id']}"} for view in views]
 
 
+def states(access: Access, team_id: str, views: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """With what tells one message from another: who wrote it, where, and its first words."""
+    ledger = access.services.ledger
+    ids = [DocumentKey(team_id, view["kind"], view["source_id"]).id for view in views]
+    readable = access.readable(team_id, [each.state for each in ledger.documents.get(ids).values() if each.state])
+    told = dict(zip((each.key.id for each in readable), in_brief(ledger, readable), strict=True))
+    return with_run_urls(access, [told.get(name, {}) | view for name, view in zip(ids, views, strict=True)])
+
+
 def state_of(access: Access, key: DocumentKey) -> DocumentState:
     records = list(access.services.ledger.documents.get([key.id]).values())
-    return DocumentState(**with_run_urls(access, describe_documents(access.services.ledger, records))[0])
+    return DocumentState(**states(access, key.team_id, describe_documents(access.services.ledger, records))[0])
 
 
-def summary(access: Access, team_id: str, name_part: str = "") -> Summary:
+def summary(access: Access, team_id: str, name_part: str = "", kinds: Sequence[str] = ()) -> Summary:
     ledger, reach = access.services.ledger, access.reach(team_id)
     targets = status_targets(ledger.generations.live())
-    if name_part:
-        named = with_name_part(name_part, ledger.standing.with_text(team_id))
-        rows = ledger.documents.tally(targets, reach.condition if reach else of_team(team_id), named)
+    chosen = [with_name_part(name_part, ledger.standing.with_text(team_id))] if name_part else []
+    chosen += [of_kinds(kinds)] if kinds else []
+    if chosen:
+        rows = ledger.documents.tally(targets, reach.condition if reach else of_team(team_id), *chosen)
     else:
         rows = Overview(ledger.database, team_id, reach, targets).statuses()
     return Summary(
@@ -89,7 +100,7 @@ def explanation(access: Access, record: Record, limit: int, offset: int) -> Expl
             graph["differences"] = [difference.partition(":")[0] for difference in graph["differences"]]
     end = max(len(view["events"]) - offset, 0)
     view |= {"events_total": len(view["events"]), "events": view["events"][max(end - limit, 0) : end]}
-    return Explanation(**with_run_urls(access, [view])[0])
+    return Explanation(**states(access, record.key.team_id, [view])[0])
 
 
 def _visible_receipts(access: Access, document_id: str) -> set[int]:

@@ -55,7 +55,7 @@ def test_a_part_of_an_id_or_title_finds_in_any_case_and_is_text(shelf):
         (" їЖАК ", ["a"]),
         ("ҐАН", ["b"]),
         ("ÁRB", ["d"]),
-        ("ñAN", ["f"]),
+        ("ñANDU", ["f"]),
         ("П'ЯТ", ["h"]),
         ("ЮРІЙ.TXT", [DECOMPOSED]),
         ("100%", ["c"]),

@@ -20,10 +20,11 @@ from rag_ingest_dagster.stores.ledger.finding import Sort
 from rag_ingest_dagster.web import originals, views
 from rag_ingest_dagster.web.errors import Refusal
 from rag_ingest_dagster.web.gate import max_file_bytes, too_large
-from rag_ingest_dagster.web.replacing import effect_of_upload, labels_to_keep
+from rag_ingest_dagster.web.replacing import effect_of_upload, labels_to_keep, plan_uploads, refuse_to_blank
 from rag_ingest_dagster.web.routes.given import (
     Background,
     Caller,
+    Kinds,
     Limit,
     NamedDocument,
     NamePart,
@@ -39,15 +40,20 @@ from rag_ingest_dagster.web.shapes import (
     DocumentState,
     Explanation,
     Neighbour,
+    PlannedFiles,
     Summary,
     UploadCheck,
     UploadEffect,
     UploadForm,
+    UploadPlan,
 )
 
 router = APIRouter(tags=["Documents"])
 
 _BY_ID = refusals(404, 409)
+_SORTS = (
+    "A name is the title, or else the id; `-name` is from Z to A. `newest` goes by arrival, and `written` does not."
+)
 
 
 @router.post("/documents", status_code=202, responses=refusals(400, 413))
@@ -58,7 +64,7 @@ def upload_a_file(
     request: Request,
     team_id: TeamQuery = None,
 ) -> DocumentState:
-    """Answers once the file is durable."""
+    """Answers once the file is durable. One that gives no text is refused if it would replace one that does."""
     services, file = access.services, form.file
     if set(request.query_params) - {"team_id"}:
         raise Refusal(422, "query: only team_id may stand there; send labels such as visibility in the form", "query")
@@ -77,6 +83,7 @@ def upload_a_file(
     labels["collection"] = form.collection
     if form.keep_labels:
         labels |= {name: kept for name, kept in labels_to_keep(services.ledger, key).items() if not labels.get(name)}
+    refuse_to_blank(services, key, file.file, filename or source_id, file.content_type)
     uploads.upload(services, key, file.file, filename=filename or source_id, content_type=file.content_type, **labels)
     worker.wake()
     return views.state_of(access, key)
@@ -87,6 +94,12 @@ def check_an_upload(asked: UploadCheck, access: Caller) -> UploadEffect:
     """What `POST /documents` would replace, and which visibility the file would get. Changes nothing."""
     key = DocumentKey(access.team(asked.team_id), "media", asked.id or uuid.uuid4().hex)
     return effect_of_upload(access, key, asked.visibility, asked.channel_id)
+
+
+@router.post("/uploads/plan", responses=refusals(400, 413))
+def check_many_uploads(asked: UploadPlan, access: Caller) -> PlannedFiles:
+    """As `/uploads/check`, for up to 200 ids. Changes nothing."""
+    return PlannedFiles(files=plan_uploads(access, asked))
 
 
 def _check_labels(labels: dict[str, object], limits: Limits) -> None:
@@ -104,7 +117,9 @@ def list_documents(
     status: Status | None = None,
     q: NamePart = "",
     source_id: Annotated[list[Name] | None, Query(max_length=100, description="Only these. Repeat it.")] = None,
-    sort: Annotated[Sort, Query(description="A name is the title, or else the id. `-name` is from Z to A.")] = "newest",
+    kind: Kinds = None,
+    user_id: Annotated[Name | None, Query(description="Only what this user wrote.")] = None,
+    sort: Annotated[Sort, Query(description=_SORTS)] = "newest",
     limit: Limit = 1000,
     offset: Offset = 0,
 ) -> list[DocumentState]:
@@ -117,17 +132,19 @@ def list_documents(
         status=status,
         name_part=q,
         source_ids=source_id or (),
+        kinds=kind or (),
+        user_id=user_id,
         sort=sort,
         limit=limit,
         offset=offset,
     )
-    return [DocumentState(**view) for view in views.with_run_urls(access, found)]
+    return [DocumentState(**view) for view in views.states(access, team, found)]
 
 
 @router.get("/summary")
-def count_documents(access: Reading, team_id: TeamQuery = None, q: NamePart = "") -> Summary:
+def count_documents(access: Reading, team_id: TeamQuery = None, q: NamePart = "", kind: Kinds = None) -> Summary:
     """How many of the documents that the token reaches have each status, and which visibilities they have."""
-    return views.summary(access, access.team(team_id), q)
+    return views.summary(access, access.team(team_id), q, kind or ())
 
 
 @router.get("/choices")

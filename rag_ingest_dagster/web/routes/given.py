@@ -83,9 +83,10 @@ Limit = Annotated[int, Query(ge=1, le=1000)]
 Offset = Annotated[int, Query(ge=0, lt=2**31)]
 NamePart = Annotated[
     str,
-    Query(max_length=1024, description="A part of the id or title, in any letter case."),
+    Query(max_length=1024, description="Parts of the id or title, in any order, whatever their case and accents."),
     AfterValidator(lambda part: storable(part).strip()),
 ]
+Kinds = Annotated[list[Kind] | None, Query(description="Only these. Repeat it.")]
 TeamQuery = Annotated[Name | None, Query(description="By default the token's team.")]
 
 
