@@ -62,6 +62,8 @@ def requests_to(method, path, team):
     elif path == "/uploads/check":
         for name in HIDDEN + VISIBLE:
             yield path, {"json": {"id": name} | named}
+    elif path == "/uploads/plan":
+        yield path, {"json": {"ids": HIDDEN + VISIBLE} | named}
     elif (method, path) == ("POST", "/tokens"):
         yield path, {"json": {"team_id": team or TEAM, "visibilities": ["internal"]}}
     elif "{name}" in path:
@@ -92,6 +94,7 @@ def test_only_pages_are_left_out_of_the_routes_that_are_tested(api):
         "/ingest/batch",
         "/documents",
         "/uploads/check",
+        "/uploads/plan",
         "/tokens",
     }
 
