@@ -1,6 +1,6 @@
 """Reads captured events anew, with today's code and limits."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
 
 from rag_ingest_dagster.capture.register import register
 from rag_ingest_dagster.capture.segments import partition_with_room, understand
@@ -17,7 +17,7 @@ _SEGMENTS_UNDER_ONE_LOCK = 10
 
 
 def register_again(
-    services: Services, segment: Segment, lease: str | None, only: Sequence[int] | None = None
+    services: Services, segment: Segment, lease: str | None, only: Collection[int] | None = None
 ) -> list[Event]:
     """Reads a segment with today's code and limits, which may now accept what was a dead letter or ignored."""
     ledger = services.ledger
@@ -27,16 +27,9 @@ def register_again(
         raws = services.lake.read_segment(segment.path, segment.checksum)[1]
         known = ledger.journal.dispositions(only or [raw.receipt for raw in raws])
         refused = [raw for raw in raws if known.get(raw.receipt) in (Disposition.DEAD_LETTER, Disposition.IGNORED)]
-        events = understand(
-            ledger, services.lake, services.buckets, services.mappings, refused, Limits.of(services.settings)
-        )
+        events = understand(services, refused)
         accepted = understand(
-            ledger,
-            services.lake,
-            services.buckets,
-            services.mappings,
-            [raw for raw in raws if known.get(raw.receipt) == Disposition.VERSION],
-            Limits(),
+            services, [raw for raw in raws if known.get(raw.receipt) == Disposition.VERSION], Limits()
         )
         with ledger.write():
             # A version never turns into a dead letter: losing an edit or a delete would bring older text back.

@@ -30,7 +30,6 @@ from rag_ingest_dagster.sources.exports.records import (
     Message,
     Unreadable,
 )
-from rag_ingest_dagster.sources.fields import Limits
 from rag_ingest_dagster.stores.ledger.database import batched
 
 WAVE = 10_000
@@ -180,9 +179,7 @@ class Importer:
         services = self._services
         raws = [RawEvent(_encoded(body), IMPORT_ORIGIN, 0, self._arrived_at) for body in bodies]
         numbered = [changed(raw, receipt=now() + place) for place, raw in enumerate(raws)]
-        surviving = understand(
-            services.ledger, services.lake, services.buckets, services.mappings, numbered, Limits.of(services.settings)
-        )
+        surviving = understand(services, numbered)
         known = services.ledger.journal.originals({event.digest for event in surviving})
         had = {row.digest for row in known if row.disposition != "dead-letter"}
         return {each.key.source_id for event in surviving if event.digest not in had for each in event.versions[1:]}

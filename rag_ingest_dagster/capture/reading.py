@@ -1,7 +1,6 @@
 """Reads captured events back from the lake."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from rag_ingest_dagster.domain.errors import TransientError
 from rag_ingest_dagster.domain.events import Content, Event, RawEvent
@@ -9,8 +8,14 @@ from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.sources.fields import Limits
 from rag_ingest_dagster.sources.mappings.rules import NO_MAPPINGS, Mappings
 from rag_ingest_dagster.sources.parsing import parse_event, read_content
-from rag_ingest_dagster.stores.lake import Lake, Segment
+from rag_ingest_dagster.stores.lake import Lake
 from rag_ingest_dagster.stores.ledger.journal import Journal
+
+
+def read_back(lake: Lake, journal: Journal, receipts: Iterable[int]) -> Iterator[RawEvent]:
+    """Those of the events that have not been erased, a segment at a time."""
+    for segment, some in journal.segments_holding(receipts).items():
+        yield from lake.read_events(segment, some)
 
 
 class EventReader:
@@ -22,16 +27,10 @@ class EventReader:
         self._page: dict[int, RawEvent] = {}
 
     def load(self, receipts: Iterable[int]) -> None:
-        self._page = self._fetch(receipts)
-
-    def _fetch(self, receipts: Iterable[int]) -> dict[int, RawEvent]:
-        wanted: dict[Segment, set[int]] = defaultdict(set)
-        for receipt, segment in self._journal.segments_holding(receipts).items():
-            wanted[segment].add(receipt)
-        return {raw.receipt: raw for segment, some in wanted.items() for raw in self._lake.read_events(segment, some)}
+        self._page = {raw.receipt: raw for raw in read_back(self._lake, self._journal, receipts)}
 
     def _raw(self, receipt: int) -> RawEvent:
-        if not (raw := self._page.get(receipt) or self._fetch([receipt]).get(receipt)):
+        if not (raw := self._page.get(receipt) or next(read_back(self._lake, self._journal, [receipt]), None)):
             raise TransientError("an event was erased while it was being read")
         return raw
 

@@ -1,6 +1,5 @@
 """Traffic with NATS: captures what waits in the streams, and publishes waiting outcomes."""
 
-import asyncio
 import logging
 import math
 import time
@@ -13,12 +12,13 @@ from typing import Self, TypeVar
 
 from rag_ingest_dagster.capture.positions import consumers, note_position, starts
 from rag_ingest_dagster.capture.segments import SEGMENT_EVENTS, capture
+from rag_ingest_dagster.capture.unread import our_consumers
 from rag_ingest_dagster.domain.errors import IngestError, TransientError
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.local.servers import running_url
 from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.settings import Settings
-from rag_ingest_dagster.sources.nats_consumers import open_consumers, unread_subjects
+from rag_ingest_dagster.sources.nats_consumers import unread_subjects
 from rag_ingest_dagster.sources.nats_link import NatsLink
 from rag_ingest_dagster.sources.nats_reader import raw_event
 from rag_ingest_dagster.sources.nats_session import Session
@@ -182,13 +182,7 @@ def tail_streams(
 
 def uncaptured(ledger: Ledger, nats: NatsLink, settings: Settings) -> int:
     """How many messages wait in the streams at this moment."""
-    link, start = nats, starts(settings.nats_start, consumers(ledger))
-
-    async def ask() -> int:
-        async with link.connect() as client:
-            return sum(each.lag for each in await open_consumers(link, client, ledger.installation_id, start))
-
-    return asyncio.run(ask())
+    return sum(each.lag for each in nats.ask(partial(our_consumers, ledger, nats)))
 
 
 def capture_waiting(services: Services) -> None:
@@ -211,15 +205,10 @@ def capture_waiting(services: Services) -> None:
 
 def take_subjects(nats: NatsLink, settings: Settings, subjects: Sequence[str]) -> list[str]:
     """Has the embedded stream take newly mapped subjects, if it runs. Gives a warning for those that nothing reads."""
-    link = nats
-
-    async def ask() -> list[str]:
-        # Connecting is what brings the embedded stream up to date.
-        async with link.connect() as client:
-            return await unread_subjects(link, client, subjects)
-
     try:
-        unread = asyncio.run(ask()) if not link.embedded or running_url(settings, "nats") else []
+        # Connecting is what brings the embedded stream up to date.
+        runs = not nats.embedded or running_url(settings, "nats")
+        unread = nats.ask(lambda client: unread_subjects(nats, client, subjects)) if runs else []
     except IngestError as error:
         return [f"NATS could not be asked whether the mapped subjects are read: {error}"]
     advice = "add them to a stream of RAG_NATS_STREAMS, and to RAG_NATS_SUBJECTS if that is set"

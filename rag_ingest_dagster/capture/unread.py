@@ -1,29 +1,30 @@
 """What waits in NATS, asked of NATS itself, so that it is known while nothing reads the streams too."""
 
-import asyncio
 import json
 from contextlib import suppress
 
 import nats.errors
+from nats.aio.client import Client
 
 from rag_ingest_dagster.capture.positions import Unread, consumers, starts
 from rag_ingest_dagster.domain.clock import now, parse_time, to_micros
-from rag_ingest_dagster.settings import Settings
 from rag_ingest_dagster.sources.nats_consumers import Consumer, open_consumers
 from rag_ingest_dagster.sources.nats_link import NatsLink
 from rag_ingest_dagster.stores.ledger import Ledger
 
 
-def ask_unread(ledger: Ledger, nats: NatsLink, settings: Settings) -> Unread:
-    link, start = nats, starts(settings.nats_start, consumers(ledger))
+async def our_consumers(ledger: Ledger, nats: NatsLink, client: Client) -> list[Consumer]:
+    start = starts(nats.settings.nats_start, consumers(ledger))
+    return await open_consumers(nats, client, ledger.installation_id, start)
 
-    async def ask() -> Unread:
-        async with link.connect() as client:
-            found = await open_consumers(link, client, ledger.installation_id, start)
-            times = [await _waits_since(each) for each in found if each.lag]
-            return Unread(now(), {each.name: each.lag for each in found}, min(filter(None, times), default=None))
 
-    return asyncio.run(ask())
+def ask_unread(ledger: Ledger, nats: NatsLink) -> Unread:
+    async def ask(client: Client) -> Unread:
+        found = await our_consumers(ledger, nats, client)
+        times = [await _waits_since(each) for each in found if each.lag]
+        return Unread(now(), {each.name: each.lag for each in found}, min(filter(None, times), default=None))
+
+    return nats.ask(ask)
 
 
 async def _waits_since(consumer: Consumer) -> int | None:

@@ -11,7 +11,6 @@ from rag_ingest_dagster.domain.records import changed
 from rag_ingest_dagster.domain.versions import Version
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.sources.event_types import EVENT_TYPES
-from rag_ingest_dagster.sources.fields import Limits
 from rag_ingest_dagster.sources.own_events import SEEN
 from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.database import batched
@@ -25,14 +24,7 @@ def read_old_events(services: Services) -> None:
     for path, receipts in Retyping(ledger.database).misread(list(EVENT_TYPES), SEEN).items():
         segment, known = ledger.journal.segment(path), ledger.journal.dispositions(receipts)
         assert segment
-        events = understand(
-            ledger,
-            services.lake,
-            services.buckets,
-            services.mappings,
-            services.lake.read_events(segment, set(receipts)),
-            Limits.of(services.settings),
-        )
+        events = understand(services, services.lake.read_events(segment, set(receipts)))
         stating = [each for each in events if each.disposition == Disposition.VERSION]
         accepted = [each for each in stating if known[each.raw.receipt] == Disposition.VERSION]
         # Any other dead letter is for an operator to retry.
@@ -45,14 +37,8 @@ def read_old_events(services: Services) -> None:
         with ledger.write():
             ledger.journal.record(path, [each for each in accepted if each.ahead])
             _revise(ledger, [version for each in accepted for version in each.versions])
-            taken = register(
-                ledger,
-                services.lake,
-                segment,
-                new,
-                partition_with_room(ledger, services.settings, "media", now())[0],
-                None,
-            )
+            media_partition, _ = partition_with_room(ledger, services.settings, "media", now())
+            taken = register(ledger, services.lake, segment, new, media_partition, None)
         of_channels += [_without_body(each) for each in (*accepted, *taken) if each.change]
     of_channels.sort(key=lambda each: each.raw.receipt)
     stating = [each for each in of_channels if each.disposition == Disposition.VERSION]

@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Any
 
+from rag_ingest_dagster.capture.reading import read_back
 from rag_ingest_dagster.domain.causes import as_text, cause_of, fault_in
 from rag_ingest_dagster.domain.clock import to_iso
 from rag_ingest_dagster.domain.errors import SetupError
@@ -66,12 +67,10 @@ def find_letter(ledger: Ledger, name: str, team_id: str | None = None, kind: str
 
 def read_bytes(ledger: Ledger, lake: Lake, letter: Letter, actor: str) -> bytes:
     """Of the event, or of a Failed document's newest one. They may be of any visibility, so the reading is logged."""
-    segments = ledger.journal.segments_holding([letter.receipt]).values()
-    raws = [raw for segment in segments for raw in lake.read_events(segment, {letter.receipt})]
-    if not raws:
+    if not (raw := next(read_back(lake, ledger.journal, [letter.receipt]), None)):
         raise UnknownLetterError("its event has been erased")
     ledger.access_log.add(actor, "dead-letters.read", receipt=str(letter.receipt), team_id=letter.team_id)
-    return raws[0].body
+    return raw.body
 
 
 def excerpt(letter: Letter, body: bytes) -> dict[str, Any]:

@@ -1,13 +1,11 @@
 """Which parts answer."""
 
-import asyncio
 import logging
 import threading
 import time
 from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import Future, wait
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from rag_ingest_dagster.capture.positions import Unread
 from rag_ingest_dagster.domain.errors import IngestError
@@ -18,9 +16,6 @@ from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.local.servers import running_url
 from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.settings import Settings
-
-if TYPE_CHECKING:
-    from rag_ingest_dagster.sources.nats_link import NatsLink
 
 _PATIENCE_SECONDS = 10
 
@@ -95,16 +90,7 @@ class Probes:
         with suppress(IngestError):
             reading = reads_streams(self._services.ledger)
         if reading:
-            self.asked = ask_unread(self._services.ledger, self._services.nats, self._services.settings)
+            self.asked = ask_unread(self._services.ledger, self._services.nats)
         else:
-            connect_to_nats(self._services.nats)
-
-
-def connect_to_nats(nats: "NatsLink") -> None:
-    """A connection to the embedded server also looks its streams up."""
-
-    async def connect() -> None:
-        async with nats.connect() as client:
-            await client.flush()
-
-    asyncio.run(connect())
+            # A connection to the embedded server also looks its streams up.
+            self._services.nats.ask(lambda client: client.flush())

@@ -56,7 +56,7 @@ def _ask_nats(ledger: Ledger, nats: "NatsLink", settings: Settings) -> tuple[Fin
     if not (settings.nats_url or running_url(settings, "nats")):
         return None, signs.last_unread(ledger, settings)
     try:
-        return part_finding("nats", None), ask_unread(ledger, nats, settings)
+        return part_finding("nats", None), ask_unread(ledger, nats)
     except IngestError as error:
         return part_finding("nats", str(error)), None
 

@@ -18,7 +18,7 @@ from rag_ingest_dagster.health.alerts import alert
 from rag_ingest_dagster.health.disk import DISK
 from rag_ingest_dagster.health.health import health
 from rag_ingest_dagster.health.indexes import STORES, proof_of
-from rag_ingest_dagster.health.probes import Probes, connect_to_nats
+from rag_ingest_dagster.health.probes import Probes
 from rag_ingest_dagster.health.signs import UNREAD, reads_streams
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.local.processes import recorded
@@ -115,7 +115,7 @@ def _revive_nats(nats: "NatsLink", settings: Settings, findings: Iterable[Findin
     if (server := recorded(settings, "nats")) and server.ready:
         try:
             # Once more, so that one slow answer restarts nothing.
-            connect_to_nats(nats)
+            nats.ask(lambda client: client.flush())
         except TransientError:
             restart_nats(settings, server)
 
@@ -139,4 +139,4 @@ def note_unread(ledger: Ledger, nats: "NatsLink", settings: Settings) -> None:
         from rag_ingest_dagster.capture.unread import ask_unread
 
         with suppress(IngestError):
-            facts.put(UNREAD, ask_unread(ledger, nats, settings))
+            facts.put(UNREAD, ask_unread(ledger, nats))

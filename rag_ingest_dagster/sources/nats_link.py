@@ -3,9 +3,9 @@
 import asyncio
 import re
 import ssl
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
-from typing import Any
+from typing import Any, TypeVar
 
 import nats
 from nats.aio.client import Client
@@ -22,6 +22,8 @@ NATS_ERRORS = (nats.errors.Error, OSError, TimeoutError)
 _WEEK_SECONDS = 7 * 24 * 3600
 # The server's own subjects begin with $ or _.
 _SUBJECT = re.compile(r"(?![$_])[^\s.*>]+(\.[^\s.*>]+)*")
+
+T = TypeVar("T")
 
 
 class NatsLink:
@@ -77,6 +79,15 @@ class NatsLink:
         finally:
             with suppress(nats.errors.Error, OSError, AssertionError):
                 await client.close()
+
+    def ask(self, action: Callable[[Client], Awaitable[T]]) -> T:
+        """Runs the action on a connection of its own, for code that is not asynchronous."""
+
+        async def connected() -> T:
+            async with self.connect() as client:
+                return await action(client)
+
+        return asyncio.run(connected())
 
     def _options(self) -> dict[str, Any]:
         settings = self.settings

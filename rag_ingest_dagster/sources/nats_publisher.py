@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from nats.aio.client import Client
 from nats.js.errors import APIError, NoStreamResponseError
 
 from rag_ingest_dagster.domain.events import RawEvent
@@ -24,10 +25,6 @@ class Published:
     """Line numbers, with the reasons."""
 
 
-def publish(link: NatsLink, events: Iterable[RawEvent]) -> Published:
-    return asyncio.run(_publish(link, events))
-
-
 def _subject(event: RawEvent, taken: Sequence[str]) -> str:
     try:
         body = json.loads(event.body)
@@ -41,10 +38,11 @@ def _subject(event: RawEvent, taken: Sequence[str]) -> str:
     return subject if any(overlap(subject, each) for each in taken) else UNTYPED_SUBJECT
 
 
-async def _publish(link: NatsLink, events: Iterable[RawEvent]) -> Published:
+def publish(link: NatsLink, events: Iterable[RawEvent]) -> Published:
     published = Published()
     taken = [*EMBEDDED_SUBJECTS, *link.mapped_subjects()] if link.embedded else [">"]
-    async with link.connect() as client:
+
+    async def send_all(client: Client) -> None:
         jetstream = link.jetstream(client, timeout=30)
 
         async def send(event: RawEvent) -> None:
@@ -67,4 +65,6 @@ async def _publish(link: NatsLink, events: Iterable[RawEvent]) -> Published:
                 await asyncio.gather(*map(send, window))
                 window = []
         await asyncio.gather(*map(send, window))
+
+    link.ask(send_all)
     return published

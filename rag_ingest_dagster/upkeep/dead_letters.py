@@ -1,6 +1,5 @@
 """Retries and dismisses dead letters. Dismissals are kept in the lake too, so that a rebuild finds them."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 
 from rag_ingest_dagster.capture.again import register_again
@@ -8,7 +7,7 @@ from rag_ingest_dagster.domain.clock import now
 from rag_ingest_dagster.domain.work import FOLD
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
-from rag_ingest_dagster.stores.lake import Lake, Segment, is_draft
+from rag_ingest_dagster.stores.lake import Lake, is_draft
 from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.dead_letters import Letter
 
@@ -30,10 +29,7 @@ def retry(services: Services, letters: Sequence[Letter], actor: str, lease: str 
         _record(ledger, services.lake, dismissed, dismissed=False)
     if letters:
         _log(ledger, actor, letters, dismissed=False)
-    held: dict[Segment, list[int]] = defaultdict(list)
-    refused = (letter.receipt for letter in letters if not letter.document)
-    for receipt, segment in ledger.journal.segments_holding(refused).items():
-        held[segment].append(receipt)
+    held = ledger.journal.segments_holding(letter.receipt for letter in letters if not letter.document)
     for segment in sorted(held, key=lambda segment: segment.path):
         register_again(services, segment, lease, only=held[segment])
     ledger.work.mark_each(FOLD, (letter.document for letter in letters if letter.document), lease, forced=True)

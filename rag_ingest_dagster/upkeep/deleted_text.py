@@ -220,10 +220,7 @@ class _Sweep:
     def clear_events(self) -> int:
         if not self._events:
             return 0
-        holding: dict[Segment, set[int]] = defaultdict(set)
-        for receipt, segment in self._ledger.journal.segments_holding(self._events).items():
-            holding[segment].add(receipt)
-        copies = StreamCopies(self._services)
+        holding, copies = self._ledger.journal.segments_holding(self._events), StreamCopies(self._services)
         return sum(self._clear_segment(segment, receipts, copies) for segment, receipts in holding.items())
 
     def _clear_segment(self, segment: Segment, receipts: set[int], copies: StreamCopies) -> int:
@@ -241,9 +238,7 @@ class _Sweep:
         # First, since only the events that are still whole lead to their copies.
         copies.erase(copies.sequences_of(new.values()))
         with ledger.lock(LockName.CAPTURE):
-            events = understand(
-                services.ledger, services.lake, services.buckets, services.mappings, new.values(), limits
-            )
+            events = understand(services, new.values())
             stated = ledger.journal.dispositions(new)
             replacement = lake.write_segment(segment.partition, [new.get(raw.receipt, raw) for raw in raws])
             with changing_segments(ledger, lake, replacement, [segment.path]):

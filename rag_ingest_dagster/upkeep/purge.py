@@ -1,7 +1,8 @@
 """Finishes the erasures that have begun: in the indexes, the lake, the embedded stream, the caches and all files."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from rag_ingest_dagster.capture.originals import delete_kept
@@ -12,12 +13,10 @@ from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.work import FOLD, GRAPH, HINT
 from rag_ingest_dagster.engine.leases import RUN
 from rag_ingest_dagster.indexing.generations.swap import drop_unknown_collections
-from rag_ingest_dagster.installation.mappings import Editions
 from rag_ingest_dagster.installation.pairing import changing_segments
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.sources.fields import Limits
-from rag_ingest_dagster.stores.buckets import Buckets
 from rag_ingest_dagster.stores.graph.protocol import GraphStore
 from rag_ingest_dagster.stores.lake import Lake, erasure_path, is_draft, partition_of
 from rag_ingest_dagster.stores.ledger import Ledger
@@ -31,6 +30,8 @@ from rag_ingest_dagster.upkeep.pruning import prune_scratch, prune_texts, prune_
 from rag_ingest_dagster.upkeep.stream_copies import StreamCopies
 
 UNFINISHED_ERASURE = Fact[bool]("unfinished_erasure", False)
+_Divided = tuple[list[RawEvent], list[RawEvent]]
+"""A segment's events that are still just as they arrived, and the others."""
 
 
 class Part(NamedTuple):
@@ -51,7 +52,7 @@ def finish_erasure(services: Services, part: Part | None = None) -> None:
             after = rows[-1].id
         _wait_for_runs(ledger, started)
         copies = StreamCopies(services)
-        is_partial = _purge_events(ledger, services.lake, services.buckets, services.mappings, part, copies)
+        is_partial = _purge_events(ledger, services.lake, part, copies, partial(_purge_segment, services))
         rewrite_authors(ledger, services.vectors, services.graph)
         while rows := ledger.erasures.unfinished(limit=1000):
             _forget(services, [as_record(row).key for row in rows])
@@ -70,27 +71,21 @@ def finish_erasure(services: Services, part: Part | None = None) -> None:
 
 
 def _purge_events(
-    ledger: Ledger, lake: Lake, buckets: Buckets, mappings: Editions, part: Part | None, copies: StreamCopies
+    ledger: Ledger, lake: Lake, part: Part | None, copies: StreamCopies, purge: Callable[[str], _Divided]
 ) -> bool:
     """From the lake and the embedded stream. Says whether reading the part was enough."""
     paths = list(lake.paths("segments"))
     if part and part.records.issuperset(lake.paths("erasures")):
         for path in _holding(ledger.journal, part, paths):
-            copies.erase(copies.sequences_of(_purge_segment(ledger, lake, buckets, mappings, path)[1]))
+            copies.erase(copies.sequences_of(purge(path)[1]))
         return True
-    copies.erase_all_but(
-        {
-            each
-            for path in paths
-            for each in copies.sequences_of(_purge_segment(ledger, lake, buckets, mappings, path)[0])
-        }
-    )
+    copies.erase_all_but({each for path in paths for each in copies.sequences_of(purge(path)[0])})
     return False
 
 
 def _holding(journal: Journal, part: Part, paths: Sequence[str]) -> list[str]:
-    holding = {segment.path for segment in journal.segments_holding(part.receipts).values()}
-    known = {segment.path for partition in journal.partitions() for segment in journal.segments(partition)}
+    holding = {segment.path for segment in journal.segments_holding(part.receipts)}
+    known = {segment.path for segment in journal.all_segments()}
     return [path for path in paths if path in holding or path not in known]
 
 
@@ -102,16 +97,14 @@ def _wait_for_runs(ledger: Ledger, started_before: int) -> None:
         leases.reap()
 
 
-def _purge_segment(
-    ledger: Ledger, lake: Lake, buckets: Buckets, mappings: Editions, path: str
-) -> tuple[list[RawEvent], list[RawEvent]]:
-    """Gives its events that are still just as they arrived, and the others."""
+def _purge_segment(services: Services, path: str) -> _Divided:
+    ledger, lake = services.ledger, services.lake
     with ledger.lock(LockName.CAPTURE):
         if is_draft(path) or not lake.has(path):
             lake.delete(path)
             return [], []
         raws = lake.read_segment(path)[1]
-        kept = {event.raw.receipt: event for event in understand(ledger, lake, buckets, mappings, raws, Limits())}
+        kept = {event.raw.receipt: event for event in understand(services, raws, Limits())}
         redacted = {
             raw.receipt: kept[raw.receipt]
             for raw in raws

@@ -9,7 +9,7 @@ from rag_ingest_dagster.capture.register import register
 from rag_ingest_dagster.capture.segments import partition_with_room, understand
 from rag_ingest_dagster.domain.erasure import Marker
 from rag_ingest_dagster.domain.errors import SetupError, TransientError
-from rag_ingest_dagster.domain.events import Event, RawEvent
+from rag_ingest_dagster.domain.events import RawEvent
 from rag_ingest_dagster.domain.generations import Generation, GenerationState, ModelInfo, Recipe
 from rag_ingest_dagster.indexing.steps.normalize.files import scratch_folder
 from rag_ingest_dagster.indexing.storage import LIVE_RECORD, skip_numbers
@@ -20,7 +20,6 @@ from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.installation.upgrade import finish_upgrade
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.settings import Settings
-from rag_ingest_dagster.sources.fields import Limits
 from rag_ingest_dagster.stores.catalogue import DamagedFileError
 from rag_ingest_dagster.stores.lake import Lake, Segment, erasure_path, is_draft, is_listed, is_segment
 from rag_ingest_dagster.stores.ledger import REBUILDING, Ledger
@@ -140,17 +139,8 @@ class _Build:
             segment, raws = self._lake.read_segment(path, listed.get(path))
             known = self._new.ledger.journal.dispositions(raw.receipt for raw in raws)
             if unknown := [raw for raw in raws if raw.receipt not in known]:
-                events = understand(
-                    services.ledger,
-                    services.lake,
-                    services.buckets,
-                    services.mappings,
-                    unknown,
-                    Limits.of(services.settings),
-                )
                 with services.ledger.write():
-                    _enter(services.ledger, services.lake, services.settings, segment, unknown, events, lease)
-                self.counts.update(segments=1, events=len(events))
+                    self.counts.update(segments=1, events=_enter(services, segment, unknown, lease))
             self._read.add(path)
         return len(waiting)
 
@@ -197,18 +187,14 @@ def _forget_lost(ledger: Ledger, lake: Lake, lost: Collection[str]) -> None:
         list_files(lake, ledger)
 
 
-def _enter(
-    ledger: Ledger,
-    lake: Lake,
-    settings: Settings,
-    segment: Segment,
-    raws: Sequence[RawEvent],
-    events: Sequence[Event],
-    lease: str | None,
-) -> None:
-    register(ledger, lake, segment, events, partition_with_room(ledger, settings, "media", raws[0].receipt)[0], lease)
+def _enter(services: Services, segment: Segment, raws: Sequence[RawEvent], lease: str | None) -> int:
+    """Gives how many of the events are not erased."""
+    ledger, events = services.ledger, understand(services, raws)
+    media_partition, _ = partition_with_room(ledger, services.settings, "media", raws[0].receipt)
+    register(ledger, services.lake, segment, events, media_partition, lease)
     if [event.raw.body for event in events] != [raw.body for raw in raws]:
         ledger.facts.set(UNFINISHED_ERASURE, True)
+    return len(events)
 
 
 def adopt_segments(services: Services) -> int:
@@ -232,14 +218,14 @@ def adopt_segments(services: Services) -> int:
 def _adopt(services: Services, path: str) -> bool:
     ledger, lake = services.ledger, services.lake
     segment, raws = (None, []) if is_draft(path) else lake.read_segment(path)
-    known = ledger.journal.segments_holding(raw.receipt for raw in raws)
-    if any(lake.fault(other.path, other.checksum) for other in set(known.values())):
+    holding = ledger.journal.segments_holding(raw.receipt for raw in raws)
+    known = set[int]().union(*holding.values())
+    if any(lake.fault(other.path, other.checksum) for other in holding):
         raise SetupError("the ledger is older than the lake; run `rag-ingest rebuild`")
     # Compaction, cut short, leaves a second copy of events.
     if not segment or not (unknown := [raw for raw in raws if raw.receipt not in known]):
         lake.delete(path)
         return False
-    events = understand(ledger, lake, services.buckets, services.mappings, unknown, Limits.of(services.settings))
     with changing_segments(ledger, lake, segment):
-        _enter(ledger, lake, services.settings, segment, unknown, events, None)
+        _enter(services, segment, unknown, None)
     return True

@@ -140,7 +140,7 @@ def _read_again(
     """Gives the documents that these events were versions of, and that answer."""
     ledger, retyping = services.ledger, Retyping(services.ledger.database)
     stated, raws = retyping.stating(receipts), services.lake.read_events(segment, set(receipts))
-    events = understand(ledger, services.lake, services.buckets, services.mappings, raws, Limits.of(services.settings))
+    events = understand(services, raws)
     events = _without_late_erased(ledger, services.lake, services.mappings, events, {row.receipt for row in stated})
     before = {row.document for row in stated}
     with ledger.write():

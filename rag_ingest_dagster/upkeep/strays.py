@@ -6,10 +6,11 @@ They are dead letters that could not be read, and events whose mapping has been 
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import reduce
 
+from rag_ingest_dagster.capture.reading import read_back
 from rag_ingest_dagster.domain.clock import FOREVER
 from rag_ingest_dagster.domain.erasure import Marker, document_subject, event_subject
 from rag_ingest_dagster.domain.events import Disposition, RawEvent, content_digest
@@ -19,7 +20,7 @@ from rag_ingest_dagster.domain.visibility import PUBLIC, narrower
 from rag_ingest_dagster.installation.mappings import Editions
 from rag_ingest_dagster.sources.fields import Limits
 from rag_ingest_dagster.sources.parsing import parse_event
-from rag_ingest_dagster.stores.lake import Lake, Segment
+from rag_ingest_dagster.stores.lake import Lake
 from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.leftovers import Leftovers
 from rag_ingest_dagster.upkeep.selection import Selection
@@ -43,7 +44,7 @@ def stray_markers(
     rows = Leftovers(ledger.database).unfiled(selection.team_id, {name for each in editions for name in each.types})
     digests: set[str] = set()
     documents: dict[DocumentKey, dict[str, Version]] = defaultdict(dict)
-    for raw in _read(ledger, lake, list(rows)):
+    for raw in read_back(lake, ledger.journal, rows):
         row = rows[raw.receipt]
         if row.disposition == Disposition.DEAD_LETTER and _names_the_owner(raw, row.occurred_at, selection, chosen):
             digests.add(row.digest)
@@ -58,14 +59,6 @@ def stray_markers(
             if not ledger.versions.of_documents([key.id]):
                 markers[document_subject(key.id)] = Marker(until, _narrowest(ledger, versions))
     return markers | {event_subject(each): Marker(FOREVER) for one in digests for each in (one, content_digest(one))}
-
-
-def _read(ledger: Ledger, lake: Lake, receipts: Sequence[int]) -> Iterator[RawEvent]:
-    wanted: dict[Segment, set[int]] = defaultdict(set)
-    for receipt, segment in ledger.journal.segments_holding(receipts).items():
-        wanted[segment].add(receipt)
-    for segment, some in wanted.items():
-        yield from lake.read_events(segment, some)
 
 
 def _names_the_owner(raw: RawEvent, time: int, selection: Selection, chosen: set[str]) -> bool:

@@ -1,31 +1,27 @@
 """The embedded stream's copies of events. A user's own NATS is never touched."""
 
-import asyncio
 import json
-from collections.abc import Awaitable, Callable, Collection, Iterable
-from typing import TypeVar
+from collections.abc import Collection, Iterable
+from functools import partial
 
-from nats.aio.client import Client
-
-from rag_ingest_dagster.capture.positions import consumers, starts
 from rag_ingest_dagster.capture.streams import Streams
+from rag_ingest_dagster.capture.unread import our_consumers
 from rag_ingest_dagster.domain.clock import FOREVER
 from rag_ingest_dagster.domain.errors import TransientError
 from rag_ingest_dagster.domain.events import RawEvent
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.installation.services import Services
-from rag_ingest_dagster.sources.nats_consumers import Consumer, open_consumers
+from rag_ingest_dagster.sources.nats_consumers import Consumer
 from rag_ingest_dagster.sources.nats_erasing import erase_matching, erase_messages, held_sequences
 from rag_ingest_dagster.sources.nats_link import EMBEDDED_STREAM
-
-T = TypeVar("T")
 
 
 class StreamCopies:
     """Captures all that waits in the stream, and then stands for the messages up to there, none of which is needed."""
 
     def __init__(self, services: Services) -> None:
-        self._services = services
+        self._services, self._ask = services, services.nats.ask
+        self._consumers = partial(our_consumers, services.ledger, services.nats)
         self._in_use = services.nats.embedded and (services.settings.home / "nats" / "jetstream").exists()
         self._last, self._oldest = 0, FOREVER
         if self._in_use:
@@ -76,15 +72,3 @@ class StreamCopies:
             return name not in known and not documents.ids_among([name])
 
         self._ask(lambda client: erase_matching(client, "OUTCOMES", is_forgotten))
-
-    async def _consumers(self, client: Client) -> list[Consumer]:
-        services = self._services
-        start = starts(services.settings.nats_start, consumers(services.ledger))
-        return await open_consumers(services.nats, client, services.ledger.installation_id, start)
-
-    def _ask(self, action: Callable[[Client], Awaitable[T]]) -> T:
-        async def ask() -> T:
-            async with self._services.nats.connect() as client:
-                return await action(client)
-
-        return asyncio.run(ask())

@@ -20,7 +20,7 @@ def verify_and_register(batch: Batch) -> Counter[str]:
             register_again(services, segment, batch.lease.id)
     else:
         receipts = [task.position for page in ledger.work.pages(batch.lease.id, FOLD) for task in page]
-        segments = list(set(ledger.journal.segments_holding(receipts).values()))
+        segments = list(ledger.journal.segments_holding(receipts))
         for segment in segments:
             services.lake.verify(segment)
     return Counter(segments=len(segments), events=sum(segment.events for segment in segments))

@@ -1,5 +1,6 @@
 """What was captured: partitions, their segments, and what became of each event."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import date
 from typing import Any
@@ -75,14 +76,15 @@ class Journal:
         query = select(segments.c.path, segments.c.checksum, segments.c.events, segments.c.size)
         return [Segment(*row) for row in self._db.rows(query.where(condition).order_by(segments.c.path))]
 
-    def segments_holding(self, receipts: Iterable[int]) -> dict[int, Segment]:
+    def segments_holding(self, receipts: Iterable[int]) -> dict[Segment, set[int]]:
+        """Each with those of the events that it holds."""
         query = select(events.c.receipt, segments.c.path, segments.c.checksum, segments.c.events, segments.c.size)
         joined = query.join_from(events, segments, events.c.segment == segments.c.path)
-        return {
-            receipt: Segment(*segment)
-            for batch in batched(receipts)
-            for receipt, *segment in self._db.rows(joined.where(events.c.receipt.in_(batch)))
-        }
+        held = defaultdict(set)
+        for batch in batched(receipts):
+            for receipt, *segment in self._db.rows(joined.where(events.c.receipt.in_(batch))):
+                held[Segment(*segment)].add(receipt)
+        return held
 
     def replace_segments(self, old: Sequence[str], new: Segment | None) -> None:
         with self._db.write():
