@@ -10,15 +10,15 @@ import ladybug
 
 from rag_ingest_dagster.domain.deadlines import waiting_for
 from rag_ingest_dagster.domain.errors import TransientError
-from rag_ingest_dagster.stores.graph.base import PAGE_SIZE, T, TransactionalGraph
 from rag_ingest_dagster.stores.graph.ladybug_file import KEEPER, open_database
 from rag_ingest_dagster.stores.graph.ladybug_transaction import LadybugTransaction
+from rag_ingest_dagster.stores.graph.protocol import PAGE_SIZE, GraphStore, T
 from rag_ingest_dagster.stores.graph.schema import ID_PROPERTIES, KINDS, NEIGHBOURS, property_names, table_ends
 
 _ROWS_PER_BATCH = 10_000
 
 
-class LadybugGraph(TransactionalGraph):
+class LadybugGraph(GraphStore):
     def __init__(self, path: Path, installation_id: str) -> None:
         super().__init__(installation_id)
         self._path = path

@@ -11,7 +11,7 @@ import ladybug
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.graph import Label, Relation
 from rag_ingest_dagster.domain.ids import DocumentKey
-from rag_ingest_dagster.stores.graph.base import PAGE_SIZE
+from rag_ingest_dagster.stores.graph.protocol import PAGE_SIZE
 from rag_ingest_dagster.stores.graph.schema import (
     FORMAT,
     ID_PROPERTIES,
@@ -112,6 +112,9 @@ class LadybugTransaction(Transaction):
     def find(self, addresses: Collection[Address]) -> dict[Address, StoredNode]:
         return {node.handle: node for node in self.load(addresses)}
 
+    def _size(self, label: Label) -> int:
+        return self.run(f"MATCH (n:`{label}`) RETURN count(*)")[0][0]
+
     def load(self, handles: Collection[Any]) -> list[StoredNode]:
         # In this form each key is looked up in the index, where `WHERE n.rag_key IN $keys` scans the table.
         query = "UNWIND $keys AS key MATCH (n:`{}` {{rag_key: key}}) RETURN {}"
@@ -122,7 +125,7 @@ class LadybugTransaction(Transaction):
         ]
 
     def _links(self, label: Label, keys: list[str]) -> Iterator[Link]:
-        ((size,),) = self.run(f"MATCH (n:`{label}`) RETURN count(*)")
+        size = self._size(label)
         for relation, far_labels in NEIGHBOURS.items():
             for far_label in far_labels:
                 rest = f"{edge_pattern(relation)}(m:`{far_label}`) RETURN n.rag_key, m.rag_key"
@@ -190,14 +193,10 @@ class LadybugTransaction(Transaction):
             groups[relation, node.handle.label].append(node.handle.key)
         found = {}
         for (relation, label), keys in groups.items():
-            if (
-                len(keys) > 1
-                and len(keys) * _OFFSETS_PER_LOOKUP > self.run(f"MATCH (n:`{label}`) RETURN count(*)")[0][0]
-            ):
-                each = self._few_owners_at_once(relation, label, keys, most)
+            if len(keys) > 1 and len(keys) * _OFFSETS_PER_LOOKUP > self._size(label):
+                found[relation, label] = self._few_owners_at_once(relation, label, keys, most)
             else:
-                each = {key: owners(relation, label, key) for key in keys}
-            found[relation, label] = each
+                found[relation, label] = {key: owners(relation, label, key) for key in keys}
         return [found[relation, node.handle.label][node.handle.key] for relation, node in spokes]
 
     def _few_owners_at_once(

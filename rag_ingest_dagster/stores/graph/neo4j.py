@@ -14,8 +14,8 @@ from neo4j import exceptions
 from rag_ingest_dagster.domain.deadlines import waiting_for
 from rag_ingest_dagster.domain.errors import IngestError, SetupError, TransientError
 from rag_ingest_dagster.domain.graph import Label
-from rag_ingest_dagster.stores.graph.base import PAGE_SIZE, T, TransactionalGraph, in_pages
 from rag_ingest_dagster.stores.graph.neo4j_transaction import CollisionError, Neo4jTransaction, spellings_of
+from rag_ingest_dagster.stores.graph.protocol import PAGE_SIZE, GraphStore, T, in_pages
 from rag_ingest_dagster.stores.graph.schema import FORMAT, NEIGHBOURS, OUTGOING, check_format
 
 CONNECT_SECONDS = 5
@@ -45,7 +45,7 @@ RETURN elementId(e)
 """
 
 
-class Neo4jGraph(TransactionalGraph):
+class Neo4jGraph(GraphStore):
     """Connects on first use. Only a collision of writers is retried here, since the step that called is retried."""
 
     def __init__(
