@@ -37,26 +37,14 @@ def erase(
     selection = Selection(team, user, source_id, channel, _time(before), created_only)
     with opened() as services:
         if dry_run or not yes:
-            planned = describe_choice(
-                services.ledger,
-                choose_for_all_ids(services.ledger, services.lake, services.mappings, selection),
-            )
+            choice = choose_for_all_ids(services.ledger, services.lake, services.mappings, selection)
+            planned = describe_choice(services.ledger, choice)
             if dry_run:
                 return _print_plan(planned, as_json)
             _confirm(selection, planned)
         with running(services) as worker:
             worker.on_progress("Erasing, once running work has ended", 0, 0)
-            count = erasing.erase(
-                services,
-                team,
-                user_id=user,
-                source_id=source_id,
-                channel_id=channel,
-                before=selection.before,
-                created_only=created_only,
-                delete_objects=delete_objects,
-                actor=operator(),
-            )
+            count = erasing.erase(services, **vars(selection), delete_objects=delete_objects, actor=operator())
     if as_json:
         print_json({"documents": count})
     elif count:

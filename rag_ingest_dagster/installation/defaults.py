@@ -14,7 +14,7 @@ from rag_ingest_dagster.domain.media import DEFAULT_DISK
 from rag_ingest_dagster.domain.visibility import PUBLIC
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.settings import Settings
-from rag_ingest_dagster.stores.lake import Lake, is_draft
+from rag_ingest_dagster.stores.lake import Lake
 from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.channels import Moved
 from rag_ingest_dagster.stores.ledger.schema import documents
@@ -56,9 +56,8 @@ def restore_defaults(lake: Lake, ledger: Ledger) -> None:
     """Into a ledger that is being rebuilt."""
     if stored := lake.get_sound(_DEFAULTS):
         _take_defaults(ledger, Defaults(**stored))
-    for path in lake.paths(_TEAMS):
-        if not is_draft(path) and (team := lake.get_sound(path)):
-            ledger.relabel_channels(ledger.channels.take_team(**team), None)
+    for team in lake.records(_TEAMS):
+        ledger.relabel_channels(ledger.channels.take_team(**team), None)
 
 
 def _team_path(team_id: str) -> str:

@@ -139,6 +139,10 @@ class Lake:
         """With no folder, all. Drafts that a killed writer left behind are given too."""
         return (info.key for info in self.objects.list(folder and f"{folder}/", after))
 
+    def records(self, folder: str) -> Iterator[Any]:
+        """The sound files of a folder, in the order of their names."""
+        return filter(None, (self.get_sound(path) for path in self.paths(folder) if not is_draft(path)))
+
     def holds_events(self) -> bool:
         """Or the rules by which they are read."""
         return any(any(self.paths(folder)) for folder in ("segments", "erasures", "mappings"))

@@ -7,7 +7,7 @@ with no mark cannot be in flight, so only real damage is reported. That goes int
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from typing import Any, Literal, NamedTuple
 
 from rag_ingest_dagster.domain.chunks import IngestChunk
@@ -45,6 +45,13 @@ class Finding(NamedTuple):
     def to_json(self) -> dict[str, Any]:
         names = {name: getattr(self.key, name, None) for name in ("team_id", "kind", "source_id")}
         return {"store": self.store, "fault": self.fault, **names, "detail": self.detail}
+
+
+class Index(NamedTuple):
+    target: str
+    lock: LockName
+    compare: Callable[..., Iterator[Finding]]
+    """Takes documents' ids."""
 
 
 @dataclass
@@ -96,20 +103,30 @@ def audit_lake(ledger: Ledger, lake: Lake, report: Audit) -> Audit:
     return report
 
 
-def _serving_pages(ledger: Ledger, partitions: Sequence[str] | None) -> Iterator[list[str]]:
-    chosen = [] if partitions is None else [in_partitions(partitions)]
+def _audit_pages(
+    ledger: Ledger, index: Index, report: Audit, repair_lease: str | None, partitions: Sequence[str] | None
+) -> set[str | None]:
+    """Compares the documents that answer. Gives the ids of the rows that it found stale."""
+    chosen, stale = [] if partitions is None else [in_partitions(partitions)], set()
     for page in ledger.documents.pages(serving(), *chosen, size=_PAGE_DOCUMENTS):
-        yield [record.key.id for record in page]
+        ids, findings = [record.key.id for record in page], []
+        if suspects := by_document(index.compare(ids)):
+            with ledger.lock(index.lock):
+                findings = list(index.compare(suspects))
+            report.add(findings)
+            stale.update(finding.chunk_id for finding in findings if finding.fault == "stale")
+            if repair_lease:
+                ledger.work.mark_each(index.target, by_document(findings), repair_lease, in_bulk=True)
+        ledger.health.note_damage(index.target, ids, by_document(findings))
+        report.on_page(len(ids))
+    return stale
 
 
-def _settled(ledger: Ledger, target: str, ids: Iterable[str]) -> list[str]:
+def unmarked(ledger: Ledger, ids: Iterable[str], *targets: str) -> list[str]:
+    """Those of the documents that have no work for these."""
     wanted = list(ids)
-    marked = {row.document for row in ledger.work.of_documents(wanted) if row.target == target}
+    marked = {row.document for row in ledger.work.of_documents(wanted) if row.target in targets}
     return [name for name in wanted if name not in marked]
-
-
-def _documents_in(findings: Iterable[Finding]) -> set[str]:
-    return {finding.key.id for finding in findings if finding.key}
 
 
 def by_document(findings: Iterable[Finding]) -> dict[str, Counter[Fault]]:
@@ -129,20 +146,10 @@ def audit_vectors(
     partitions: Sequence[str] | None = None,
 ) -> Audit:
     """Rows that belong to no document are looked for only in an audit of all partitions."""
-    altered = set[str | None]()
     started_at, orphaned = now(), report.counts["orphaned"]
-    for ids in _serving_pages(ledger, partitions):
-        findings = []
-        if suspects := _documents_in(compare_chunks(ledger, vectors, generation, ids)):
-            with ledger.lock(LockName.VECTORS):
-                findings = list(compare_chunks(ledger, vectors, generation, suspects))
-            report.add(findings)
-            # A row whose ids were altered also looks like nobody's, and is one fault all the same.
-            altered.update(finding.chunk_id for finding in findings if finding.fault == "stale")
-            if repair_lease:
-                ledger.work.mark_each(generation.name, _documents_in(findings), repair_lease, in_bulk=True)
-        ledger.health.note_damage(generation.name, ids, by_document(findings))
-        report.on_page(len(ids))
+    index = Index(generation.name, LockName.VECTORS, partial(compare_chunks, ledger, vectors, generation))
+    # A row whose ids were altered also looks like nobody's, and is one fault all the same.
+    altered = _audit_pages(ledger, index, report, repair_lease, partitions)
     whole = partitions is None and vectors.exists(generation)
     for page in vectors.names(generation) if whole else ():
         if strangers := _unexpected(ledger, generation, [row for row in page if row.chunk_id not in altered]):
@@ -170,7 +177,7 @@ def compare_chunks(
         # Its rows lack columns, and answer nobody. The generation that replaces it is audited before it does.
         return
     with ledger.snapshot():
-        ids = _settled(ledger, generation.name, document_ids)
+        ids = unmarked(ledger, document_ids, generation.name)
         records, passages = ledger.documents.get(ids), ledger.passages.of_documents(generation.name, ids, places)
         cuts = ledger.passages.cuts(generation.name, ids)
     expected = (
@@ -208,7 +215,7 @@ def _differences(chunk: IngestChunk, vector: Any, row: StoredChunk) -> list[str]
 
 def _unexpected(ledger: Ledger, generation: Generation, rows: Sequence[RowName]) -> list[RowName]:
     with ledger.snapshot():
-        settled = set(_settled(ledger, generation.name, {row.key.id for row in rows}))
+        settled = set(unmarked(ledger, {row.key.id for row in rows}, generation.name))
         cuts = ledger.passages.cuts(generation.name, settled)
 
     def expected(row: RowName) -> bool:
@@ -228,16 +235,8 @@ def audit_graph(
     partitions: Sequence[str] | None = None,
 ) -> Audit:
     started_at, orphaned = now(), report.counts["orphaned"]
-    for ids in _serving_pages(ledger, partitions):
-        findings = []
-        if suspects := _documents_in(compare_subgraphs(ledger, graph, ids)):
-            with ledger.lock(LockName.GRAPH):
-                findings = list(compare_subgraphs(ledger, graph, suspects))
-            report.add(findings)
-            if repair_lease:
-                ledger.work.mark_each(GRAPH, _documents_in(findings), repair_lease, in_bulk=True)
-        ledger.health.note_damage(GRAPH, ids, by_document(findings))
-        report.on_page(len(ids))
+    index = Index(GRAPH, LockName.GRAPH, partial(compare_subgraphs, ledger, graph))
+    _audit_pages(ledger, index, report, repair_lease, partitions)
     if partitions is not None:
         return report
     for keys in graph.documents():
@@ -256,7 +255,7 @@ def audit_graph(
 
 def compare_subgraphs(ledger: Ledger, graph: GraphStore, document_ids: Iterable[str]) -> Iterator[Finding]:
     with ledger.snapshot():
-        records = ledger.documents.get(_settled(ledger, GRAPH, document_ids))
+        records = ledger.documents.get(unmarked(ledger, document_ids, GRAPH))
     expected = subgraphs_of(ledger, [record.state for record in records.values() if record.state])
     stored = graph.read([subgraph.key for subgraph in expected])
 
@@ -280,7 +279,7 @@ def compare_subgraphs(ledger: Ledger, graph: GraphStore, document_ids: Iterable[
 
 def _unknown(ledger: Ledger, keys: Sequence[DocumentKey]) -> list[DocumentKey]:
     with ledger.snapshot():
-        settled = _settled(ledger, GRAPH, [key.id for key in keys])
+        settled = unmarked(ledger, [key.id for key in keys], GRAPH)
         records = ledger.documents.get(settled)
     dead = {name for name in settled if name not in records or not records[name].state}
     return [key for key in keys if key.id in dead]

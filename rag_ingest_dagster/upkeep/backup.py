@@ -30,6 +30,7 @@ from rag_ingest_dagster.stores.ledger import Ledger, tokens
 from rag_ingest_dagster.stores.ledger.access_log import PYTHON
 from rag_ingest_dagster.stores.ledger.database import batched
 from rag_ingest_dagster.stores.ledger.facts import Fact
+from rag_ingest_dagster.stores.locations import location_of
 from rag_ingest_dagster.stores.objects import MissingObjectError, ObjectInfo, ObjectStore
 from rag_ingest_dagster.upkeep.lake_check import described, known_files
 from rag_ingest_dagster.upkeep.purge import UNFINISHED_ERASURE, finish_erasure
@@ -118,7 +119,7 @@ class _Copy:
         self._copied = {name: each for name, each in previous.files.items() if self._sizes.get(each.blob) == each.size}
 
     def _file(
-        self, name: str, etag: str, read: Callable[[], BinaryIO], verify: Callable[[BinaryIO], None] | None = None
+        self, name: str, etag: str, read: Callable[[], BinaryIO], verify: Callable[[bytes], None] | None = None
     ) -> Entry:
         self._looked_at += 1
         self._progress(self._looked_at)
@@ -126,7 +127,7 @@ class _Copy:
             return known
         with read() as source, spooled(source) as (copy, checksum):
             if verify:
-                verify(copy)
+                verify(copy.read())
             entry = Entry(checksum, copy.seek(0, io.SEEK_END), etag)
             if self._sizes.get(entry.blob) != entry.size:
                 copy.seek(0)
@@ -153,7 +154,7 @@ class _Copy:
         }
         # A segment never changes, so one that the backup has is good even if the lake's is lost.
         for path, etag in (listed | etags).items():
-            verify = partial(_verify, path, listed.get(path, "")) if is_listed(path) else None
+            verify = partial(check, path, checksum=listed.get(path, "")) if is_listed(path) else None
             try:
                 files[LAKE + path] = self._file(LAKE + path, etag, partial(objects.open, path), verify)
             except MissingObjectError:
@@ -193,10 +194,6 @@ class _Copy:
             name: self._file(name, sha256(repr(some)), partial(_packed, self._ledger, some))
             for name, some in shards.items()
         }
-
-
-def _verify(path: str, checksum: str, file: BinaryIO) -> None:
-    check(path, file.read(), checksum)
 
 
 def _open(bucket: ObjectStore, key: str) -> BinaryIO:
@@ -240,11 +237,7 @@ def reach_backups(services: Services, actor: str = PYTHON) -> None:
         try:
             place = BackupPlace(location, services.settings)
             with ledger.lock(LockName.BACKUP):
-                if (
-                    _send_changes(ledger, services.lake, place)
-                    and own
-                    and BackupPlace(own, services.settings).location == location
-                ):
+                if _send_changes(ledger, services.lake, place) and own and location_of(own) == location:
                     back_up(services, own, actor)
         except IngestError as error:
             ledger.facts.put(PLACES.of(location), ledger.facts.get(PLACES.of(location)) | {"obstacle": str(error)})

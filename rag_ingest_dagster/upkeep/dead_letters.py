@@ -7,7 +7,7 @@ from rag_ingest_dagster.domain.clock import now
 from rag_ingest_dagster.domain.work import FOLD
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
-from rag_ingest_dagster.stores.lake import Lake, is_draft
+from rag_ingest_dagster.stores.lake import Lake
 from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.dead_letters import Letter
 
@@ -50,6 +50,5 @@ def _log(ledger: Ledger, actor: str, letters: Sequence[Letter], *, dismissed: bo
 
 
 def restore_dismissals(ledger: Ledger, lake: Lake) -> None:
-    for path in sorted(lake.paths(_FOLDER)):
-        if not is_draft(path) and (record := lake.get_sound(path)):
-            ledger.dead_letters.set_dismissed(record["letters"], record["dismissed"])
+    for record in lake.records(_FOLDER):
+        ledger.dead_letters.set_dismissed(record["letters"], record["dismissed"])

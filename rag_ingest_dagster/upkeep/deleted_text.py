@@ -5,7 +5,7 @@ grown old since the pass before, and at those that could not be settled then.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -243,12 +243,7 @@ class _Sweep:
             replacement = lake.write_segment(segment.partition, [new.get(raw.receipt, raw) for raw in raws])
             with changing_segments(ledger, lake, replacement, [segment.path]):
                 ledger.journal.replace_segments([segment.path], replacement)
-                ledger.versions.revise(
-                    _versions(each for each in events if stated[each.raw.receipt] == Disposition.VERSION)
-                )
+                stating = (each for each in events if stated[each.raw.receipt] == Disposition.VERSION)
+                ledger.versions.revise([version for each in stating for version in each.versions])
                 self._leftovers.note({each.raw.receipt: each.reason for each in events})
         return len(new)
-
-
-def _versions(events: Iterable[Event]) -> list[Version]:
-    return [version for event in events for version in event.versions]

@@ -58,56 +58,37 @@ class _Begun:
     """The path of its markers in the lake."""
 
 
-def erase(
-    services: Services,
-    team_id: str,
-    *,
-    user_id: str | None = None,
-    source_id: str | None = None,
-    channel_id: str | None = None,
-    before: int | None = None,
-    created_only: bool = False,
-    delete_objects: bool = False,
-    actor: str = PYTHON,
-) -> int:
-    """Gives the number of documents erased. If it is interrupted, calling it again finishes the job."""
-    selection = Selection(team_id, user_id, source_id, channel_id, before, created_only)
+def erase(services: Services, team_id: str, *, delete_objects: bool = False, actor: str = PYTHON, **only: Any) -> int:
+    """Gives the number of documents erased. `only` has the other fields of a `Selection`.
+
+    If it is interrupted, calling it again finishes the job.
+    """
+    ledger, selection = services.ledger, Selection(team_id, **only)
     with suppress(TransientError):
         # This captures what waits in the embedded stream, to be chosen from too. Taking away does not wait for NATS.
         StreamCopies(services)
     try:
-        selections = for_each_id(services.ledger, services.lake, services.mappings, selection)
+        selections = for_each_id(ledger, services.lake, services.mappings, selection)
     except SetupError:
         # The user may be named only in events that could not be read.
-        if not stray_markers(services.ledger, services.lake, services.mappings, selection, set(), 0):
+        if not stray_markers(ledger, services.lake, services.mappings, selection, set(), 0):
             raise
         selections = [selection]
     return sum(_erase(services, each, delete_objects, actor) for each in selections)
 
 
 def _erase(services: Services, selection: Selection, delete_objects: bool, actor: str) -> int:
-    ledger = services.ledger
+    ledger, lake = services.ledger, services.lake
     with ledger.lock(LockName.CAPTURE):
         choice = choose(ledger, selection)
-        markers = stray_markers(
-            ledger, services.lake, services.mappings, selection, choice.chosen, _this_moment(ledger)
-        )
+        markers = stray_markers(ledger, lake, services.mappings, selection, choice.chosen, _this_moment(ledger))
         markers |= _selection_markers(ledger, selection, choice)
 
         def also(count: int) -> None:
-            _erase_people(ledger, services.lake, selection, actor)
+            _erase_people(ledger, lake, selection, actor)
             ledger.access_log.add(actor, "erased", **_for_the_log(selection), documents=count)
 
-        begun = _begin(
-            ledger,
-            services.lake,
-            services.buckets,
-            selection,
-            choice.chosen,
-            markers,
-            also,
-            delete_objects=delete_objects,
-        )
+        begun = _begin(ledger, lake, services.buckets, selection, choice.chosen, markers, also, delete_objects)
     finish_erasure(services)
     log("erased", documents=begun.documents)
     reach_backups(services, actor)
@@ -130,15 +111,8 @@ def expire(services: Services, selections: Sequence[Selection]) -> int:
                 chosen = choose(ledger, each).chosen
                 unused = ledger.journal.unused_before(each.team_id, each.before, each.channel_id, each.except_channels)
                 if chosen or unused:
-                    begun = _begin(
-                        ledger,
-                        services.lake,
-                        services.buckets,
-                        each,
-                        chosen,
-                        {},
-                        partial(_log_expiry, ledger, each),
-                    )
+                    also = partial(_log_expiry, ledger, each)
+                    begun = _begin(ledger, services.lake, services.buckets, each, chosen, {}, also)
                     receipts.update(unused, ledger.journal.receipts_about(begun.ids))
                     count, records = count + begun.documents, records | {begun.record}
                     for refusal in begun.refusals:
@@ -218,7 +192,6 @@ def _begin(
     chosen: set[str],
     markers: dict[str, Marker],
     also: Callable[[int], None],
-    *,
     delete_objects: bool = False,
 ) -> _Begun:
     """Under the capture's lock. `also` is given the number of documents, within the ledger's transaction."""
@@ -240,9 +213,8 @@ def _begin(
         ledger.facts.set(UNFINISHED_ERASURE, True)
         ledger.erasures.add(markers)
         ledger.erasures.begin(ledger.documents.ids_among(chosen), objects)
-        for first, *_ in objects.values():
-            assert first.media
-            ledger.objects.note(first.media.disk, {first.media.key: None})
+        for media in filter(None, (naming[0].media for naming in objects.values())):
+            ledger.objects.note(media.disk, {media.key: None})
         ledger.work.mark_each(FOLD, shadows - chosen)
         # Marked as well, so that the sensors take the text out of the live stores should this process die.
         for target in (GRAPH, *(generation.name for generation in ledger.generations.all())):

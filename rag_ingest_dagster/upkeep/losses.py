@@ -10,7 +10,7 @@ from rag_ingest_dagster.domain.erasure import team_subject
 from rag_ingest_dagster.domain.events import Disposition
 from rag_ingest_dagster.domain.losses import Loss
 from rag_ingest_dagster.stores import catalogue
-from rag_ingest_dagster.stores.lake import Lake, is_draft, is_segment
+from rag_ingest_dagster.stores.lake import Lake, is_segment
 from rag_ingest_dagster.stores.ledger import REBUILDING, Ledger, access_log, tokens
 from rag_ingest_dagster.stores.ledger.versions import LOSSES
 
@@ -44,8 +44,7 @@ def _subjects(ledger: Ledger, segment: str) -> tuple[list[str] | None, list[str]
 
 def accepted_losses(lake: Lake) -> list[Loss]:
     """Those of earlier rebuilds, but for the segments that have been put back."""
-    records = (lake.get_sound(path) for path in lake.paths(_FOLDER) if not is_draft(path))
-    losses = (Loss(**each) for record in records for each in record or ())
+    losses = (Loss(**each) for record in lake.records(_FOLDER) for each in record)
     return [loss for loss in losses if not loss.checksum or lake.fault(loss.path, loss.checksum)]
 
 

@@ -25,6 +25,7 @@ from rag_ingest_dagster.indexing.generations.progress import AUDITING, CHECKING,
 from rag_ingest_dagster.indexing.storage import live_generation, prepare_storage
 from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.searching.evaluation import load_beir
+from rag_ingest_dagster.stores.backups import BackupPlace
 from rag_ingest_dagster.stores.ledger.documents import serving, with_id
 from rag_ingest_dagster.stores.ledger.versions import documents_in_span
 from rag_ingest_dagster.upkeep.audit import Audit, audit, audit_graph, audit_lake, audit_vectors
@@ -89,8 +90,7 @@ def reindex(
 def _act_on(worker: Worker, new: Generation, verdict: Verdict, *, force: bool, swap: bool) -> Change:
     scores = {"old_score": verdict.old, "new_score": verdict.new}
     if not verdict.passed and not force:
-        held = _hold(worker, new, f"held back: {verdict.reason}", **scores)
-        return _with_way_out(held)
+        return _with_way_out(_hold(worker, new, f"held back: {verdict.reason}", **scores))
     reason = verdict.reason if verdict.passed else f"forced: {verdict.reason}"
     worker.on_progress(SWAPPING, 0, 0)
     if swap:
@@ -187,15 +187,11 @@ def compare(worker: Worker) -> str | None:
     """Audits both stores, and mends nothing. Says what differs."""
     services, generations = worker.services, worker.services.ledger.generations.maintained()
     with worker.operation("audit") as tracker:
-        rows = _watched(worker, AUDITING, len(generations) + 1)
+        ledger, rows = services.ledger, _watched(worker, AUDITING, len(generations) + 1)
         for generation in generations:
-            audit_vectors(services.ledger, services.vectors, generation, rows)
-        reports = {
-            "the lake": audit_lake(services.ledger, services.lake, Audit()),
-            "Milvus": rows,
-            "the graph": Audit(on_page=rows.on_page),
-        }
-        audit_graph(services.ledger, services.graph, reports["the graph"])
+            audit_vectors(ledger, services.vectors, generation, rows)
+        reports = {"the lake": audit_lake(ledger, services.lake, Audit()), "Milvus": rows}
+        reports["the graph"] = audit_graph(ledger, services.graph, Audit(on_page=rows.on_page))
         found = "; ".join(f"{store}: {report.summary()}" for store, report in reports.items() if report.total)
         tracker.end("failed" if found else "succeeded", found or "Milvus and the graph match the ledger")
     return found or None
@@ -213,19 +209,16 @@ def repair(worker: Worker) -> tuple[Audit, Audit]:
 
 
 def _mend(worker: Worker) -> tuple[Audit, Audit]:
-    services = worker.services
-    stores = len(services.ledger.generations.maintained()) + 1
+    services, ledger = worker.services, worker.services.ledger
+    stores = len(ledger.generations.maintained()) + 1
+    look = partial(audit, ledger, services.lake, services.vectors, services.graph)
     with worker.working("repair") as lease:
-        found = audit(
-            services.ledger, services.lake, services.vectors, services.graph, lease, _watched(worker, AUDITING, stores)
-        )
-    for generation in services.ledger.generations.maintained():
+        found = look(lease, _watched(worker, AUDITING, stores))
+    for generation in ledger.generations.maintained():
         # Also mends an alias that points elsewhere.
-        prepare_storage(services.ledger, services.vectors, generation)
+        prepare_storage(ledger, services.vectors, generation)
         services.vectors.finish(generation)
-    return found, audit(
-        services.ledger, services.lake, services.vectors, services.graph, None, _watched(worker, CHECKING, stores)
-    ) if found.total else found
+    return found, look(None, _watched(worker, CHECKING, stores)) if found.total else found
 
 
 def replay(worker: Worker, team_id: str | None, since: int | None = None, until: int | None = None) -> int:
@@ -240,13 +233,9 @@ def rebuild(worker: Worker, *, accept_loss: bool = False, reopen: bool = False) 
     """Gives the number of events restored, and what a last audit found."""
     services = worker.services
     with steps.sole_reindex(services.ledger), leased(services.ledger, services.settings, "rebuild") as lease:
-        counts = restore_ledger(
-            services,
-            lease.id,
-            partial(worker.on_progress, "Reading the lake"),
-            accept_loss=accept_loss,
-            reopen=reopen,
-            actor=worker.actor,
+        progress = partial(worker.on_progress, "Reading the lake")
+        events = restore_ledger(
+            services, lease.id, progress, accept_loss=accept_loss, reopen=reopen, actor=worker.actor
         )
         worker.finish(lease.id, everything=True)
         # Stores that outlived the ledger may hold what has since been deleted, and lost ones lack everything.
@@ -257,21 +246,14 @@ def rebuild(worker: Worker, *, accept_loss: bool = False, reopen: bool = False) 
         # A ledger from a backup may have cached vectors of text that has since been erased.
         prune_vectors(services.ledger, now())
         services.ledger.scrub()
-    return counts["events"], left
+    return events, left
 
 
 def restore(worker: Worker, source: str) -> tuple[int, Audit]:
     """Fills an empty installation from a backup. Gives what `rebuild` does."""
     services = worker.services
-    restore_files(
-        services.ledger,
-        services.lake,
-        services.buckets,
-        services.settings,
-        source,
-        worker.actor,
-        partial(worker.on_progress, "Copying the backup"),
-    )
+    place, progress = BackupPlace(source, services.settings), partial(worker.on_progress, "Copying the backup")
+    restore_files(services.ledger, services.lake, services.buckets, place, worker.actor, progress)
     events, left = rebuild(worker)
     delete_strays(services.ledger, services.buckets.default, UPLOADS)
     prune_texts(services.ledger, services.lake)

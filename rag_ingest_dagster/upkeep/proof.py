@@ -8,10 +8,10 @@ import logging
 import random
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import NamedTuple
+from typing import Any
 
 from rag_ingest_dagster.domain.clock import now
 from rag_ingest_dagster.domain.generations import Generation
@@ -21,12 +21,11 @@ from rag_ingest_dagster.installation.pairing import follow_lake
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.logs import log
-from rag_ingest_dagster.settings import Settings
 from rag_ingest_dagster.stores.graph.protocol import GraphStore
 from rag_ingest_dagster.stores.ledger import REBUILDING, Ledger
 from rag_ingest_dagster.stores.ledger.health import ROW_COUNT
 from rag_ingest_dagster.stores.vectors.protocol import VectorStore
-from rag_ingest_dagster.upkeep.audit import Finding, by_document, compare_chunks, compare_subgraphs
+from rag_ingest_dagster.upkeep.audit import Finding, Index, by_document, compare_chunks, compare_subgraphs, unmarked
 from rag_ingest_dagster.upkeep.lake_check import LAKE, sample_lake
 from rag_ingest_dagster.upkeep.purge import UNFINISHED_ERASURE
 
@@ -34,14 +33,6 @@ _RECENT_EVENTS = 1000
 _LOCK_SECONDS = 3
 # Counting takes longer as an index grows, so one with more documents than this is counted less often.
 _ALWAYS_COUNTED = 100_000
-
-
-class _Index(NamedTuple):
-    target: str
-    lock: LockName
-    chunks: Callable[[Sequence[str]], dict[str, int]]
-    """How many each document has. One with none, and any in the graph, counts as one."""
-    compare: Callable[[Sequence[str], range | None], Iterator[Finding]]
 
 
 def prove(services: Services) -> None:
@@ -53,24 +44,15 @@ def prove(services: Services) -> None:
     if not (live := ledger.generations.live()) or not live.searchable or _in_upheaval(ledger):
         return
 
-    def chunks(ids: Sequence[str]) -> dict[str, int]:
-        return {name: cut.chunks for name, cut in ledger.passages.cuts(live.name, ids).items()}
-
     with _noting_failure(ledger, live.name):
         services.vectors.ping()
         _count_rows(ledger, services.vectors, live)
-        _sample(
-            ledger,
-            services.settings,
-            _Index(live.name, LockName.VECTORS, chunks, partial(_compare_rows, ledger, services.vectors, live)),
-        )
+        compare = partial(_compare_rows, ledger, services.vectors, live)
+        _sample(ledger, services.settings.proof_chunks, Index(live.name, LockName.VECTORS, compare))
     with _noting_failure(ledger, GRAPH):
         services.graph.ping()
-        _sample(
-            ledger,
-            services.settings,
-            _Index(GRAPH, LockName.GRAPH, lambda _: {}, lambda ids, _: _compare_nodes(ledger, services.graph, ids)),
-        )
+        compare = partial(_compare_nodes, ledger, services.graph)
+        _sample(ledger, services.settings.proof_chunks, Index(GRAPH, LockName.GRAPH, compare))
     ledger.health.keep_only([LAKE, GRAPH, *(generation.name for generation in ledger.generations.all())])
 
 
@@ -99,15 +81,18 @@ def _briefly(ledger: Ledger, name: LockName) -> Iterator[bool]:
         time.sleep(0.02)
 
 
-def _sample(ledger: Ledger, settings: Settings, index: _Index) -> None:
-    budget = settings.proof_chunks
+def _sample(ledger: Ledger, budget: int, index: Index) -> None:
     proof, quarter = ledger.health.proof(index.target), budget // 4
     recent = list(ledger.journal.latest_documents(_RECENT_EVENTS))
     following = ledger.documents.ids_after(proof.cursor, budget + 1)
     costs: dict[str, int] = {}
 
+    def chunks(ids: Sequence[str]) -> dict[str, int]:
+        """How many each document has. One with none, and any in the graph, counts as one."""
+        return {name: cut.chunks for name, cut in ledger.passages.cuts(index.target, ids).items()}
+
     def take(ids: Sequence[str], up_to: int) -> int:
-        sizes, spent = index.chunks(ids), sum(costs.values())
+        sizes, spent = chunks(ids), sum(costs.values())
         for taken, name in enumerate(ids):
             cost = min(sizes.get(name) or 1, quarter)
             if (spent := spent + (0 if name in costs else cost)) > up_to:
@@ -119,15 +104,15 @@ def _sample(ledger: Ledger, settings: Settings, index: _Index) -> None:
     take(random.sample(recent, min(len(recent), quarter)), sum(costs.values()) + quarter)
     passed = following[: take(following, budget)]
 
-    long = {name: size for name, size in index.chunks(list(costs)).items() if size > quarter}
+    long = {name: size for name, size in chunks(list(costs)).items() if size > quarter}
     looked = _look(ledger, index, [name for name in costs if name not in long], None)
     for name, size in long.items():
         start = random.randrange(size - quarter + 1)
         looked |= _look(ledger, index, [name], range(start, start + quarter))
 
-    changes = {"verified": len(looked.intersection(passed)), "documents": proof.documents, "began_at": proof.began_at}
+    changes: dict[str, Any] = {"documents": proof.documents, "verified": len(looked.intersection(passed))}
     if proof.cursor:
-        changes["verified"] = proof.verified + len(looked.intersection(passed))
+        changes["verified"] += proof.verified
     else:
         changes |= {"documents": ledger.documents.count(), "began_at": now()}
     ended = passed == following
@@ -137,14 +122,9 @@ def _sample(ledger: Ledger, settings: Settings, index: _Index) -> None:
     ledger.health.note_proof(index.target, sampled_at=now(), obstacle=None, **changes, **position)
 
 
-def _at_rest(ledger: Ledger, target: str, ids: Sequence[str]) -> list[str]:
-    marked = {row.document for row in ledger.work.of_documents(ids) if row.target in (target, FOLD, WITHDRAW)}
-    return [name for name in ids if name not in marked]
-
-
-def _look(ledger: Ledger, index: _Index, ids: Sequence[str], places: range | None) -> set[str]:
+def _look(ledger: Ledger, index: Index, ids: Sequence[str], places: range | None) -> set[str]:
     """Gives the documents that it could judge. With `places` it sees a part of each, which cannot prove it clean."""
-    ids = _at_rest(ledger, index.target, ids)
+    ids = unmarked(ledger, ids, index.target, FOLD, WITHDRAW)
     suspects = list(by_document(index.compare(ids, places)))
     clean = [name for name in ids if name not in suspects]
     if not places:
@@ -156,7 +136,7 @@ def _look(ledger: Ledger, index: _Index, ids: Sequence[str], places: range | Non
             return set(clean)
         found = by_document(index.compare(suspects, places))
         # No mark for this index is cleared under its lock, so a document that changed meanwhile still has one.
-        judged = _at_rest(ledger, index.target, suspects) if _is_current(ledger, index.target) else []
+        judged = unmarked(ledger, suspects, index.target, FOLD, WITHDRAW) if _is_current(ledger, index.target) else []
         known = ledger.health.damaged_among(index.target, judged)
         damage = {name: found[name] for name in judged if name in found and not (places and name in known)}
         ledger.health.note_damage(index.target, [] if places else judged, damage)
@@ -185,7 +165,7 @@ def _compare_rows(
             yield Finding("milvus", "orphaned", surplus[chunk_id], f"row {chunk_id}", chunk_id)
 
 
-def _compare_nodes(ledger: Ledger, graph: GraphStore, ids: Sequence[str]) -> Iterator[Finding]:
+def _compare_nodes(ledger: Ledger, graph: GraphStore, ids: Sequence[str], _places: object) -> Iterator[Finding]:
     yield from compare_subgraphs(ledger, graph, ids)
     dead = [record.key for record in ledger.documents.get(ids).values() if not record.state]
     for key in graph.read(dead):
@@ -196,9 +176,9 @@ def _count_rows(ledger: Ledger, vectors: VectorStore, generation: Generation) ->
     """Tells at once of rows that are gone, wherever in a large index they were. It needs a moment with no work."""
     from rag_ingest_dagster.stores.vectors.milvus import MilvusStore
 
-    store, name = vectors, generation.name
+    name = generation.name
     # The protocol asks no count of a user's store.
-    if not isinstance(store, MilvusStore) or random.random() * ledger.health.proof(name).documents > _ALWAYS_COUNTED:
+    if not isinstance(vectors, MilvusStore) or random.random() * ledger.health.proof(name).documents > _ALWAYS_COUNTED:
         return
 
     def lacking() -> int | None:
@@ -206,7 +186,7 @@ def _count_rows(ledger: Ledger, vectors: VectorStore, generation: Generation) ->
             if ledger.work.partitions([name, FOLD, WITHDRAW]):
                 return None
             expected = ledger.passages.total(name)
-        return max(expected - (store.count(generation) if store.exists(generation) else 0), 0)
+        return max(expected - (vectors.count(generation) if vectors.exists(generation) else 0), 0)
 
     if (seen := lacking()) == 0:
         ledger.health.note_damage(name, [ROW_COUNT], {})

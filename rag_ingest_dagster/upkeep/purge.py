@@ -24,6 +24,7 @@ from rag_ingest_dagster.stores.ledger.database import batched
 from rag_ingest_dagster.stores.ledger.documents import as_record, serving, with_id
 from rag_ingest_dagster.stores.ledger.facts import Fact
 from rag_ingest_dagster.stores.ledger.journal import Journal
+from rag_ingest_dagster.stores.objects import ObjectStore
 from rag_ingest_dagster.stores.vectors.protocol import VectorStore
 from rag_ingest_dagster.upkeep.authors import REDACTED, rewrite_authors
 from rag_ingest_dagster.upkeep.pruning import prune_scratch, prune_texts, prune_vectors, scrub_stores
@@ -55,7 +56,12 @@ def finish_erasure(services: Services, part: Part | None = None) -> None:
         is_partial = _purge_events(ledger, services.lake, part, copies, partial(_purge_segment, services))
         rewrite_authors(ledger, services.vectors, services.graph)
         while rows := ledger.erasures.unfinished(limit=1000):
-            _forget(services, [as_record(row).key for row in rows])
+            keys = [as_record(row).key for row in rows]
+            with ledger.lock(LockName.VECTORS), ledger.lock(LockName.GRAPH):
+                _remove_from_stores(ledger, services.vectors, services.graph, keys)
+                _delete_files(services.lake, services.buckets.default, keys)
+                with ledger.write():
+                    ledger.work.mark_each(FOLD, ledger.erasures.finish([key.id for key in keys]))
         ledger.channels.forget_erased()
         drop_unknown_collections(services.ledger, services.vectors)
         prune_texts(ledger, services.lake, drafts=True)
@@ -154,14 +160,9 @@ def _remove_from_stores(ledger: Ledger, vectors: VectorStore, graph: GraphStore,
             ledger.work.mark(target, with_id(ids) & serving())
 
 
-def _forget(services: Services, keys: Sequence[DocumentKey]) -> None:
-    ledger = services.ledger
-    with ledger.lock(LockName.VECTORS), ledger.lock(LockName.GRAPH):
-        _remove_from_stores(ledger, services.vectors, services.graph, keys)
-        for key in keys:
-            for path in list(services.lake.paths(f"readings/{key.id}")) if key.kind == "media" else ():
-                services.lake.delete(path)
-            if key.kind == "media":
-                delete_kept(services.buckets.default, key.id)
-        with ledger.write():
-            ledger.work.mark_each(FOLD, ledger.erasures.finish([key.id for key in keys]))
+def _delete_files(lake: Lake, bucket: ObjectStore, keys: Sequence[DocumentKey]) -> None:
+    """What was read from them, and our copies."""
+    for key in (each for each in keys if each.kind == "media"):
+        for path in list(lake.paths(f"readings/{key.id}")):
+            lake.delete(path)
+        delete_kept(bucket, key.id)

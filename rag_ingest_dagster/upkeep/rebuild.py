@@ -1,7 +1,6 @@
 """Builds a new ledger from the lake, beside the old one, and puts it in that one's place in one transaction."""
 
 import shutil
-from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 
@@ -47,8 +46,9 @@ def restore_ledger(
     accept_loss: bool = False,
     reopen: bool = False,
     actor: str = PYTHON,
-) -> Counter[str]:
-    """Starts from nothing, since a ledger from a backup may know erased text, merged segments and an old model.
+) -> int:
+    """Gives the number of events. It starts from nothing, since a ledger from a backup may know erased text, merged
+    segments and an old model.
 
     `accept_loss` goes on without lost files, and closes what they may have narrowed. `reopen` ends that.
     """
@@ -76,7 +76,7 @@ def restore_ledger(
     # With a segment lost they may be needed again.
     if not ledger.facts.get(LOSSES):
         delete_strays(ledger, lake.objects, "readings")
-    return build.counts
+    return build.events
 
 
 @contextmanager
@@ -93,7 +93,7 @@ def _beside(settings: Settings) -> Iterator[Ledger]:
 
 class _Build:
     def __init__(self, old: Ledger, lake: Lake, new: Services, lost: Collection[str]) -> None:
-        self.counts = Counter(segments=0, events=0)
+        self.events = 0
         self._old, self._new, self._lake, self._lost = old, new, lake, lost
         self._read: set[str] = set()
         self._rules = self._rules_in_lake()
@@ -140,7 +140,7 @@ class _Build:
             known = self._new.ledger.journal.dispositions(raw.receipt for raw in raws)
             if unknown := [raw for raw in raws if raw.receipt not in known]:
                 with services.ledger.write():
-                    self.counts.update(segments=1, events=_enter(services, segment, unknown, lease))
+                    self.events += _enter(services, segment, unknown, lease)
             self._read.add(path)
         return len(waiting)
 

@@ -14,12 +14,10 @@ from rag_ingest_dagster.domain.ids import fingerprint
 from rag_ingest_dagster.domain.media import DEFAULT_DISK
 from rag_ingest_dagster.installation.pairing import RESTORING
 from rag_ingest_dagster.locks import LockName
-from rag_ingest_dagster.settings import Settings
 from rag_ingest_dagster.stores.backups import BackupPlace, Entry, Manifest, spooled
 from rag_ingest_dagster.stores.buckets import Buckets
-from rag_ingest_dagster.stores.lake import IDENTITY, Lake, is_draft, is_listed, is_segment
+from rag_ingest_dagster.stores.lake import IDENTITY, Lake, is_listed, is_segment
 from rag_ingest_dagster.stores.ledger import INSTALLATION, REBUILDING, Ledger
-from rag_ingest_dagster.stores.ledger.access_log import PYTHON
 from rag_ingest_dagster.stores.ledger.database import batched
 from rag_ingest_dagster.stores.objects import ObjectStore
 from rag_ingest_dagster.upkeep.backup import BUCKET, LAKE, PLACES, VECTORS
@@ -28,16 +26,9 @@ _ETAGS = "restores"
 
 
 def restore_files(
-    ledger: Ledger,
-    lake: Lake,
-    buckets: Buckets,
-    settings: Settings,
-    url: str,
-    actor: str = PYTHON,
-    progress: Callable[[int, int], None] = lambda *_: None,
+    ledger: Ledger, lake: Lake, buckets: Buckets, place: BackupPlace, actor: str, progress: Callable[[int, int], None]
 ) -> None:
     """If it is interrupted, nothing answers until it has been called again."""
-    place = BackupPlace(url, settings)
     if not (manifest := place.manifest()):
         raise SetupError(f"there is no backup in {place.location}")
     sizes = place.sizes()
@@ -98,11 +89,10 @@ def _put_back(bucket: ObjectStore, key: str, entry: Entry, file: BinaryIO) -> di
 
 def note_restored_etags(ledger: Ledger, lake: Lake) -> None:
     """Else the scan would take each restored file for a new version, and bring back those that were deleted."""
-    for path in lake.paths(_ETAGS):
-        if not is_draft(path) and (restored := lake.get_sound(path)):
-            known = ledger.objects.between(DEFAULT_DISK, "", None)
-            etags = {key: restored.get(fingerprint(ascii(key), etag)) for key, (etag, _) in known.items()}
-            ledger.objects.note(DEFAULT_DISK, {key: etag for key, etag in etags.items() if etag})
+    for restored in lake.records(_ETAGS):
+        known = ledger.objects.between(DEFAULT_DISK, "", None)
+        etags = {key: restored.get(fingerprint(ascii(key), etag)) for key, (etag, _) in known.items()}
+        ledger.objects.note(DEFAULT_DISK, {key: etag for key, etag in etags.items() if etag})
 
 
 def _take_vectors(ledger: Ledger, file: BinaryIO) -> None:

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from datetime import UTC, datetime
 
 import numpy as np
 from nats.js import JetStreamContext
@@ -16,11 +15,13 @@ from nats.js.api import StreamConfig
 from nats.js.errors import APIError, NotFoundError
 
 from rag_ingest_dagster.domain.chunks import IngestChunk
+from rag_ingest_dagster.domain.documents import Document
 from rag_ingest_dagster.domain.errors import DoubtError, IngestError, SetupError, TransientError
 from rag_ingest_dagster.domain.generations import Generation, ModelInfo
 from rag_ingest_dagster.domain.graph import Edge, Node, Subgraph
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.search import SearchFilter
+from rag_ingest_dagster.domain.text import Passage
 from rag_ingest_dagster.domain.visibility import PUBLIC
 from rag_ingest_dagster.embedding.protocol import Embedder
 from rag_ingest_dagster.installation.services import Services
@@ -102,9 +103,8 @@ def _ledger(ledger: Ledger) -> str:
 
 
 def _nats(ledger: Ledger, nats: NatsLink) -> str:
-    link, name = nats, f"rag_{_SCRATCH}_{ledger.installation_id}"
     with ledger.lock(LockName.ROUND_TRIP):
-        asyncio.run(_through_a_stream(link, name))
+        asyncio.run(_through_a_stream(nats, f"rag_{_SCRATCH}_{ledger.installation_id}"))
     return "made a stream, published, pulled and acknowledged, and deleted the stream"
 
 
@@ -189,18 +189,8 @@ def _through_a_collection(store: MilvusStore, generation: Generation, by_alias: 
 
 
 def _chunk(key: DocumentKey, place: int, text: str) -> IngestChunk:
-    return IngestChunk(
-        chunk_id=key.chunk_id(place),
-        kind=key.kind,
-        team_id=key.team_id,
-        source_type=key.kind,
-        source_id=key.source_id,
-        chunk_index=place,
-        source_ref=f"{key.source_id}#{place}",
-        text=text,
-        created_at=datetime.fromtimestamp(0, UTC),
-        tags=[_SCRATCH],
-    )
+    document = Document(key=key, digest="", receipt=0, source_type=key.kind, created_at=0, tags=(_SCRATCH,))
+    return document.chunk(place, Passage(text, 0))
 
 
 def _graph(ledger: Ledger, graph: GraphStore) -> str:
