@@ -10,6 +10,7 @@ from functools import cached_property
 
 from rag_ingest_dagster.capture.absent import last_missed, versions_of
 from rag_ingest_dagster.capture.import_users import user_events
+from rag_ingest_dagster.domain.channels import some_names
 from rag_ingest_dagster.domain.clock import DAY, FOREVER, SECOND
 from rag_ingest_dagster.domain.erasure import channel_subject
 from rag_ingest_dagster.domain.ids import fingerprint
@@ -23,7 +24,6 @@ from rag_ingest_dagster.stores.ledger.database import batched
 from rag_ingest_dagster.stores.ledger.facts import Fact
 from rag_ingest_dagster.stores.ledger.imported import Stated, members_since, stated_channels
 
-_NAMED = 10
 _DOUBTFUL = (
     "Taken as private: {}. Telegram also calls a private forum's topic, and a channel's direct messages, a public "
     "group. If anybody may read these, import the export again with --public."
@@ -82,8 +82,7 @@ class AccessPlanner:
             at = max(described.as_of, stated.at)
             self._stated[conversation.id] = Stated(described.name or stated.name, described.private, at)
         for note, ids in self._noted.items():
-            named = ", ".join(sorted(ids)[:_NAMED]) + (f" and {len(ids) - _NAMED:,} more" * (len(ids) > _NAMED))
-            access.notes += [note.format(named)] if ids else []
+            access.notes += [note.format(some_names(sorted(ids)))] if ids else []
         return access
 
     def _described(self, conversation: Conversation, stated: Stated) -> Conversation:

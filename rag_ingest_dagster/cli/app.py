@@ -6,13 +6,10 @@ from typing import Annotated, Any
 import typer
 
 from rag_ingest_dagster.cli import doctor, erasing, feeding, inspecting, maintaining, running, searching, serving
-from rag_ingest_dagster.cli.backups import backup, restore
-from rag_ingest_dagster.cli.channels import channels
 from rag_ingest_dagster.cli.dead_letters import dead_letters
 from rag_ingest_dagster.cli.importing import commands as import_commands
 from rag_ingest_dagster.cli.mapping import app as mapping_commands
 from rag_ingest_dagster.cli.output import guarded, say
-from rag_ingest_dagster.cli.rereading import read_skipped
 
 app = typer.Typer(
     name="rag-ingest",
@@ -25,19 +22,26 @@ app = typer.Typer(
 _PANELS: dict[str, list[Callable[..., Any]]] = {
     "Run": [running.dev, running.stop, serving.serve, serving.mcp, serving.token, doctor.doctor],
     "Feed": [feeding.publish, feeding.ingest, feeding.sync, feeding.scan],
-    "Look": [inspecting.status, inspecting.documents, channels, inspecting.explain, dead_letters, serving.access_log],
+    "Look": [
+        inspecting.status,
+        inspecting.documents,
+        inspecting.channels,
+        inspecting.explain,
+        dead_letters,
+        serving.access_log,
+    ],
     "Search": [searching.search, searching.export, searching.eval_],
     "Maintain": [
         maintaining.audit,
-        read_skipped,
+        maintaining.read_skipped,
         maintaining.reindex,
         maintaining.promote,
         maintaining.rollback,
         maintaining.discard,
         erasing.erase,
         erasing.retention,
-        backup,
-        restore,
+        maintaining.backup,
+        maintaining.restore,
         maintaining.rebuild,
         maintaining.housekeeping,
     ],

@@ -1,11 +1,21 @@
 """The command that lists, shows, retries and dismisses dead letters."""
 
 import sys
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rag_ingest_dagster.cli.output import AsJson, counted, exit_unless, print_json, print_table, say, warn
+from rag_ingest_dagster.cli.output import (
+    AsJson,
+    Cell,
+    counted,
+    exit_unless,
+    print_json,
+    say,
+    tabulate,
+    tell,
+    warn,
+)
 from rag_ingest_dagster.cli.session import opened, operator, running
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.stores.lake import Lake
@@ -17,6 +27,7 @@ if TYPE_CHECKING:
 
 _ROWS = 50
 _MOST = 2**31 - 1
+_COLUMNS = {"Id": "id", "Kind": "kind", "Team": "team_id", "Event id": "event_id", "Reason": "reason"}
 
 
 def dead_letters(
@@ -52,7 +63,8 @@ def dead_letters(
             return _show(services.ledger, services.lake, reports.find_letter(ledger, show, team, kind), as_json)
         groups = reports.count_causes(ledger, dismissed=dismissed)
         if causes:
-            return print_json(groups) if as_json else _print_causes(groups)
+            columns: dict[str, Cell] = {"Count": lambda group: f"{group['count']:,}", "Cause": "cause"}
+            return tabulate(as_json, groups, columns, "No dead letters.")
         if not (as_json or retry or dismiss):
             limit = limit or _ROWS
         letters = list(dict.fromkeys(reports.find_letter(ledger, name, team, kind) for name in ids or ()))
@@ -62,12 +74,14 @@ def dead_letters(
             raise SetupError("no dead letter has this cause; `rag-ingest dead-letters --causes` lists them")
         if dismiss:
             count = handling.dismiss(services.ledger, services.lake, letters, operator())
-            return print_json({"dismissed": count}) if as_json else say(f"Dismissed {counted(count, 'dead letter')}.")
+            return tell(as_json, {"dismissed": count}, f"Dismissed {counted(count, 'dead letter')}.")
         if retry:
             letters = _retry(services, letters)
             total = len(letters)
     views = [reports.describe_letter(letter) for letter in letters]
-    print_json(views) if as_json else _print_letters(views, offset, total)
+    tabulate(as_json, views, _COLUMNS, f"There are only {total:,}." if total else "No dead letters.")
+    if views and not as_json and (last := offset + len(views)) < total:
+        say(f"{offset + 1:,} to {last:,} of {total:,}. --offset {last} lists the next, and --causes groups them.")
     return exit_unless(not (retry and letters))
 
 
@@ -94,20 +108,3 @@ def _show(ledger: Ledger, lake: Lake, letter: "Letter", as_json: bool) -> None:
     sys.stdout.buffer.write(body + b"\n")
     sys.stdout.buffer.flush()
     warn(letter.reason + (f" (line {place['line']}, column {place['column']})" if place["line"] else ""))
-
-
-def _print_causes(groups: list[dict[str, Any]]) -> None:
-    if groups:
-        print_table(["Count", "Cause"], [(f"{group['count']:,}", group["cause"]) for group in groups])
-    else:
-        say("No dead letters.")
-
-
-def _print_letters(views: list[dict[str, Any]], offset: int, total: int) -> None:
-    if not views:
-        say(f"There are only {total:,}." if total else "No dead letters.")
-        return
-    columns = ["id", "kind", "team_id", "event_id", "reason"]
-    print_table(["Id", "Kind", "Team", "Event id", "Reason"], [[each[name] for name in columns] for each in views])
-    if (last := offset + len(views)) < total:
-        say(f"{offset + 1:,} to {last:,} of {total:,}. --offset {last} lists the next, and --causes groups them.")

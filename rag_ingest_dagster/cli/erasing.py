@@ -5,7 +5,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from rag_ingest_dagster.cli.output import AsJson, counted, plain, print_json, print_table, say, warn
+from rag_ingest_dagster.cli.output import (
+    AsJson,
+    Cell,
+    counted,
+    plain,
+    tabulate,
+    tell,
+    to_the_second,
+    warn,
+)
 from rag_ingest_dagster.cli.session import AnyTeam, Team, opened, operator, running
 from rag_ingest_dagster.domain.clock import parse_time, to_iso
 from rag_ingest_dagster.domain.errors import SetupError
@@ -45,13 +54,9 @@ def erase(
         with running(services) as worker:
             worker.on_progress("Erasing, once running work has ended", 0, 0)
             count = erasing.erase(services, **vars(selection), delete_objects=delete_objects, actor=operator())
-    if as_json:
-        print_json({"documents": count})
-    elif count:
-        originals = "" if delete_objects else " Any originals that you put in the bucket yourself stay there."
-        say(f"Erased {counted(count, 'document')}.{originals}")
-    else:
-        say("No document matched; check the ids. Older events with these ids will be refused.")
+    originals = "" if delete_objects else " Any originals that you put in the bucket yourself stay there."
+    none = "No document matched; check the ids. Older events with these ids will be refused."
+    tell(as_json, {"documents": count}, f"Erased {counted(count, 'document')}.{originals}" if count else none)
     return None
 
 
@@ -72,22 +77,11 @@ def _about_edits(planned: dict[str, Any]) -> str | None:
 
 def _print_plan(planned: dict[str, Any], as_json: bool) -> None:
     note = _about_edits(planned)
-    if as_json:
-        print_json(planned | {"note": note})
-        return
-    rows = [
-        (
-            each["source_id"],
-            each["kind"],
-            each["channel_id"],
-            (each["sent_at"] or "")[:19],
-            "only edited" * each["only_edited"],
-        )
-        for each in planned["would_erase"]
-    ]
-    if rows:
-        print_table(["Source id", "Kind", "Channel", "Sent", ""], rows)
-    say(f"It would erase {counted(planned['documents'], 'document')}. {note or ''}".strip())
+    if planned["would_erase"] and not as_json:
+        columns = {"Source id": "source_id", "Kind": "kind", "Channel": "channel_id", "Sent": to_the_second("sent_at")}
+        tabulate(False, planned["would_erase"], columns | {"": lambda each: "only edited" * each["only_edited"]}, "")
+    said = f"It would erase {counted(planned['documents'], 'document')}. {note or ''}".strip()
+    tell(as_json, planned | {"note": note}, said)
 
 
 def _confirm(selection: "Selection", planned: dict[str, Any]) -> None:
@@ -122,11 +116,5 @@ def retention(
         rules = list_rules(services.lake)
     if listing:
         rules = [each for each in rules if team in (None, each["team_id"]) and channel in (None, each["channel_id"])]
-    if as_json:
-        print_json(rules)
-    elif rules:
-        print_table(
-            ["Team", "Channel", "Days"], [(r["team_id"], r["channel_id"] or "(others)", r["days"]) for r in rules]
-        )
-    else:
-        say("There is no rule, so nothing expires.")
+    columns: dict[str, Cell] = {"Team": "team_id", "Channel": lambda r: r["channel_id"] or "(others)", "Days": "days"}
+    tabulate(as_json, rules, columns, "There is no rule, so nothing expires.")

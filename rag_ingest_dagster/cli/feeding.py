@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rag_ingest_dagster.cli.output import AsJson, counted, exit_unless, print_json, say, warn
-from rag_ingest_dagster.cli.results import LISTED_PROBLEMS, conclude, files_result, print_problems, some
+from rag_ingest_dagster.cli.output import AsJson, counted, exit_unless, say, tell, warn
+from rag_ingest_dagster.cli.results import LISTED_PROBLEMS, conclude, files_result, print_problems
 from rag_ingest_dagster.cli.session import AnyTeam, Team, opened, running
+from rag_ingest_dagster.domain.channels import some_names
 from rag_ingest_dagster.domain.errors import IngestError, SetupError
 from rag_ingest_dagster.installation.parts import Parts
 from rag_ingest_dagster.settings import Settings
@@ -36,10 +37,8 @@ def publish(
         published = nats_publisher.publish(services.nats, read_event_file(file))
     for line, reason in published.refused[:LISTED_PROBLEMS]:
         warn(f"line {line} was not published: {reason}")
-    if as_json:
-        print_json({"published": published.count, "refused": len(published.refused)})
-    else:
-        say(f"Published {counted(published.count, 'event')}.")
+    result = {"published": published.count, "refused": len(published.refused)}
+    tell(as_json, result, f"Published {counted(published.count, 'event')}.")
     exit_unless(not published.refused)
 
 
@@ -76,7 +75,7 @@ def ingest(
         result = files_result(worker, copied)
     if copied.replaced:
         warn(
-            f"Replaced {counted(len(copied.replaced), 'document')} of the same name: {some(copied.replaced)}. "
+            f"Replaced {counted(len(copied.replaced), 'document')} of the same name: {some_names(copied.replaced)}. "
             "To keep two folders apart, give each its own --prefix."
         )
     conclude(result, stopped, as_json=as_json)
@@ -98,7 +97,7 @@ def sync(
     with opened() as services:
         plan = syncing.plan_sync(services.ledger, services.buckets, services.settings, folder, team, prefix)
         if plan.links:
-            warn(f"Passed over {counted(len(plan.links), 'link')} to what is not synced: {some(plan.links)}.")
+            warn(f"Passed over {counted(len(plan.links), 'link')} to what is not synced: {some_names(plan.links)}.")
         refusal = None if confirm_deletes else plan.refusal
         if refusal and not dry_run:
             raise IngestError(refusal)
@@ -184,10 +183,8 @@ def scan(
     with opened() as services, running(services) as worker, worker.working("scan") as lease:
         found = scan_bucket(services, float("inf"), confirmed=confirm_deletes, lease=lease)
     counts = {name: found.counts[name] for name in ("objects", "changed", "vanished")}
-    if as_json:
-        print_json(counts | {"notice": found.notice})
-    else:
-        say(f"{counted(counts['objects'], 'object')}: {counts['changed']} new or changed, {counts['vanished']} gone.")
+    said = f"{counted(counts['objects'], 'object')}: {counts['changed']} new or changed, {counts['vanished']} gone."
+    tell(as_json, counts | {"notice": found.notice}, said)
     if found.notice:
         warn(f"rag-ingest: {found.notice}")
     exit_unless(not found.notice)

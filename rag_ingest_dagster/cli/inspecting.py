@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from operator import itemgetter
 from typing import Annotated, Any
 
 import typer
 
-from rag_ingest_dagster.cli.output import AsJson, counted, exit_unless, print_json, print_table, say
-from rag_ingest_dagster.cli.session import AnyTeam, Team, opened
+from rag_ingest_dagster.cli.output import AsJson, Cell, counted, exit_unless, print_json, print_table, say, tabulate
+from rag_ingest_dagster.cli.session import AnyTeam, Team, not_blank, opened
 from rag_ingest_dagster.domain.documents import Status
 from rag_ingest_dagster.domain.errors import TransientError
 from rag_ingest_dagster.domain.health import State
+from rag_ingest_dagster.domain.readers import Reader
 
 
 @contextmanager
@@ -82,21 +84,30 @@ def documents(
 
     with opened() as services:
         views = list_documents(services.ledger, team, status=only)
-    if as_json:
-        print_json(views)
-    elif not views:
-        say("No documents.")
-    else:
-        print_table(
-            ["Source id", "Kind", "Status", "Stage", "%", "Chunks", "Reason"],
-            [
-                [
-                    *(view[name] for name in ("source_id", "kind", "status", "stage", "percent", "chunks")),
-                    "; ".join(filter(None, [view["reason"], view["note"]])),
-                ]
-                for view in views
-            ],
-        )
+    columns: dict[str, Cell] = {"Source id": "source_id", "Kind": "kind", "Status": "status", "Stage": "stage"}
+    columns |= {"%": "percent", "Chunks": "chunks"}
+    columns["Reason"] = lambda view: "; ".join(filter(None, [view["reason"], view["note"]]))
+    tabulate(as_json, views, columns, "No documents.")
+
+
+def channels(
+    team: Team,
+    as_user: Annotated[str | None, typer.Option(help="Only those that this user may read.", callback=not_blank)] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List a team's channels, and say which are private."""
+    from rag_ingest_dagster.health.channels import list_channels
+
+    with opened() as services:
+        ledger = services.ledger
+        views = list_channels(ledger, team, ledger.reach(Reader(team, user_id=as_user)) if as_user else None)
+    columns = {"Channel": "channel_id", "Name": "name", "Private": _yes_or_no("private")}
+    columns |= {"Described": _yes_or_no("described"), "Members": "members", "Messages": "messages"}
+    tabulate(as_json, views, columns, "No channels.")
+
+
+def _yes_or_no(name: str) -> Cell:
+    return lambda view: "yes" if view[name] else "no"
 
 
 def explain(
@@ -127,19 +138,17 @@ def _print_document(document: dict[str, Any]) -> None:
     say(f"{document['kind']} {document['source_id']} of team {document['team_id']}: {document['verdict']}")
     milvus, graph, serving = document["stores"]["milvus"], document["stores"]["graph"], document["serving"]
     node = f"a node with {counted(graph['edges'], 'edge')}" if graph.get("node") else "no node"
-    rows = [
-        ("visibility", document["visibility"]),
-        ("serving", f"event {serving['id']} of {serving['occurred_at']}" if serving else "nothing"),
-        ("partition", document["partition"]),
-        ("run", document["run_id"]),
-        (
-            "milvus",
-            milvus.get("unreachable") or "; ".join([counted(milvus["chunks"], "chunk"), *milvus["differences"]]),
-        ),
-        ("graph", graph.get("unreachable") or "; ".join([node, *graph["differences"]])),
-        ("note", document["note"]),
-    ]
-    print_table(None, [(f"  {name}", value) for name, value in rows if value])
+    held = milvus.get("unreachable") or "; ".join([counted(milvus["chunks"], "chunk"), *milvus["differences"]])
+    rows = {
+        "visibility": document["visibility"],
+        "serving": f"event {serving['id']} of {serving['occurred_at']}" if serving else "nothing",
+        "partition": document["partition"],
+        "run": document["run_id"],
+        "milvus": held,
+        "graph": graph.get("unreachable") or "; ".join([node, *graph["differences"]]),
+        "note": document["note"],
+    }
+    print_table(None, [(f"  {name}", value) for name, value in rows.items() if value])
     say()
     _print_events(document["events"])
     say()
@@ -147,7 +156,4 @@ def _print_document(document: dict[str, Any]) -> None:
 
 def _print_events(events: list[dict[str, Any]]) -> None:
     columns = ["id", "event_id", "event_type", "occurred_at", "outcome", "reason"]
-    print_table(
-        ["Receipt", "Event id", "Type", "Time", "Outcome", "Reason"],
-        [[each[name] for name in columns] for each in events],
-    )
+    print_table(["Receipt", "Event id", "Type", "Time", "Outcome", "Reason"], map(itemgetter(*columns), events))

@@ -1,4 +1,4 @@
-"""Commands that check, rebuild and clean the indexes."""
+"""Commands that check, rebuild and clean the indexes, and that back an installation up."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rag_ingest_dagster.cli.output import AsJson, counted, exit_unless, print_json, print_table, say, warn
-from rag_ingest_dagster.cli.session import AnyTeam, opened, running, with_index
+from rag_ingest_dagster.cli.output import AsJson, counted, exit_unless, print_json, print_table, say, tell, warn
+from rag_ingest_dagster.cli.session import AnyTeam, opened, operator, running, with_index
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.health import State
 
@@ -27,11 +27,10 @@ def audit(
 
     with with_index() as services, running(services) as worker:
         worker.on_progress("Auditing", 0, 0)
-        found, left = (
-            operations.repair(worker)
-            if repair
-            else (auditing.audit(services.ledger, services.lake, services.vectors, services.graph),) * 2
-        )
+        if repair:
+            found, left = operations.repair(worker)
+        else:
+            found = left = auditing.audit(services.ledger, services.lake, services.vectors, services.graph)
     repaired, findings = max(found.total - left.total, 0), [finding.to_json() for finding in found.findings]
     if as_json:
         counts = {fault: found.counts[fault] for fault in auditing.FAULTS}
@@ -51,14 +50,9 @@ def audit(
 
 
 def _report(change: "Change", as_json: bool) -> None:
-    if as_json:
-        print_json(asdict(change))
-    elif change.swapped:
-        say(f"{change.generation} is live: {change.reason}.")
-    elif change.held:
-        say(f"{change.generation} is {change.reason}.")
-    else:
-        say(f"{change.generation} is ready and kept current: {change.reason}. `rag-ingest promote` gives it the alias.")
+    became = "live: " if change.swapped else "" if change.held else "ready and kept current: "
+    advice = "" if change.swapped or change.held else " `rag-ingest promote` gives it the alias."
+    tell(as_json, asdict(change), f"{change.generation} is {became}{change.reason}.{advice}")
     exit_unless(not change.held)
 
 
@@ -116,10 +110,8 @@ def discard(
 
     with opened() as services, running(services) as worker:
         dropped = operations.discard(worker, generation)
-    if as_json:
-        print_json({"discarded": dropped})
-    else:
-        say(f"Dropped {dropped}." if dropped else "The last reindex is given up; it had built nothing.")
+    said = f"Dropped {dropped}." if dropped else "The last reindex is given up; it had built nothing."
+    tell(as_json, {"discarded": dropped}, said)
 
 
 def rebuild(
@@ -137,14 +129,12 @@ def rebuild(
         events, left = operations.rebuild(worker, accept_loss=accept_loss, reopen=reopen)
         if (lake := lake_finding(services.ledger)).state == State.WARNING:
             warn(f"Note: {lake.summary}; {lake.remedy}.")
-    report_rebuild(events, worker.counts["milvus_index.chunks_written"], left, as_json)
+    _report_rebuild(events, worker.counts["milvus_index.chunks_written"], left, as_json)
 
 
-def report_rebuild(events: int, chunks: int, left: "Audit", as_json: bool) -> None:
-    if as_json:
-        print_json({"events": events, "chunks_written": chunks, "left": left.total})
-    else:
-        say(f"Restored {counted(events, 'event')} and wrote {counted(chunks, 'chunk')}. The audit: {left.summary()}.")
+def _report_rebuild(events: int, chunks: int, left: "Audit", as_json: bool) -> None:
+    said = f"Restored {counted(events, 'event')} and wrote {counted(chunks, 'chunk')}. The audit: {left.summary()}."
+    tell(as_json, {"events": events, "chunks_written": chunks, "left": left.total}, said)
     exit_unless(not left.total)
 
 
@@ -156,3 +146,42 @@ def housekeeping(as_json: AsJson = False) -> None:
     with opened() as services, running(services), open_instance(services.settings) as instance:
         counts = history.housekeeping(services, instance)
     print_json(counts) if as_json else print_table(None, [(name.replace("_", " "), n) for name, n in counts.items()])
+
+
+def backup(
+    destination: Annotated[
+        str | None, typer.Argument(help="A folder or an s3:// URL. By default RAG_BACKUP_URL.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write a consistent copy while everything runs. A second one to the same place copies only what is new."""
+    from rag_ingest_dagster.upkeep.backup import back_up
+
+    with opened() as services:
+        done = back_up(services, destination, operator())
+    held = f"{counted(done.files, 'file')} of {counted(done.total_bytes, 'byte')}"
+    said = f"The backup in {done.destination} holds {held}; {counted(done.bytes, 'byte')} were written."
+    tell(as_json, asdict(done), said)
+
+
+def restore(
+    source: Annotated[str, typer.Argument(help="The folder or s3:// URL that `backup` wrote to.")],
+    as_json: AsJson = False,
+) -> None:
+    """Fill an empty installation from a backup, and audit it."""
+    from rag_ingest_dagster.upkeep import operations
+
+    with opened(rebuilding=True) as services, running(services) as worker:
+        events, left = operations.restore(worker, source)
+    _report_rebuild(events, worker.counts["milvus_index.chunks_written"], left, as_json)
+
+
+def read_skipped(as_json: AsJson = False) -> None:
+    """Read the files that were skipped, or lacked OCR, and can be read now."""
+    from rag_ingest_dagster.indexing.steps.normalize.admission import mark_readable_now
+
+    with opened() as services, running(services) as worker, worker.working("read-skipped") as lease:
+        files = mark_readable_now(services.ledger, services.extractor, services.parts, services.settings, lease)
+    ends = {end: worker.counts[f"normalized_chunks.documents_{end}"] for end in ("indexed", "skipped", "failed")}
+    said = f"Read {counted(files, 'file')}: " + ", ".join(f"{count:,} {end}" for end, count in ends.items()) + "."
+    tell(as_json, {"files": files, **ends}, said if files else "No skipped file has become readable.")

@@ -4,7 +4,7 @@ import functools
 import json
 import re
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Annotated, Any
 
 import typer
@@ -12,6 +12,10 @@ import typer
 from rag_ingest_dagster.domain.errors import IngestError, SetupError
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
+
+Row = dict[str, Any]
+Cell = str | Callable[[Row], object]
+"""The name of a row's field, or what to make of the row."""
 
 # A terminal would act on these, and they come with users' text.
 _CONTROLS = re.compile("[\0-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -53,6 +57,24 @@ def print_table(headings: Sequence[str] | None, rows: Iterable[Sequence[object]]
     for row in cells:
         table.add_row(*row)
     Console(width=None if sys.stdout.isatty() else 200).print(table)
+
+
+def tell(as_json: bool, value: object, sentence: str) -> None:
+    """Prints the value for a program, or else the sentence for a person."""
+    print_json(value) if as_json else say(sentence)
+
+
+def tabulate(as_json: bool, rows: Sequence[Row], columns: Mapping[str, Cell], if_none: str) -> None:
+    """Prints the rows as JSON, or else as a table with these headings."""
+    if as_json or not rows:
+        tell(as_json, rows, if_none)
+    else:
+        cells = ([row[cell] if isinstance(cell, str) else cell(row) for cell in columns.values()] for row in rows)
+        print_table(list(columns), cells)
+
+
+def to_the_second(name: str) -> Cell:
+    return lambda row: (row[name] or "")[:19]
 
 
 def counted(number: int, noun: str) -> str:

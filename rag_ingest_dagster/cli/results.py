@@ -1,6 +1,5 @@
 """What the commands that bring something in report at their end."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from rag_ingest_dagster.cli.output import counted, exit_unless, print_json, print_table, say, warn
@@ -13,13 +12,8 @@ if TYPE_CHECKING:
 
 LISTED_PROBLEMS = 50
 KEPT_PROBLEMS = 1000
-_NAMED = 10
 
 Result = dict[str, Any]
-
-
-def some(names: Sequence[str]) -> str:
-    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else "")
 
 
 def files_result(worker: "Worker", copied: "Copied") -> Result:
@@ -87,13 +81,10 @@ def _print_result(result: Result) -> None:
 
 def print_problems(result: Result) -> None:
     if problems := result["problems"][:LISTED_PROBLEMS]:
-        names = [each["source_id"] or (f"line {each['line']}" if each["line"] else each["id"]) for each in problems]
-        print_table(
-            None,
-            [
-                (name, each["status"], each["reason"], each.get("note"))
-                for name, each in zip(names, problems, strict=True)
-            ],
-        )
+        print_table(None, [(_name(each), each["status"], each["reason"], each.get("note")) for each in problems])
     if len(problems) < result["dead_letters"] + result["skipped"] + result["failed"]:
         say("`rag-ingest dead-letters` and `rag-ingest documents` list the rest.")
+
+
+def _name(problem: dict[str, Any]) -> str:
+    return problem["source_id"] or (f"line {problem['line']}" if problem.get("line") else problem["id"])

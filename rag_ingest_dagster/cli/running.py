@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from rag_ingest_dagster.cli.output import AsJson, print_json, say
+from rag_ingest_dagster.cli.output import AsJson, tell
 from rag_ingest_dagster.cli.session import opened
 
 
@@ -25,7 +25,4 @@ def stop(as_json: AsJson = False) -> None:
     from rag_ingest_dagster.settings import load_settings
 
     stopped = stop_everything(load_settings())
-    if as_json:
-        print_json({"stopped": stopped})
-    else:
-        say(f"Stopped {', '.join(stopped)}." if stopped else "Nothing was running.")
+    tell(as_json, {"stopped": stopped}, f"Stopped {', '.join(stopped)}." if stopped else "Nothing was running.")

@@ -1,6 +1,7 @@
 """Commands that read the indexes."""
 
 import json
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from enum import StrEnum
@@ -10,9 +11,10 @@ from typing import Annotated, Any
 import typer
 
 from rag_ingest_dagster.cli.feeding import finish
-from rag_ingest_dagster.cli.output import AsJson, print_json, print_table, say, warn
+from rag_ingest_dagster.cli.output import AsJson, Cell, print_json, say, tabulate, warn
 from rag_ingest_dagster.cli.session import Team, running, with_index
 from rag_ingest_dagster.domain.errors import SetupError, TerminalError
+from rag_ingest_dagster.domain.search import SearchFilter
 
 
 class Mode(StrEnum):
@@ -33,6 +35,11 @@ AskedAt = Annotated[str | None, typer.Option(help='The time and offset from whic
 Visibilities = Annotated[list[str] | None, typer.Option(help="Each one that may match. By default public.")]
 ExcludeSystem = Annotated[bool, typer.Option("--exclude-system", help="Leave out messages from the system.")]
 Repeated = list[str] | None
+
+_EDGE_COLUMNS: dict[str, Cell] = {"From": lambda row: " ".join(row["from"]), "Type": "type"}
+_EDGE_COLUMNS["To"] = lambda row: " ".join(row["to"])
+_CHUNK_COLUMNS: dict[str, Cell] = {"Chunk": "source_ref", "Type": "source_type", "Visibility": "visibility"}
+_CHUNK_COLUMNS["Text"] = lambda row: " ".join(row["text"].split())[:100]
 
 
 def _only(what: str, *names: str) -> Any:
@@ -73,7 +80,7 @@ def print_matches(matches: list[dict], offset: int = 0) -> None:
         say("No matches.")
 
 
-def _metadata(pairs: list[str]) -> dict[str, list[object]]:
+def _metadata(pairs: Sequence[str]) -> dict[str, list[object]]:
     """A shell has no types, so `row=4` matches the number and the string."""
     wanted: dict[str, list[object]] = {}
     for pair in pairs:
@@ -87,7 +94,17 @@ def _metadata(pairs: list[str]) -> dict[str, list[object]]:
     return wanted
 
 
+def _asked(call: typer.Context) -> tuple[SearchFilter, dict[str, Any]]:
+    """The filters and the options among a command's parameters, which are named as the API's are."""
+    from rag_ingest_dagster.searching.requests import OPTIONS, Filters, read_filters
+
+    given = call.params | {"metadata": _metadata(call.params.get("metadata") or ())}
+    filters = {name: given[name] for name in Filters.model_fields if given.get(name) not in (None, (), [])}
+    return read_filters(given["team"], filters), {name: given[name] for name in OPTIONS if name in given}
+
+
 def search(
+    call: typer.Context,
     query: str,
     team: Team,
     top_k: Annotated[int, typer.Option(help="How many chunks at most.")] = 10,
@@ -106,14 +123,14 @@ def search(
     since: Annotated[str | None, typer.Option(help="Sent at or after this date or time, in ISO 8601.")] = None,
     until: Annotated[str | None, typer.Option(help="Sent at or before this time, or by the end of this date.")] = None,
     exclude_system: ExcludeSystem = False,
-    tag: Annotated[Repeated, _only("chunks with one of these tags")] = None,
+    tags: Annotated[Repeated, _only("chunks with one of these tags", "--tag")] = None,
     all_tags: Annotated[Repeated, _only("chunks with every one of these tags")] = None,
     doc_type: Annotated[Repeated, _only("these source types")] = None,
     kind: Annotated[Repeated, _only("message, doc or media")] = None,
-    channel: Annotated[Repeated, _only("the channel with this id or name", "--channel", "--channel-id")] = None,
-    project: Annotated[Repeated, _only("this project", "--project", "--project-id")] = None,
-    thread: Annotated[Repeated, _only("this thread", "--thread", "--thread-id")] = None,
-    user: Annotated[Repeated, _only("what the user with this id or name wrote", "--user", "--user-id")] = None,
+    channel_id: Annotated[Repeated, _only("the channel with this id or name", "--channel", "--channel-id")] = None,
+    project_id: Annotated[Repeated, _only("this project", "--project", "--project-id")] = None,
+    thread_id: Annotated[Repeated, _only("this thread", "--thread", "--thread-id")] = None,
+    user_id: Annotated[Repeated, _only("what the user with this id or name wrote", "--user", "--user-id")] = None,
     source_id: Annotated[Repeated, _only("this document")] = None,
     metadata: Annotated[Repeated, _only("where the metadata has KEY=VALUE")] = None,
     collection: Annotated[Repeated, _only("files of this collection")] = None,
@@ -124,46 +141,10 @@ def search(
     """Search a team's chunks."""
     from rag_ingest_dagster.health.listing import list_documents
     from rag_ingest_dagster.searching import guarded
-    from rag_ingest_dagster.searching.requests import read_filters
 
-    filters = {
-        "visibility": visibility,
-        "since": since,
-        "until": until,
-        "exclude_system": exclude_system,
-        "tags": tag,
-        "all_tags": all_tags,
-        "doc_type": doc_type,
-        "kind": kind,
-        "channel_id": channel,
-        "project_id": project,
-        "thread_id": thread,
-        "user_id": user,
-        "source_id": source_id,
-        "metadata": _metadata(metadata or []),
-        "collection": collection,
-        "owner_type": owner_type,
-        "owner_id": owner_id,
-    }
-    where = read_filters(team, {name: value for name, value in filters.items() if value not in (None, [])})
+    where, options = _asked(call)
     with with_index() as services:
-        found = guarded.search(
-            services,
-            query,
-            where,
-            top_k=top_k,
-            offset=offset,
-            mode=mode.value,
-            context=context,
-            group=group,
-            explain=explain,
-            asked_at=asked_at,
-            rerank=rerank,
-            min_relevance=min_relevance,
-            recency_days=recency_days,
-            expand=expand,
-            as_user=as_user,
-        )
+        found = guarded.search(services, query, where, **options)
         if not found and not list_documents(services.ledger, team, limit=1):
             warn(f"The team {team!r} has no documents.")
     for warning in found.warnings:
@@ -186,23 +167,11 @@ def export(
             if graph
             else [each.to_json() for each in export_chunks(services.ledger, services.vectors, team)]
         )
-    if as_json:
-        print_json(rows)
-    elif not rows:
-        say("Nothing is stored for this team.")
-    elif graph:
-        print_table(["From", "Type", "To"], [(" ".join(row["from"]), row["type"], " ".join(row["to"])) for row in rows])
-    else:
-        print_table(
-            ["Chunk", "Type", "Visibility", "Text"],
-            [
-                (row["source_ref"], row["source_type"], row["visibility"], " ".join(row["text"].split())[:100])
-                for row in rows
-            ],
-        )
+    tabulate(as_json, rows, _EDGE_COLUMNS if graph else _CHUNK_COLUMNS, "Nothing is stored for this team.")
 
 
 def eval_(
+    call: typer.Context,
     folder: Annotated[Path, typer.Argument(help="corpus.jsonl or events.jsonl, queries.jsonl and qrels/test.tsv.")],
     team: Team,
     load: Annotated[bool, typer.Option("--load", help="Ingest the set's documents as this team's first.")] = False,
@@ -224,10 +193,8 @@ def eval_(
     from rag_ingest_dagster.engine.leases import leased
     from rag_ingest_dagster.searching.evaluation import CUTOFF, load_beir
     from rag_ingest_dagster.searching.guarded import score
-    from rag_ingest_dagster.searching.requests import read_filters
 
-    labelled = load_beir(folder, split)
-    where = read_filters(team, {"visibility": visibility, "exclude_system": exclude_system})
+    labelled, (where, options) = load_beir(folder, split), _asked(call)
     with with_index() as services:
         if k and k > services.settings.max_top_k:
             raise SetupError(f"--k must be at most {services.settings.max_top_k} (RAG_MAX_TOP_K)")
@@ -240,15 +207,7 @@ def eval_(
                 raise TerminalError(f"document {letter.raw.position} of the corpus was refused: {letter.reason}")
         if not services.ledger.documents.has_team(team):
             raise SetupError(f"the team {team} has no documents; --load ingests the set's corpus")
-        options: dict[str, Any] = {
-            "rerank": rerank,
-            "min_relevance": min_relevance,
-            "recency_days": recency_days,
-            "expand": expand,
-            "group": group,
-            "asked_at": asked_at,
-        }
-        scores = score(services, labelled, where, mode.value, k=k or CUTOFF, **options)
+        scores = score(services, labelled, where, k=k or CUTOFF, **options)
     at_k = scores.at_k if k or labelled.unanswerable else None
     if as_json:
         print_json(replace(scores, at_k=at_k).to_json())

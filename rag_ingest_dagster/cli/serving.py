@@ -1,11 +1,20 @@
 """Commands for the HTTP API and for agents."""
 
 import threading
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from rag_ingest_dagster.cli.output import AsJson, print_json, print_table, say, warn
+from rag_ingest_dagster.cli.output import (
+    AsJson,
+    Cell,
+    print_json,
+    say,
+    tabulate,
+    tell,
+    to_the_second,
+    warn,
+)
 from rag_ingest_dagster.cli.session import AnyTeam, Team, opened, operator
 from rag_ingest_dagster.domain.errors import SetupError
 
@@ -69,39 +78,31 @@ def token(
     with opened() as services:
         tokens = services.ledger.tokens
         if listing:
-            _print_tokens([each.to_json() for each in tokens.all()], as_json)
+            tabulate(as_json, [each.to_json() for each in tokens.all()], _TOKEN_COLUMNS, "No token has been issued.")
         elif revoke is not None:
             # Whoever has found a leaked token has the token, and not its id.
             token_id = tokens.id_of(revoke) or revoke
             if not tokens.revoke(token_id, operator()):
                 raise SetupError("no token has that id; `rag-ingest token --list` shows them")
-            print_json({"revoked": token_id}) if as_json else say(f"Revoked {token_id}.")
+            tell(as_json, {"revoked": token_id}, f"Revoked {token_id}.")
         else:
             issued, secret = tokens.issue(
                 team, visibility or (), read_only=read_only, user_id=user, expires_days=expires_days, actor=operator()
             )
-            print_json({"token": secret, "id": issued.id}) if as_json else say(secret)
+            tell(as_json, {"token": secret, "id": issued.id}, secret)
 
 
-def _print_tokens(tokens: list[dict[str, Any]], as_json: bool) -> None:
-    if as_json:
-        print_json(tokens)
-    elif tokens:
-        print_table(
-            ["Id", "Team", "Visibilities", "May", "Issued", "Expires", "Revoked"],
-            [
-                (
-                    each["id"],
-                    each["team_id"] or "(admin)",
-                    ", ".join(each["visibilities"]) or "(all)",
-                    f"read as {each['user_id']}" if each["user_id"] else "read" if each["read_only"] else "read, write",
-                    *((each[name] or "")[:19] for name in ("created_at", "expires_at", "revoked_at")),
-                )
-                for each in tokens
-            ],
-        )
-    else:
-        say("No token has been issued.")
+_TOKEN_COLUMNS: dict[str, Cell] = {
+    "Id": "id",
+    "Team": lambda each: each["team_id"] or "(admin)",
+    "Visibilities": lambda each: ", ".join(each["visibilities"]) or "(all)",
+    "May": lambda each: (
+        f"read as {each['user_id']}" if each["user_id"] else "read" if each["read_only"] else "read, write"
+    ),
+    "Issued": to_the_second("created_at"),
+    "Expires": to_the_second("expires_at"),
+    "Revoked": to_the_second("revoked_at"),
+}
 
 
 def access_log(
@@ -111,14 +112,6 @@ def access_log(
     """Show who changed access, erased, or looked after the index. Newest first."""
     with opened() as services:
         entries = services.ledger.access_log.newest(limit)
-    if as_json:
-        print_json(entries)
-    elif entries:
-        details = (" ".join(f"{name}={value}" for name, value in each["details"].items()) for each in entries)
-        rows = [
-            (each["time"][:19], each["actor"], each["action"], said)
-            for each, said in zip(entries, details, strict=True)
-        ]
-        print_table(["Time", "Who", "Did", "Details"], rows)
-    else:
-        say("The access log is empty.")
+    columns = {"Time": to_the_second("time"), "Who": "actor", "Did": "action"}
+    columns["Details"] = lambda each: " ".join(f"{name}={value}" for name, value in each["details"].items())
+    tabulate(as_json, entries, columns, "The access log is empty.")

@@ -19,14 +19,14 @@ if TYPE_CHECKING:
     from rag_ingest_dagster.installation.services import Services
 
 
-def _not_blank(value: str | None) -> str | None:
+def not_blank(value: str | None) -> str | None:
     if value is not None and not value.strip():
         raise typer.BadParameter("must not be empty")
     return value
 
 
-Team = Annotated[str, typer.Option("--team", help="The team's id.", callback=_not_blank)]
-AnyTeam = Annotated[str | None, typer.Option("--team", help="The team's id.", callback=_not_blank)]
+Team = Annotated[str, typer.Option("--team", help="The team's id.", callback=not_blank)]
+AnyTeam = Annotated[str | None, typer.Option("--team", help="The team's id.", callback=not_blank)]
 
 
 def operator() -> str:
