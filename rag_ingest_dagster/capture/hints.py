@@ -3,9 +3,8 @@
 import asyncio
 import inspect
 import logging
-from collections.abc import Awaitable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from rag_ingest_dagster.capture.segments import originate
 from rag_ingest_dagster.domain.errors import SetupError, TerminalError, TransientError
@@ -71,12 +70,10 @@ def _resolve(buckets: Buckets, parts: Parts, upload: Upload, time: int) -> list[
 
 
 def _ask_resolver(resolve: Resolver, upload: Upload) -> object:
-    async def awaited(pending: Awaitable[Any]) -> Any:
-        return await pending
 
     try:
         ref = resolve(dict(upload.payload))
-        return asyncio.run(awaited(ref)) if inspect.isawaitable(ref) else ref
+        return asyncio.run(asyncio.wait_for(ref, None)) if inspect.isawaitable(ref) else ref
     except (TerminalError, TransientError, SetupError):
         raise
     except Exception as error:

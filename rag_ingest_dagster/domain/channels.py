@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple
 
 from rag_ingest_dagster.domain.clock import earliest_time
 from rag_ingest_dagster.domain.visibility import CHANNEL_MEMBERS, PUBLIC
@@ -32,16 +32,28 @@ def time_of(ranked: str) -> int:
     return int(ranked[:_DIGITS] or 0) - _TIME_SHIFT
 
 
+class Change:
+    """Of a channel or a user."""
+
+    occurred_at: int
+    place: tuple[int, int, int] | None
+    """Of an event with no time of its own. A whole file shares one time of arrival, so only this breaks a tie."""
+    ahead: int | None
+    """By how much its event was dated after its arrival."""
+
+    def rank(self, *, narrows: bool) -> str:
+        """At equal times the narrower statement wins."""
+        return rank((self.occurred_at, narrows and not self.place, *(self.place or (0, 0, 0))))
+
+
 @dataclass(frozen=True)
-class ChannelChange:
+class ChannelChange(Change):
     team_id: str
     channel_id: str
     effect: ChannelEffect
     occurred_at: int
     place: tuple[int, int, int] | None = None
-    """Of an event with no time of its own. A whole file shares one time of arrival, so only this breaks a tie."""
     ahead: int | None = None
-    """By how much its event was dated after its arrival."""
     name: str | None = None
     private: bool | None = None
     users: tuple[str, ...] = ()
@@ -53,22 +65,6 @@ class ChannelChange:
     @property
     def takes_away(self) -> bool:
         return self.effect in ("delete", "leave") or bool(self.private)
-
-    def rank(self, *, narrows: bool) -> str:
-        """At equal times the narrower statement wins."""
-        return rank((self.occurred_at, narrows and not self.place, *(self.place or (0, 0, 0))))
-
-
-class Change(Protocol):
-    """Of a channel or a user."""
-
-    @property
-    def occurred_at(self) -> int: ...
-
-    @property
-    def ahead(self) -> int | None: ...
-
-    def rank(self, *, narrows: bool) -> str: ...
 
 
 class Statement(NamedTuple):

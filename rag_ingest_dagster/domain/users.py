@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from rag_ingest_dagster.domain.channels import rank
+from rag_ingest_dagster.domain.channels import Change
 
 NAMES = ("name", "full_name", "email")
 RESTRICTIONS = {"guest": True, "active": False}
@@ -26,13 +26,12 @@ class Person(NamedTuple):
 
 
 @dataclass(frozen=True)
-class UserChange:
+class UserChange(Change):
     team_id: str
     user_id: str
     occurred_at: int
     place: tuple[int, int, int] | None
     ahead: int | None
-    """These two are as in a `ChannelChange`."""
     facts: Mapping[str, Any]
 
     @property
@@ -41,10 +40,6 @@ class UserChange:
 
     def narrows(self, fact: str) -> bool:
         return self.facts[fact] is RESTRICTIONS.get(fact)
-
-    def rank(self, *, narrows: bool) -> str:
-        """At equal times the narrower statement wins."""
-        return rank((self.occurred_at, narrows and not self.place, *(self.place or (0, 0, 0))))
 
 
 def name_words(name: str) -> list[str]:

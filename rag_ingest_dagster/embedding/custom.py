@@ -2,7 +2,7 @@
 
 import asyncio
 import inspect
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from threading import Lock, Thread
 from typing import Any
@@ -81,7 +81,7 @@ class _Adapted:
         with self._turn():
             output = function(argument)
             if inspect.isawaitable(output):
-                output = asyncio.run_coroutine_threadsafe(_awaited(output), _LOOP()).result()
+                output = asyncio.run_coroutine_threadsafe(asyncio.wait_for(output, None), _LOOP()).result()
             return list(output) if hasattr(output, "__next__") else output
 
 
@@ -96,10 +96,6 @@ def _positive(thing: Any, attribute: str) -> int | None:
     if value is not None and not (isinstance(value, int | np.integer) and value > 0):
         raise SetupError(f"the embedder's {attribute} must be a positive whole number")
     return None if value is None else int(value)
-
-
-async def _awaited(pending: Awaitable[Any]) -> Any:
-    return await pending
 
 
 def _start_loop() -> asyncio.AbstractEventLoop:

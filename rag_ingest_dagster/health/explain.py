@@ -23,7 +23,7 @@ from rag_ingest_dagster.stores.lake import partition_of
 from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.documents import Record
 from rag_ingest_dagster.stores.vectors.protocol import VectorStore
-from rag_ingest_dagster.upkeep.audit import compare_chunks, compare_subgraphs
+from rag_ingest_dagster.upkeep.audit import Finding, compare_chunks, compare_subgraphs
 
 _FATES = {Status.INDEXED: "indexed", Status.SKIPPED: "skipped", Status.DELETED: "removed", Status.FAILED: "failed"}
 
@@ -117,13 +117,15 @@ def _fate(receipt: int, ages: Mapping[int, int], serving: int | None, merged: se
     return "failed" if newer and status == Status.FAILED else "superseded"
 
 
+def _worded(findings: Iterable[Finding]) -> list[str]:
+    return [f"{each.fault}: {each.detail}" for each in findings]
+
+
 def _in_milvus(ledger: Ledger, vectors: VectorStore, record: Record) -> dict[str, Any]:
     try:
         if not (live := ledger.generations.live()) or not vectors.exists(live):
             return {"chunks": 0, "differences": []}
-        differences = [
-            f"{each.fault}: {each.detail}" for each in compare_chunks(ledger, vectors, live, [record.key.id])
-        ]
+        differences = _worded(compare_chunks(ledger, vectors, live, [record.key.id]))
         chunks = vectors.chunks_of(live, record.key)
         answering = len(ledger.standing.of(chunks))
         return {"generation": live.name, "chunks": len(chunks), "answering": answering, "differences": differences[:10]}
@@ -134,12 +136,8 @@ def _in_milvus(ledger: Ledger, vectors: VectorStore, record: Record) -> dict[str
 def _in_graph(ledger: Ledger, graph: GraphStore, record: Record) -> dict[str, Any]:
     try:
         subgraph = graph.read([record.key]).get(record.key)
-        differences = [f"{each.fault}: {each.detail}" for each in compare_subgraphs(ledger, graph, [record.key.id])]
-        return {
-            "node": subgraph is not None,
-            "edges": len(subgraph.edges) if subgraph else 0,
-            "differences": differences,
-        }
+        differences = _worded(compare_subgraphs(ledger, graph, [record.key.id]))
+        return {"node": bool(subgraph), "edges": len(subgraph.edges) if subgraph else 0, "differences": differences}
     except TransientError as error:
         return {"unreachable": str(error)}
 

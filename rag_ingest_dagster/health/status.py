@@ -77,11 +77,7 @@ def status(services: Services, probes: Probes | None = None) -> dict[str, Any]:
         down = any(each.name == part and each.alarming for each in measured)
         return None if down else without_secrets(url) if url else embedded
 
-    backlog, ticks, api = (
-        ledger.work.backlog(live_targets(services.ledger)),
-        last_ticks(services.ledger.facts),
-        recorded(settings, "api"),
-    )
+    backlog, ticks, api = ledger.work.backlog(live_targets(ledger)), last_ticks(ledger.facts), recorded(settings, "api")
     generations = list_generations(ledger)
     live = next((generation for generation in generations if generation["state"] == "live"), None)
     troubles = [each for each in (*measured, *findings) if each.alarming or each.state == State.OFF]
@@ -91,9 +87,8 @@ def status(services: Services, probes: Probes | None = None) -> dict[str, Any]:
         notices.append("an erasure has not finished; run it again, or `rag-ingest housekeeping`")
     if services.mappings.unsettled():
         notices.append("a change of the mappings has not finished; run it again, or `rag-ingest housekeeping`")
-    notices.append(
-        readable_notice(readable_now := count_readable_now(ledger, services.extractor, services.parts, settings))
-    )
+    readable_now = count_readable_now(ledger, services.extractor, services.parts, settings)
+    notices.append(readable_notice(readable_now))
     if relabelling := ledger.channels.documents_to_relabel():
         notices.append(
             f"{relabelling:,} documents of private or deleted channels are hidden from our search, but not yet from "

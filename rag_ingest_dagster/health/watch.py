@@ -103,7 +103,7 @@ class Watch:
             if not finding.alarming or tell_webhook(self._services.settings, finding):
                 self._unrecorded[finding.name] = finding.state
         with suppress(IngestError):
-            note_told(self._services, self._unrecorded)
+            note_told(self._services.ledger, self._unrecorded)
             self._unrecorded = {}
 
 
@@ -126,17 +126,16 @@ def tell_webhook(settings: Settings, finding: Finding, **details: str | None) ->
     return alert(settings, "check_failed", text, **about, **details)
 
 
-def note_told(services: Services, states: dict[str, str]) -> None:
+def note_told(ledger: Ledger, states: dict[str, str]) -> None:
     if states:
-        with services.ledger.write():
-            services.ledger.facts.put(_TOLD, services.ledger.facts.get(_TOLD) | states)
+        with ledger.write():
+            ledger.facts.put(_TOLD, ledger.facts.get(_TOLD) | states)
 
 
 def note_unread(ledger: Ledger, nats: "NatsLink", settings: Settings) -> None:
     """It starts no server, and creates no consumer in an installation that has never read the streams."""
-    facts = ledger.facts
     if (settings.nats_url or running_url(settings, "nats")) and reads_streams(ledger):
         from rag_ingest_dagster.capture.unread import ask_unread
 
         with suppress(IngestError):
-            facts.put(UNREAD, ask_unread(ledger, nats))
+            ledger.facts.put(UNREAD, ask_unread(ledger, nats))

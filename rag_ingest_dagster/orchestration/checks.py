@@ -30,7 +30,7 @@ def _result(batch: Batch, names: Names, name: str, look: Callable[[Batch, Audit]
     if not finding.alarming:
         finding = Finding(name, State.FAILED if report.total else State.OK, report.summary(), value=report.total)
     if report.total and tell_webhook(services.settings, finding, run_id=batch.run_id):
-        reported(lambda: note_told(services, {name: finding.state}))
+        reported(lambda: note_told(services.ledger, {name: finding.state}))
     fields = check_fields(finding, names)
     fields["metadata"] |= {fault: report.counts[fault] for fault in FAULTS}
     # A stray part is described by its properties, which may be words of a text.
