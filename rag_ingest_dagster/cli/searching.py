@@ -100,7 +100,7 @@ def _asked(call: typer.Context) -> tuple[SearchFilter, dict[str, Any]]:
 
     given = call.params | {"metadata": _metadata(call.params.get("metadata") or ())}
     filters = {name: given[name] for name in Filters.model_fields if given.get(name) not in (None, (), [])}
-    return read_filters(given["team"], filters), {name: given[name] for name in OPTIONS if name in given}
+    return read_filters(call.params["team"], filters), {name: given[name] for name in OPTIONS if name in given}
 
 
 def search(

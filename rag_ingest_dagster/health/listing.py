@@ -26,8 +26,12 @@ def describe_documents(ledger: Ledger, records: Sequence[Record]) -> list[dict[s
     views = []
     for record in records:
         cut, status = cuts.get(record.key.id), record.outcome or Status.PENDING
-        stage, percent = Stage.READY if status == Status.INDEXED else None, 100
-        reason, run_id = record.reason, record.run_id
+        stage, percent, reason, run_id = (
+            Stage.READY if status == Status.INDEXED else None,
+            100,
+            record.reason,
+            record.run_id,
+        )
         if row := furthest.get(record.key.id):
             status = Status.PROCESSING if row.stage else Status.PENDING
             stage, percent, reason, run_id = row.stage, row.percent or 0, row.reason, runs.get(row.lease) or run_id

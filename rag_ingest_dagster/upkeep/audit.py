@@ -107,7 +107,7 @@ def _audit_pages(
     ledger: Ledger, index: Index, report: Audit, repair_lease: str | None, partitions: Sequence[str] | None
 ) -> set[str | None]:
     """Compares the documents that answer. Gives the ids of the rows that it found stale."""
-    chosen, stale = [] if partitions is None else [in_partitions(partitions)], set()
+    chosen, stale = [] if partitions is None else [in_partitions(partitions)], set[str | None]()
     for page in ledger.documents.pages(serving(), *chosen, size=_PAGE_DOCUMENTS):
         ids, findings = [record.key.id for record in page], []
         if suspects := by_document(index.compare(ids)):
