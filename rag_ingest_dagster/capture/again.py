@@ -3,7 +3,8 @@
 from collections.abc import Collection
 
 from rag_ingest_dagster.capture.register import register
-from rag_ingest_dagster.capture.segments import partition_with_room, understand
+from rag_ingest_dagster.capture.segments import partition_with_room
+from rag_ingest_dagster.capture.understanding import understand
 from rag_ingest_dagster.domain.errors import TransientError
 from rag_ingest_dagster.domain.events import Disposition, Event
 from rag_ingest_dagster.domain.work import FOLD

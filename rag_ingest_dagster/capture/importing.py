@@ -8,7 +8,8 @@ from typing import Any
 
 from rag_ingest_dagster.capture.absent import after_absence, missing_messages, remember_spans, versions_of
 from rag_ingest_dagster.capture.import_access import AccessPlanner
-from rag_ingest_dagster.capture.segments import Captured, capture, understand
+from rag_ingest_dagster.capture.segments import Captured, capture
+from rag_ingest_dagster.capture.understanding import understand
 from rag_ingest_dagster.capture.uploads import upload_key
 from rag_ingest_dagster.domain.clock import now
 from rag_ingest_dagster.domain.erasure import object_subject

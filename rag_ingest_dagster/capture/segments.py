@@ -10,6 +10,7 @@ from rag_ingest_dagster.capture.register import register
 from rag_ingest_dagster.domain.clock import now, to_datetime
 from rag_ingest_dagster.domain.events import LANES, Disposition, Event, Lane, RawEvent
 from rag_ingest_dagster.domain.records import changed
+from rag_ingest_dagster.installation.mappings import Editions
 from rag_ingest_dagster.installation.pairing import changing_segments
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
@@ -19,6 +20,8 @@ from rag_ingest_dagster.sources.emptying import with_removal_noted
 from rag_ingest_dagster.sources.fields import Limits
 from rag_ingest_dagster.sources.own_events import GONE, SEEN, OwnEvent
 from rag_ingest_dagster.sources.parsing import parse_event
+from rag_ingest_dagster.stores.buckets import Buckets
+from rag_ingest_dagster.stores.lake import Lake
 from rag_ingest_dagster.stores.ledger import Ledger
 
 SEGMENT_EVENTS = 2000
@@ -98,14 +101,15 @@ def _segment_sized(raws: Iterable[RawEvent]) -> Iterator[list[RawEvent]]:
         yield batch
 
 
-def understand(services: Services, raws: Iterable[RawEvent], limits: Limits | None = None) -> list[Event]:
+def understand(
+    ledger: Ledger, lake: Lake, buckets: Buckets, mappings: Editions, raws: Iterable[RawEvent], limits: Limits
+) -> list[Event]:
     """Parses the events, leaves out what was erased, and settles their claims on objects."""
-    ledger, limits = services.ledger, limits or Limits.of(services.settings)
-    in_force = services.mappings.in_force()
+    in_force = mappings.in_force()
     events = [with_removal_noted(parse_event(raw, Limits() if raw.admitted else limits, in_force)) for raw in raws]
     if ledger.erasures.any():
-        events = without_erased(ledger, services.lake, services.mappings, events, limits)
-    return with_refusals(ledger, services.buckets, events)
+        events = without_erased(ledger, lake, mappings, events, limits)
+    return with_refusals(ledger, buckets, events)
 
 
 def partition_with_room(ledger: Ledger, settings: Settings, lane: Lane, time: int) -> tuple[str, int]:
@@ -121,7 +125,9 @@ def _store(services: Services, raws: Sequence[RawEvent], lease: str | None, capt
     ledger = services.ledger
     first = max(now(), ledger.journal.last_receipt() + 1)
     numbered = (changed(raw, receipt=first + offset) for offset, raw in enumerate(raws))
-    events = understand(services, numbered)
+    events = understand(
+        ledger, services.lake, services.buckets, services.mappings, numbered, Limits.of(services.settings)
+    )
     captured.counts["erased"] += len(raws) - len(events)
     for lane in LANES:
         waiting = [event for event in events if event.lane == lane]

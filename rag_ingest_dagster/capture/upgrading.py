@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from rag_ingest_dagster.capture.channels import change_channels
 from rag_ingest_dagster.capture.register import register
-from rag_ingest_dagster.capture.segments import partition_with_room, understand
+from rag_ingest_dagster.capture.segments import partition_with_room
+from rag_ingest_dagster.capture.understanding import understand
 from rag_ingest_dagster.domain.clock import now
 from rag_ingest_dagster.domain.events import Disposition, Event
 from rag_ingest_dagster.domain.records import changed

@@ -12,7 +12,7 @@ from typing import Any
 from sqlalchemy import Row
 
 from rag_ingest_dagster.capture.originals import delete_kept, is_ours
-from rag_ingest_dagster.capture.segments import understand
+from rag_ingest_dagster.capture.understanding import understand
 from rag_ingest_dagster.domain.clock import DAY, FOREVER, now
 from rag_ingest_dagster.domain.documents import Status
 from rag_ingest_dagster.domain.events import Disposition, Event, RawEvent

@@ -6,7 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from rag_ingest_dagster.capture.originals import delete_kept
-from rag_ingest_dagster.capture.segments import understand
+from rag_ingest_dagster.capture.understanding import understand
 from rag_ingest_dagster.domain.clock import now
 from rag_ingest_dagster.domain.events import Disposition, Event, RawEvent
 from rag_ingest_dagster.domain.ids import DocumentKey

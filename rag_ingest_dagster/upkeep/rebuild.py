@@ -5,7 +5,8 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 
 from rag_ingest_dagster.capture.register import register
-from rag_ingest_dagster.capture.segments import partition_with_room, understand
+from rag_ingest_dagster.capture.segments import partition_with_room
+from rag_ingest_dagster.capture.understanding import understand
 from rag_ingest_dagster.domain.erasure import Marker
 from rag_ingest_dagster.domain.errors import SetupError, TransientError
 from rag_ingest_dagster.domain.events import RawEvent

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 from rag_ingest_dagster.capture.erased import without_erased
 from rag_ingest_dagster.capture.register import register
-from rag_ingest_dagster.capture.segments import Captured, partition_with_room, understand
+from rag_ingest_dagster.capture.segments import Captured, partition_with_room
+from rag_ingest_dagster.capture.understanding import understand
 from rag_ingest_dagster.domain.clock import FOREVER, now
 from rag_ingest_dagster.domain.erasure import Marker, event_subject
 from rag_ingest_dagster.domain.errors import SetupError
