@@ -142,7 +142,7 @@ def _wait_for_sensors(ledger: Ledger, settings: Settings, supervisor: Supervisor
 
 
 def _introduce(services: Services, supervisor: Supervisor, as_json: bool) -> None:
-    from rag_ingest_dagster.web.signin import dev_link
+    from rag_ingest_dagster.web.signin.dev_link import dev_link
 
     report, console = status(services), dev_link(services.ledger, supervisor.api_url)
     if as_json:

@@ -23,6 +23,7 @@ from rag_ingest_dagster.stores.ledger.standing import Text
 from rag_ingest_dagster.stores.ledger.tokens import Token
 from rag_ingest_dagster.stores.ledger.versions import documents_of_channels
 from rag_ingest_dagster.web.errors import Refusal
+from rag_ingest_dagster.web.signin.visitors import Visitor
 
 _NEEDS_MEMBERS = (
     f"channel_id: a private channel, or one that is not described yet, needs a token with {CHANNEL_MEMBERS}"
@@ -39,10 +40,17 @@ class Access:
     """The visibilities that were named with `as_user`, or in an agent's address."""
     outsider: bool = False
     """Private channels are closed to it, though its token reaches them."""
+    visitor: Visitor | None = None
+    """The person for whom the token stands, if they came through the provider."""
 
     @property
     def actor(self) -> str:
-        return f"token:{self.token.id}"
+        return f"admin:{self.visitor.account.email}" if self.visitor and self.token.admin else f"token:{self.token.id}"
+
+    @property
+    def own_team(self) -> str | None:
+        """The one that it need not name. None is chosen for a person, since any team can claim their address."""
+        return None if self.visitor and len(self.visitor.users) > 1 else self.token.team_id
 
     @property
     def reads_everything(self) -> bool:
@@ -79,6 +87,8 @@ class Access:
         own = self.token.team_id
         if own is not None and named not in (None, own):
             raise Refusal(403, "team_id: this token is for another team", "team_id")
+        if own and self.visitor and not (named or self.own_team):
+            raise Refusal(422, f"team_id: name one of your teams: {', '.join(self.visitor.users)}", "team_id")
         if not (team_id := own or named):
             raise Refusal(422, "team_id: an admin token must name the team", "team_id")
         return team_id

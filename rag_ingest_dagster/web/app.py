@@ -26,9 +26,11 @@ from rag_ingest_dagster.web.routes import (
     operations,
     people,
     search,
+    signin,
     tokens,
 )
 from rag_ingest_dagster.web.routes.given import refusals
+from rag_ingest_dagster.web.signin.door import Door
 
 _CONSOLE = Path(__file__).with_name("console")
 
@@ -54,11 +56,13 @@ def create_app(services: Services) -> FastAPI:
     state = app.state
     state.services, state.worker, state.probes = services, Worker(services, STEPS), Probes(services)
     state.metrics = Metrics(services, state.probes)
-    app.add_middleware(Gate, services=services, metrics=state.metrics)
+    state.door = Door(lambda: services.ledger, services.settings)
+    app.add_middleware(Gate, services=services, metrics=state.metrics, door=state.door)
     answer_errors(app)
     for routes in (search, conversations, ingest, documents, entities, people, tokens, operations):
         app.include_router(routes.router, responses=refusals(401, 403, 422, 429, 503))
     app.include_router(agents.router)
+    app.include_router(signin.router)
     app.include_router(operations.open_router)
     app.add_api_route("/", lambda: FileResponse(_CONSOLE / "index.html"), include_in_schema=False)
     app.add_api_route("/docs", lambda: FileResponse(_CONSOLE / "docs.html"), include_in_schema=False)

@@ -1,27 +1,32 @@
 """What every request passes: its token, the limits on its body, its team's turn, and the deadline on its waits."""
 
 import asyncio
+import json
 from contextlib import AsyncExitStack
 
 from anyio import to_thread
 from starlette.concurrency import run_in_threadpool
-from starlette.datastructures import Headers, MutableHeaders, QueryParams
+from starlette.datastructures import MutableHeaders
+from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from rag_ingest_dagster.domain.deadlines import Errand, gave_up_on, on_errand
 from rag_ingest_dagster.installation.parts import Parts
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.settings import MIB, Settings
-from rag_ingest_dagster.stores.ledger.tokens import Token
 from rag_ingest_dagster.web.bodies import Body, Budget
 from rag_ingest_dagster.web.errors import Refusal, answer_to
 from rag_ingest_dagster.web.lanes import UPLOAD_PATH, Lanes, team_named_in
 from rag_ingest_dagster.web.metrics import Metrics
+from rag_ingest_dagster.web.signin.door import METADATA_PATH, Door
+from rag_ingest_dagster.web.signin.visitors import Visitor
 from rag_ingest_dagster.web.turns import GivingWay
 
 CONSOLE_FILES = "/console"
 # Any path that is not named here needs a token, so a new route cannot be left open by oversight.
-_OPEN_PATHS = frozenset({"/", "/docs", "/openapi.json", "/health"})
+_OPEN_PATHS = frozenset({"/", "/docs", "/openapi.json", METADATA_PATH, f"{METADATA_PATH}/mcp"})
+_OPEN_PATHS |= {"/auth/sign-in", "/auth/callback"}
+_SESSION_PATHS = frozenset({"/auth/session", "/auth/sign-out"})
 # A read-only token may use no other method than these, but on these paths. So a new route is closed to it, too.
 _READING_METHODS = frozenset({"GET", "HEAD"})
 _READING_PATHS = frozenset({"/rag/search_docs", "/rag/ask", "/rag/feedback", "/mcp", "/mcp/"})
@@ -52,6 +57,15 @@ def max_file_bytes(parts: Parts, settings: Settings) -> int:
 
 def too_large(field: str, limit: int, setting: str) -> Refusal:
     return Refusal(413, f"the {field} is over the limit of {limit} bytes ({setting})", field)
+
+
+def _team_asked_for(body: bytes) -> str | None:
+    """By a request or a tool's call. If the route reads it otherwise, it refuses the token as another team's."""
+    try:
+        given = json.loads(body)
+        return str(given.get("team_id") or given["params"]["arguments"]["team_id"])
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+        return None
 
 
 class _Answer:
@@ -92,8 +106,8 @@ class _Answer:
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, services: Services, metrics: Metrics) -> None:
-        self._app, self._services, self._metrics = app, services, metrics
+    def __init__(self, app: ASGIApp, services: Services, metrics: Metrics, door: Door) -> None:
+        self._app, self._services, self._metrics, self._door = app, services, metrics, door
         self.lanes, self.budget = Lanes(services.settings), Budget(services.settings)
         self._threads = sum(lane.total for lane in self.lanes.all) + _SPARE_THREADS
 
@@ -118,36 +132,36 @@ class Gate:
 
     async def _admit(self, scope: Scope, receive: Receive, errand: Errand, held: AsyncExitStack) -> Receive:
         """Returns in the request's turn. What it has taken for that is in `held`."""
-        method, path, headers, lanes = scope["method"], scope["path"], Headers(scope=scope), self.lanes
-        if path in _OPEN_PATHS or path.startswith(f"{CONSOLE_FILES}/"):
-            if path == "/health":
-                await held.enter_async_context(lanes.health.turn("", errand))
+        method, path, request, lanes = scope["method"], scope["path"], HTTPConnection(scope), self.lanes
+        if path == "/health" or path in _SESSION_PATHS:
+            await held.enter_async_context((lanes.health if path == "/health" else lanes.tokens).turn("", errand))
             return receive
+        if path in _OPEN_PATHS or path.startswith(f"{CONSOLE_FILES}/"):
+            return receive
+        account, named = await self._door.vouched_for(request), request.query_params.get("team_id", "")
         async with lanes.tokens.turn("", errand):
-            token = scope.setdefault("state", {})["token"] = await run_in_threadpool(self._token, headers)
+            caller = await run_in_threadpool(self._door.caller, request, account)
+        token, visitor = (caller.token(named), caller) if isinstance(caller, Visitor) else (caller, None)
+        if visitor and not (visitor.admin or visitor.users or path == "/me"):
+            raise Refusal(403, str(visitor.notice))
         if token.read_only and method not in _READING_METHODS and path not in _READING_PATHS:
             raise Refusal(403, "this token is read-only")
-        team = token.team_id or QueryParams(scope["query_string"]).get("team_id", "")
-        body, content = Body(receive, headers, *self._limit(path), self.budget), b""
+        team = token.team_id or named
+        body, content = Body(receive, request.headers, *self._limit(path), self.budget), b""
         if (method, path) == ("POST", UPLOAD_PATH):
             # Its route writes it to a temporary file as it comes.
             await body.reserve(held, team, errand)
         elif method not in (*_READING_METHODS, "DELETE"):
             content = await body.read(held, team, errand)
+        if visitor and not (named or visitor.admin) and len(visitor.users) > 1:
+            token = visitor.token(_team_asked_for(content))
+            team = str(token.team_id)
+        request.state.token, request.state.visitor = token, visitor
         team, lane = team or team_named_in(content), lanes.taken_by(method, path, content)
         await held.enter_async_context(lane.turn(team, errand))
         if lane in lanes.giving_way:
             errand.give_way = GivingWay(lanes.compared, lane, team)
         return body.receive
-
-    def _token(self, headers: Headers) -> Token:
-        scheme, _, secret = headers.get("authorization", "").partition(" ")
-        given = scheme.lower() == "bearer" and secret.strip()
-        if given and (token := self._services.ledger.tokens.find(secret.strip())):
-            return token
-        cause = "the token is unknown, revoked or expired" if given else "send the header `Authorization: Bearer TOKEN`"
-        detail = f"{cause}; `rag-ingest token` issues one"
-        raise Refusal(401, detail, "Authorization", {"WWW-Authenticate": "Bearer"})
 
     def _limit(self, path: str) -> tuple[int, Refusal]:
         settings = self._services.settings

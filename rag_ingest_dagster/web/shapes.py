@@ -252,6 +252,10 @@ class Identity(BaseModel):
     max_file_bytes: int
     read_only: bool
     user_id: str | None = Field(description="The user that the token is bound to.")
+    users: dict[str, str] = Field(description="The caller's own user in each team.")
+    name: str | None = Field(description="The person's, or the token's.")
+    signed_in: bool = Field(description="Through the provider, and not with one of our tokens.")
+    notice: str | None = Field(description="Why a person reads nothing, or nothing in some team.")
 
 
 class Summary(BaseModel):

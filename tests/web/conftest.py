@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.home import Home
+from tests.support.provider import provider  # noqa: F401
 from tests.web.browser import browser, new_page, page, served, site  # noqa: F401
 from tests.web.client import Api
 from tests.web.crowd import make_crowd  # noqa: F401

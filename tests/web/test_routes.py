@@ -15,7 +15,7 @@ from rag_ingest_dagster.domain.errors import TransientError
 from rag_ingest_dagster.domain.events import RawEvent
 from rag_ingest_dagster.engine.ticks import record_tick
 from rag_ingest_dagster.stores.ledger.facts import Fact
-from rag_ingest_dagster.web.signin import dev_link
+from rag_ingest_dagster.web.signin.dev_link import dev_link
 from tests.support.events import TEAM, doc, event, message
 from tests.web.client import Api, at, found, search, upload
 

@@ -33,6 +33,7 @@ class Token:
     user_id: str | None = None
     """Whatever it asks is answered with what this user may read."""
     expires_at: int | None = None
+    name: str | None = None
 
     @property
     def admin(self) -> bool:

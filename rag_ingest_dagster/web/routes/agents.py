@@ -18,5 +18,5 @@ def serve_an_agent(body: RawBody, access: Naming, request: Request, team_id: Tea
 
     if access.named and access.reads_everything:
         raise Refusal(422, "visibility: with an admin's token it needs as_user", "visibility")
-    team = access.team(team_id) if team_id else access.token.team_id
+    team = access.team(team_id) if team_id else access.own_team
     return Exchange(Agent(access, team, request.app.state.metrics), body)

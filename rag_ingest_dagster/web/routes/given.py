@@ -47,7 +47,7 @@ def refusals(*statuses: int) -> dict[int | str, dict[str, Any]]:
 # The gate has checked the token. The scheme is named here for the OpenAPI document.
 async def _access(request: Request, _: Annotated[object, Depends(HTTPBearer(auto_error=False))]) -> Access:
     token = request.state.token
-    access = Access(request.app.state.services, token, token.user_id)
+    access = Access(request.app.state.services, token, token.user_id, visitor=request.state.visitor)
     # Read here, so that no route can drop it and answer with more.
     named = set(request.query_params.getlist("as_user"))
     if len(named) > 1 or not all(each.strip() and storable(each) == each for each in named):

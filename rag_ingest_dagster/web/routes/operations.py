@@ -44,15 +44,21 @@ def check_health(request: Request, response: Response) -> Health:
 
 @router.get("/me")
 def describe_the_token(access: Caller) -> Identity:
-    """What the token reaches."""
-    token, services = access.token, access.services
+    """Who the caller is, and what it reaches."""
+    token, services, visitor = access.token, access.services, access.visitor
+    users = visitor.users if visitor else {token.team_id: token.user_id} if token.team_id and token.user_id else {}
+    own = list(users) if visitor else [str(token.team_id)]
     return Identity(
         admin=token.admin,
-        teams=[token.team_id] if token.team_id else services.ledger.documents.teams(),
+        teams=services.ledger.documents.teams() if token.admin else own,
         visibilities=None if token.admin else list(token.visibilities),
         max_file_bytes=max_file_bytes(services.parts, services.settings),
         read_only=token.read_only,
         user_id=token.user_id,
+        users=dict(users),
+        name=visitor.account.name if visitor else token.name,
+        signed_in=visitor is not None,
+        notice=visitor.notice if visitor else None,
     )
 
 
