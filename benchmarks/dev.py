@@ -31,12 +31,24 @@ PATIENCE_SECONDS = 900
 _UNCONFIRMED = 2000
 
 
-def wait(what: str, done: Callable[[], object]) -> None:
+def wait(what: str, done: Callable[[], object], pause: float = 0.5) -> None:
     deadline = time.monotonic() + PATIENCE_SECONDS
     while not done():
         if time.monotonic() > deadline:
             raise RuntimeError(f"gave up waiting for {what}")
-        time.sleep(0.5)
+        time.sleep(pause)
+
+
+def publish(nats_url: str, events: Sequence[Event]) -> None:
+    """As fast as NATS takes them. They are all in the stream when it returns."""
+    bodies = [(event["event_type"], json.dumps(event).encode()) for event in events]
+
+    async def send() -> None:
+        async with await nats.connect(nats_url) as client:
+            for left, (subject, body) in zip(reversed(range(len(bodies))), bodies, strict=True):
+                await (client if left % _UNCONFIRMED else client.jetstream()).publish(subject, body)
+
+    asyncio.run(send())
 
 
 class Dev:
@@ -54,15 +66,7 @@ class Dev:
         return self._services.ledger.generations.live().model.dimension
 
     def publish(self, events: Sequence[Event]) -> None:
-        """As fast as NATS takes them. They are all in the stream when it returns."""
-        bodies = [(event["event_type"], json.dumps(event).encode()) for event in events]
-
-        async def send() -> None:
-            async with await nats.connect(self.nats_url) as client:
-                for left, (subject, body) in zip(reversed(range(len(bodies))), bodies, strict=True):
-                    await (client if left % _UNCONFIRMED else client.jetstream()).publish(subject, body)
-
-        asyncio.run(send())
+        publish(self.nats_url, events)
 
     def store(self, messages: Sequence[Event]) -> None:
         """Returns when every store has them."""

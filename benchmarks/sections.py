@@ -29,7 +29,7 @@ GROUPS = [
     },
     {"callers": "Many callers at once", "memory": "Memory as messages pass", "large": "Freshness in a large index"},
     {"neighbours": "The API beside a team that floods it"},
-    {"workers": "Two workers"},
+    {"workers": "Four live runs"},
     {"no_worse": "Ingest and freshness, against the last release"},
     {"overhead": "Time per message, against the last release"},
     {"scale": "As the index grows"},

@@ -151,6 +151,7 @@ class Settings(BaseSettings):
     partition_files: PositiveInt = 1000
     lease_seconds: PositiveFloat = 30
     live: bool = True
+    live_workers: PositiveInt = 1
 
     reindex_cron: str = "0 3 * * 0"
     audit_cron: str = "0 2 * * *"

@@ -45,6 +45,16 @@ def register(
     return events
 
 
+def teams_of(ledger: Ledger, events: Sequence[Event]) -> set[str] | None:
+    """The only teams that these events bear on. None unless all are plain, since teams may share an object."""
+    if ledger.database.is_sqlite or not all(len(event.versions) == 1 and not event.follows for event in events):
+        return None
+    keys = {event.versions[0].key for event in events}
+    if any(key.kind == "media" for key in keys) or ledger.versions.attached_to(key.id for key in keys):
+        return None
+    return {key.team_id for key in keys}
+
+
 def _with_duplicates(ledger: Ledger, events: Sequence[Event]) -> list[Event]:
     receipts = {event.raw.receipt for event in events}
     seen: dict[str, set[str]] = defaultdict(set)

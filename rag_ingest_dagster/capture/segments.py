@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from rag_ingest_dagster.capture.claims import with_refusals
 from rag_ingest_dagster.capture.erased import without_erased
-from rag_ingest_dagster.capture.register import register
+from rag_ingest_dagster.capture.register import register, teams_of
 from rag_ingest_dagster.domain.clock import now, to_datetime
 from rag_ingest_dagster.domain.events import LANES, Disposition, Event, Lane, RawEvent
 from rag_ingest_dagster.domain.records import changed
@@ -135,7 +135,7 @@ def _store(services: Services, raws: Sequence[RawEvent], lease: str | None, capt
             partition, room = partition_with_room(ledger, services.settings, lane, first)
             fitting, waiting = waiting[:room], waiting[room:]
             segment = services.lake.write_segment(partition, [_as_stored(event) for event in fitting])
-            with changing_segments(ledger, services.lake, segment):
+            with changing_segments(ledger, services.lake, segment, teams=teams_of(ledger, fitting)):
                 media_partition, _ = partition_with_room(ledger, services.settings, "media", first)
                 registered = register(ledger, services.lake, segment, fitting, media_partition, lease)
             captured.add(registered)

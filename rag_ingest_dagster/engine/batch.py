@@ -1,9 +1,11 @@
 """One worker's share of the work."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
+from typing import Any
 
+from rag_ingest_dagster.domain.documents import Stage
 from rag_ingest_dagster.domain.generations import Generation, GenerationState
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.work import FOLD, GRAPH, HINT, WITHDRAW, Queue
@@ -43,6 +45,8 @@ class Share:
     """That generation's marks, in place of those of the maintained ones."""
     lease: str | None = None
     """The marks of that lease, whose holder waits for them."""
+    workers: int = 1
+    """How many serve the queue, and divide its teams."""
 
 
 @dataclass
@@ -59,6 +63,15 @@ class Batch:
     interrupted: bool = False
     failed: dict[DocumentKey, str] = field(default_factory=dict)
     """The documents that have failed in it and are yet to be reported, each with its reason."""
+
+    def write(self) -> AbstractContextManager[Any]:
+        """A transaction about its own documents, which other teams' need not wait for."""
+        return self.services.ledger.write(self.lease.teams)
+
+    def show(self, stage: Stage, share: float = 0, document_ids: Sequence[str] | None = None) -> None:
+        """Records how far these documents are; by default, all of its own."""
+        with self.write():
+            self.services.ledger.work.show(self.lease.id, stage, share, document_ids)
 
     def generations(self) -> list[Generation]:
         known = self.services.ledger.generations
@@ -87,7 +100,10 @@ def taken(services: Services, share: Share, run_id: str | None = None) -> Iterat
         batch = Batch(services, lease, share.partitions, run_id, share.queue, share.generation)
         if share.queue:
             targets, size = live_targets(ledger), share.size or _RUN_SIZES[share.queue]
-            ledger.queues.take_next(lease.id, targets, share.queue, next(iter(share.partitions), None), *size)
+            partition = next(iter(share.partitions), None)
+            teams = ledger.queues.take_next(lease.id, targets, share.queue, partition, *size, share.workers)
+            # A hint has no team, and following it marks any team's documents.
+            lease.teams = teams if all(teams) else None
             batch.partitions = share.partitions or ledger.work.leased_partitions(lease.id, targets)
         elif share.lease:
             ledger.work.hand_over(share.lease, lease.id, share.partitions)

@@ -3,7 +3,7 @@
 import logging
 import threading
 import uuid
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
@@ -23,6 +23,8 @@ class Lease:
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
     failures: dict[str, Exception] = field(default_factory=dict)
     """By step. The first is shown beside the work that is left when the lease ends."""
+    teams: Collection[str] | None = None
+    """Those that all its marks belong to, where that is known."""
 
     @property
     def failure(self) -> str | None:
@@ -54,6 +56,6 @@ def leased(ledger: Ledger, settings: Settings, purpose: str, run_id: str | None 
         ended.set()
         heart.join()
         # With the ledger away the lease lapses instead.
-        with suppress(TransientError):
+        with suppress(TransientError), ledger.write(lease.teams):
             crashed = any(isinstance(failure, UnexpectedError) for failure in lease.failures.values())
             leases.release(lease.id, lease.failure, crashed=crashed)

@@ -18,5 +18,5 @@ class ProgressMeter:
 
     def report(self, document_id: str, share: float) -> None:
         if time.monotonic() >= self._next_write:
-            self._batch.services.ledger.work.show(self._batch.lease.id, self._stage, share, [document_id])
+            self._batch.show(self._stage, share, [document_id])
             self._next_write = time.monotonic() + _SECONDS_BETWEEN_WRITES

@@ -13,7 +13,7 @@ from rag_ingest_dagster.domain.errors import IngestError, TransientError
 from rag_ingest_dagster.domain.work import Queue, back_off
 from rag_ingest_dagster.engine.batch import Batch, Share, live_targets, taken
 from rag_ingest_dagster.engine.faults import without_text
-from rag_ingest_dagster.engine.hosts import LIVE_QUEUES, queues_of
+from rag_ingest_dagster.engine.hosts import LIVE, LIVE_QUEUES, queues_of, serving_runs
 from rag_ingest_dagster.engine.leases import leased
 from rag_ingest_dagster.engine.plans import FILLING, filling, own_work
 from rag_ingest_dagster.engine.reports import Report, leave_reports
@@ -62,7 +62,7 @@ class Worker:
         self.on_reports: Callable[[Mapping[str, Report]], None] = lambda done: leave_reports(services.ledger, done)
         self.queues: Collection[str] = tuple(Queue)
         """Those that it serves at present."""
-        self.worked_at = 0.0
+        self.worked_at, self._workers = 0.0, 1
         self.stopped, self.caught_up = threading.Event(), threading.Event()
         self.caught_up.set()
         self._due = {queues: threading.Event() for queues in _THREADS}
@@ -175,7 +175,7 @@ class Worker:
         self.worked_at = started
         # A removal costs the same whatever its document weighs.
         most_bytes = size * _BYTES_PER_DOCUMENT if queue == Queue.CHAT else 2**62
-        done = self.work(Share(queue=queue, size=(size, most_bytes) if size else None))
+        done = self.work(Share(queue=queue, size=(size, most_bytes) if size else None, workers=self._workers))
         self.worked_at = ended = time.monotonic()
         # Small batches are quick, so the bound is high when a flood begins unless it grows only with full ones.
         folded = done.counts.get("normalized_chunks", Counter())
@@ -224,7 +224,9 @@ class Worker:
         # Fresh work always has a mark for the fold, so the generations need not be read again for every look.
         if time.monotonic() >= self._next_reading:
             self._targets = live_targets(ledger)
-            self.queues = queues_of(ledger, host, self.services.settings.lease_seconds)
+            lease_seconds = self.services.settings.lease_seconds
+            self.queues = queues_of(ledger, host, lease_seconds)
+            self._workers = max(len(serving_runs(ledger, lease_seconds)), 1) if host == LIVE else 1
             if Queue.RECOVERY in self.queues:
                 ledger.leases.reap()
             self._next_reading = time.monotonic() + _READING_SECONDS

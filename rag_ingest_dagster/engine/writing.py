@@ -37,13 +37,13 @@ def write_pages(batch: Batch, target: str, lock_name: LockName, write: Callable[
             ids = [task.document for task in tasks]
             with ledger.lock(lock_name, shares=ids if shared else None) as lock:
                 assert lock
-                if not ledger.leases.begin_write(lease, target, ids):
+                if not ledger.leases.begin_write(lease, target, ids, batch.lease.teams):
                     raise TransientError("this run's lease has lapsed, and its work has gone to another")
                 # Tokens first and states after: a change in between then leaves the document marked.
                 still = ledger.work.unchanged if number else ledger.work.current
                 finished, tasks = write(still(lease, target, tasks), number)
                 lock.check()
-                with ledger.write():
+                with batch.write():
                     ledger.work.finish(target, finished)
                     ledger.leases.end_write(lease)
                     announce(ledger, [task.document for task in finished], batch.run_id)

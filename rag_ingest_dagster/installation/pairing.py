@@ -1,6 +1,6 @@
 """Keeps the ledger and the lake's catalogue in step, so that either shows when the other has lost something."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 
 from rag_ingest_dagster.stores.lake import Lake, Segment, is_segment
@@ -13,12 +13,14 @@ RESTORING = Fact[list[str | int] | None]("restoring")
 
 
 @contextmanager
-def changing_segments(ledger: Ledger, lake: Lake, new: Segment | None, replaced: Sequence[str] = ()) -> Iterator[None]:
+def changing_segments(
+    ledger: Ledger, lake: Lake, new: Segment | None, replaced: Sequence[str] = (), teams: Collection[str] | None = None
+) -> Iterator[None]:
     """Gives the transaction that tells the ledger; then lists `new`, and deletes `replaced`. Under the capture's lock.
 
     The ledger commits first. So no crash leaves it behind the catalogue, and one that is behind is an older copy.
     """
-    with ledger.write():
+    with ledger.write(teams):
         yield
         ledger.facts.put(POSITION, position := ledger.facts.get(POSITION) + 1)
     changes = {**dict.fromkeys(replaced), **({new.path: new.checksum} if new else {})}

@@ -1,4 +1,4 @@
-"""The live run: one long Dagster run that does the urgent work, and reports it as materializations of the assets."""
+"""The live runs: long Dagster runs that do the urgent work, and report it as materializations of the assets."""
 
 import gc
 import os
@@ -13,6 +13,7 @@ from pathlib import Path
 import dagster as dg
 from pydantic import SecretStr
 
+from rag_ingest_dagster.domain.clock import SECOND, now
 from rag_ingest_dagster.domain.errors import TransientError
 from rag_ingest_dagster.domain.ids import fingerprint
 from rag_ingest_dagster.engine.hosts import LIVE, NATS_SENSOR, serving_runs, ticking
@@ -33,7 +34,8 @@ from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.facts import Fact
 
 _EDITION_TAG = "rag/edition"
-_WANTED = Fact[bool]("live_wanted", True)
+_WANTED = Fact[int]("live_wanted", 1, int)
+_MADE_ROOM_AT = Fact[int]("live_made_room", 0)
 _HAND_OVER_SECONDS = 3600
 _CROWDED_SECONDS = 45
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000
@@ -60,65 +62,88 @@ def _edition(ledger: Ledger, settings: Settings) -> str:
 
 
 def live_requests(ledger: Ledger, settings: Settings, dispatcher: Dispatcher) -> list[dg.RunRequest]:
-    """For a live run where there is none, or only one that is due to hand over."""
-    ledger.facts.set(_WANTED, settings.live)
+    """For the live runs that are missing, and for a successor of those that are due to hand over, one at a time."""
+    ledger.facts.set(_WANTED, settings.live_workers * settings.live)
     # Even when it is off one is started, and ends at once, so that readers have the alias before the first event.
     if not settings.live and (ledger.generations.live() or dispatcher.has_run(LIVE)):
         return []
-    if _crowds_out(dispatcher.instance, unfinished := dispatcher.unfinished()):
+    if not all(map(_is_live, _crowded_out(dispatcher.instance, unfinished := dispatcher.unfinished()))):
         return []
-    for record in unfinished:
-        tags, age = record.dagster_run.tags, time.time() - (record.start_time or time.time())
-        if (
-            tags.get(QUEUE_TAG) == LIVE
-            and tags.get(_EDITION_TAG) == _edition(ledger, settings)
-            and age < _HAND_OVER_SECONDS
-        ):
-            return []
-    tags = sensor_tags(LIVE, priority=10) | {_EDITION_TAG: _edition(ledger, settings)}
-    request = dg.RunRequest(job_name=dispatcher.names.of(LIVE), tags=tags, run_config=QUIET_CONSOLE)
-    return [] if dispatcher.pausing(LIVE) else [request]
+    wanted, edition = settings.live_workers if settings.live else 1, _edition(ledger, settings)
+    runs = [each for each in unfinished if _is_live(each) and each.dagster_run.status != dg.DagsterRunStatus.CANCELING]
+    missing = min(wanted - sum(not _is_due(each, edition) for each in runs), wanted + 1 - len(runs))
+    if missing <= 0 or dispatcher.pausing(LIVE):
+        return []
+    tags = sensor_tags(LIVE, priority=10) | {_EDITION_TAG: edition}
+    return [dg.RunRequest(job_name=dispatcher.names.of(LIVE), tags=tags, run_config=QUIET_CONSOLE)] * missing
 
 
-def _crowds_out(instance: dg.DagsterInstance, unfinished: Sequence[dg.RunRecord]) -> bool:
-    """Whether a run has long waited while only a live run works, as it does where there is one worker."""
+def _is_live(record: dg.RunRecord) -> bool:
+    return record.dagster_run.tags.get(QUEUE_TAG) == LIVE
+
+
+def _is_due(record: dg.RunRecord, edition: str | None) -> bool:
+    """Whether a live run should hand over to one of that edition."""
+    age = time.time() - (record.start_time or time.time())
+    return record.dagster_run.tags.get(_EDITION_TAG) != edition or age >= _HAND_OVER_SECONDS
+
+
+def _crowded_out(instance: dg.DagsterInstance, unfinished: Sequence[dg.RunRecord]) -> list[dg.RunRecord]:
+    """The runs that have long waited while only live runs work, as they do where those have every place."""
     if any(each.start_time and each.dagster_run.tags.get(PRODUCT_TAG) != LIVE for each in unfinished):
-        return False
+        return []
     long_ago = time.time() - _CROWDED_SECONDS
-    waiting = [
-        each.dagster_run for each in unfinished if not each.start_time and each.create_timestamp.timestamp() < long_ago
-    ]
+    waiting = [each for each in unfinished if not each.start_time and each.create_timestamp.timestamp() < long_ago]
     # Another project's run may be queued for reasons of its own, and for good.
-    return any(run.status == dg.DagsterRunStatus.STARTING or is_ours(instance, run) for run in waiting)
+    starting = dg.DagsterRunStatus.STARTING
+    return [each for each in waiting if each.dagster_run.status == starting or is_ours(instance, each.dagster_run)]
 
 
-def _reason_to_end(context: dg.OpExecutionContext, ledger: Ledger, lease_seconds: float) -> str | None:
-    run_id = context.run.run_id
-    unfinished = context.instance.get_run_records(dg.RunsFilter(statuses=UNFINISHED))
-    if not (run := next((each.dagster_run for each in unfinished if each.dagster_run.run_id == run_id), None)):
+def _makes_room(ledger: Ledger, own: dg.RunRecord, waiting: Sequence[dg.RunRecord]) -> bool:
+    """One live run at a time gives up its place, and to another live run only if that is its successor."""
+    if not any(not _is_live(each) or _is_due(own, each.dagster_run.tags.get(_EDITION_TAG)) for each in waiting):
+        return False
+    with ledger.write():
+        if first := now() - ledger.facts.get(_MADE_ROOM_AT) > _CROWDED_SECONDS * SECOND:
+            ledger.facts.put(_MADE_ROOM_AT, now())
+    return first
+
+
+def reason_to_end(instance: dg.DagsterInstance, ledger: Ledger, run_id: str, serving: Sequence[str]) -> str | None:
+    """`serving` are the live runs at work, oldest first."""
+    unfinished = instance.get_run_records(dg.RunsFilter(statuses=UNFINISHED))
+    if not (own := next((each for each in unfinished if each.dagster_run.run_id == run_id), None)):
         raise dg.Failure("This run was taken for dead, and another has its work.", allow_retries=False)
-    if run.status == dg.DagsterRunStatus.CANCELING:
+    if own.dagster_run.status == dg.DagsterRunStatus.CANCELING:
         raise dg.DagsterExecutionInterruptedError
-    if serving_runs(ledger, lease_seconds)[-1:] not in ([run_id], []):
+    if not (wanted := ledger.facts.get(_WANTED)):
+        return "RAG_LIVE is off."
+    if len(serving) >= wanted and run_id not in serving[-wanted:]:
         return "A successor has taken over."
-    if _crowds_out(context.instance, unfinished):
-        return "Another run needs this worker."
-    return None if ledger.facts.get(_WANTED) else "RAG_LIVE is off."
+    return "Another run needs this worker." if _makes_room(ledger, own, _crowded_out(instance, unfinished)) else None
 
 
-def _until_the_end(context: dg.OpExecutionContext, worker: Worker, capturing: threading.Event) -> str:
-    """Reports what the worker does, and gives the reason why it should end."""
-    ledger, attended_at, next_report = worker.services.ledger, time.monotonic(), 0.0
+def _until_the_end(
+    context: dg.OpExecutionContext, worker: Worker, leading: threading.Event, capturing: threading.Event
+) -> str:
+    """Reports what the worker does, and gives the reason why it should end.
+
+    The newest live run is `leading`: it does what only one should, so that outcomes, for one, go out once and in order.
+    """
+    ledger, run_id, attended_at, next_report = worker.services.ledger, context.run.run_id, time.monotonic(), 0.0
     while True:
         # An outage of the ledger is waited out: the batches say so, and nothing else could work meanwhile.
         with suppress(TransientError):
-            if reason := _reason_to_end(context, ledger, worker.services.settings.lease_seconds):
+            serving = serving_runs(ledger, worker.services.settings.lease_seconds)
+            if reason := reason_to_end(context.instance, ledger, run_id, serving):
                 return reason
             if ticking(ledger):
                 attended_at = time.monotonic()
             elif time.monotonic() - attended_at > _ORPHANED_SECONDS:
                 return "The sensors have stopped."
-            capturing.clear() if NATS_SENSOR in stopped_sensors(context.instance, ledger) else capturing.set()
+            leading.set() if serving[-1:] in ([run_id], []) else leading.clear()
+            reads = leading.is_set() and NATS_SENSOR not in stopped_sensors(context.instance, ledger)
+            capturing.set() if reads else capturing.clear()
             if time.monotonic() >= next_report and worker.report():
                 next_report = time.monotonic() + _REPORT_SECONDS
         time.sleep(_LOOK_SECONDS)
@@ -126,7 +151,7 @@ def _until_the_end(context: dg.OpExecutionContext, worker: Worker, capturing: th
 
 @dg.op
 def keep_fresh(context: dg.OpExecutionContext, rag_services: dg.ResourceParam[Services]) -> None:
-    services, capturing = rag_services, threading.Event()
+    services, leading, capturing = rag_services, threading.Event(), threading.Event()
     with hosted_worker(context, services) as worker:
         # Until it is warm its predecessor or the sensors do the work. What is away now, a batch tries again.
         with suppress(Exception):
@@ -136,7 +161,8 @@ def keep_fresh(context: dg.OpExecutionContext, rag_services: dg.ResourceParam[Se
         # What was loaded stays for good, and searching it for cycles would stall a batch now and then.
         gc.freeze()
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-        chores = partial(tail, worker, capturing), Watch(services, LIVE, stands_in=False).keep
+        watch = Watch(services, LIVE, stands_in=False)
+        chores = partial(tail, worker, capturing), lambda: leading.wait(1) and watch.keep()
         with (
             leased(services.ledger, services.settings, LIVE, worker.run_id),
             worker.serving(LIVE, *chores, grace=_GRACE_SECONDS),
@@ -144,7 +170,7 @@ def keep_fresh(context: dg.OpExecutionContext, rag_services: dg.ResourceParam[Se
             log("live_run_started", run_id=worker.run_id, pid=os.getpid())
             # Ctrl-C and a container's stop are ordinary ends. Terminate is seen in the run's status.
             with suppress(KeyboardInterrupt, dg.DagsterExecutionInterruptedError):
-                context.log.info(_until_the_end(context, worker, capturing))
+                context.log.info(_until_the_end(context, worker, leading, capturing))
         worker.report()
     if is_terminated(context):
         raise dg.DagsterExecutionInterruptedError

@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -27,6 +27,7 @@ from tests.chaos.plugin import PLUGIN
 from tests.chaos.searching import searching_meanwhile
 from tests.chaos.traffic import TEAMS, UNTIMED, Traffic
 from tests.support.dev import Dev, is_alive
+from tests.support.servers import PostgresServer
 
 VICTIMS = ("run", "live", "daemon", "milvus", "nats")
 DISTURBANCES = (*VICTIMS, "freeze", "outage")
@@ -87,11 +88,11 @@ class Producer:
 def _at_work(dev, victim):
     """A process that is still starting has nothing to lose, so it is left to get going."""
     if victim in ("run", "live"):
-        live = dev.live_process()
+        live = dev.live_processes()
         if victim == "live":
-            return [live] if live else []
+            return random.sample(live, len(live))
         others = [lease for lease in dev.services.ledger.leases.all() if lease.run_id not in (None, *dev.live_runs())]
-        return [run for run in dev.run_processes() if run != live] if others else []
+        return [run for run in dev.run_processes() if run not in live] if others else []
     if not (process := dev.recorded_process(victim)):
         return []
     if victim == "daemon":
@@ -125,7 +126,7 @@ def _kill(dev, victim, producer, delay):
 
 def _freeze(dev, flow):
     """The live run stands still past its lease, and then goes on as if nothing had happened."""
-    process = dev.wait_for("a live run to freeze", dev.live_process)
+    process = random.choice(dev.wait_for("a live run to freeze", dev.live_processes))
     _wait_briefly(lambda: any(lease.writing for lease in dev.services.ledger.leases.all()), 1)
     with suppress(psutil.NoSuchProcess):
         process.suspend()
@@ -198,8 +199,8 @@ def _outcome(dev):
     }
 
 
-def _live_through(folder, traffic, kills, seed, report, say):
-    with Dev(folder, plugin=PLUGIN, lease_seconds=_LEASE_SECONDS, partition_events=1000) as dev:
+def _live_through(folder, traffic, kills, seed, report, say, **settings):
+    with Dev(folder, plugin=PLUGIN, lease_seconds=_LEASE_SECONDS, partition_events=1000, **settings) as dev:
         for key, text in traffic.files.items():
             dev.put(key, text)
         producer = Producer(dev.start(), traffic.events)
@@ -223,11 +224,12 @@ def _live_through(folder, traffic, kills, seed, report, say):
     return outcome
 
 
-def run_chaos(folder, events, kills, seed, say=print):
+def run_chaos(folder, events, kills, seed, say=print, **settings):
+    """The settings are those of the disturbed home."""
     traffic, report = Traffic(events, seed), Report()
     say(f"{events} events of seed {seed}: {_listed(traffic.kinds)}")
     expected = _live_through(folder / "undisturbed", traffic, 0, seed, report, say)
-    found = _live_through(folder / "disturbed", traffic, kills, seed, report, say)
+    found = _live_through(folder / "disturbed", traffic, kills, seed, report, say, **settings)
     if not report.searches["answered"]:
         report.differences.append("no search for removed text was answered")
     for name, rows in expected.items():
@@ -248,12 +250,20 @@ def main():
     parser.add_argument("--events", type=int, default=5000)
     parser.add_argument("--kills", type=int, default=50)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--live-workers", type=int, default=1)
+    parser.add_argument("--api-workers", type=int)
+    parser.add_argument("--postgres", action="store_true", help="keep the disturbed home's ledger in PostgreSQL")
     arguments = parser.parse_args()
     if arguments.events < 20 * max(arguments.kills, 1):
         parser.error("--events must be at least 20 for each kill, so that there is work to interrupt")
     folder, started = Path(tempfile.mkdtemp(prefix="rag-chaos-")), time.monotonic()
     print(f"Both homes are in {folder}, which is kept if anything goes wrong.")
-    report = run_chaos(folder, arguments.events, arguments.kills, arguments.seed, lambda line: print(line, flush=True))
+    settings = {name: value for name, value in vars(arguments).items() if name.endswith("_workers") and value}
+    with ExitStack() as servers:
+        if arguments.postgres:
+            settings["ledger_url"] = servers.enter_context(PostgresServer()).new_database()
+        say = partial(print, flush=True)
+        report = run_chaos(folder, arguments.events, arguments.kills, arguments.seed, say, **settings)
     print(f"Kills: {_listed(report.kills)}. Runs: {_listed(report.runs)}. {time.monotonic() - started:.0f} s in all.")
     print(f"Searches for removed text: {_listed(report.searches)}.")
     if report.differences:

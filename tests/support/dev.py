@@ -175,18 +175,24 @@ class Dev:
     def wait_until_idle(self):
         self.wait_for(
             "the runs to end",
-            lambda: all(run["status"] in ENDED or run["id"] in self.live_runs()[-1:] for run in self.runs()),
+            lambda: all(run["status"] in ENDED or run["id"] in self._staying_runs() for run in self.runs()),
         )
+
+    def _staying_runs(self):
+        return self.live_runs()[-self.settings.live_workers :]
 
     def live_runs(self):
         return serving_runs(self.services.ledger, self.settings.lease_seconds)
 
     def live_process(self):
-        """Of the newest live run, if that is at work."""
+        """Of a live run that is at work, and has no successor."""
+        return next(iter(self.live_processes()), None)
+
+    def live_processes(self):
         lines = self.settings.log_file.read_text().splitlines()
         started = [json.loads(line) for line in lines if "live_run_started" in line and line.endswith("}")]
-        pids = [each["pid"] for each in started if each["run_id"] in self.live_runs()[-1:]]
-        return next((run for run in self.run_processes() if run.pid in pids), None)
+        pids = [each["pid"] for each in started if each["run_id"] in self._staying_runs()]
+        return [run for run in self.run_processes() if run.pid in pids]
 
     def launch_job(self, name):
         selector = {"repositoryLocationName": LOCATION_NAME, "repositoryName": "__repository__", "jobName": name}

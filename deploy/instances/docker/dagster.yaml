@@ -52,8 +52,8 @@ run_coordinator:
   module: dagster.core.run_coordinator
   class: QueuedRunCoordinator
   config:
-    # The live run and its successor, a run for each queue, and room for backfills and upkeep beside them.
-    max_concurrent_runs: 12
+    # Up to nine live runs and a successor, a run for each queue, and room for backfills and upkeep beside them.
+    max_concurrent_runs: 20
     dequeue_interval_seconds: 2
     tag_concurrency_limits:
       - key: dagster/backfill

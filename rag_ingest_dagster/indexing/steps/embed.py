@@ -31,7 +31,7 @@ def embed(batch: Batch) -> Counter[str]:
     started = time.monotonic()
     for generation in batch.generations():
         batch.take_again(generation.name)
-        ledger.work.show(lease, Stage.EMBEDDING)
+        batch.show(Stage.EMBEDDING)
         embedding = _Embedding(batch, generation, counts)
         for page in ledger.work.pages(lease, generation.name):
             embedding.embed_page([task.document for task in page])
@@ -65,14 +65,14 @@ class _Embedding:
                 self._slice = min(max(int(rate * _SLICE_SECONDS), _FIRST_SLICE), _LARGEST_SLICE)
                 self._meter.report(rows[-1].document, (rows[-1].place + 1) / lengths[rows[-1].document])
                 finished = unfinished - {row.document for row in waiting}
-                ledger.work.show(self._batch.lease.id, Stage.EMBEDDING, 1, list(finished))
+                self._batch.show(Stage.EMBEDDING, 1, list(finished))
                 unfinished -= finished
         failed = {row.document: refused[row.text_hash] for row in wanted if row.text_hash in refused}
         for name, record in ledger.documents.get(failed).items():
             if record.state:
                 reject(self._batch, record.state, failed[name], self._generation)
         if wanted:
-            ledger.work.show(self._batch.lease.id, Stage.EMBEDDING, 1, ids)
+            self._batch.show(Stage.EMBEDDING, 1, ids)
 
     def _embed(self, rows: Sequence[Row[Any]]) -> None:
         model = self._generation.model

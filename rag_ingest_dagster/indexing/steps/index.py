@@ -46,7 +46,7 @@ def index_vectors(batch: Batch) -> Counter[str]:
     for generation in batch.generations():
         batch.take_again(generation.name)
         ensure_storage(services.ledger, services.vectors, services.prepared_until, generation)
-        services.ledger.work.show(batch.lease.id, Stage.WRITING)
+        batch.show(Stage.WRITING)
         if write_pages(batch, generation.name, LockName.VECTORS, partial(_write_vectors, batch, generation, counts)):
             services.vectors.finish(generation)
     if counts["documents"]:
@@ -102,7 +102,7 @@ def _write_vectors(
             delete_replaced(ledger, services.buckets.default, files)
     continuing = [task for task in written if entries[task.document].chunks > places.stop]
     for task in continuing:
-        ledger.work.show(batch.lease.id, Stage.WRITING, places.stop / entries[task.document].chunks, [task.document])
+        batch.show(Stage.WRITING, places.stop / entries[task.document].chunks, [task.document])
     return Turn([task for task in written if task not in continuing], continuing)
 
 

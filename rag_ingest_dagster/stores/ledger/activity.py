@@ -38,7 +38,7 @@ class Activity:
         minute, counts = now() // MINUTE * MINUTE, summed([])
         for delay in delays:
             counts[bisect_left(DELAY_BOUNDS, delay)] += 1
-        with self._db.write():
+        with self._db.write((), "activity"):
             if delays or indexed:
                 old = self.totals()
                 new = summed([old.counts, counts]), old.seconds + sum(delays), now() if indexed else old.last_indexed

@@ -14,10 +14,24 @@ from rag_ingest_dagster.locks import Lock
 
 LEDGER = "the ledger"
 _LOCK_NOT_AVAILABLE = "55P03"
+# Teams share these, since PostgreSQL has room for only so many locks.
+_TEAM_LOCKS = 64
 
 
 def advisory_key(name: str) -> int:
     return int(sha256(f"rag-ingest:{name}")[:15], 16)
+
+
+def transaction_locks(teams: Collection[str] | None, guard: str | None, *, begins: bool) -> str:
+    """The statement that takes a write transaction's locks: the whole ledger's, or else the guard's and the teams'."""
+    if teams is None:
+        return with_deadline(f"SELECT pg_advisory_xact_lock({advisory_key('ledger')})")
+    # In one order for everybody, so that no two wait for each other.
+    keys = [advisory_key(f"ledger:guard:{guard}")] if guard else []
+    keys += sorted({advisory_key("ledger:team") + advisory_key(team) % _TEAM_LOCKS for team in teams})
+    locks = [f"pg_advisory_xact_lock_shared({advisory_key('ledger')})"] if begins else []
+    locks += [f"pg_advisory_xact_lock({key})" for key in keys]
+    return with_deadline("; ".join(f"SELECT {lock}" for lock in locks))
 
 
 def with_deadline(statement: str) -> str:

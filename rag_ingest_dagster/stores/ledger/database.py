@@ -17,7 +17,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, Operationa
 from rag_ingest_dagster.domain.deadlines import allowed, gave_up_on, timeout, waiting_for
 from rag_ingest_dagster.domain.errors import SetupError, TransientError
 from rag_ingest_dagster.locks import Lock, LockName, file_lock
-from rag_ingest_dagster.stores.ledger.advisory import LEDGER, advisory_key, advisory_lock, with_deadline
+from rag_ingest_dagster.stores.ledger.advisory import LEDGER, advisory_lock, transaction_locks
 from rag_ingest_dagster.stores.ledger.lock_watch import LockWatch
 
 T = TypeVar("T")
@@ -34,7 +34,7 @@ def batched(items: Iterable[T], size: int = 2000) -> Iterator[list[T]]:
 
 
 class Database:
-    """Write transactions run one at a time on both databases, so code in one may read and then decide."""
+    """No two write transactions about the same team run at once, so code in one may read and then decide."""
 
     def __init__(self, url: str) -> None:
         self.engine = _engine(url)
@@ -86,16 +86,32 @@ class Database:
             connection.exec_driver_sql(f"PRAGMA busy_timeout={1000 * _BUSY_SECONDS}")
 
     @contextmanager
-    def write(self) -> Iterator[Connection]:
-        """Inside another transaction of this thread it joins that one."""
-        serialize = with_deadline(f"SELECT pg_advisory_xact_lock({advisory_key('ledger')})")
-        # SQLite's own waiting is a series of ever longer sleeps, in which a busy thread would starve the others.
+    def write(self, teams: Collection[str] | None = None, guard: str | None = None) -> Iterator[Connection]:
+        """Inside another transaction of this thread it joins that one.
+
+        One that names `teams` promises to change only their rows, rows that nobody else changes, and those that its
+        `guard` stands for. On PostgreSQL it then runs beside those of other teams. A transaction names its teams once:
+        the guard of the queues comes before them, and any other after.
+        """
+        joining = bool(getattr(self._open, "connection", None))
+        if self.is_sqlite or (teams is None and not joining):
+            opening = _BEGIN_WRITING if self.is_sqlite else transaction_locks(None, None, begins=True)
+            with self._in_turn(), self._transaction(opening) as connection:
+                yield connection
+            return
+        with self._transaction("" if joining else transaction_locks(teams, guard, begins=True)) as connection:
+            if joining and (teams or guard):
+                connection.exec_driver_sql(transaction_locks(teams, guard, begins=False))
+            yield connection
+
+    @contextmanager
+    def _in_turn(self) -> Iterator[None]:
+        """SQLite's own waiting is a series of ever longer sleeps, in which a busy thread would starve the others."""
         with waiting_for(LEDGER):
             if not self._writing.acquire(timeout=timeout() or -1):
                 raise gave_up_on(LEDGER)
         try:
-            with self._transaction(_BEGIN_WRITING if self.is_sqlite else serialize) as connection:
-                yield connection
+            yield
         finally:
             self._writing.release()
 

@@ -1,6 +1,6 @@
 """Who is working. Work whose lease has lapsed is free again."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from sqlalchemy import Row, case, delete, func, select, update
@@ -25,11 +25,13 @@ class Leases:
 
     def start(self, lease: str, purpose: str, seconds: float, run_id: str | None = None) -> None:
         row = {"id": lease, "purpose": purpose, "run_id": run_id, "started_at": now()}
-        self._db.upsert(leases, [row | {"expires_at": now() + int(seconds * SECOND)}])
+        with self._db.write(()):
+            self._db.upsert(leases, [row | {"expires_at": now() + int(seconds * SECOND)}])
 
     def renew(self, lease: str, seconds: float) -> bool:
         renewal = update(leases).where(leases.c.id == lease).values(expires_at=now() + int(seconds * SECOND))
-        return self._db.change(renewal) > 0
+        with self._db.write(()):
+            return self._db.change(renewal) > 0
 
     def of_purpose(self, purpose: str) -> Sequence[Row[Any]]:
         return self._db.rows(select(leases).where(leases.c.purpose == purpose))
@@ -37,9 +39,11 @@ class Leases:
     def all(self) -> Sequence[Row[Any]]:
         return self._db.rows(select(leases))
 
-    def begin_write(self, lease: str, target: str, document_ids: Sequence[str]) -> bool:
+    def begin_write(
+        self, lease: str, target: str, document_ids: Sequence[str], teams: Collection[str] | None = None
+    ) -> bool:
         """Says whether the lease still stands. A write that never ends leaves its documents marked again."""
-        with self._db.write():
+        with self._db.write(teams):
             self._distrust_write(lease)
             intent = {"target": target, "documents": list(document_ids)}
             return self._db.change(update(leases).where(leases.c.id == lease).values(writing=intent)) > 0

@@ -27,7 +27,8 @@ class Outbox:
         return self._db.rows(select(outbox).order_by(outbox.c.id).limit(limit))
 
     def sent(self, ids: Sequence[int]) -> None:
-        self._db.change(delete(outbox).where(outbox.c.id.in_(ids)))
+        with self._db.write((), "outbox"):
+            self._db.change(delete(outbox).where(outbox.c.id.in_(ids)))
 
     def prune(self, before: int) -> int:
         return self._db.change(delete(outbox).where(outbox.c.created_at < before))

@@ -126,9 +126,11 @@ class VectorCache:
     def put(self, model: str, embedded: Mapping[str, NDArray[np.float32]]) -> None:
         rows = [
             {"text_hash": text_hash, "model": model, "stored_at": now(), "vector": vector.astype("<f4").tobytes()}
-            for text_hash, vector in embedded.items()
+            # In one order for everybody, so that two who store the same texts do not wait for each other.
+            for text_hash, vector in sorted(embedded.items())
         ]
-        self._db.upsert(vectors, rows)
+        with self._db.write(()):
+            self._db.upsert(vectors, rows)
 
     def prune(self, models_in_use: Sequence[str], stored_before: int) -> int:
         unused = vectors.c.model.not_in(models_in_use) | vectors.c.text_hash.in_(

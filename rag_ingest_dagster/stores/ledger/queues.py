@@ -1,5 +1,6 @@
 """Which marks a queue's next batch gets. Teams take turns, and each team's oldest work goes first."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from functools import cache, lru_cache
@@ -64,26 +65,40 @@ class Queues:
         return oldest[0].partition if oldest else None
 
     def take_next(
-        self, lease: str, targets: Sequence[str], queue: Queue, partition: str | None, documents: int, max_bytes: int
-    ) -> None:
-        """Leases at most so many documents and bytes, but at least one document."""
+        self,
+        lease: str,
+        targets: Sequence[str],
+        queue: Queue,
+        partition: str | None,
+        documents: int,
+        max_bytes: int,
+        workers: int = 1,
+    ) -> list[str]:
+        """Leases at most so many documents and bytes, but at least one document. Gives their teams.
+
+        While more waits than one batch takes, each of several `workers` gets its part of the teams, and the next gets
+        those that follow. So they seldom wait for each other's locks, and no team depends on any one of them.
+        """
         chosen = [] if partition is None else [work.c.partition == partition]
         # A document's other marks go with it, but those may need a model, which a removal must not wait for.
         targets = [WITHDRAW] if queue == Queue.REMOVALS else targets
-        with self._db.write():
+        with self._db.write((), "queues"):
             teams = self._teams_in_turn(queue, targets, partition, documents)
-            lines = self._lines(queue, targets, chosen, dict(list(teams.items())[:documents]), documents)
+            part = math.ceil(len(teams) / workers) if sum(teams.values()) > documents else len(teams)
+            lines = self._lines(queue, targets, chosen, dict(list(teams.items())[: min(part, documents)]), documents)
             rows = [row for row in chain.from_iterable(zip_longest(*lines)) if row]
             if not rows:
-                return
+                return []
             # A suspect goes only with those that are just as suspect, and with no more of them than it may.
             rows = [row for row in rows if row.company == rows[0].company][: rows[0].company]
             taken = within_bytes(rows[:documents], max_bytes)
-            self._work.take(lease, targets, document_ids=[row.document for row in taken], suspects_too=True)
             served = list(dict.fromkeys(row.team_id for row in taken))
+            with self._db.write(served):
+                self._work.take(lease, targets, document_ids=[row.document for row in taken], suspects_too=True)
             if partition or len(served) < len(teams):
                 # A batch of one partition has passed over the teams whose work lies in others.
                 self._facts.set(_LAST_SERVED.of(queue), served[0] if partition else served[-1])
+        return served
 
     def clear_some_suspicion(self, targets: Sequence[str]) -> None:
         """After a recovery went well. Else an outage that looked like crashes would leave a run for each document."""

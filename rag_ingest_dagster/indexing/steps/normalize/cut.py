@@ -72,7 +72,7 @@ class Cutter:
                 reject(self._batch, state, error, self._generation)
         emptied = {document for document in cuts if not ((state := states.get(document)) and state.content)}
         if made or emptied:
-            with ledger.write():
+            with self._batch.write():
                 current = {task.document for task in ledger.work.unchanged(self._batch.lease.id, name, tasks)}
                 ledger.passages.save(name, {document: cut for document, cut in made.items() if document in current})
                 ledger.passages.forget(list(emptied & current), [name])
@@ -130,7 +130,7 @@ class Cutter:
             raise blamed_on_input(error, state.key.id) from error
         own = len(passages)
         if state.profiles:
-            self._services.ledger.work.show(self._batch.lease.id, Stage.PROFILING, document_ids=[state.key.id])
+            self._batch.show(Stage.PROFILING, document_ids=[state.key.id])
             profiles, note = build_profiles(
                 self._services.lake, self._services.settings, state, text, bypass_cache=self._batch.bypass_caches
             )

@@ -179,7 +179,7 @@ class Folder:
 
     def _commit(self, page: Sequence[Task], old: dict[str, Record], folded: dict[str, Record]) -> None:
         ledger, lease = self._ledger, self._batch.lease.id
-        with ledger.write():
+        with self._batch.write():
             # A document that moved on meanwhile, by a delete say, is folded again from the start.
             tasks = ledger.work.unchanged(lease, FOLD, [task for task in page if task.document in folded])
             ids = [task.document for task in tasks]

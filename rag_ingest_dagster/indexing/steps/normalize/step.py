@@ -16,10 +16,10 @@ def normalize(batch: Batch) -> Counter[str]:
     batch.take_again(FOLD, forced=True)
     if any(partition.startswith("media.") for partition in batch.partitions):
         # Extraction can take an hour, which would be a poor time to learn that there is nowhere to write.
-        work.show(lease, Stage.PREPARING)
+        batch.show(Stage.PREPARING)
         for generation in batch.generations():
             ensure_storage(batch.services.ledger, batch.services.vectors, batch.services.prepared_until, generation)
-    work.show(lease, Stage.EXTRACTING)
+    batch.show(Stage.EXTRACTING)
     folder = Folder(batch, counts)
     for page in work.pages(lease, FOLD):
         folder.fold_page(page)
@@ -28,5 +28,5 @@ def normalize(batch: Batch) -> Counter[str]:
         for page in work.pages(lease, generation.name):
             cutter.cut_page(page)
             if batch.generation:
-                work.show(lease, Stage.CHUNKING, 1, [task.document for task in page])
+                batch.show(Stage.CHUNKING, 1, [task.document for task in page])
     return counts
