@@ -162,7 +162,7 @@ def keep_fresh(context: dg.OpExecutionContext, rag_services: dg.ResourceParam[Se
         gc.freeze()
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         watch = Watch(services, LIVE, stands_in=False)
-        chores = partial(tail, worker, capturing), lambda: leading.wait(1) and watch.keep()
+        chores = partial(tail, worker, capturing), lambda: watch.keep() if leading.wait(1) else None
         with (
             leased(services.ledger, services.settings, LIVE, worker.run_id),
             worker.serving(LIVE, *chores, grace=_GRACE_SECONDS),
