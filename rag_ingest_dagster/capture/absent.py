@@ -11,7 +11,7 @@ from rag_ingest_dagster.domain.ids import DocumentKey, fingerprint
 from rag_ingest_dagster.domain.versions import Version
 from rag_ingest_dagster.sources.exports.events import MISSED_BY
 from rag_ingest_dagster.sources.exports.records import Conversation, Deletion, Entry, Export, Message
-from rag_ingest_dagster.sources.exports.slack import message_id, sent_time
+from rag_ingest_dagster.sources.exports.slack_records import message_id, sent_time
 from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.database import batched
 from rag_ingest_dagster.stores.ledger.facts import Fact

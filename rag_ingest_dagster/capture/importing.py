@@ -1,6 +1,7 @@
 """Captures a chat product's export: first who may read each conversation, then its messages, a wave at a time."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
@@ -36,6 +37,9 @@ from rag_ingest_dagster.stores.ledger.database import batched
 WAVE = 10_000
 """Entries that are captured, and then indexed, before the next are read. Memory depends on this alone."""
 
+_KIND = re.compile(r"[a-z]+ [a-z0-9_.]{1,40}")
+_NAMED_KINDS = 20
+_UNREAD = "The export holds parts that this release cannot read, or only some of: {}."
 _ANOTHER_ACCOUNT = (
     "the team already has a chat with this person, under the same id, that may be another account's; import this "
     "account into a team of its own, or export dates that overlap those imported before"
@@ -62,6 +66,7 @@ class Importer:
         self.counts: Counter[str] = Counter()
         self.left_out: Counter[str] = Counter()
         self.notes = list(export.notes)
+        self._unread = export.unread.copy()
 
     def waves(self) -> Iterator[tuple[Captured, list[dict[str, Any]]]]:
         """What each captured, and the problems that are no event's. There is at least one."""
@@ -76,6 +81,8 @@ class Importer:
             yield captured, self._problems
             if self.counts["entries"] - before < WAVE:
                 remember_spans(ledger, self._team_id, conversations)
+                kinds = ", ".join(f"{kind} ({count:,})" for kind, count in self._unread.most_common())
+                self.notes += [_UNREAD.format(kinds)] if kinds else []
                 return
             captured, self._problems = Captured(), []
 
@@ -120,6 +127,10 @@ class Importer:
     def _bodies(self, entries: Iterable[Entry]) -> Iterator[Body]:
         for entry in entries:
             self.counts["entries"] += 1
+            for kind in entry.unread if isinstance(entry, Message | LeftOut) else ():
+                # An app names its own blocks, and a note must hold no text.
+                is_named = _KIND.fullmatch(kind) and (kind in self._unread or len(self._unread) < _NAMED_KINDS)
+                self._unread[kind if is_named else "other"] += 1
             if isinstance(entry, LeftOut):
                 self.left_out[entry.why] += 1
             elif isinstance(entry, Unreadable):

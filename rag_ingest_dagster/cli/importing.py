@@ -1,6 +1,7 @@
 """Commands that bring in a chat product's export."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -21,9 +22,10 @@ from rag_ingest_dagster.domain.errors import IngestError, SetupError
 if TYPE_CHECKING:
     from rag_ingest_dagster.capture.importing import Importer
     from rag_ingest_dagster.engine.worker import Worker
+    from rag_ingest_dagster.installation.services import Services
     from rag_ingest_dagster.sources.exports.records import Export, Progress
 
-Opener = Callable[[int, "Progress"], AbstractContextManager["Export"]]
+Opener = Callable[["Services", "Progress"], AbstractContextManager["Export"]]
 
 _COUNTS = ("messages", "deletions", "channels", "private_channels", "files", "absent_files")
 _SUMMED = ("events", "duplicates", "dead_letters", "ignored", "erased", "skipped", "failed")
@@ -41,6 +43,9 @@ commands = typer.Typer(
 def slack(
     export: Annotated[Path, typer.Argument(help="The zip that Slack made, or the folder that it unpacks to.")],
     team: Team,
+    url: Annotated[
+        str | None, typer.Option(help="The workspace's address, such as orchard.slack.com, to link each message.")
+    ] = None,
     exported_at: Annotated[
         str | None, typer.Option(help="When it was made, in ISO 8601, if it holds only older dates.")
     ] = None,
@@ -58,7 +63,20 @@ def slack(
         raise SetupError("--exported-at must be ISO 8601, such as 2026-03-02") from None
     if made_at and made_at > now():
         raise SetupError("--exported-at lies in the future; a time with no offset is UTC")
-    _import(partial(open_slack, export, made_at=made_at), team, as_json=as_json, confirm_deletes=confirm_deletes)
+    address = None if url is None else _workspace(url)
+
+    def open_export(services: "Services", progress: "Progress") -> AbstractContextManager["Export"]:
+        return open_slack(export, services.settings.max_unpacked_bytes, progress, made_at, address)
+
+    _import(open_export, team, as_json=as_json, confirm_deletes=confirm_deletes)
+
+
+def _workspace(url: str) -> str:
+    """The link to any of its messages will do."""
+    found = re.fullmatch(r"(?:https?://)?([a-z0-9-]+(?:\.[a-z0-9-]+)+)(?:/\S*)?", url.strip().lower())
+    if not found or found[1] in ("slack.com", "app.slack.com"):
+        raise SetupError("--url must be the workspace's own address, such as https://orchard.slack.com")
+    return f"https://{found[1]}"
 
 
 @commands.command()
@@ -76,12 +94,18 @@ def telegram(
 ) -> None:
     """Import Telegram Desktop's JSON export of a chat or an account. Importing it again adds no duplicates."""
     from rag_ingest_dagster.sources.exports.opening import open_telegram
+    from rag_ingest_dagster.stores.ledger.imported import thread_of
 
     try:
         zone = None if timezone is None else ZoneInfo(timezone)
     except (ZoneInfoNotFoundError, ValueError, OSError):
         raise SetupError(f"--timezone {timezone} is not known; give a name such as Europe/Madrid") from None
-    _import(partial(open_telegram, export, zone=zone), team, as_json=as_json, public=public)
+
+    def open_export(services: "Services", progress: "Progress") -> AbstractContextManager["Export"]:
+        placed = partial(thread_of, services.ledger.database, team)
+        return open_telegram(export, services.settings.max_unpacked_bytes, progress, zone, placed)
+
+    _import(open_export, team, as_json=as_json, public=public)
 
 
 def _import(open_export: Opener, team: str, *, as_json: bool, **choices: bool) -> None:
@@ -92,7 +116,7 @@ def _import(open_export: Opener, team: str, *, as_json: bool, **choices: bool) -
         # The bar counts waves, and not the partitions of each.
         show, worker.on_progress = worker.on_progress, lambda *_: None
         with (
-            open_export(services.settings.max_unpacked_bytes, partial(show, "Reading")) as export,
+            open_export(services, partial(show, "Reading")) as export,
             leased(services.ledger, services.settings, "import") as lease,
         ):
             importer = Importer(services, export, team, lease.id, **choices)

@@ -1,5 +1,7 @@
 """What an export says, whichever product wrote it."""
 
+import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -10,6 +12,8 @@ from rag_ingest_dagster.sources.exports.archive import Archive
 
 Progress = Callable[[int, int], None]
 """Is told how much is done, and of how much."""
+
+NUMBER = re.compile(r"-?[0-9]{1,18}")
 
 
 @dataclass(frozen=True)
@@ -78,6 +82,8 @@ class Message:
     absent_files: int = 0
     lost_a_file: bool = False
     """One of its files was deleted."""
+    unread: Sequence[str] = ()
+    """The kind of each of its parts that we cannot read, such as `block call`."""
 
 
 @dataclass(frozen=True)
@@ -94,6 +100,7 @@ class Deletion:
 @dataclass(frozen=True)
 class LeftOut:
     why: Literal["notices", "empty", "login_codes"]
+    unread: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -114,6 +121,8 @@ class Export(Protocol):
     size: int
     """How many entries it has."""
     notes: list[str]
+    unread: Counter[str]
+    """The records that we cannot read, and that are no entries, by kind."""
 
     def entries(self) -> Iterator[Entry]: ...
 
@@ -140,20 +149,13 @@ def text_in(value: object) -> str:
     return str(value).removesuffix(".0") if type(value) in (int, Decimal) else ""
 
 
+def number_in(value: object) -> int | None:
+    return int(text) if NUMBER.fullmatch(text := text_in(value)) else None
+
+
 def object_in(value: object) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
 def objects_in(value: object) -> list[dict[str, Any]]:
     return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
-
-
-def lines(*parts: str) -> str:
-    return "\n".join(part.strip("\n") for part in parts if part.strip())
-
-
-def labelled_link(label: str, address: str) -> str:
-    """The address stays in the text, so that it can be searched for and the graph can follow it."""
-    if not label.strip() or address.partition("://")[2].rstrip("/") == label.split("://")[-1].rstrip("/"):
-        return address
-    return label if address.removeprefix("mailto:").removeprefix("tel:") in (label, "") else f"{label} ({address})"

@@ -2,9 +2,7 @@
 
 import posixpath
 import re
-from array import array
-from bisect import bisect_left
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -16,6 +14,7 @@ from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.sources.exports.archive import Archive
 from rag_ingest_dagster.sources.exports.json_stream import JsonStream, streamed
 from rag_ingest_dagster.sources.exports.records import (
+    NUMBER,
     Attachment,
     Conversation,
     Entry,
@@ -27,37 +26,25 @@ from rag_ingest_dagster.sources.exports.records import (
     User,
     edit_time,
     newest,
+    number_in,
     object_in,
     text_in,
 )
 from rag_ingest_dagster.sources.exports.telegram_chats import Chat
-from rag_ingest_dagster.sources.exports.telegram_text import words_of
+from rag_ingest_dagster.sources.exports.telegram_notices import Placed, Threads
+from rag_ingest_dagster.sources.exports.telegram_text import blocks_in, unread_in, words_of
+from rag_ingest_dagster.sources.exports.wording import lines
 
 AS_JSON = 'in Telegram Desktop, export it again with the format "Machine-readable JSON"'
 
 _RESULT = "result.json"
-_NUMBER = re.compile(r"-?[0-9]{1,18}")
 _USER = re.compile(r"(?:user)?[0-9]{1,18}")
-_MEDIA = re.compile(r"(?:chats/[^/]+/(?:topic_[0-9]+/)?)?(?:files|photos)/[^/]+")
-
-
-class _Topics:
-    """The forum topic of each message, in 16 bytes. An export only says which message each one answers."""
-
-    def __init__(self) -> None:
-        self.titles: dict[int, str] = {}
-        self._messages, self._topics = array("q"), array("q")
-
-    def add(self, message: int, topic: int) -> None:
-        place = bisect_left(self._messages, message)
-        self._messages.insert(place, message)
-        self._topics.insert(place, topic)
-
-    def of(self, message: int) -> int | None:
-        if message in self.titles:
-            return message
-        place = bisect_left(self._messages, message)
-        return self._topics[place] if place < len(self._messages) and self._messages[place] == message else None
+_MEDIA = re.compile(
+    r"(?:chats/[^/]+/(?:topic_[0-9]+/)?)?(?:files|photos|voice_messages|round_video_messages|video_files)/[^/]+"
+)
+_WORDLESS = ("sticker", "animation")
+# Each export numbers these anew.
+_NAMELESS = {"photo": "photo", "voice_message": "voice", "video_message": "video"}
 
 
 @dataclass
@@ -109,10 +96,6 @@ def _part_of_chat(stream: JsonStream, key: str, chat: Chat) -> Iterator[tuple[Ch
         stream.skip()
 
 
-def _number(value: object) -> int | None:
-    return int(text) if _NUMBER.fullmatch(text := text_in(value)) else None
-
-
 def results_in(archive: Archive) -> list[str]:
     """A file that someone sent may have the same name."""
     own = {path: posixpath.basename(path).lower() for path in sorted(archive.sizes)}
@@ -131,15 +114,18 @@ def _is_attached(path: str, result: str) -> bool:
 
 
 class TelegramExport:
-    def __init__(self, archive: Archive, names: list[str], zone: tzinfo | None, progress: Progress) -> None:
+    def __init__(
+        self, archive: Archive, names: list[str], zone: tzinfo | None, progress: Progress, placed: Placed
+    ) -> None:
         self.archive, self.size = archive, 0
         self.notes: list[str] = []
+        self.unread = Counter[str]()
         self.conversations: list[Conversation] = []
         self._writers: dict[str, User] = {}
         self._zone, self._has_local_times = zone, False
         self._results = [_Result(name) for name in names]
         for result in self._results:
-            self._survey(result, progress)
+            self._survey(result, progress, placed)
         for result in (each for each in self._results if each.owner in self._writers):
             owner = self._writers[str(result.owner)]
             self._writers[owner.id] = replace(owner, facts={**owner.facts, **result.owner_names})
@@ -149,7 +135,7 @@ class TelegramExport:
                 "This older export has only local times, which were taken as UTC. To say otherwise, give --timezone."
             )
 
-    def _survey(self, result: _Result, progress: Progress) -> None:
+    def _survey(self, result: _Result, progress: Progress, placed: Placed) -> None:
         with streamed(self.archive, result.name) as stream:
             if not stream.is_at(dict):
                 raise SetupError(f"{self.archive.place_of(result.name)} is no Telegram export; {AS_JSON}")
@@ -165,9 +151,10 @@ class TelegramExport:
         chats = [chat for chat in result.chats.values() if chat.has_messages]
         if not chats:
             raise SetupError(f"{self.archive.place_of(result.name)} has no chats; {AS_JSON}, and with chats ticked")
-        if not all(_NUMBER.fullmatch(chat.id) for chat in chats):
+        if not all(NUMBER.fullmatch(chat.id) for chat in chats):
             raise SetupError(f"a chat of {self.archive.place_of(result.name)} has no id; {AS_JSON}")
         for chat in (each for each in chats if not each.sends_codes):
+            chat.notices.conclude(chat.id, placed, may_be_forum=chat.type.endswith("supergroup"))
             self.conversations += chat.conversations(result.owner, in_account=chat is not result.chats.get(0))
         if result.owner and (count := sum(chat.has_only_messages_of(result.owner) for chat in chats)):
             self.notes.append(
@@ -198,44 +185,47 @@ class TelegramExport:
 
     def entries(self) -> Iterator[Entry]:
         for result in self._results:
-            current, topics, number = None, _Topics(), 0
+            current, threads, number = None, Threads({}), 0
             with streamed(self.archive, result.name) as stream:
                 for chat, record in result.records(stream):
                     if chat is not current:
-                        current, topics, number = chat, _Topics(), 0
+                        current, threads, number = chat, Threads(chat.notices.roots), 0
                     number += 1
                     try:
-                        yield self._entry(record, chat, topics, posixpath.dirname(result.name))
+                        yield self._entry(record, chat, threads, posixpath.dirname(result.name))
                     except FlawError as flaw:
                         yield Unreadable(f"{result.name}, chat {chat.id}, message {number}", str(flaw))
 
-    def _entry(self, record: dict[str, Any], chat: Chat, topics: _Topics, folder: str) -> Entry:
+    def _entry(self, record: dict[str, Any], chat: Chat, threads: Threads, folder: str) -> Entry:
         if chat.sends_codes:
             return LeftOut("login_codes")
-        if (number := _number(record.get("id"))) is None:
+        if (number := number_in(record.get("id"))) is None:
             raise FlawError("its id is missing, or is no number")
-        if record.get("action") == "topic_created":
-            topics.titles[number] = text_in(record.get("title"))
-        if record.get("type") in ("service", "unsupported"):
-            return LeftOut("notices" if record["type"] == "service" else "empty")
+        if record.get("type") == "service":
+            return LeftOut("notices", [f"notice {record['action']}"] if number in chat.notices.unplaced else [])
+        if record.get("type") == "unsupported":
+            return LeftOut("empty", ["message unsupported"])
         if (sent_at := self._time(record, "date")) is None:
             raise FlawError("its date is missing")
-        answered = _number(record.get("reply_to_message_id"))
-        elsewhere = _NUMBER.search(text_in(record.get("reply_to_peer_id")))
+        answered = number_in(record.get("reply_to_message_id"))
+        elsewhere = NUMBER.search(text_in(record.get("reply_to_peer_id")))
         where = elsewhere[0] if elsewhere else chat.id
-        topic = topics.of(answered) if answered is not None and where == chat.id else None
-        if topic is not None:
-            topics.add(number, topic)
+        thread = threads.of(answered) if answered is not None and where == chat.id else None
+        if thread is not None:
+            threads.add(number, thread)
         message_id, edited_at = f"{chat.id}:{number}", edit_time(sent_at, self._time(record, "edited"))
-        # Stickers, voice and video hold no text that could be read.
-        written = "" if record.get("media_type") else text_in(record.get("file") or record.get("photo"))
-        path = self.archive.find(folder, written) if _MEDIA.fullmatch(written) else None
-        name = text_in(record.get("file_name")) or (posixpath.basename(path) if path else "")
-        text = words_of(record) or (name if written and "file" in record else "")
-        # Each export numbers its photos anew.
-        name = name if "file" in record else f"photo{posixpath.splitext(name)[1]}"
+        # A first reaction sets that time too.
+        shown_at = sent_at if record.get("reactions") else None
+        checklist = chat.notices.checklists.get(number)
+        done = checklist.done if checklist and checklist.ticked_at else None
+        if checklist and checklist.ticked_at and checklist.ticked_at > (edited_at or 0):
+            shown_at, edited_at = shown_at or edited_at or sent_at, edit_time(sent_at, checklist.ticked_at)
+        holders = [each for each in (record, *blocks_in(record.get("rich_message"))) if _has_file(each)]
+        ids = (f"{message_id}:file{place if place > 1 else ''}" for place in range(1, len(holders) + 1))
+        files = [file for each, name in zip(holders, ids, strict=True) if (file := self._file(each, name, folder))]
+        names = [each.name for each in files] or [text_in(each.get("file_name")) for each in holders]
         said = {
-            "topic": topics.titles[topic] if topic is not None else "",
+            "topic": "" if thread is None else chat.notices.titles.get(thread),
             "forwarded_from": text_in(record.get("forwarded_from")),
         }
         author_id = text_in(record.get("from_id"))
@@ -244,15 +234,34 @@ class TelegramExport:
             channel_id=chat.channel_of(number),
             sent_at=sent_at,
             edited_at=edited_at,
-            # A first reaction sets that time too.
-            shown_at=sent_at if record.get("reactions") else None,
-            text=text,
+            shown_at=shown_at,
+            text=words_of(record, done) or ("" if _kind_of(record) in _NAMELESS else lines(*names)),
             author_id=author_id,
             author_name=text_in(record.get("author")) or text_in(record.get("from")),
             by_bot=chat.type == "bot_chat" and author_id in (f"user{chat.id}", chat.id),
-            thread_id=None if topic is None else f"{chat.id}:{topic}",
-            reply_to=None if answered in (None, topic) else f"{where}:{answered}",
+            thread_id=None if thread is None else f"{chat.id}:{thread}",
+            reply_to=None
+            if answered is None or (thread and answered in chat.notices.titles)
+            else f"{where}:{answered}",
             metadata={key: value for key, value in said.items() if value},
-            files=[Attachment(f"{message_id}:file", name, path, text_in(record.get("mime_type")))] if path else [],
-            absent_files=int(bool(written) and not path),
+            files=files,
+            absent_files=len(holders) - len(files),
+            unread=unread_in(record),
         )
+
+    def _file(self, holder: dict[str, Any], file_id: str, folder: str) -> Attachment | None:
+        written = text_in(holder.get("file") or holder.get("photo"))
+        if not _MEDIA.fullmatch(written) or not (path := self.archive.find(folder, written)):
+            return None
+        name = text_in(holder.get("file_name")) or posixpath.basename(path)
+        if stem := _NAMELESS.get(_kind_of(holder)):
+            name = stem + posixpath.splitext(path)[1]
+        return Attachment(file_id, name, path, text_in(holder.get("mime_type")))
+
+
+def _kind_of(holder: dict[str, Any]) -> str:
+    return "photo" if "photo" in holder else text_in(holder.get("media_type"))
+
+
+def _has_file(holder: dict[str, Any]) -> bool:
+    return any(map(holder.get, ("file", "photo", "file_skip_reason"))) and _kind_of(holder) not in _WORDLESS

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from rag_ingest_dagster.sources.exports.records import Conversation, text_in
+from rag_ingest_dagster.sources.exports.telegram_notices import Notices
 
 # Also given to one topic of any forum, and to a channel's direct messages.
 _CALLED_OPEN = "public_supergroup"
@@ -47,6 +48,7 @@ class Chat:
     has_messages: bool = False
     was_left: bool = False
     as_of: int = 0
+    notices: Notices = field(default_factory=Notices)
     _people: _People = field(default_factory=_People)
     _earlier: _People | None = None
     """Of the private group that a supergroup grew from, whose messages have negative ids."""
@@ -76,6 +78,7 @@ class Chat:
 
     def note(self, record: dict[str, Any], time: int) -> None:
         self._people.note(record, time)
+        self.notices.note(record, time)
         if text_in(record.get("id")).startswith("-"):
             self._earlier = self._earlier or _People()
             self._earlier.note(record, time)

@@ -6,7 +6,9 @@ from typing import NamedTuple
 from sqlalchemy import select
 
 from rag_ingest_dagster.domain.channels import time_of
+from rag_ingest_dagster.domain.conversations import thread_name
 from rag_ingest_dagster.domain.documents import Status
+from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.stores.ledger.database import Database, batched
 from rag_ingest_dagster.stores.ledger.schema import channels, documents, members
 
@@ -37,6 +39,16 @@ def members_since(database: Database, team_id: str, channel_ids: Collection[str]
         for row in database.rows(query.where(members.c.channel_id.in_(batch))):
             found[row.channel_id][row.user_id] = time_of(row.rank)
     return found
+
+
+def thread_of(database: Database, team_id: str, source_id: str) -> tuple[str | None, str] | None:
+    """The thread and the topic's title of that message, or else of the newest one in the thread of that id."""
+    query = select(documents.c.state).where(documents.c.turn.is_not(None)).order_by(documents.c.turn.desc()).limit(1)
+    itself = documents.c.id == DocumentKey(team_id, "message", source_id).id
+    for condition in (itself, documents.c.conversation == thread_name(team_id, source_id)):
+        for state in database.values(query.where(condition)):
+            return state.get("thread_id"), dict(state.get("metadata") or ()).get("topic", "")
+    return None
 
 
 def messages_between(database: Database, team_id: str, after: str, before: str, page: int) -> Iterator[list[str]]:
