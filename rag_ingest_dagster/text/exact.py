@@ -16,6 +16,8 @@ _TELLING = re.compile(r"[\d@_/\\]|\w\w\.\w\w")
 _VERSION_MARK = re.compile(r"^v(?=\d)")
 _EXTENSION = re.compile(r"\.\w{1,5}$")
 _WORD = re.compile(r"[^\W_]+|(?<=\w)[+#]+(?!\w)")
+# Short rows with a title's words would crowd out the long first passage that it heads, where those words are rare.
+_NAME_WEIGHT = 4
 
 
 def plain_hyphens(text: str) -> str:
@@ -52,4 +54,4 @@ def terms_of_chunk(chunk: IngestChunk, text: str) -> list[str]:
 
 
 def terms_of_query(query: str) -> list[str]:
-    return [*map(term, sorted(codes(query))), term(f"name {plain_name(query)}")]
+    return [*map(term, sorted(codes(query))), *[term(f"name {plain_name(query)}")] * _NAME_WEIGHT]
