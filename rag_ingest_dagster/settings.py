@@ -130,6 +130,13 @@ class Settings(BaseSettings):
     profile_sample_chars: PositiveInt = 12_000
     profile_timeout_seconds: PositiveFloat = 180
 
+    chat_url: SecretStr | None = None
+    chat_model: str | None = None
+    chat_api_key: SecretStr | None = None
+    chat_non_public: bool = False
+    chat_sample_chars: PositiveInt = 16_000
+    chat_timeout_seconds: PositiveFloat = 90
+
     search_dense_weight: float = Field(0.6, ge=0, le=1)
     search_chunks_per_document: PositiveInt = 3
     rerank_candidates: int = Field(30, ge=1, le=1000)
@@ -205,7 +212,9 @@ class Settings(BaseSettings):
     def _any_case(cls, value: object) -> object:
         return value.strip().lower() if isinstance(value, str) else value
 
-    @field_validator("nats_url", "ledger_url", "milvus_uri", "neo4j_uri", "embed_url", "rerank_url", "profile_url")
+    @field_validator(
+        "nats_url", "ledger_url", "milvus_uri", "neo4j_uri", "embed_url", "rerank_url", "profile_url", "chat_url"
+    )
     @classmethod
     def _plain_password(cls, url: SecretStr | None, info: ValidationInfo) -> SecretStr | None:
         """Clients would take a part of such a password for the host, look it up, and show it in their errors."""
