@@ -24,7 +24,8 @@ from rag_ingest_dagster.sources.connections.protocol import (
 )
 from rag_ingest_dagster.sources.connections.slack import SCOPES, open_chat
 from rag_ingest_dagster.sources.exports.records import Attachment, Deletion, Message
-from tests.support.slack import APP_USER, MANIFEST, TEAM, Slack
+from tests.support.slack import MANIFEST, Slack
+from tests.support.slack_workspace import APP_USER, TEAM
 
 DAY = 86400
 

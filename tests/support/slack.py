@@ -5,13 +5,10 @@ It is written from Slack's documented payloads, and sends only the events that t
 
 import base64
 import copy
-import itertools
 import json
-import mimetypes
 import queue
 import re
 import threading
-import time
 from collections import Counter
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -22,8 +19,9 @@ import yaml
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.server import serve
 
+from tests.support.slack_workspace import APP_USER, TEAM, Workspace, atomic, place_of
+
 MANIFEST = yaml.safe_load((Path(__file__).parents[2] / "deploy/slack-app.yaml").read_text())
-TEAM, APP_USER = "T0ORCHARD", "U0APP"
 _NEEDS = {
     "users.list": "users:read",
     "users.info": "users:read",
@@ -38,178 +36,6 @@ _NEEDS = {
 
 class _RefusedError(Exception):
     pass
-
-
-def _atomic(method):
-    def locked(self, *arguments, **named):
-        with self.changed:
-            result = method(self, *arguments, **named)
-            self.changed.notify_all()
-            return result
-
-    return locked
-
-
-class Workspace:
-    """What people do in it. Each change gives the events that Slack would send."""
-
-    def __init__(self):
-        self.changed = threading.Condition()
-        self.users, self.channels, self.members, self.messages, self.files = {}, {}, {}, {}, {}
-        self.origin, self._numbers, self._clock = "", itertools.count(1), 0
-        self.add_user("search", id=APP_USER, is_bot=True)
-
-    def emit(self, event):
-        pass
-
-    def _ts(self, at=None):
-        self._clock = max(self._clock + 1, time.time_ns() // 1000)
-        micros = self._clock if at is None else int(at) * 10**6 + next(self._numbers) % 10**6
-        return f"{micros // 10**6}.{micros % 10**6:06d}"
-
-    def _in_channel(self, channel, kind, **event):
-        if APP_USER in self.members[channel]:
-            group = self.channels[channel]["is_private"]
-            named = ("group" if group else "channel") if kind == "message" else "G" if group else "C"
-            self.emit({"type": kind, "channel": channel, "channel_type": named, "event_ts": self._ts(), **event})
-
-    def _of_channel(self, channel_id, what, **event):
-        private = self.channels[channel_id]["is_private"]
-        if not private or APP_USER in self.members[channel_id] or what == "left":
-            self.emit({"type": f"{'group' if private else 'channel'}_{what}", "channel": channel_id} | event)
-
-    def _notice(self, channel, subtype, user=APP_USER):
-        self.post(channel, user, "A notice", subtype=subtype)
-
-    @_atomic
-    def add_user(self, name, **more):
-        profile = {"display_name": name, "real_name": name.title(), "email": f"{name.lower()}@example.org"}
-        flags = dict.fromkeys(("deleted", "is_bot", "is_restricted", "is_ultra_restricted"), False)
-        user = {"id": f"U{next(self._numbers):08d}", "team_id": TEAM, "name": name, "profile": profile, **flags, **more}
-        self.users[user["id"]] = user
-        if user["team_id"] == TEAM:
-            self.emit({"type": "team_join", "user": user})
-        return user["id"]
-
-    @_atomic
-    def change_user(self, user, **fields):
-        self.users[user] |= fields
-        self.emit({"type": "user_change", "user": self.users[user]})
-
-    @_atomic
-    def add_channel(self, name, private=False, members=(), invited=True):
-        channel = f"C{next(self._numbers):08d}"
-        self.channels[channel] = {"id": channel, "name": name, "is_channel": True, "is_private": private}
-        self.members[channel], self.messages[channel] = set(members), {}
-        self._of_channel(channel, "created", channel={"id": channel, "name": name})
-        if invited:
-            self.join(channel, APP_USER)
-        return channel
-
-    @_atomic
-    def join(self, channel, user):
-        self.members[channel].add(user)
-        self._in_channel(channel, "member_joined_channel", user=user)
-        self._notice(channel, "channel_join", user)
-
-    @_atomic
-    def leave(self, channel, user):
-        self.members[channel].discard(user)
-        self._in_channel(channel, "member_left_channel", user=user)
-        if user == APP_USER:
-            self._of_channel(channel, "left")
-
-    @_atomic
-    def rename(self, channel, name):
-        self.channels[channel]["name"] = name
-        self._of_channel(channel, "rename", channel={"id": channel, "name": name})
-
-    @_atomic
-    def set_private(self, channel, private):
-        self.channels[channel]["is_private"] = private
-        self._notice(channel, f"channel_convert_to_{'private' if private else 'public'}")
-
-    @_atomic
-    def delete_channel(self, channel):
-        self._of_channel(channel, "deleted")
-        del self.channels[channel], self.messages[channel]
-
-    @_atomic
-    def post(self, channel, user, text, thread=None, file=None, at=None, **more):
-        """`file` is a name and bytes. `at` dates it in the past, in seconds."""
-        message = {"type": "message", "user": user, "text": text, "ts": self._ts(at), "team": TEAM}
-        if opener := self.messages[channel].get(thread and thread.partition(":")[2]):
-            opener = self.messages[channel][opener.get("thread_ts", opener["ts"])]
-            opener["thread_ts"] = message["thread_ts"] = opener["ts"]
-        if file:
-            message |= {"files": [self._upload(*file)], "upload": True}
-        self.messages[channel][message["ts"]] = message = message | more
-        self._count_replies(channel, message)
-        self._in_channel(channel, "message", **({"subtype": "file_share"} if file else {}) | _untyped(message))
-        return f"{channel}:{message['ts']}"
-
-    def _upload(self, name, content):
-        file = {
-            "id": f"F{next(self._numbers):08d}",
-            "name": name,
-            "title": name,
-            "mode": "hosted",
-            "size": len(content),
-        }
-        address = f"{self.origin}/files-pri/{TEAM}-{file['id']}/download/{quote(name)}"
-        file |= {"mimetype": mimetypes.guess_type(name)[0], "url_private_download": address, "is_external": False}
-        self.files[file["id"]] = file, content
-        return file
-
-    def thread(self, channel, ts):
-        return sorted((m for m in self.messages[channel].values() if m.get("thread_ts") == ts != m["ts"]), key=_time)
-
-    def _count_replies(self, channel, message):
-        if (ts := message.get("thread_ts")) and (opener := self.messages[channel].get(ts)):
-            replies = self.thread(channel, ts)
-            opener |= {
-                "reply_count": len(replies),
-                "latest_reply": replies[-1]["ts"] if replies else "0000000000.000000",
-            }
-
-    def _replace(self, channel, message):
-        before, self.messages[channel][message["ts"]] = self.messages[channel][message["ts"]], message
-        said = {"hidden": True, "message": message, "previous_message": before, "ts": self._ts()}
-        self._in_channel(channel, "message", subtype="message_changed", **said)
-
-    @_atomic
-    def edit(self, channel, source_id, text):
-        message = self.messages[channel][source_id.partition(":")[2]]
-        edited = {"user": message["user"], "ts": f"{self._ts().partition('.')[0]}.000000"}
-        self._replace(channel, message | {"text": text, "edited": edited})
-
-    @_atomic
-    def delete_files(self, channel, source_id):
-        message = self.messages[channel][source_id.partition(":")[2]]
-        for file in message["files"]:
-            del self.files[file["id"]]
-        self._replace(channel, message | {"files": [{"id": f["id"], "mode": "tombstone"} for f in message["files"]]})
-
-    @_atomic
-    def delete(self, channel, source_id):
-        """A thread's first message leaves a tombstone, and any other no trace."""
-        message = self.messages[channel][ts := source_id.partition(":")[2]]
-        if message.get("reply_count"):
-            kept = {name: message[name] for name in ("type", "ts", "thread_ts", "reply_count", "latest_reply")}
-            said = {"subtype": "tombstone", "text": "This message was deleted.", "user": "USLACKBOT", "hidden": True}
-            return self._replace(channel, kept | said)
-        del self.messages[channel][ts]
-        self._count_replies(channel, message)
-        said = {"hidden": True, "deleted_ts": ts, "previous_message": message, "ts": self._ts()}
-        return self._in_channel(channel, "message", subtype="message_deleted", **said)
-
-
-def _untyped(message):
-    return {name: value for name, value in message.items() if name != "type"}
-
-
-def _time(message):
-    return message["ts"].zfill(20)
 
 
 class Slack(Workspace):
@@ -248,29 +74,29 @@ class Slack(Workspace):
         with self.changed:
             assert self.changed.wait_for(condition, 60)
 
-    @_atomic
+    @atomic
     def cut_off(self, is_cut_off):
         """What happens meanwhile is never sent, as after an outage of more than a few minutes."""
         self._is_cut_off = is_cut_off
         while is_cut_off and self._sockets:
             self._sockets.pop().put(None)
 
-    @_atomic
+    @atomic
     def rate_limit(self, requests):
         self._limited = requests
 
-    @_atomic
+    @atomic
     def revoke(self):
         self.token = None
         self.emit({"type": "tokens_revoked", "tokens": {"bot": [APP_USER]}})
 
-    @_atomic
+    @atomic
     def disconnect(self, reason="refresh_requested"):
         """Announces the end of each socket, which still gets the events until the next is open."""
         for outbox in self._sockets:
             outbox.put(json.dumps({"type": "disconnect", "reason": reason, "debug_info": {"host": "stand-in"}}))
 
-    @_atomic
+    @atomic
     def emit(self, event, team=TEAM):
         name = {"channel": "message.channels", "group": "message.groups"}.get(event.get("channel_type"), event["type"])
         if self._sockets and name in MANIFEST["settings"]["event_subscriptions"]["bot_events"]:
@@ -302,7 +128,7 @@ class Slack(Workspace):
             self._sockets = [each for each in self._sockets if each is not outbox]
         outbox.put(None)
 
-    @_atomic
+    @atomic
     def answer(self, path, token, given):
         """The status, headers and body; None for no answer at all."""
         method = path.removeprefix("/api/")
@@ -377,14 +203,16 @@ class Slack(Workspace):
             for m in messages.values()
             if m.get("thread_ts", m["ts"]) == m["ts"] or m.get("subtype") == "thread_broadcast"
         ]
-        within = sorted((m for m in shown if hidden <= _time(m) < latest), key=_time, reverse=True)
-        return self._page("messages", within, given, falls=True) | {"is_limited": any(_time(m) < hidden for m in shown)}
+        within = sorted((m for m in shown if hidden <= place_of(m) < latest), key=place_of, reverse=True)
+        return self._page("messages", within, given, falls=True) | {
+            "is_limited": any(place_of(m) < hidden for m in shown)
+        }
 
     def _page(self, key, everything, given, falls=False):
         """A cursor names the next item, so that a change meanwhile skips nothing."""
 
         def place(item):
-            return item if isinstance(item, str) else item.get("id") or _time(item)
+            return item if isinstance(item, str) else item.get("id") or place_of(item)
 
         if cursor := base64.b64decode(given.get("cursor", "")).decode():
             everything = [each for each in everything if (place(each) <= cursor if falls else place(each) >= cursor)]

@@ -134,9 +134,9 @@ class SlackChat:
         oldest = min(filter(None, (micros(each.get("ts")) for each in records)), default=micros(page) or mark)
         by_ts = {}
         for record in records:
-            by_ts[record.get("ts")] = record
+            by_ts[text_in(record.get("ts"))] = record
             if record.get("reply_count") and (micros(record.get("latest_reply")) or mark + _OVERLAP) > after:
-                by_ts |= {reply.get("ts"): reply for reply in self._thread(channel_id, text_in(record.get("ts")))}
+                by_ts |= {text_in(each.get("ts")): each for each in self._thread(channel_id, text_in(record.get("ts")))}
         has_more = bool(answer.get("has_more"))
         return Page(
             entries=[self._entry(record, channel_id) for record in by_ts.values()],

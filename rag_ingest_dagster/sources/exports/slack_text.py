@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
-from emoji import emojize
+from emoji import EMOJI_DATA, STATUS
 
 from rag_ingest_dagster.sources.exports.records import object_in, objects_in, text_in
 from rag_ingest_dagster.sources.exports.wording import labelled_link, lines, struck, without_struck
@@ -95,10 +96,9 @@ class SlackText:
         if re.fullmatch("flag-[a-z]{2}", name):
             return "".join(chr(ord("🇦") + ord(letter) - ord("a")) for letter in name[-2:])
         spelled = re.sub("^large_(?=.*_)", "", name).replace("female-", "woman-").replace("male-", "man-")
-        for code in (f":{name}:", f":{spelled.replace('-', '_')}:"):
-            if (picture := emojize(code, language="alias")) != code:
-                return picture[0] + chr(ord("🏻") + int(tone) - 2) + picture[1:].lstrip("\ufe0f") if tone else picture
-        return self._emoji.get(name) or f":{name}:"
+        if not (picture := _pictures().get(name) or _pictures().get(spelled.replace("-", "_"))):
+            return self._emoji.get(name) or f":{name}:"
+        return picture[0] + chr(ord("🏻") + int(tone) - 2) + picture[1:].lstrip("\ufe0f") if tone else picture
 
     def _attachment(self, attachment: dict[str, Any], text: str) -> str:
         """The preview of a page or of a shared message is not this message's own words, so only its address stays."""
@@ -159,6 +159,14 @@ class SlackText:
             return ""
         self.unread += [] if kind in _LAYOUTS else [f"block {kind}"]
         return self._block([block.get(name) for name in (*_WORDS, *_MORE_WORDS)])
+
+
+@cache
+def _pictures() -> dict[str, str]:
+    """Slack's names are mostly the library's aliases, which therefore outrank Unicode's names."""
+    whole = {picture: data for picture, data in EMOJI_DATA.items() if data["status"] <= STATUS["fully_qualified"]}
+    names = {data["en"].strip(":"): picture for picture, data in whole.items()}
+    return names | {alias.strip(":"): picture for picture, data in whole.items() for alias in data.get("alias", ())}
 
 
 def _within(blocks: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:

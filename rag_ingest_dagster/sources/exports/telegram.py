@@ -213,6 +213,7 @@ class TelegramExport:
         thread = threads.of(answered) if answered is not None and where == chat.id else None
         if thread is not None:
             threads.add(number, thread)
+        answers_topic = thread is not None and answered in chat.notices.titles
         message_id, edited_at = f"{chat.id}:{number}", edit_time(sent_at, self._time(record, "edited"))
         # A first reaction sets that time too.
         shown_at = sent_at if record.get("reactions") else None
@@ -240,9 +241,7 @@ class TelegramExport:
             author_name=text_in(record.get("author")) or text_in(record.get("from")),
             by_bot=chat.type == "bot_chat" and author_id in (f"user{chat.id}", chat.id),
             thread_id=None if thread is None else f"{chat.id}:{thread}",
-            reply_to=None
-            if answered is None or (thread and answered in chat.notices.titles)
-            else f"{where}:{answered}",
+            reply_to=None if answered is None or answers_topic else f"{where}:{answered}",
             metadata={key: value for key, value in said.items() if value},
             files=files,
             absent_files=len(holders) - len(files),
