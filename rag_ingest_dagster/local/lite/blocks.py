@@ -43,6 +43,11 @@ class Block:
         return self.batch.column("_seq").to_numpy()
 
     @cached_property
+    def filled(self) -> set[str]:
+        """The columns in which some row has a value."""
+        return {name for name in self.batch.schema.names if self.batch.column(name).null_count < len(self)}
+
+    @cached_property
     def key_order(self) -> NDArray[np.intp]:
         return np.argsort(np.array(self.keys, dtype=object))
 

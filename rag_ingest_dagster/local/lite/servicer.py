@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
+import pyarrow as pa
 from milvus_lite.adapter.grpc.errors import to_status_kwargs
 from milvus_lite.adapter.grpc.servicer import MilvusServicer
 from milvus_lite.adapter.grpc.translators.search import parse_search_request
@@ -114,6 +115,10 @@ def _are_plain(collection: ColumnarCollection, names: Sequence[str]) -> bool:
 def _fill(answer: Any, collection: ColumnarCollection, places: Sequence[Place], names: set[str]) -> None:
     fields = [field for field in collection.schema.fields if field.name in names]
     answer.output_fields.extend(field.name for field in fields)
-    batch = collection.blocks.take(places, [field.name for field in fields])
-    for field, column in zip(fields, batch.columns, strict=True):
-        write_column(answer.fields_data.add(), field, column)
+    # Most columns of a message are null, and taking a few rows costs by the column.
+    filled = set[str]().union(*(block.filled for block in {block for block, _ in places}))
+    batch = collection.blocks.take(places, [each.name for each in fields if each.name in filled or not each.nullable])
+    columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+    nulls = pa.nulls(len(places))
+    for field in fields:
+        write_column(answer.fields_data.add(), field, columns.get(field.name, nulls))

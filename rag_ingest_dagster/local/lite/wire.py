@@ -87,7 +87,9 @@ def write_column(answer: wire.FieldData, field: FieldSchema, column: pa.Array) -
     else:
         is_text = field.dtype == DataType.VARCHAR
         values, blank = (answer.scalars.string_data, "") if is_text else (answer.scalars.long_data, 0)
-        if not column.null_count:
+        if not len(column):
+            values.SetInParent()
+        elif not column.null_count:
             values.data.extend(_values(column))
         elif column.null_count == len(column):
             answer.valid_data.extend([False] * len(column))

@@ -7,7 +7,7 @@ its versions, by the fold's rules, so a removal holds from its capture and waits
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import select
 
 from rag_ingest_dagster.domain.chunks import IngestChunk
 from rag_ingest_dagster.domain.clock import to_micros
@@ -21,6 +21,7 @@ from rag_ingest_dagster.domain.work import FOLD, WITHDRAW
 from rag_ingest_dagster.stores.ledger.channels import Channels
 from rag_ingest_dagster.stores.ledger.database import Database, batched
 from rag_ingest_dagster.stores.ledger.documents import Documents, Record, is_marked, with_id
+from rag_ingest_dagster.stores.ledger.lists import among
 from rag_ingest_dagster.stores.ledger.schema import documents, work
 from rag_ingest_dagster.stores.ledger.versions import Versions
 
@@ -35,7 +36,7 @@ _BRIEFS = select(
     documents.c.visibility,
     documents.c.channel_id,
     is_marked([FOLD, WITHDRAW]),
-).where(with_id(bindparam("ids", expanding=True)))
+).where(among(documents.c.id, "ids"))
 _WITHDRAWING = select(work.c.document).where(work.c.target == WITHDRAW)
 
 
