@@ -2,6 +2,7 @@
 
 import { missed, watchForSilence } from "./presence.js";
 import { session } from "./session.js";
+import { refusal } from "./wording.js";
 
 /** A list's name is repeated for each of its values. */
 export function query(values) {
@@ -28,7 +29,7 @@ export async function call(...request) {
 }
 
 // Not fetch, which cannot tell how far an upload has come.
-function send(method, path, body, onProgress, responseType = "json") {
+function send(method, path, body, onProgress, responseType = "json", prepare = () => {}) {
   return new Promise((resolve, reject) => {
     const request = new XMLHttpRequest();
     request.open(method, path);
@@ -43,15 +44,16 @@ function send(method, path, body, onProgress, responseType = "json") {
     request.onload = async () => {
       const { status } = request;
       if (status < 300) return resolve(request.response);
-      const response = responseType === "blob" ? await new Response(request.response).json().catch(() => null) : request.response;
+      const response = responseType === "json" ? request.response : await new Response(request.response).json().catch(() => null);
       // The API's own refusals are JSON. This is a proxy with nothing behind it.
       if (status >= 502 && !response) return away();
       if (status === 401 && key && key === session.key) dispatchEvent(new Event("refused"));
       const retryAfter = Math.min(Number(request.getResponseHeader("Retry-After")) || 1, 30);
-      reject(Object.assign(new Error(response?.detail ?? `The API answered ${status}.`), { status, response, retryAfter }));
+      reject(Object.assign(new Error(refusal(status, response)), { status, response, retryAfter }));
     };
     const isJson = body && !(body instanceof FormData);
     if (isJson) request.setRequestHeader("Content-Type", "application/json");
+    prepare(request, reject);
     request.send(isJson ? JSON.stringify(body) : body);
   });
 }
@@ -66,6 +68,24 @@ export async function read(method, path, body) {
       await error.back;
     }
   }
+}
+
+/** Posts to a route that answers in events. Gives each piece of text to `onText`, and resolves with the whole answer. */
+export async function stream(path, body, onText, signal) {
+  const events = (text) => [...text.matchAll(/event: (\w+)\ndata: ([^\n]*)\n\n/g)].map(([, name, data]) => [name, JSON.parse(data)]);
+  let seen = 0;
+  const prepare = (request, reject) => {
+    signal.addEventListener("abort", () => (request.abort(), reject(new Error("It was stopped."))));
+    request.onprogress = () => {
+      const whole = request.responseText.lastIndexOf("\n\n") + 2;
+      if (request.status >= 300 || whole <= Math.max(seen, 1)) return;
+      for (const [name, data] of events(request.responseText.slice(seen, whole))) if (name === "text") onText(data.text);
+      seen = whole;
+    };
+  };
+  const [name, data] = events(await call("POST", path, body, null, "text", prepare)).at(-1) ?? [];
+  if (name !== "answer") throw new Error(refusal(503, data));
+  return data;
 }
 
 /** A link cannot carry the token, so the bytes come here first. The API types them so that they cannot be opened. */

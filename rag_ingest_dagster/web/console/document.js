@@ -1,12 +1,22 @@
-// One document: its passages, its original, and why it is or is not searchable.
+// One document or message: its text first, and behind "Advanced" why it is or is not searchable.
 
-import { call, documentPath, download, get, query } from "./api.js";
+import { call, documentPath, download, get } from "./api.js";
+import { author } from "./authors.js";
+import { timeline } from "./chat.js";
 import { drawer, h, show } from "./dom.js";
 import { graphPicture } from "./graph.js";
-import { action, badge, card, counted, deleteButton, facts, heading, isBusy, kindOf, notice, outLink, poll, progress, retryButton, table, when } from "./parts.js";
+import {
+  action, audience, badge, card, channelHref, channelName, counted, deleteButton, facts, heading, isBusy, kindOf, notice, outLink, personHref, poll,
+  progress, retryButton, table, when,
+} from "./parts.js";
 import { passages } from "./passages.js";
+import { backLink } from "./places.js";
 import { canRetry, hasProblem, problem } from "./reasons.js";
+import { titleOf } from "./rows.js";
+import { followTransfers, transferList } from "./transfers.js";
+import { newVersionButton } from "./upload.js";
 
+const MESSAGES_AROUND = 21;
 const EVENTS_AT_A_TIME = 100;
 
 const held = (store, description) =>
@@ -16,6 +26,7 @@ function explanation(state) {
   const { milvus, graph } = state.stores;
   return facts([
     ["Status", progress(hasProblem(state) ? { status: state.status } : state)],
+    ["Id", h("code", {}, state.source_id)],
     ["Visibility", state.visibility && badge(state.visibility)],
     ["Serving version", state.serving && when(state.serving.occurred_at)],
     ["Milvus", held(milvus, counted(milvus.chunks ?? 0, "chunk"))],
@@ -33,37 +44,67 @@ const eventRow = (event) => [
   event.event_id ?? event.id,
 ];
 
-function verdict(state) {
-  const tone = { Indexed: state.searchable ? "good" : "bad", Failed: "bad", Skipped: "warn" }[state.status] ?? "";
-  const text = hasProblem(state) ? `${state.chunks ? "The newest version failed." : "Not searchable."} ${problem(state)}` : state.verdict;
-  return h("p", { class: `notice ${tone}` }, text);
+/** Says nothing to staff of a document that is well. */
+function verdict(state, admin) {
+  const say = (text, tone = "") => h("p", { class: `notice ${tone}` }, text);
+  if (hasProblem(state)) return say(`${state.chunks ? "The newest version failed." : "Not searchable."} ${problem(state)}`, state.status === "Failed" ? "bad" : "warn");
+  if (state.status === "Deleted" || (state.status === "Indexed" && !state.serving)) return say("This has been deleted.");
+  if (isBusy(state)) return say(state.searchable ? "A change to it is being read. Until then, this version answers." : "Not searchable. A change to it is being read.", "busy");
+  if (state.visibility === "confidential") return say("This is confidential: nobody can search or read its text here, or download its original.", "warn");
+  if (admin) return say(state.verdict, state.searchable ? "good" : "bad");
+  return !state.searchable && say("Search cannot find this at the moment. Tell your admin if that goes on.", "warn");
 }
 
-function buttons(state, refresh, writes) {
-  const rewrite = () => call("POST", documentPath("retry", state)).then(refresh);
+function buttons(state, refresh, { read_only, max_file_bytes }) {
+  const writes = !read_only && state.status !== "Deleted";
   return [
+    outLink(state.url, "Source", { class: "button" }),
     state.original && action("Download the original", () => download(documentPath("originals", state), state.original), "primary"),
-    writes && state.status !== "Deleted" && [canRetry(state) && retryButton(state, refresh), !hasProblem(state) && action("Rewrite", rewrite), deleteButton(state, refresh)],
+    writes && [state.kind === "media" && newVersionButton(state, max_file_bytes, refresh), canRetry(state) && retryButton(state, refresh), deleteButton(state, refresh)],
   ];
 }
 
-const whyNoOriginal = ({ kind, serving, original, visibility }) =>
-  kind === "media" && serving && !original && (visibility === "confidential" ? "a confidential file is not given out" : "this version's original is no longer in the bucket");
+function top(state, refresh, me) {
+  const { kind, team_id, title, source_id } = state;
+  const isMessage = kind === "message";
+  const by = state.author_name ?? (isMessage && state.user_id);
+  const about = [
+    !isMessage && kindOf(state),
+    kind === "media" && title && title !== source_id && source_id,
+    by && (state.user_id ? h("a", { href: personHref(team_id, state.user_id) }, author(state, team_id)) : by),
+    state.channel_id && h("a", { href: channelHref(team_id, state.channel_id) }, channelName(state)),
+    state.sent_at && when(state.sent_at),
+    kind === "media" && state.serving && !state.original && state.visibility !== "confidential" && "its original is no longer in the bucket",
+    state.visibility && state.visibility !== "public" && audience(state.visibility),
+  ];
+  const trail = h("span", { class: "trail" }, about.filter(Boolean).map((each) => h("span", {}, each)));
+  return [heading(isMessage && by ? ["A message from ", author(state, team_id)] : titleOf({ ...state, excerpt: null }), trail, buttons(state, refresh, me)), verdict(state, me.admin)];
+}
+
+/** In its thread if it has one, and else in its channel. Null for one that stands in no conversation, as a system's notice. */
+async function conversation({ team_id, source_id, channel_id, thread_id, reply_to }, words) {
+  const scope = thread_id || reply_to || !channel_id ? { thread: source_id } : { channel: channel_id };
+  const found = await timeline(team_id, scope, { around: source_id }, { limit: MESSAGES_AROUND, cited: { id: source_id, words } }).catch((error) => {
+    if (error.status !== 404) throw error;
+  });
+  return found?.node.querySelector(".cited") ? found : null;
+}
 
 export function documentPage(page) {
-  const { params } = page;
-  const key = { source_id: params.get("id") ?? "", team_id: page.team, kind: params.get("kind") };
+  const { me, team, params } = page;
+  const key = { source_id: params.get("id") ?? "", team_id: team, kind: params.get("kind") };
   const cited = /^\d{1,9}$/.test(params.get("passage") ?? "") ? { index: Number(params.get("passage")), words: params.getAll("word") } : null;
-  const [top, explained, events, picture, chunks] = Array.from({ length: 5 }, () => h("div"));
-  const cards = [h("div", { class: "columns" }, card("State", explained), card("Graph neighbours", picture)), card("Events", events)];
-  const text = card("Passages", chunks);
-  const body = h("div", { class: "stack", hidden: true }, cited ? [text, cards] : [cards, text]);
+  const [above, explained, events, picture, text] = Array.from({ length: 5 }, () => h("div"));
+  const cards = h("div", { class: "stack" }, h("div", { class: "columns" }, card("State", explained), card("Graph neighbours", picture)), card("Events", events));
+  const advanced = h("details", { class: "advanced-cards", open: me.admin, ontoggle: () => refresh() }, h("summary", {}, "Advanced"), cards);
+  const body = h("div", { class: "stack", hidden: true }, !me.read_only && transferList(team, key.source_id), card(null, text), advanced);
   const failed = (error) => notice(error.message);
 
   let offset = 0;
-  const drawTop = drawer(top, (state) => {
-    const about = [kindOf(state), state.title && state.title !== state.source_id && state.source_id, whyNoOriginal(state)];
-    show(explained, explanation(state));
+  const drawTop = drawer(above, (state) => {
+    if (state.absent) return [heading("Not found"), notice(state.absent, "warn")];
+    const rewrite = () => call("POST", documentPath("retry", state)).then(refresh);
+    show(explained, explanation(state), !me.read_only && state.status !== "Deleted" && !hasProblem(state) && action("Rewrite", rewrite, "small more"));
     const older = state.events_total - offset - state.events.length;
     const turn = (label, by) => action(label, () => ((offset = Math.max(offset + by, 0)), refresh()), "small");
     show(events, [
@@ -71,24 +112,33 @@ export function documentPage(page) {
       table(["Type", "Outcome", "Happened", "Id"], state.events.toReversed().map(eventRow)),
       older > 0 && turn(`Show older (${older.toLocaleString()})`, EVENTS_AT_A_TIME),
     ]);
-    return [heading(state.title ?? state.source_id, about.filter(Boolean).join(" · "), buttons(state, refresh, !page.me.read_only)), verdict(state)];
+    return top(state, refresh, me);
   });
-  let drawnFor;
+
+  async function drawText(state, isFirst) {
+    const talk = state.kind === "message" && state.serving && (await conversation(state, params.getAll("word")));
+    show(text, talk ? talk.node : await passages(key, cited));
+    if (talk) talk.reveal();
+    else if (isFirst) text.querySelector(".cited")?.scrollIntoView({ block: "nearest" });
+  }
+  let [textOf, pictureOf] = [null, null];
   const refresh = poll(page, async () => {
-    const state = await get(documentPath("documents", key, { offset, limit: EVENTS_AT_A_TIME }));
+    const state = await get(documentPath("documents", key, { offset, limit: EVENTS_AT_A_TIME })).catch((error) => {
+      if (error.status >= 500 || error.status === 429) throw error;
+      return { absent: error.message };
+    });
     drawTop(state);
-    body.hidden = false;
-    const version = JSON.stringify([state.serving, state.stores, isBusy(state)]);
-    if (version !== drawnFor) {
-      const isFirst = !drawnFor;
-      drawnFor = version;
-      passages(key, cited).catch(failed).then((list) => {
-        show(chunks, list);
-        if (isFirst) chunks.querySelector(".cited")?.scrollIntoView({ block: "nearest" });
-      });
-      get(documentPath("neighbours", key)).then((found) => graphPicture(state, found), failed).then((drawn) => show(picture, drawn));
+    if ((body.hidden = Boolean(state.absent))) {
+      for (const each of [explained, events, picture, text]) show(each);
+      return (textOf = pictureOf = null);
     }
-    return isBusy(state);
+    const version = JSON.stringify([state.serving, state.stores, state.visibility, isBusy(state)]);
+    if (version !== textOf) await drawText(state, !textOf).then(() => (textOf = version), (error) => show(text, failed(error)));
+    if (advanced.open && version !== pictureOf) {
+      pictureOf = version;
+      show(picture, await get(documentPath("neighbours", key)).then((found) => graphPicture(state, found), failed));
+    }
+    return (await followTransfers(team)) || isBusy(state);
   });
-  return [h("a", { class: "back", href: `#/documents${query({ team: page.team })}` }, "← Documents"), top, body];
+  return [backLink(team, "documents", "search", "channel", "person", "name"), above, body];
 }

@@ -2,54 +2,50 @@
 
 import { get, query } from "./api.js";
 import { h, show } from "./dom.js";
-import { KINDS, badge, card, counted, documentHref, empty, entityHref, heading, icon, notice, remember, table, when } from "./parts.js";
+import { card, counted, empty, entityHref, finder, heading, notice, searchHref } from "./parts.js";
+import { backLink, drawAgain, growing } from "./places.js";
+import { writings } from "./rows.js";
+import { showing } from "./shown.js";
+
+const ROWS = 50;
+const MOST_ROWS = 950;
 
 const count = ({ documents, more }) => `${documents.toLocaleString()}${more ? "+" : ""}`;
 
 const chips = (names, team) =>
   h("div", { class: "chips" }, names.map((each) => h("a", { class: "button small", href: entityHref(team, each.name) }, each.name, h("small", {}, count(each)))));
 
-export function entitiesPage({ team, params }) {
-  const list = h("div", { "aria-live": "polite" });
-  const input = h("input", { type: "search", value: params.get("q"), placeholder: "A person, place, product or code", "aria-label": "Name", autofocus: true });
-  let latest = 0;
-  async function run(event) {
-    event?.preventDefault();
-    const [mine, q] = [++latest, input.value.trim()];
-    if (event) remember(`#/names${query({ team, q })}`);
-    const drawn = await get(`entities${query({ team_id: team, q, limit: 60 })}`).then(
-      (names) => (names.length ? chips(names, team) : empty("name", "No such name", !q && "Names appear as documents are indexed.")),
-      (error) => notice(error.message),
-    );
-    if (mine === latest) show(list, drawn);
-  }
-  run();
-  const form = h("form", { class: "card stack", role: "search", onsubmit: run }, h("div", { class: "query" }, input, h("button", { class: "primary" }, "Find")), list);
-  return [heading("Names", `Who and what ${team} writes about, and in how many documents.`), form];
+export function entitiesPage(page) {
+  const { team } = page;
+  const found = h("section", { class: "card stack" });
+  const draw = (q) =>
+    show(found, growing("names", { step: 60, most: 480 }, async (wanted) => {
+      const names = await get(`entities${query({ team_id: team, q, limit: wanted + 1 })}`);
+      return [names.length ? chips(names.slice(0, wanted), team) : empty("name", q ? "No such name" : "No names yet", !q && "Names appear as documents are indexed."), names.length > wanted];
+    }));
+  return [heading("Names", `Who and what ${team} writes about most, and in how many documents.`), finder(page, "names", "Find a person, place, product or code", draw), found];
 }
 
-function documents(title, found, team) {
-  const row = (each) => [
-    h("div", { class: "named" }, icon(each.kind), h("div", {}, h("a", { class: !each.title && each.excerpt && "excerpt", href: documentHref({ ...each, team_id: team }) }, each.title ?? each.excerpt ?? each.source_id), h("small", {}, KINDS[each.kind], each.channel_name && ` in #${each.channel_name}`))),
-    each.author_name,
-    badge(each.visibility),
-    when(each.sent_at),
-  ];
-  return found.length > 0 && card(title, table(["Document", "Author", "Visibility", "Written"], found.map(row)));
-}
-
-export function entityPage({ team, params }) {
+export function entityPage({ me, team, params }) {
   const body = h("div", { class: "stack" });
+  const look = (limit) => get(`entities/${encodeURIComponent(params.get("name") || " ")}${query({ team_id: team, limit })}`);
+  const section = (found, key, title, step, draw) => {
+    const list = async (wanted) => {
+      const items = (wanted > step ? await look(wanted + 1) : found)[key];
+      return [draw(items.slice(0, wanted), team), items.length > wanted];
+    };
+    return found[key].length > 0 && card(title, growing(key, { step, most: MOST_ROWS }, list));
+  };
   const draw = (found) => [
-    heading(found.name, `In ${found.more ? "at least " : ""}${counted(found.documents, "document")}`, h("a", { class: "button", href: `#/search${query({ team, q: found.name })}` }, "Search for it")),
-    found.related.length > 0 && card("Named with it", chips(found.related, team)),
-    documents("About it", found.about, team),
-    documents("Referring to it", found.referring, team),
-    documents("Written by them", found.written, team),
+    heading(found.name, `In ${found.more ? "at least " : ""}${counted(found.documents, "document")}`, h("a", { class: "button", href: searchHref(me, team, { q: found.name }, found.visibilities) }, "Search for it")),
+    section(found, "related", "Named with it", ROWS / 2, chips),
+    section(found, "about", "About it", ROWS, writings),
+    section(found, "referring", "Referring to it", ROWS, writings),
+    section(found, "written", "Written by them", ROWS, writings),
   ];
-  get(`entities/${encodeURIComponent(params.get("name") ?? "")}${query({ team_id: team })}`)
-    .then(draw)
-    .catch((error) => notice(error.message))
+  look(ROWS + 1)
+    .then((found) => (showing(body, [...found.about, ...found.referring, ...found.written], drawAgain), draw(found)))
+    .catch((error) => [heading("Name"), notice(error.message)])
     .then((drawn) => show(body, drawn));
-  return [h("a", { class: "back", href: `#/names${query({ team })}` }, "← Names"), body];
+  return [backLink(team, "names"), body];
 }

@@ -21,6 +21,13 @@ const ICONS = {
   key: "M11 12a4 4 0 1 1-8 0 4 4 0 0 1 8 0zM11 12h10M17 12v4M21 12v3",
   list: "M9 6h11M9 12h11M9 18h11M4 6h.01M4 12h.01M4 18h.01",
   check: "M5 13l4 4L19 7",
+  channel: "M10 4L8 20M16 4l-2 16M4.5 9h16M3.5 15h16",
+  lock: "M6 11h12v9H6zM8.5 11V8a3.5 3.5 0 0 1 7 0v3",
+  people: "M13 8a3.5 3.5 0 1 1-7 0 3.5 3.5 0 0 1 7 0zM3 20a6.5 6.5 0 0 1 13 0M16.5 5a3.5 3.5 0 0 1 0 6M18.5 15a6.5 6.5 0 0 1 2.5 5",
+  spark: "M11 4l1.9 5.6L18.5 11.5l-5.6 1.9L11 19l-1.9-5.6L3.5 11.5l5.6-1.9zM19 3v4M17 5h4",
+  filter: "M4 7h16M7 12h10M10 17h4",
+  thumb: "M7 11v9H4v-9zM7 11l4-7a2 2 0 0 1 2.5 2.3L13 10h5.5a2 2 0 0 1 2 2.4l-1.3 6a2 2 0 0 1-2 1.6H7",
+  link: "M10 14a4 4 0 0 0 6 0l3-3a4 4 0 0 0-6-6l-1 1M14 10a4 4 0 0 0-6 0l-3 3a4 4 0 0 0 6 6l1-1",
 };
 const TONES = {
   good: ["indexed", "live", "ok", "ready", "succeeded"],
@@ -29,6 +36,7 @@ const TONES = {
   bad: ["failed", "dead-letter", "down"],
 };
 const THEME = "rag-ingest.theme";
+const TYPING_MS = 250;
 
 export const KINDS = { message: "Message", doc: "Document", media: "File", event: "Event" };
 
@@ -53,14 +61,24 @@ export function badge(state, text = state) {
 
 export const counted = (number, noun) => `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
 
-export const when = (time) =>
-  h("time", { datetime: time, title: time }, new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" }));
+export const when = (time, style = { dateStyle: "medium", timeStyle: "short" }) =>
+  h("time", { datetime: time, title: new Date(time).toLocaleString([], { dateStyle: "full", timeStyle: "long" }) }, new Date(time).toLocaleString([], style));
+
+export const audienceName = (visibility) => (visibility === "channel-members" ? "private channel" : visibility);
+
+export const audience = (visibility) => h("span", { class: visibility === "confidential" ? "badge warn" : "badge" }, audienceName(visibility));
+
+/** Of a match or a state, or of a channel itself. */
+export const channelName = ({ channel_id, channel_name, name }) => (channel_id ? `#${(channel_name ?? name ?? channel_id).replace(/^#/, "")}` : null);
+
+/** Without case and accents. */
+export const plain = (text) => text.trim().normalize("NFD").replace(/\p{M}/gu, "").toLowerCase();
 
 export const brand = () =>
   h("a", { class: "brand", href: "./" }, h("img", { src: "console/icon.svg", alt: "" }), "rag-ingest");
 
 export const heading = (title, about, ...actions) =>
-  h("header", { class: "heading" }, h("div", {}, h("h1", {}, title), h("p", { class: "muted" }, about)), h("div", { class: "row" }, actions));
+  h("header", { class: "heading" }, h("div", {}, h("h1", {}, title), about && h("p", { class: "muted" }, about)), h("div", { class: "row" }, actions));
 
 export const card = (title, ...content) => h("section", { class: "card" }, title && h("h2", {}, title), content);
 
@@ -80,7 +98,7 @@ export const table = (headings, rows) =>
   h(
     "table",
     {},
-    h("thead", {}, h("tr", {}, headings.map((name) => h("th", { scope: "col" }, name)))),
+    h("thead", {}, h("tr", {}, headings.map((name) => h("th", { scope: "col" }, name || h("span", { class: "unseen" }, "Actions"))))),
     h("tbody", {}, rows.map((cells) => h("tr", {}, cells.map((cell, at) => h("td", { "data-name": headings[at] }, cell))))),
   );
 
@@ -95,6 +113,33 @@ export const documentHref = ({ source_id, team_id, kind }, more = {}) => `#/docu
 
 export const entityHref = (team, name) => `#/name${query({ team, name })}`;
 
+export const channelHref = (team, id, more = {}) => `#/channel${query({ team, id, ...more })}`;
+
+export const personHref = (team, id) => `#/person${query({ team, id })}`;
+
+/** A search that finds what the page shows: an admin's looks only at public text unless it names more. */
+export const searchHref = (me, team, values, visibilities) => `#/search${query({ team, ...values, visibility: me.admin ? [...new Set(["public", ...visibilities])] : null })}`;
+
+/** A box that narrows a list as it is typed in. A name is one step of history, and not one for each of its letters. */
+export function finder({ team, params, signal }, path, label, onChange, others = () => ({})) {
+  let [timer, q] = [null, params.get("q") ?? ""];
+  const find = (event) => {
+    event?.preventDefault();
+    clearTimeout(timer);
+    if (signal.aborted || input.value.trim() === q) return;
+    const step = q && input.value.trim() ? "replaceState" : "pushState";
+    history[step](null, "", `#/${path}${query({ team, ...others(), q: (q = input.value.trim()) })}`);
+    onChange(q);
+  };
+  const typed = () => {
+    clearTimeout(timer);
+    timer = setTimeout(find, TYPING_MS);
+  };
+  const input = h("input", { type: "search", value: q, maxlength: 1024, placeholder: label, "aria-label": label, oninput: typed });
+  onChange(q);
+  return h("form", { class: "finder", role: "search", tabindex: -1, onsubmit: find }, input);
+}
+
 export function toast(text, tone = "") {
   const node = h("div", { class: `toast ${tone}` }, text);
   document.querySelector(".toasts")?.append(node);
@@ -103,6 +148,7 @@ export function toast(text, tone = "") {
 
 export function action(label, act, kind = "") {
   const press = async () => {
+    const hadFocus = document.activeElement === button;
     button.disabled = true;
     try {
       await act();
@@ -110,6 +156,8 @@ export function action(label, act, kind = "") {
       toast(error.message, "bad");
     } finally {
       button.disabled = false;
+      // A disabled button loses the focus, and the keyboard would start again from the top.
+      if (hadFocus && document.activeElement === document.body) button.focus({ preventScroll: true });
     }
   };
   const button = h("button", { type: "button", class: kind, onclick: press }, label);
@@ -125,7 +173,7 @@ export function progress(state) {
     "div",
     { class: "state" },
     badge(state.status, state.status === "Indexed" ? "Ready" : state.status),
-    stage && [h("progress", { max: 100, value: state.percent }), h("small", {}, stage)],
+    stage && [h("progress", { max: 100, value: state.percent, "aria-label": "Progress" }), h("small", {}, stage)],
     said && h("small", { class: "reason" }, said),
   );
 }
@@ -135,7 +183,7 @@ export const retryButton = (state, then, kind) =>
 
 export function deleteButton(state, then, kind = "") {
   const remove = async () => {
-    if (!(await confirmed("Delete this document?", `“${state.title ?? state.source_id}” will stop answering searches.`, "Delete", "primary danger"))) return;
+    if (!(await confirmed("Delete this document?", `“${state.title ?? state.excerpt ?? state.source_id}” will stop answering searches.`, "Delete", "primary danger"))) return;
     await call("DELETE", documentPath("documents", state));
     await then();
   };
@@ -158,7 +206,9 @@ export function poll({ signal, problems }, load) {
     clearTimeout(timer);
     timer = setTimeout(whenSeen, busy ? 700 : 4000);
   };
-  const now = () => (latest = latest.then(once));
+  // However often it is asked for, one load waits at most.
+  let waiting = null;
+  const now = () => (waiting ??= latest = latest.then(() => ((waiting = null), once())));
   const whenSeen = () => (document.hidden ? (timer = setTimeout(whenSeen, 1000)) : now());
   now();
   return now;

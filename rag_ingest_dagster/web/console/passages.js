@@ -10,11 +10,11 @@ const WITH_A_CITATION = 2;
 
 function item({ chunk_index, section, page, artifact, text }, cited) {
   const isCited = chunk_index === cited?.index;
-  const place = [`Passage ${chunk_index + 1}`, section, page && `page ${page}`, artifact].filter(Boolean);
+  const place = [section, page && `page ${page}`, artifact].filter(Boolean);
   return h(
     "li",
     { class: isCited && "cited", "aria-current": isCited && "true" },
-    h("div", { class: "trail" }, place.map((each) => h("span", {}, each))),
+    place.length > 0 && h("div", { class: "trail" }, place.map((each) => h("span", {}, each))),
     text ? prose(text, isCited ? spansOfWords(text, cited.words) : []) : withheld(),
   );
 }
@@ -36,7 +36,7 @@ export async function passages(key, cited) {
   const earlier = action("", () => add("prepend", Math.max(0, first - AT_A_TIME), Math.min(first, AT_A_TIME)), "small");
   const later = action("", () => add("append", first + list.childElementCount, AT_A_TIME), "small");
   await add("append", first, cited ? WITH_A_CITATION : AT_A_TIME);
-  if (!total) return empty("layers", "No passages in the index");
+  if (!total) return empty("doc", "There is no text to show");
   if (cited && !list.querySelector(".cited")) return [notice("The cited passage is gone: the document has changed since.", "warn"), await passages(key, null)];
   return [earlier, list, later];
 }

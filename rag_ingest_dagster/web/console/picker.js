@@ -1,10 +1,11 @@
 // Ticks for a filter's values. Of many it shows the commonest, and a box that finds the others.
 
 import { h, show } from "./dom.js";
+import { plain } from "./parts.js";
 
-const SHOWN = 10;
+const SHOWN = 6;
 
-const folded = (text) => text.trim().replace(/^[#＃]/, "").normalize().toLowerCase();
+const folded = (text) => plain(text).replace(/^[#＃@]/, "");
 
 /** `offer` takes `[{value, name, documents}]`, commonest first. What is chosen is always shown, offered or not. */
 export function picker(name, label, initial) {

@@ -59,4 +59,4 @@ export function spansOfWords(text, words) {
   return [...text.matchAll(new RegExp(`(?<!${letter})(?:${escaped.join("|")})(?!${letter})`, "dgu"))].map(({ indices }) => indices[0]);
 }
 
-export const withheld = () => h("p", { class: "muted" }, "No text is stored for a confidential chunk.");
+export const withheld = () => h("p", { class: "muted" }, "This is confidential, so its text is not kept for search.");

@@ -1,11 +1,12 @@
 // Why a document is not searchable, as sentences that say what to do.
 
+import { sentence } from "./wording.js";
+
 const SETTING = /\bRAG_[A-Z_]+/;
 // Most reasons read "the cause; the remedy". These remedies are all of the file itself.
 const NEEDS_ANOTHER_FILE = /^corrupt|; (save|pack|mend it there)/;
 const EXCEPTION_NAME = / \([A-Za-z_]\w*\)(?=;)|(?<=raised) \w+(?=;)/g;
 
-const sentence = (words) => `${words[0].toUpperCase()}${words.slice(1)}${/[.!?]$/.test(words) ? "" : "."}`;
 const sentences = (text) => text.split("; ").filter(Boolean).map(sentence).join(" ");
 
 const CODES = {

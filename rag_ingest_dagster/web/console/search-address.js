@@ -1,7 +1,7 @@
 // A search is all in its address, so that Back and a shared link ask the very same.
 
-export const PICKED = { doc_type: "Type", tags: "Any of these tags", all_tags: "All of these tags", collection: "Collection", channel_id: "Channel", kind: "Kind" };
-export const TYPED = { project_id: "Project", thread_id: "Thread", user_id: "Author's id", source_id: "Document's id", owner_type: "Owner type", owner_id: "Owner" };
+export const PICKED = { doc_type: "Type", tags: "Tags", all_tags: "All of these tags", collection: "Collection", channel_id: "Channel", user_id: "Author", kind: "Kind" };
+export const TYPED = { project_id: "Project", thread_id: "Thread", source_id: "Document's id", owner_type: "Owner type", owner_id: "Owner" };
 export const DAYS = { since: ["From", "00:00:00"], until: ["To", "23:59:59.999"] };
 export const NUMBERS = {
   min_relevance: ["Least relevance", { min: 0, max: 1, step: "any", placeholder: "0 to 1" }],
@@ -9,11 +9,12 @@ export const NUMBERS = {
   context: ["Neighbours on each side", { min: 0, max: 20 }],
   top_k: ["Matches at a time", { min: 1, placeholder: 10 }],
 };
+const KINDS_SHOWN = new Map([["conversations", ["message"]], ["files", ["doc", "media"]]]);
 
 /** A day's start or end where this browser is. */
 export const moment = (name, day) => withOffset(`${day}T${DAYS[name][1]}`);
 
-function localNow() {
+export function localNow() {
   const now = new Date();
   return withOffset(new Date(now - now.getTimezoneOffset() * 60_000).toISOString().slice(0, 19));
 }
@@ -51,6 +52,8 @@ export function request(address, team) {
     ...given(TYPED, (name) => ids(address.get(name))),
     ...given(DAYS, (name) => (address.get(name).includes("T") ? address.get(name) : moment(name, address.get(name)))),
   };
+  const kinds = KINDS_SHOWN.get(address.get("show"));
+  if (kinds) filters.kind = kinds.filter((kind) => filters.kind?.includes(kind) ?? true);
   return {
     team_id: team,
     query: address.get("q"),
