@@ -150,9 +150,24 @@ def fits(page):
     return page.evaluate("document.documentElement.scrollWidth <= document.documentElement.clientWidth")
 
 
+def box(page):
+    return page.get_by_label("Search or ask")
+
+
 def ask(page, query):
-    page.get_by_label("Query").fill(query)
+    box(page).fill(query)
     page.keyboard.press("Enter")
+
+
+def open_filters(page, advanced=False):
+    page.get_by_role("button", name="Filters").click()
+    if advanced:
+        page.get_by_text("Advanced").click()
+
+
+def choose(page, files):
+    given = [{"name": name, "mimeType": "application/octet-stream", "buffer": data} for name, data in files.items()]
+    page.locator("input[type=file]").set_input_files(given)
 
 
 def found(page):

@@ -8,20 +8,15 @@ from playwright.sync_api import expect
 
 from tests.support.events import TEAM, channel, doc, message
 from tests.support.files import encrypted_pdf, pdf_bytes
-from tests.web.browser import INDEXING_MILLISECONDS, MARKUP, go
+from tests.web.browser import INDEXING_MILLISECONDS, MARKUP, ask, choose, go, open_filters
 from tests.web.client import eventually
 
 pytestmark = pytest.mark.services
 
 
-def ask(page, query):
+def search(page, query):
     go(page, "Search")
-    page.get_by_label("Query").fill(query)
-    page.keyboard.press("Enter")
-
-
-def choose(page, name, content):
-    page.locator("input[type=file]").set_input_files({"name": name, "mimeType": "application/pdf", "buffer": content})
+    ask(page, query)
 
 
 def test_a_pdf_is_uploaded_found_and_deleted(page, served):
@@ -31,12 +26,12 @@ def test_a_pdf_is_uploaded_found_and_deleted(page, served):
     assert token["token"] not in page.url
     expect(page.locator("aside")).not_to_contain_text("Dead letters")
 
-    choose(page, name, pdf_bytes(["Apples keep best at two degrees.", f"Pears ripen off the tree. {MARKUP}"]))
+    choose(page, {name: pdf_bytes(["Apples keep best at two degrees.", f"Pears ripen off the tree. {MARKUP}"])})
     row = page.get_by_role("row").filter(has_text=name)
     expect(row.locator("progress")).to_be_visible()
     expect(row.locator(".badge").first).to_have_text("Ready", timeout=INDEXING_MILLISECONDS)
 
-    ask(page, "When does fruit ripen?")
+    search(page, "When does fruit ripen?")
     best = page.get_by_role("article").first
     expect(best.get_by_role("link")).to_have_text(name)
     expect(best.locator("mark")).to_have_text(["ripen"])
@@ -49,12 +44,12 @@ def test_a_pdf_is_uploaded_found_and_deleted(page, served):
     expect(page.locator("main img, main b")).to_have_count(0)
     page.get_by_role("button", name="Delete").click()
     page.get_by_role("dialog").get_by_role("button", name="Delete").click()
-    expect(page.locator(".facts .badge").first).to_have_text("Deleted")
-    ask(page, "When does fruit ripen?")
+    expect(page.get_by_text("This has been deleted.")).to_be_visible()
+    search(page, "When does fruit ripen?")
     expect(page.get_by_text("Nothing matches")).to_be_visible()
 
     served.run("token", "--revoke", token["id"])
-    page.get_by_role("button", name="Search").click()
+    page.get_by_role("button", name="Search", exact=True).click()
     expect(page.get_by_role("alert")).to_contain_text("revoked")
 
 
@@ -68,9 +63,9 @@ def test_a_message_shows_its_author_and_on_demand_its_conversation(page, served)
             client.post(f"{served.url}/ingest/one", json=sent).raise_for_status()
         eventually(lambda: client.get(f"{served.url}/summary").json()["statuses"].get("Indexed") == len(texts), 400)
     page.goto(f"{served.url}/#token={token}")
-    ask(page, "quince")
+    search(page, "quince")
     expect(page.get_by_role("article").first.locator(".neighbour").first).to_contain_text("Remark")
-    page.get_by_text("Filters and options").click()
+    open_filters(page, advanced=True)
     page.get_by_label("Neighbours on each side").fill("0")
     page.keyboard.press("Enter")
     expect(page.locator(".neighbour")).to_have_count(0)
@@ -83,7 +78,8 @@ def test_a_message_shows_its_author_and_on_demand_its_conversation(page, served)
     only = page.get_by_role("article")
     # This search waits for the reranker to load.
     expect(only.locator(".score")).to_contain_text(["relevant"], timeout=INDEXING_MILLISECONDS)
-    expect(only.locator("header")).to_contain_text([re.compile(f"{re.escape(MARKUP)}#jam .*2026.*% relevant")])
+    expect(only.locator("header a")).to_have_text("#jam")
+    expect(only.locator(".byline")).to_have_text(re.compile(f"{re.escape(MARKUP)}.*2026"))
     only.get_by_role("button", name="Show the conversation").click()
     expect(only.locator(".neighbour .text")).to_have_text(texts[1:4])
     expect(page.locator("main img, main b")).to_have_count(0)
@@ -101,21 +97,22 @@ def test_the_graph_is_walked_from_a_match_through_a_name_to_a_page(page, served)
             client.post(f"{served.url}/ingest/one", json=sent).raise_for_status()
         eventually(lambda: client.get(f"{served.url}/summary").json()["statuses"].get("Indexed") == len(events), 400)
     page.goto(f"{served.url}/#token={token}")
+    open_filters(page, advanced=True)
     page.get_by_label("Match by").select_option("keyword")
-    page.get_by_label("Query").fill("prints labels")
-    page.keyboard.press("Enter")
+    ask(page, "prints labels")
     path = page.locator(".path").first
     expect(path).to_have_text("From kestrel by the name Priya Raman")
     path.get_by_role("link", name="Priya Raman").click()
     expect(page.locator("main")).to_contain_text("In 2 documents")
-    page.get_by_role("row").get_by_role("link", name="Kestrel").click()
+    page.locator(".writings").get_by_role("link", name="Kestrel").click()
+    page.get_by_text("Advanced").click()
     page.locator(".graph a.linked_from text.name").click()
     expect(page.get_by_role("heading", level=1)).to_have_text(MARKUP)
     page.locator(".graph a.about text.name").first.click()
     expect(page.get_by_role("heading", name="About it")).to_be_visible()
     expect(page.locator("main img, main b")).to_have_count(0)
     go(page, "Names")
-    page.get_by_label("Name", exact=True).fill("RAMAN")
+    page.get_by_role("searchbox").fill("RAMAN")
     page.keyboard.press("Enter")
     expect(page.locator(".chips a")).to_have_text(["Priya Raman2"])
 
@@ -141,7 +138,7 @@ def test_an_admin_sees_every_page_with_markup_as_text(page, served):
     expect(locked).to_contain_text("needs a password", timeout=INDEXING_MILLISECONDS)
     expect(page.get_by_role("row").filter(has_text=MARKUP)).to_contain_text("Ready")
 
-    ask(page, "quince")
+    search(page, "quince")
     best = page.get_by_role("article").first
     expect(best.locator("mark")).to_have_text(["quince"])
     expect(best.get_by_role("link")).to_have_text([MARKUP])
@@ -179,9 +176,9 @@ def test_an_admin_issues_a_token_for_one_user_and_revokes_it(page, new_page, ser
     page.goto(f"{served.url}/#token={served.admin}")
     page.locator("aside").get_by_label("Team").select_option("board")
     expect(page.locator("main")).to_contain_text("What board has written")
-    ask(page, "north field")
+    search(page, "north field")
     expect(page.get_by_text("Nothing matches")).to_be_visible()
-    page.get_by_text("Filters and options").click()
+    open_filters(page, advanced=True)
     page.get_by_label("As the user").fill(user)
     page.keyboard.press("Enter")
     expect(page.get_by_role("article")).to_contain_text("#sales")
@@ -194,7 +191,7 @@ def test_an_admin_issues_a_token_for_one_user_and_revokes_it(page, new_page, ser
     theirs = new_page()
     theirs.goto(f"{served.url}/#token={secret}")
     go(theirs, "Documents")
-    expect(theirs.get_by_role("row").filter(has_text="channel-members")).to_be_visible()
+    expect(theirs.get_by_role("row").filter(has_text="private channel")).to_be_visible()
     expect(theirs.get_by_role("button", name="Delete")).to_have_count(0)
 
     row = page.get_by_role("row").filter(has_text=f"Reads as {user}")

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from tests.support.events import channel, doc, event
 from tests.support.files import encrypted_pdf, pdf_bytes
-from tests.web.browser import ask, found, go, names
+from tests.web.browser import ask, choose, found, go, names
 from tests.web.client import upload
 
 pytestmark = pytest.mark.services
@@ -15,11 +15,6 @@ pytestmark = pytest.mark.services
 
 def row(page, name):
     return page.get_by_role("row").filter(has_text=name)
-
-
-def choose(page, files):
-    given = [{"name": name, "mimeType": "application/octet-stream", "buffer": data} for name, data in files.items()]
-    page.locator("input[type=file]").set_input_files(given)
 
 
 def index(page, site, uploads=1):
@@ -157,9 +152,9 @@ def test_the_visibility_that_a_file_inherits_is_shown_first(page, site):
 
     page.get_by_text("Labels", exact=True).click()
     page.get_by_label("Channel's id").fill("board")
-    expect(page.locator(".applies")).to_have_text("New files will be channel-members")
+    expect(page.locator(".applies")).to_have_text("New files will be private channel")
     choose(page, {"minutes.txt": b"minutes"})
-    expect(row(page, "minutes.txt").locator(".badge")).to_have_text(["Pending", "channel-members"])
+    expect(row(page, "minutes.txt").locator(".badge")).to_have_text(["Pending", "private channel"])
 
 
 def test_a_failed_version_says_that_the_earlier_one_answers(page, site):
@@ -180,6 +175,7 @@ def test_a_failed_version_says_that_the_earlier_one_answers(page, site):
 def test_a_long_history_is_shown_a_page_at_a_time(page, site):
     site.home.ingest(*(doc("d", f"plums {n}", at=n, team="edited", event_id=f"e{n}.") for n in range(103)))
     site.open(page, "document?team=edited&id=d", "edited")
+    page.get_by_text("Advanced").click()
     page.get_by_role("button", name="Show older (3)").click()
     expect(row(page, "doc.upsert")).to_have_count(3)
     page.get_by_role("button", name="Show newer (100)").click()

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.events import doc
-from tests.web.browser import PHONE, ask, fits, found, go, names
+from tests.web.browser import PHONE, ask, box, fits, found, go, names, open_filters
 
 pytestmark = pytest.mark.services
 
@@ -37,6 +37,7 @@ def test_a_phone_fits_and_snippets_have_no_markdown_signs(new_page, site):
     snippet = page.get_by_role("article").locator(".text")
     expect(snippet).to_have_text(f"Pears On cold days Keep C# and #42 as written. {long} # a comment")
     expect(snippet.locator("mark")).to_have_text(["Pears"])
+    open_filters(page)
     expect(page.get_by_role("group", name="Type")).to_be_visible()
     assert fits(page)
     found(page).click()
@@ -57,8 +58,7 @@ def test_a_stopped_api_is_a_notice_that_ends_by_itself(page, site):
         expect(notice).to_be_visible()
         assert colour(ready) == grey
         go(page, "Search")
-        page.get_by_label("Query").fill("plums")
-        page.keyboard.press("Enter")
+        ask(page, "plums")
     expect(page.get_by_role("article")).to_contain_text("picked in August")
     expect(notice).to_have_count(0)
 
@@ -71,7 +71,7 @@ def test_a_stopped_api_is_a_notice_that_ends_by_itself(page, site):
 def test_an_api_behind_a_proxy_or_one_that_hangs_is_away_too(page, site, answer):
     page.clock.install()
     site.open(page, "search", "silent")
-    expect(page.get_by_label("Query")).to_be_visible()
+    expect(box(page)).to_be_visible()
     page.route("**/console/icon.svg", lambda route: route.abort())
     page.route("**/rag/search_docs", answer)
     with page.expect_request("**/rag/search_docs"):

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from rag_ingest_dagster.searching.requests import OPTIONS, Filters
 from tests.support import mappings
 from tests.support.events import channel, doc, event, message, paragraphs
-from tests.web.browser import MARKUP, ask, found
+from tests.web.browser import MARKUP, ask, box, found, open_filters
 from tests.web.client import upload
 
 pytestmark = pytest.mark.services
@@ -32,7 +32,7 @@ def test_each_search_is_a_step_of_history_and_more_come_on_demand(page, site):
     ask(page, "quince")
     expect(found(page)).to_have_text(["quince"])
     page.go_back()
-    expect(page.get_by_label("Query")).to_have_value("pear")
+    expect(box(page)).to_have_value("pear")
     expect(found(page)).to_have_count(12)
     page.go_forward()
     expect(found(page)).to_have_text(["quince"])
@@ -49,7 +49,7 @@ def test_types_and_tags_are_chosen_from_what_the_team_has(page, site):
         event("task.created", task_id="7", title="Prune", description="pear", **team),
     )
     site.open(page, "search?q=pear&mode=keyword", "choosers")
-    page.get_by_text("Filters and options").click()
+    open_filters(page)
     expect(page.get_by_role("group", name="Type").locator(".pick span")).to_have_text(
         ["File", "Message", "Task", "Wiki"]
     )
@@ -61,11 +61,11 @@ def test_types_and_tags_are_chosen_from_what_the_team_has(page, site):
     expect(found(page)).to_have_text(["Prune"])
     pick(page, "Type", "Task")
     expect(found(page)).to_have_count(4)
-    narrow = page.get_by_label("Find: Any of these tags")
+    narrow = page.get_by_label("Find: Tags")
     narrow.fill("payroll")
-    expect(page.get_by_role("group", name="Any of these tags").locator(".pick")).to_contain_text("as typed")
+    expect(page.get_by_role("group", name="Tags", exact=True).locator(".pick")).to_contain_text("as typed")
     narrow.fill("#ВРОЖ")
-    pick(page, "Any of these tags", "Врожай, 2026")
+    pick(page, "Tags", "Врожай, 2026")
     expect(found(page)).to_have_text(["file.txt"])
 
 
@@ -77,27 +77,26 @@ def test_every_option_and_filter_reaches_the_api(page, site):
         message("m,1", "pear", metadata={"row": 4, "say": "a, b"}, **fields), message("m2", "pear", **team)
     )
     site.open(page, "search?team=options&mode=keyword")
-    page.get_by_text("Filters and options").click()
+    open_filters(page, advanced=True)
     typed = {
         "Project": "p, q",
         "Thread": "t ",
-        "Author's id": "ada",
         "Document's id": "m,1",
         "Metadata": "row=4, say=a, b",
     }
     typed |= {"From": "2026-03-01", "To": "2026-03-03", "As the user": "ada", "Neighbours on each side": "1"}
     for label, value in (typed | {"Favour newer: half-life in days": "30", "Matches at a time": "5"}).items():
         page.get_by_label(label, exact=True).fill(value)
-    for group, name in [("Type", "Message"), ("Kind", "Message"), ("Channel", "c")]:
+    for group, name in [("Type", "Message"), ("Kind", "Message"), ("Channel", "c"), ("Author", "ada")]:
         pick(page, group, name)
     page.get_by_label("Leave out system").check()
     ask(page, "pear")
-    expect(found(page)).to_have_text(["ada"])
+    expect(found(page)).to_have_text(["#c"])
 
-    page.get_by_label("Query").fill("")
+    box(page).fill("")
     for label, value in {"Owner type": "post", "Owner": "7", "Least relevance": "0.5"}.items():
         page.get_by_label(label, exact=True).fill(value)
-    for group, name in [("Any of these tags", "x"), ("All of these tags", "y"), ("Collection", "books")]:
+    for group, name in [("Tags", "x"), ("All of these tags", "y"), ("Collection", "books")]:
         pick(page, group, name)
     for label in ("Rerank", "Follow the graph"):
         page.get_by_label(label).check()
@@ -119,7 +118,7 @@ def test_a_shared_address_gives_the_same_results(new_page, site):
     )
     kyiv, lima, stranger = (new_page(timezone_id=zone) for zone in ("Europe/Kyiv", "America/Lima", "UTC"))
     site.open(kyiv, "search", "zones")
-    kyiv.get_by_text("Filters and options").click()
+    open_filters(kyiv)
     kyiv.get_by_label("From", exact=True).fill("2026-03-03")
     with kyiv.expect_request("**/rag/search_docs") as sent:
         ask(kyiv, "pear")
@@ -165,4 +164,4 @@ def test_a_name_lists_its_messages_by_their_words(page, site):
     said = message("m1", f"Ask Priya Raman about it. {MARKUP}", channel_id="c", team="named")
     site.home.ingest(channel("created", "c", name="press", team="named"), said)
     site.open(page, "name?name=Priya Raman", "named")
-    expect(page.locator("tbody .named")).to_have_text(f"Ask Priya Raman about it. {MARKUP}Message in #press")
+    expect(page.locator(".writings .named")).to_have_text(f"Ask Priya Raman about it. {MARKUP}Message in #press")
