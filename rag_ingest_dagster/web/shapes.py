@@ -231,7 +231,9 @@ class EntityDocument(BaseModel):
     kind: Kind
     title: str | None
     excerpt: str | None = Field(description="The first words of one that has no title.")
+    user_id: str | None
     author_name: str | None
+    channel_id: str | None
     channel_name: str | None
     visibility: str
     sent_at: str
