@@ -1,7 +1,7 @@
 """Commands for the HTTP API and for agents."""
 
 import threading
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -63,22 +63,26 @@ def token(
     read_only: Annotated[bool, typer.Option("--read-only", help="It can search and read, and change nothing.")] = False,
     user: Annotated[str | None, typer.Option(help="It reads what this user may, and is read-only.")] = None,
     expires_days: Annotated[float | None, typer.Option(help="It stops working after so many days.")] = None,
+    name: Annotated[str | None, typer.Option(help="Who or what it is for, in lists and the access log.")] = None,
     listing: Annotated[bool, typer.Option("--list", help="List the tokens issued so far.")] = False,
     revoke: Annotated[str | None, typer.Option(metavar="ID", help="Revoke the token with this id.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Issue, list or revoke API tokens."""
+    from rag_ingest_dagster.health.tokens import describe_token, warnings_for
+    from rag_ingest_dagster.stores.ledger.tokens import drafted
 
     if [team is not None, admin, listing, revoke is not None].count(True) != 1:
         raise SetupError("give one of --team, --admin, --list and --revoke")
     if (visibility or user is not None) and not team:
         raise SetupError("--visibility and --user need --team; an admin token reaches everything")
-    if (read_only or expires_days is not None) and not (team or admin):
-        raise SetupError("--read-only and --expires-days are for a new token")
+    if (read_only or expires_days is not None or name is not None) and not (team or admin):
+        raise SetupError("--name, --read-only and --expires-days are for a new token")
     with opened() as services:
-        tokens = services.ledger.tokens
+        ledger, tokens = services.ledger, services.ledger.tokens
         if listing:
-            tabulate(as_json, [each.to_json() for each in tokens.all()], _TOKEN_COLUMNS, "No token has been issued.")
+            listed = [describe_token(ledger, each) for each in tokens.all()]
+            tabulate(as_json, listed, _TOKEN_COLUMNS, "No token has been issued.")
         elif revoke is not None:
             # Whoever has found a leaked token has the token, and not its id.
             token_id = tokens.id_of(revoke) or revoke
@@ -86,16 +90,18 @@ def token(
                 raise SetupError("no token has that id; `rag-ingest token --list` shows them")
             tell(as_json, {"revoked": token_id}, f"Revoked {token_id}.")
         else:
-            issued, secret = tokens.issue(
-                team, visibility or (), read_only=read_only, user_id=user, expires_days=expires_days, actor=operator()
-            )
-            tell(as_json, {"token": secret, "id": issued.id}, secret)
+            how: dict[str, Any] = {"read_only": read_only, "user_id": user, "expires_days": expires_days, "name": name}
+            for each in (warnings := warnings_for(ledger, drafted(team, visibility or (), **how))):
+                warn(f"Note: {each}.")
+            issued, secret = tokens.issue(team, visibility or (), actor=operator(), **how)
+            tell(as_json, {"token": secret, "id": issued.id, "warnings": warnings}, secret)
 
 
 _TOKEN_COLUMNS: dict[str, Cell] = {
     "Id": "id",
+    "Name": lambda each: each["name"] or "",
     "Team": lambda each: each["team_id"] or "(admin)",
-    "Visibilities": lambda each: ", ".join(each["visibilities"]) or "(all)",
+    "Sees": "sees",
     "May": lambda each: (
         f"read as {each['user_id']}" if each["user_id"] else "read" if each["read_only"] else "read, write"
     ),
@@ -110,8 +116,10 @@ def access_log(
     as_json: AsJson = False,
 ) -> None:
     """Show who changed access, erased, or looked after the index. Newest first."""
+    from rag_ingest_dagster.health.access_log import read_access_log
+
     with opened() as services:
-        entries = services.ledger.access_log.newest(limit)
+        entries = read_access_log(services.ledger, services.lake, services.settings, limit)
     columns = {"Time": to_the_second("time"), "Who": "actor", "Did": "action"}
     columns["Details"] = lambda each: " ".join(f"{name}={value}" for name, value in each["details"].items())
     tabulate(as_json, entries, columns, "The access log is empty.")

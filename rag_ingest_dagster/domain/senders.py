@@ -18,8 +18,16 @@ BEYOND_REACH = "posted before this mapping, by a token that may not write it; us
 _API = "api "
 
 
-def origin_of(sender: Sender) -> str:
-    return _API + json.dumps(sender)
+def origin_of(sender: Sender | str) -> str:
+    """Of a token's reach, or of its actor alone."""
+    return _API + (sender if isinstance(sender, str) else json.dumps(sender))
+
+
+def actor_of(origin: str) -> str:
+    """Who sent an event, as the access log names them: a token or an admin, or else the way that it came."""
+    if sender := sender_of(origin):
+        return sender.get("actor", _API.strip())
+    return origin.removeprefix(_API) if origin.startswith(_API) else origin.partition(":")[0]
 
 
 def sender_of(origin: str) -> Sender | None:

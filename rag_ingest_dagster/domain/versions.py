@@ -1,7 +1,7 @@
 """One statement about a document, without its text."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.labels import Provenance
@@ -21,6 +21,8 @@ class Sender(TypedDict):
     """The event's channel, if that was private and the token did not reach it."""
     checked_by: str | None
     """The fingerprint of the rule that the event was checked with, if it had one."""
+    actor: NotRequired[str]
+    """For the access log, of an event about a channel."""
 
 
 @dataclass(frozen=True, kw_only=True)

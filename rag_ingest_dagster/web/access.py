@@ -155,7 +155,8 @@ class Access:
         if channel_id and not self.sees(CHANNEL_MEMBERS):
             closed = [channel_id] if self.services.ledger.channels.one(team_id, channel_id).private else []
         visibilities = list(self.token.visibilities)
-        return Sender(team_id=team_id, visibilities=visibilities, closed_channels=closed, checked_by=checked_by)
+        sender = Sender(team_id=team_id, visibilities=visibilities, closed_channels=closed, checked_by=checked_by)
+        return sender | {"actor": self.actor} if event.change else sender
 
     def _check_change(self, change: ChannelChange) -> None:
         """It may change only a channel that it reads already, so it can open nothing to itself."""

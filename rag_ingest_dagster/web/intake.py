@@ -76,7 +76,7 @@ def _to_store(access: Access, event: Event, mappings: Mappings) -> RawEvent:
     """
     calls_open = event.change is not None and event.change.private is False
     if access.token.admin or (event.event_type in EVENT_TYPES and not calls_open):
-        return event.raw
+        return replace(event.raw, origin=origin_of(access.actor)) if event.change or event.user_change else event.raw
     rule = mappings.rule_for(event.event_type)
     return replace(event.raw, origin=origin_of(access.as_sender(event, rule.fingerprint if rule else None)))
 

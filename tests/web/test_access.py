@@ -12,7 +12,7 @@ OTHER = "meadow"
 HIDDEN = ["secret-doc", "secret-message", "secret-file", "secret-failed", "secret-pending", "secret-theirs"]
 VISIBLE = ["guide", "note", "leaflet", "twin"]
 FOR_ADMINS = {"/metrics", "/status", "/activity", "/generations", "/dead-letters", "/dead-letters/retry"}
-FOR_ADMINS |= {"/explain/{id}", "/tokens", "/tokens/{id}", "/access-log"}
+FOR_ADMINS |= {"/explain/{id}", "/tokens", "/tokens/{id}", "/tokens/check", "/access-log"}
 FOR_ADMINS |= {"/dead-letters/{id}", "/dead-letters/dismiss", "/dead-letter-causes", "/operations"}
 CHANGES = {f"/operations/{name}" for name in ("reindex", "promote", "rollback", "discard")}
 FOR_ADMINS |= CHANGES | {"/operations/audit", "/operations/repair"}
@@ -64,7 +64,7 @@ def requests_to(method, path, team):
             yield path, {"json": {"id": name} | named}
     elif path == "/uploads/plan":
         yield path, {"json": {"ids": HIDDEN + VISIBLE} | named}
-    elif (method, path) == ("POST", "/tokens"):
+    elif method == "POST" and path.startswith("/tokens"):
         yield path, {"json": {"team_id": team or TEAM, "visibilities": ["internal"]}}
     elif "{name}" in path:
         for name in ("Guide", "secret title", "secret accounts"):
@@ -96,6 +96,7 @@ def test_only_pages_are_left_out_of_the_routes_that_are_tested(api):
         "/uploads/check",
         "/uploads/plan",
         "/tokens",
+        "/tokens/check",
     }
 
 

@@ -214,7 +214,7 @@ def test_tokens_that_are_read_only_bound_or_expiring_and_the_log_of_them(api, mo
     listed, log = api.admin.get("/tokens"), api.admin.get("/access-log")
     assert token["id"] in listed.text and token["token"] not in listed.text + log.text
     actor = f"token:{listed.json()[0]['id']}"
-    about = [(each["actor"], each["action"]) for each in log.json() if each["details"]["token_id"] == token["id"]]
+    about = [(each["actor"], each["action"]) for each in log.json() if each["details"].get("token_id") == token["id"]]
     assert about == [(actor, "token.revoked"), (actor, "token.issued")]
     monkeypatch.setattr("rag_ingest_dagster.stores.ledger.tokens.now", lambda: now() + DAY)
     assert (brief.get("/me").status_code, reading.get("/me").status_code) == (401, 200)

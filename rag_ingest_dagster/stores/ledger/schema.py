@@ -64,6 +64,11 @@ segments = Table(
     _given("size", BigInteger),
 )
 
+_ACCESS_TYPES: tuple[str, ...] = ("user.updated", "channel.created", "channel.updated", "channel.deleted")
+_ACCESS_TYPES += ("channel.member.added", "channel.member.removed")
+# As text, since a database uses a partial index only for a query that spells the same condition.
+ABOUT_ACCESS = text(f"event_type IN {(*_ACCESS_TYPES, *(f'chat.{each}' for each in _ACCESS_TYPES))}")
+
 events = Table(
     "rag_events",
     metadata,
@@ -82,6 +87,7 @@ events = Table(
     Column("channel_id", Text),
     _where_set("rag_events", "event_id"),
     _where_set("rag_events", "document"),
+    Index("ix_rag_events_access", "receipt", sqlite_where=ABOUT_ACCESS, postgresql_where=ABOUT_ACCESS),
 )
 
 # Dead letters that an operator has set aside. The document is empty for an event, and else a Failed one.

@@ -1,6 +1,7 @@
 """API tokens. Only a hash of each is kept: in the ledger, and in the lake as `tokens/ID.json`."""
 
 import hashlib
+import re
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
@@ -10,13 +11,14 @@ from sqlalchemy import select, update
 
 from rag_ingest_dagster.domain.clock import DAY, now, to_iso
 from rag_ingest_dagster.domain.errors import SetupError
-from rag_ingest_dagster.domain.visibility import PUBLIC, clean_visibility
+from rag_ingest_dagster.domain.visibility import CHANNEL_MEMBERS, PUBLIC, clean_visibility
 from rag_ingest_dagster.stores.lake import Lake, is_draft
 from rag_ingest_dagster.stores.ledger.access_log import PYTHON, AccessLog
 from rag_ingest_dagster.stores.ledger.database import Database
 from rag_ingest_dagster.stores.ledger.schema import tokens
 
 MAX_DAYS = 36_500
+MAX_NAME_CHARACTERS = 100
 FOLDER = "tokens"
 _ERASED = "(erased)"
 
@@ -44,6 +46,40 @@ class Token:
         return {"id": self.id, "admin": self.admin} | vars(self) | times
 
 
+def drafted(
+    team_id: str | None,
+    visibilities: Sequence[str] = (),
+    *,
+    read_only: bool = False,
+    user_id: str | None = None,
+    expires_days: float | None = None,
+    name: str | None = None,
+) -> Token:
+    """A token that is not yet issued. With no team it is an admin's."""
+    labels = tuple(dict.fromkeys(map(clean_visibility, visibilities or [PUBLIC]))) if team_id is not None else ()
+    if not all(each and each.isprintable() for each in labels):
+        raise SetupError("each visibility must be a label, such as public or internal")
+    for words in (re.split(r"[\s,;]+", each) for each in labels):
+        if len(words) > 1 and (CHANNEL_MEMBERS in words or words[0] == PUBLIC):
+            raise SetupError(f"“{' '.join(words)}” would be one label; give each visibility by itself")
+    if user_id is not None and (team_id is None or not user_id.strip()):
+        raise SetupError("a token for a user needs a team, and the user's id")
+    if expires_days is not None and not 0 < expires_days <= MAX_DAYS:
+        raise SetupError(f"the days until a token expires must be above 0, and at most {MAX_DAYS}")
+    if name is not None and not (0 < len(name.strip()) <= MAX_NAME_CHARACTERS and name.isprintable()):
+        raise SetupError(f"a token's name must be one line of 1 to {MAX_NAME_CHARACTERS} characters")
+    return Token(
+        secrets.token_hex(6),
+        team_id,
+        labels,
+        now(),
+        read_only=read_only or user_id is not None,
+        user_id=user_id,
+        expires_at=None if expires_days is None else now() + int(expires_days * DAY),
+        name=name and name.strip(),
+    )
+
+
 def _hashed(secret: str) -> str:
     # A secret is 256 random bits, so neither a salt nor a slow hash would add anything.
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
@@ -56,32 +92,10 @@ class Tokens:
         self._lake = lake
 
     def issue(
-        self,
-        team_id: str | None,
-        visibilities: Sequence[str] = (),
-        *,
-        read_only: bool = False,
-        user_id: str | None = None,
-        expires_days: float | None = None,
-        actor: str = PYTHON,
+        self, team_id: str | None, visibilities: Sequence[str] = (), *, actor: str = PYTHON, **how: Any
     ) -> tuple[Token, str]:
-        """With no team it is an admin's. The secret is given this once."""
-        labels = tuple(dict.fromkeys(map(clean_visibility, visibilities or [PUBLIC]))) if team_id is not None else ()
-        if not all(each and each.isprintable() for each in labels):
-            raise SetupError("each visibility must be a label, such as public or internal")
-        if user_id is not None and (team_id is None or not user_id.strip()):
-            raise SetupError("a token for a user needs a team, and the user's id")
-        if expires_days is not None and not 0 < expires_days <= MAX_DAYS:
-            raise SetupError(f"the days until a token expires must be above 0, and at most {MAX_DAYS}")
-        token = Token(
-            secrets.token_hex(6),
-            team_id,
-            labels,
-            now(),
-            read_only=read_only or user_id is not None,
-            user_id=user_id,
-            expires_at=None if expires_days is None else now() + int(expires_days * DAY),
-        )
+        """Takes what `drafted` does. The secret is given this once."""
+        token = drafted(team_id, visibilities, **how)
         secret = f"rag_{token.id}_{secrets.token_urlsafe(32)}"
         with self._db.write():
             self._db.upsert(tokens, [vars(token) | {"hash": _hashed(secret)}])
@@ -116,7 +130,7 @@ class Tokens:
         ids = [token.id for token in self._where(*theirs)]
         for token_id in ids:
             self.revoke(token_id, actor)
-        self._db.change(update(tokens).where(*theirs).values(user_id=_ERASED))
+        self._db.change(update(tokens).where(*theirs).values(user_id=_ERASED, name=None))
         self._store(tokens.c.id.in_(ids))
 
     def _store(self, *conditions: Any) -> bool:

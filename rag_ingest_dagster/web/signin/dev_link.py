@@ -12,6 +12,6 @@ def dev_link(ledger: Ledger, api_url: str) -> str:
     with ledger.write():
         if previous := ledger.facts.get(_DEV_TOKEN):
             tokens.revoke(previous, "dev")
-        token, secret = tokens.issue(None, actor="dev")
+        token, secret = tokens.issue(None, actor="dev", name="The link of dev")
         ledger.facts.set(_DEV_TOKEN, token.id)
     return f"{api_url}/#token={secret}"

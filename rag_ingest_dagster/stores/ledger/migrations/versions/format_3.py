@@ -1,7 +1,7 @@
 """From the second format to the third."""
 
 from alembic import op
-from sqlalchemy import JSON, BigInteger, Boolean, Column, Text, column, false, select, table
+from sqlalchemy import JSON, BigInteger, Boolean, Column, Text, column, false, select, table, text
 
 revision = "3"
 down_revision = "2"
@@ -60,7 +60,15 @@ def _add_sessions() -> None:
     )
 
 
+def _index_events_about_access() -> None:
+    types = ["user.updated", *(f"channel.{each}" for each in ("created", "updated", "deleted"))]
+    types += ["channel.member.added", "channel.member.removed"]
+    chosen = text(f"event_type IN {(*types, *(f'chat.{each}' for each in types))}")
+    op.create_index("ix_rag_events_access", "rag_events", ["receipt"], sqlite_where=chosen, postgresql_where=chosen)
+
+
 def upgrade() -> None:
+    _index_events_about_access()
     op.add_column("rag_tokens", Column("name", Text))
     _add_sessions()
     op.create_index("ix_rag_documents_time", "rag_documents", ["team_id", "turn"])
