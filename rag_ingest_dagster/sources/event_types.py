@@ -117,7 +117,9 @@ def content_of(key: DocumentKey, payload: Fields) -> Content:
     text = payload.text("text") or payload.text("text_plain") or payload.text("text_summary") or ""
     if key.kind == "message":
         names = dict.fromkeys(name for name, _, _ in _attachments(payload, key.team_id))
-        return Content(text, "message", "chat", tags=payload.tags(), attachments=tuple(names))
+        # Producers used this name for anything before it had a meaning, so a value that is no text loses no event.
+        link = payload.text("url") if isinstance(payload.values.get("url"), str) else None
+        return Content(text, "message", "chat", None, cut_citation(link), payload.tags(), tuple(names))
     doc_type, title, url = payload.id("doc_type"), payload.text("title"), payload.text("url")
     return Content(text, doc_type or "doc", doc_type, cut_citation(title), cut_citation(url), payload.tags())
 
