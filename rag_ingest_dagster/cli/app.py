@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from rag_ingest_dagster.cli import doctor, erasing, feeding, inspecting, maintaining, running, searching, serving
+from rag_ingest_dagster.cli.connections import connect, connections, pull
 from rag_ingest_dagster.cli.dead_letters import dead_letters
 from rag_ingest_dagster.cli.importing import commands as import_commands
 from rag_ingest_dagster.cli.mapping import app as mapping_commands
@@ -21,7 +22,7 @@ app = typer.Typer(
 
 _PANELS: dict[str, list[Callable[..., Any]]] = {
     "Run": [running.dev, running.stop, serving.serve, serving.mcp, serving.token, doctor.doctor],
-    "Feed": [feeding.publish, feeding.ingest, feeding.sync, feeding.scan],
+    "Feed": [connect, connections, pull, feeding.publish, feeding.ingest, feeding.sync, feeding.scan],
     "Look": [
         inspecting.status,
         inspecting.documents,

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from rag_ingest_dagster.cli.connections import print_connections
 from rag_ingest_dagster.cli.output import AsJson, Cell, counted, exit_unless, print_json, print_table, say, tabulate
 from rag_ingest_dagster.cli.session import AnyTeam, Team, not_blank, opened
 from rag_ingest_dagster.domain.documents import Status
@@ -54,6 +55,9 @@ def status(as_json: AsJson = False) -> None:
         columns = ["name", "condition", "model", "chunk_tokens", "chunks", "behind"]
         headings = ["Generation", "State", "Model", "Chunk size", "Chunks", "Behind"]
         print_table(headings, [[each[name] for name in columns] for each in report["generations"]])
+    if report["connections"]:
+        say()
+        print_connections(report["connections"])
     say()
     _print_health(report)
     return None
@@ -131,6 +135,8 @@ def explain(
             say("It was erased.")
         elif not (report["documents"] or report["events"]):
             say("Nothing with this id is on record. It may still wait (see `status`), or be erased (--team tells).")
+        for note in report["connections"]:
+            say(note)
     exit_unless(report["documents"] or report["events"] or report["erased"])
 
 

@@ -5,12 +5,18 @@ import shutil
 import subprocess
 import uuid
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
 from typing import Literal, NamedTuple
 
 from rag_ingest_dagster.capture.scan import scan_notice
+from rag_ingest_dagster.connections.session import check
+from rag_ingest_dagster.domain.channels import some_names
+from rag_ingest_dagster.domain.connections import Connection
 from rag_ingest_dagster.domain.errors import DoubtError, IngestError, SetupError
-from rag_ingest_dagster.domain.health import State
+from rag_ingest_dagster.domain.health import State, spoken
 from rag_ingest_dagster.engine.ticks import last_ticks
+from rag_ingest_dagster.health.connections import list_connections
 from rag_ingest_dagster.health.disk import disk_finding
 from rag_ingest_dagster.health.status import without_secrets
 from rag_ingest_dagster.indexing.generations.build import reindex_notice
@@ -61,6 +67,10 @@ def diagnose(
         ),
         _Probe("sensors", checks.sensors, "see the daemon's log"),
     ]
+    # Without a ledger there is no telling which there are.
+    with suppress(Exception):
+        for each in services.ledger.connections.all():
+            probes.append(_Probe(each.id, partial(checks.connection, each), "see that the service can be reached"))
     remedies = {probe.name: probe.remedy for probe in probes}
     probes += [
         _Probe(f"{name} round trip", trip, remedies[name], needs=(name, "ledger"))
@@ -120,6 +130,17 @@ class _Checks:
         if notice := scan_notice(self._services.ledger, buckets):
             raise DoubtError(notice)
         return f"{', '.join(store.location for store in stores)} can be listed"
+
+    def connection(self, connection: Connection) -> str:
+        check(connection)
+        (view,) = (each for each in list_connections(self._services.ledger) if each["connection"] == connection.id)
+        if view["problem"]:
+            raise DoubtError(f"its credentials work here, but elsewhere {view['problem']}")
+        lag = "" if view["lag_seconds"] is None else f", with a lag of {spoken(view['lag_seconds'])}"
+        unread = some_names([each["name"] or each["channel_id"] for each in view["unreadable"]])
+        return (
+            f"{connection.account_name} answers; it is {view['state']}{lag}{unread and f', and cannot read {unread}'}"
+        )
 
     def nats(self) -> str:
         from rag_ingest_dagster.capture.streams import uncaptured

@@ -16,6 +16,7 @@ from rag_ingest_dagster.domain.media import object_id
 from rag_ingest_dagster.domain.partial import layers, showing
 from rag_ingest_dagster.domain.senders import BEYOND_REACH
 from rag_ingest_dagster.domain.visibility import PUBLIC
+from rag_ingest_dagster.health.connections import about_channels
 from rag_ingest_dagster.health.listing import describe_documents
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.stores.graph.protocol import GraphStore
@@ -53,7 +54,10 @@ def explain(services: Services, name: str, team_id: str | None = None) -> dict[s
         explain_document(ledger, services.vectors, services.graph, record)
         for record in sorted(records, key=lambda record: record.key)
     ]
-    return {"id": name, "documents": documents, "events": list(loose.values()), "erased": erased and not documents}
+    # A Slack message's id begins with its channel's.
+    channels = {name, name.partition(":")[0], *(each.state.channel_id or "" for each in records if each.state)}
+    found = {"id": name, "documents": documents, "events": list(loose.values()), "erased": erased and not documents}
+    return found | {"connections": about_channels(ledger, team_id, channels)}
 
 
 def explain_document(ledger: Ledger, vectors: VectorStore, graph: GraphStore, record: Record) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from rag_ingest_dagster.domain.errors import IngestError
 from rag_ingest_dagster.domain.health import Finding, State, spoken
 from rag_ingest_dagster.health import signs
 from rag_ingest_dagster.health.channels import undescribed_channels
+from rag_ingest_dagster.health.connections import connections_finding
 from rag_ingest_dagster.health.disk import DISK, disk_finding
 from rag_ingest_dagster.health.indexes import STORES, embedded_graph_finding, index_finding
 from rag_ingest_dagster.health.probes import Probes, part_finding, probed_parts
@@ -81,6 +82,7 @@ def _looks(
         "dead_letters": signs.dead_letters,
         "failed_documents": signs.failed_documents,
         "undescribed_channels": undescribed_channels,
+        "connections": partial(connections_finding, settings=settings),
         **{f"{store}_matches_ledger": partial(index_finding, settings=settings, store=store) for store in STORES},
         "lake_is_whole": lake_finding,
         "backup": partial(backup_finding, settings=settings),

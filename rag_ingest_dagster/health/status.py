@@ -15,6 +15,7 @@ from rag_ingest_dagster.engine.batch import live_targets
 from rag_ingest_dagster.engine.hosts import serving_runs
 from rag_ingest_dagster.engine.ticks import last_ticks
 from rag_ingest_dagster.health import signs
+from rag_ingest_dagster.health.connections import list_connections
 from rag_ingest_dagster.health.generations import list_generations
 from rag_ingest_dagster.health.health import health
 from rag_ingest_dagster.health.indexes import proof_report
@@ -119,6 +120,7 @@ def status(services: Services, probes: Probes | None = None) -> dict[str, Any]:
         "live_run": next(reversed(serving_runs(ledger, settings.lease_seconds)), None),
         "sensors": {name: to_iso(tick.time) for name, tick in ticks.items()},
         "reindex": asdict(reindex) if reindex else None,
+        "connections": list_connections(ledger),
         "health": [each.to_json() for each in findings],
         "proof": proof_report(ledger, settings),
         "notices": list(dict.fromkeys(filter(None, notices))),

@@ -11,7 +11,7 @@ from rag_ingest_dagster.domain.work import HINT, WITHDRAW
 from rag_ingest_dagster.engine.batch import Batch
 from rag_ingest_dagster.engine.worker import Worker
 from rag_ingest_dagster.indexing.steps.sequence import ASSETS, OPENING
-from rag_ingest_dagster.orchestration.names import PRODUCT_TAG, Names
+from rag_ingest_dagster.orchestration.names import CONNECTIONS, PRODUCT_TAG, Names
 from rag_ingest_dagster.orchestration.reports import describe, describe_failures
 from rag_ingest_dagster.orchestration.resources import IO_MANAGER, RETRIES, capture_partitions, reported
 from rag_ingest_dagster.orchestration.shown_checks import show_checks
@@ -21,7 +21,7 @@ warnings.filterwarnings("ignore", ".*backfill_policy", dg.BetaWarning)
 # For each: the asset that it is made from, its kind, and its description.
 _LINEAGE = {
     "raw_events": (
-        None,
+        CONNECTIONS,
         "parquet",
         "Events as they arrived, in Parquet segments that capture wrote to the lake, checked against their checksums.",
     ),
@@ -63,10 +63,10 @@ def _materialize(asset: str, batch: Batch, log: logging.Logger) -> dict[str, Any
 
 
 def build_assets(names: Names) -> list[dg.AssetsDefinition]:
-    def asset(name: str, after: str | None, kind: str, description: str) -> dg.AssetsDefinition:
+    def asset(name: str, after: str, kind: str, description: str) -> dg.AssetsDefinition:
         @dg.asset(
             key=names.key(name),
-            deps=[names.key(after)] if after else [],
+            deps=[names.key(after)],
             kinds={kind},
             description=description,
             group_name="rag_ingest",

@@ -12,6 +12,7 @@ from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.logs import configure_logs
 from rag_ingest_dagster.orchestration.assets import build_assets
 from rag_ingest_dagster.orchestration.checks import build_checks
+from rag_ingest_dagster.orchestration.connections import PULL, catch_up_and_compare, connections_asset, pull_schedule
 from rag_ingest_dagster.orchestration.jobs import build_jobs, op_job, run_config_of
 from rag_ingest_dagster.orchestration.live_run import keep_fresh
 from rag_ingest_dagster.orchestration.names import Names
@@ -56,7 +57,8 @@ def definitions_for(
 
     checks = build_checks(names)
     live = op_job(names, LIVE, keep_fresh, "Captures and indexes messages and removals. The sensors keep one running.")
-    jobs = {job.name: job for job in (live, *build_jobs(names, checks))}
+    pull = op_job(names, PULL, catch_up_and_compare, "Catches the connections up, and compares members and history.")
+    jobs = {job.name: job for job in (live, pull, *build_jobs(names, checks))}
 
     def schedule(job: str, cron: str, run_config: dict[str, Any] | None = None) -> list[dg.ScheduleDefinition]:
         if cron == "off":
@@ -74,7 +76,7 @@ def definitions_for(
     same_model = run_config_of("reindex", {"keep_build": True})
     # They set no executor, which would become that of every job that they are merged with.
     return dg.Definitions(
-        assets=build_assets(names),
+        assets=[*build_assets(names), connections_asset(names)],
         asset_checks=checks,
         resources=resources(provide, names),
         jobs=list(jobs.values()),
@@ -84,5 +86,6 @@ def definitions_for(
             *schedule("audit", settings.audit_cron),
             *schedule("housekeeping", settings.housekeeping_cron),
             *schedule("backup", settings.backup_cron if settings.backup_url else "off"),
+            pull_schedule(provide, names, pull),
         ],
     )

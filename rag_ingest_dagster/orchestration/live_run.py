@@ -13,6 +13,7 @@ from pathlib import Path
 import dagster as dg
 from pydantic import SecretStr
 
+from rag_ingest_dagster.connections.listening import listening
 from rag_ingest_dagster.domain.clock import SECOND, now
 from rag_ingest_dagster.domain.errors import TransientError
 from rag_ingest_dagster.domain.ids import fingerprint
@@ -166,6 +167,7 @@ def keep_fresh(context: dg.OpExecutionContext, rag_services: dg.ResourceParam[Se
         with (
             leased(services.ledger, services.settings, LIVE, worker.run_id),
             worker.serving(LIVE, *chores, grace=_GRACE_SECONDS),
+            listening(worker),
         ):
             log("live_run_started", run_id=worker.run_id, pid=os.getpid())
             # Ctrl-C and a container's stop are ordinary ends. Terminate is seen in the run's status.

@@ -9,6 +9,8 @@ from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.facts import Fact
 
 PARTITIONS_NAME = "capture"
+CONNECTIONS = "connections"
+"""The asset that stands before `raw_events`."""
 
 # A run's mode is its config. These tags only label it, for the UI and for finding it again.
 QUEUE_TAG = "rag/queue"

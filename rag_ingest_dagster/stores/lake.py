@@ -12,6 +12,7 @@ profiles/CONTENT/RECIPE.json.gz         generated profiles
 dismissals/TIME.json.gz                 which dead letters were dismissed, or brought back
 erasures/TIME.json.gz                   hashes of what was erased
 tokens/ID.json                          a token's hash and rights, and when it was revoked
+connections/ID.json                     a connection, the names of its variables, and its channels
 access/TIME.json.gz                     the access log
 losses/TIME.json                        what a rebuild closed, for want of a lost file
 """

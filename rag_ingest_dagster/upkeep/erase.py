@@ -4,7 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -74,6 +74,9 @@ def erase(services: Services, team_id: str, *, delete_objects: bool = False, act
         if not stray_markers(ledger, services.lake, services.mappings, selection, set(), 0):
             raise
         selections = [selection]
+    if selection.channel_id:
+        parts = ledger.connections.parts_of(team_id, selection.channel_id)
+        selections += [replace(each, channel_id=part) for each in selections for part in parts]
     return sum(_erase(services, each, delete_objects, actor) for each in selections)
 
 
@@ -177,6 +180,7 @@ def _erase_people(ledger: Ledger, lake: Lake, selection: Selection, actor: str) 
     if selection.user_id is None:
         forget_kept_open(lake, team_id, selection.channel_id)
         ledger.channels.erase(team_id, selection.channel_id)
+        ledger.connections.erase(team_id, selection.channel_id, actor)
     else:
         ledger.channels.erase_member(team_id, selection.user_id, selection.channel_id)
     if selection.channel_id is None:

@@ -168,6 +168,7 @@ class _Build:
         changed |= {name: facts.get(name) for name in (mappings.IN_FORCE.name, mappings.UNSETTLED.name)}
         with old.lock(LockName.VECTORS), old.lock(LockName.GRAPH):
             old.tokens.read_lake()
+            old.connections.read_lake()
             # Before the swap, so that no later rebuild can open what this one has closed.
             losses.record_losses(old, lake, closed, self._lost, actor)
             old.replace_with(new, changed | {REBUILDING.name: False, POSITION.name: lake.catalogue.position})

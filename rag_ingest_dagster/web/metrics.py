@@ -5,6 +5,7 @@ A figure that is not known has no sample.
 
 from collections.abc import Iterator, Mapping
 from itertools import accumulate
+from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
@@ -16,6 +17,7 @@ from rag_ingest_dagster.domain.health import Finding, State
 from rag_ingest_dagster.engine.batch import live_targets
 from rag_ingest_dagster.engine.hosts import serving_runs
 from rag_ingest_dagster.engine.ticks import last_ticks
+from rag_ingest_dagster.health.connections import list_connections
 from rag_ingest_dagster.health.health import health, parts_of
 from rag_ingest_dagster.health.indexes import STORES, faults_of, proof_of
 from rag_ingest_dagster.health.listing import count_by_status
@@ -45,6 +47,7 @@ class Metrics(Collector):
         findings = {each.name: each for each in health(services, measured, probes=self._probes)}
         yield from _of_findings(findings)
         yield from self._of_indexes(findings)
+        yield from _of_connections({each["connection"]: each for each in list_connections(ledger)})
 
         positions, unread = consumers(services.ledger), self._probes.unread(measured)
         lags = unread.lags if unread else {}
@@ -81,6 +84,15 @@ class Metrics(Collector):
         yield _by(GaugeMetricFamily, "rag_proof_verified_ratio", "Of all documents, in this pass.", "store", shares)
         audits = {store: each.audited_at / SECOND for store, each in proofs.items() if each.audited_at}
         yield _by(GaugeMetricFamily, "rag_audit_timestamp_seconds", "Each last whole audit.", "store", audits)
+
+
+def _of_connections(views: Mapping[str, Mapping[str, Any]]) -> Iterator[Metric]:
+    up = {name: not each["problem"] for name, each in views.items()}
+    yield _by(GaugeMetricFamily, "rag_connection_up", "Whether a connection works.", "connection", up)
+    lags = {name: each["lag_seconds"] for name, each in views.items() if each["lag_seconds"] is not None}
+    yield _by(GaugeMetricFamily, "rag_connection_lag_seconds", "Since it had every message.", "connection", lags)
+    unread = {name: len(each["unreadable"]) for name, each in views.items()}
+    yield _by(GaugeMetricFamily, "rag_connection_unreadable_channels", "What it cannot read.", "connection", unread)
 
 
 def _of_findings(findings: Mapping[str, Finding]) -> Iterator[Metric]:

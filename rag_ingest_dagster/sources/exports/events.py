@@ -28,6 +28,10 @@ def description(team_id: str, conversation: Conversation) -> Body:
     return _event("channel.updated", team_id, conversation.as_of, **said)
 
 
+def of_channel_deletion(team_id: str, channel_id: str, time: int) -> Body:
+    return _event("channel.deleted", team_id, time, channel_id=channel_id)
+
+
 def of_user(team_id: str, user: User) -> Body:
     return _event("user.updated", team_id, user.as_of, user_id=user.id, **user.facts)
 

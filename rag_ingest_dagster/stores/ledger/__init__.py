@@ -16,6 +16,7 @@ from rag_ingest_dagster.stores.ledger import schema
 from rag_ingest_dagster.stores.ledger.access_log import AccessLog
 from rag_ingest_dagster.stores.ledger.activity import Activity
 from rag_ingest_dagster.stores.ledger.channels import Channels, Moved
+from rag_ingest_dagster.stores.ledger.connections import Connections
 from rag_ingest_dagster.stores.ledger.conversations import Conversations
 from rag_ingest_dagster.stores.ledger.database import Database, batched
 from rag_ingest_dagster.stores.ledger.dead_letters import DeadLetters
@@ -48,7 +49,7 @@ class Ledger:
     """Calls to any of its parts join the transaction that `write()` or `snapshot()` has opened on this thread."""
 
     def __init__(self, url: str, lake: Lake | None = None) -> None:
-        """`lake` gets a copy of the tokens and the access log."""
+        """`lake` gets a copy of the tokens, the connections and the access log."""
         self.database = database = Database(url)
         bring_up_to_date(database)
         self.write = database.write
@@ -77,6 +78,7 @@ class Ledger:
         self.health = Health(database, self.facts)
         self.access_log = AccessLog(database, lake)
         self.tokens = Tokens(database, self.access_log, lake)
+        self.connections = Connections(database, self.access_log, lake)
         if lake:
             lake.catalogue.lock = partial(database.lock, LockName.CATALOGUE)
 

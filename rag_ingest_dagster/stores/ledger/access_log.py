@@ -17,6 +17,8 @@ OperationName = Literal["reindex", "promote", "rollback", "discard", "audit", "r
 Action = Literal[
     "token.issued",
     "token.revoked",
+    "connection.added",
+    "connection.removed",
     "erased",
     "expired",
     "retention.set",

@@ -21,6 +21,7 @@ const TITLES = {
   dead_letters: "Refused events",
   failed_documents: "Failed documents",
   undescribed_channels: "Undescribed channels",
+  connections: "Connections",
   milvus_matches_ledger: "Milvus matches the ledger",
   graph_matches_ledger: "Graph matches the ledger",
   lake_is_whole: "The lake is whole",
