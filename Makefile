@@ -22,7 +22,7 @@ test: install ## Run the quick tests, which need only the embedded stack
 test-slow: install ## Run the long tests, which need only the embedded stack
 	$(PYTEST) -m "slow and not services" $(ARGS)
 
-test-services: install test-servers ## Run the tests that need Neo4j, PostgreSQL, MinIO, Redis or Chromium
+test-services: install test-servers ## Run the tests that need Neo4j, PostgreSQL, MinIO, Redis, Synapse or Chromium
 	$(PYTEST) -m services $(ARGS)
 
 test-all: test test-slow test-services ## Run every test
@@ -34,6 +34,7 @@ lint: environment ## Check style, formatting, types and import layers
 	$(BIN)/lint-imports
 
 bench: install ## Run the benchmarks: make bench DOCS=folder ARGS=...
+	@scripts/fetch-test-servers synapse
 	$(BIN)/python -m benchmarks $(DOCS) $(ARGS)
 
 chaos: install ## Run the pipeline while its parts are killed: make chaos ARGS=...

@@ -36,6 +36,7 @@ class Sizes:
     calling_seconds: int = 10
     team_messages: int = 2000
     document_edits: int = 1000
+    chat_changes: int = 60
 
 
 FULL = Sizes()
@@ -57,6 +58,7 @@ QUICK = Sizes(
     calling_seconds=2,
     team_messages=300,
     document_edits=50,
+    chat_changes=5,
 )
 
 

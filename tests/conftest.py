@@ -9,7 +9,7 @@ os.environ.update(TELEMETRY_OFF)
 for _name in [name for name in os.environ if name.startswith("RAG_") and name != "RAG_CACHE_DIR"]:
     del os.environ[_name]
 
-pytest_plugins = ["tests.support.servers", "tests.support.milvus", "tests.support.home"]
+pytest_plugins = ["tests.support.servers", "tests.support.milvus", "tests.support.home", "tests.support.matrix"]
 
 
 @pytest.fixture
