@@ -30,6 +30,7 @@ GROUPS = [
     {"callers": "Many callers at once", "memory": "Memory as messages pass", "large": "Freshness in a large index"},
     {"neighbours": "The API beside a team that floods it"},
     {"workers": "Four live runs"},
+    {"connections": "Live from a chat service"},
     {"no_worse": "Ingest and freshness, against the last release"},
     {"overhead": "Time per message, against the last release"},
     {"scale": "As the index grows"},

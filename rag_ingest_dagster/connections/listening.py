@@ -1,4 +1,7 @@
-"""Hosts the connections' live streams. Each runs under a lease of its own, so in one live run at a time."""
+"""Hosts the connections' streams in the leading live run.
+
+Each has a lease, so that a new leader begins, with its catch-up, only after the one before has stopped.
+"""
 
 import logging
 import threading
@@ -43,10 +46,10 @@ _POLL_SECONDS, _POLL_SECONDS_PER_CHANNEL, _POLL_MEMBERS_SECONDS = 5, 2, 30
 
 
 @contextmanager
-def listening(worker: Worker) -> Iterator[None]:
-    """Meanwhile this process takes up each connection that no other listens to."""
+def listening(worker: Worker, leading: threading.Event) -> Iterator[None]:
+    """Meanwhile this process follows every connection, whenever `leading` is set."""
     ended = threading.Event()
-    host = threading.Thread(target=_host, args=(worker, ended), name="connections", daemon=True)
+    host = threading.Thread(target=_host, args=(worker, leading, ended), name="connections", daemon=True)
     host.start()
     try:
         yield
@@ -55,7 +58,7 @@ def listening(worker: Worker) -> Iterator[None]:
         host.join()
 
 
-def _host(worker: Worker, ended: threading.Event) -> None:
+def _host(worker: Worker, leading: threading.Event, ended: threading.Event) -> None:
     ledger, settings = worker.services.ledger, worker.services.settings
     held: dict[Connection, tuple[str, ExitStack]] = {}
 
@@ -67,7 +70,7 @@ def _host(worker: Worker, ended: threading.Event) -> None:
 
     while not ended.is_set():
         with suppress(IngestError):
-            wanted = ledger.connections.all()
+            wanted = ledger.connections.all() if leading.is_set() else []
             for connection in [each for each in held if each not in wanted or holder(each) != held[each][0]]:
                 held.pop(connection)[1].close()
             for connection in (each for each in wanted if each not in held and not holder(each)):

@@ -167,7 +167,7 @@ def keep_fresh(context: dg.OpExecutionContext, rag_services: dg.ResourceParam[Se
         with (
             leased(services.ledger, services.settings, LIVE, worker.run_id),
             worker.serving(LIVE, *chores, grace=_GRACE_SECONDS),
-            listening(worker),
+            listening(worker, leading),
         ):
             log("live_run_started", run_id=worker.run_id, pid=os.getpid())
             # Ctrl-C and a container's stop are ordinary ends. Terminate is seen in the run's status.

@@ -1,4 +1,5 @@
 import json
+import threading
 import time
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 
@@ -68,10 +69,11 @@ class Connected:
 
     @contextmanager
     def listening(self):
-        """As the live run does, though nothing is indexed until the test settles the home."""
+        """As the leading live run does, though nothing is indexed until the test settles the home."""
         live_generation(self.home.services)
-        with listening.listening(Worker(self.home.services, STEPS)):
-            yield
+        (leading := threading.Event()).set()
+        with listening.listening(Worker(self.home.services, STEPS), leading):
+            yield leading
 
     def soon(self, condition):
         until(lambda: (self.home.settle(), condition())[1])

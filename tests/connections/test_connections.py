@@ -1,6 +1,7 @@
 """What every kind of connection shares, tried on a real Synapse."""
 
 import shutil
+from contextlib import ExitStack
 from dataclasses import replace
 
 import dagster as dg
@@ -215,21 +216,22 @@ def test_what_was_erased_stays_out_and_an_erased_team_loses_its_connections(conn
     assert (connected.json("connections"), files_holding(connected.home, matrix.account)) == ([], [])
 
 
-def test_one_of_several_live_runs_listens_and_another_takes_over(connected, matrix, board):
+def test_only_the_leading_live_run_listens_and_the_next_catches_up(connected, matrix, board):
     def listeners():
         return connected.home.ledger.leases.of_purpose(f"listen:{connected.id}")
 
-    first = connected.listening()
-    first.__enter__()
-    until(lambda: connected.view["state"] == "live")
-    (held,) = listeners()
-    with connected.listening():
+    with ExitStack() as runs:
+        first_leads = runs.enter_context(connected.listening())
+        until(lambda: connected.view["state"] == "live")
+        (held,) = listeners()
+        runs.enter_context(connected.listening())
         matrix.post(board, matrix.owner, "plums")
         connected.soon(lambda: connected.texts() == {"pears", "plums"})
         assert [each.id for each in listeners()] == [held.id]
         matrix.cut_off(True)
         until(lambda: connected.view["state"] == "failing")
-        first.__exit__(None, None, None)
+        first_leads.clear()
+        until(lambda: held.id not in [each.id for each in listeners()])
         matrix.post(board, matrix.owner, "figs")
         matrix.cut_off(False)
         connected.soon(lambda: "figs" in connected.texts() and connected.view["state"] == "live")
