@@ -86,6 +86,6 @@ def definitions_for(
             *schedule("audit", settings.audit_cron),
             *schedule("housekeeping", settings.housekeeping_cron),
             *schedule("backup", settings.backup_cron if settings.backup_url else "off"),
-            pull_schedule(provide, names, pull),
+            pull_schedule(lambda: provide().ledger, names, pull),
         ],
     )

@@ -14,6 +14,7 @@ from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.orchestration.dispatch import QUIET_CONSOLE, UNFINISHED, sensor_tags
 from rag_ingest_dagster.orchestration.names import CONNECTIONS, Names
 from rag_ingest_dagster.orchestration.resources import give_way, reported
+from rag_ingest_dagster.stores.ledger import Ledger
 
 PULL = "pull"
 _SHOWN = ("connection", "team_id", "state", "lag_seconds", "channels")
@@ -61,7 +62,7 @@ def catch_up_and_compare(
     reported(work, retries=False)
 
 
-def pull_schedule(provide: Callable[[], Services], names: Names, job: dg.JobDefinition) -> dg.ScheduleDefinition:
+def pull_schedule(ledger: Callable[[], Ledger], names: Names, job: dg.JobDefinition) -> dg.ScheduleDefinition:
     @dg.schedule(
         name=names.of("pull_schedule"),
         job=job,
@@ -70,7 +71,7 @@ def pull_schedule(provide: Callable[[], Services], names: Names, job: dg.JobDefi
         description="Asks for a run when a connection is behind, or its catch-up or comparison is due.",
     )
     def when_due(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
-        if not due_connections(provide().ledger):
+        if not due_connections(ledger()):
             return dg.SkipReason("no connection needs a pull")
         unfinished = context.instance.get_run_records(dg.RunsFilter(job_name=job.name, statuses=UNFINISHED))
         if not all(each.start_time for each in unfinished):

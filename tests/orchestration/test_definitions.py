@@ -23,15 +23,16 @@ def test_loading_opens_nothing_and_gives_the_lineage_sensors_and_schedules(make_
     dg.Definitions.validate_loadable(definitions)
     specs = definitions.resolve_all_asset_specs()
     assert {spec.key.path[0]: [dep.asset_key.path[0] for dep in spec.deps] for spec in specs} == {
-        "raw_events": [],
+        "connections": [],
+        "raw_events": ["connections"],
         "normalized_chunks": ["raw_events"],
         "chunk_embeddings": ["normalized_chunks"],
         "milvus_index": ["chunk_embeddings"],
         "neo4j_graph": ["normalized_chunks"],
     }
-    assert all(spec.description and spec.partitions_def for spec in specs)
+    assert all(spec.description and bool(spec.partitions_def) == bool(spec.deps) for spec in specs)
     assert {sensor.default_status for sensor in definitions.sensors} == {dg.DefaultSensorStatus.RUNNING}
-    weekly, _ = definitions.schedules
+    weekly, *_ = definitions.schedules
     assert (weekly.cron_schedule, weekly.execution_timezone) == ("0 4 * * 6", "Europe/Kyiv")
     assert not settings.home.exists()
 
