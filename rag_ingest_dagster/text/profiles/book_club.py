@@ -5,6 +5,7 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
+from typing import Any
 
 from rag_ingest_dagster.domain.chunks import cut_citation
 from rag_ingest_dagster.domain.text import Block, Extraction
@@ -20,6 +21,7 @@ _MIN_PASSAGES = 3
 _QUOTED_CHARACTERS = 80
 _MAX_ITEMS = 20
 _MAX_ITEM_CHARACTERS = 3000
+_TUNING: dict[str, Any] = {"max_tokens": 2000, "response_format": {"type": "json_object"}}
 
 _INSTRUCTIONS = """\
 Write notes for a book club on the book above. Use only what the passages say, and write in their language. \
@@ -54,13 +56,16 @@ class _Sample:
 
 def book_club_profile(extraction: Extraction, title: str | None, settings: Settings) -> Profile:
     # Imported here because httpx slows the start of every run, and few runs make a profile.
-    from rag_ingest_dagster.text.profiles.chat_endpoint import ask
+    from rag_ingest_dagster.text.chat_endpoint import ChatEndpoint, ChatError
 
     samples = list(_samples(extraction.blocks, settings.profile_sample_chars))
     if not samples:
         raise ProfileError("the document has no text to make a profile from")
     title = cut_citation(title or extraction.title)
-    notes = _notes(ask(_prompt(title, samples), settings))
+    try:
+        notes = _notes(ChatEndpoint.of(settings, "profile").complete(_prompt(title, samples), **_TUNING))
+    except ChatError as error:
+        raise ProfileError(str(error)) from None
     if not notes.keys() - {"Title"}:
         raise ProfileError("the model's answer holds no profile; try a larger RAG_PROFILE_MODEL")
     title = title or next(iter(notes.get("Title", ())), None)
