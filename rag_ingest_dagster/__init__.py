@@ -25,6 +25,10 @@ if TYPE_CHECKING:
     from rag_ingest_dagster.normalizers import normalize_message_created as normalize_message_created
     from rag_ingest_dagster.orchestration.build import build_definitions as build_definitions
     from rag_ingest_dagster.orchestration.resources import capture_partitions as capture_partitions
+    from rag_ingest_dagster.querying import ask as ask
+    from rag_ingest_dagster.querying import find_experts as find_experts
+    from rag_ingest_dagster.querying import list_channels as list_channels
+    from rag_ingest_dagster.querying import read_messages as read_messages
     from rag_ingest_dagster.querying import search as search
     from rag_ingest_dagster.searching.matches import Match as Match
     from rag_ingest_dagster.searching.matches import Matches as Matches
@@ -42,7 +46,7 @@ _HOMES = {
     "normalizers": "normalize_doc_upsert normalize_message_created",
     "orchestration.build": "build_definitions",
     "orchestration.resources": "capture_partitions",
-    "querying": "search",
+    "querying": "ask find_experts list_channels read_messages search",
     "searching.matches": "Match Matches",
     "settings": "load_settings",
     "text.extraction.registry": "Extractor default_extractor",

@@ -5,7 +5,17 @@ from typing import Annotated, Any
 
 import typer
 
-from rag_ingest_dagster.cli import doctor, erasing, feeding, inspecting, maintaining, running, searching, serving
+from rag_ingest_dagster.cli import (
+    asking,
+    doctor,
+    erasing,
+    feeding,
+    inspecting,
+    maintaining,
+    running,
+    searching,
+    serving,
+)
 from rag_ingest_dagster.cli.connections import connect, connections, pull
 from rag_ingest_dagster.cli.dead_letters import dead_letters
 from rag_ingest_dagster.cli.importing import commands as import_commands
@@ -31,7 +41,7 @@ _PANELS: dict[str, list[Callable[..., Any]]] = {
         dead_letters,
         serving.access_log,
     ],
-    "Search": [searching.search, searching.export, searching.eval_],
+    "Search": [searching.search, asking.ask, asking.messages, asking.experts, searching.export, searching.eval_],
     "Maintain": [
         maintaining.audit,
         maintaining.read_skipped,

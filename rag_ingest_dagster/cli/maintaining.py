@@ -59,7 +59,7 @@ def _report(change: "Change", as_json: bool) -> None:
 def reindex(
     model: Annotated[str | None, typer.Option(help="By default RAG_EMBED_MODEL if set, else the live one.")] = None,
     chunk_tokens: Annotated[int | None, typer.Option(help="By default RAG_CHUNK_TOKENS if set, else as now.")] = None,
-    gate: Annotated[Path | None, typer.Option(help="A labelled set to score on, in place of probe queries.")] = None,
+    gate: Annotated[Path | None, typer.Option(help="A labelled set, or `feedback`, in place of probe queries.")] = None,
     team: AnyTeam = None,
     force: Force = False,
     no_swap: Annotated[bool, typer.Option("--no-swap", help="Leave the alias for `promote` to move.")] = False,

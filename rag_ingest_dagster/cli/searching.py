@@ -36,6 +36,8 @@ Visibilities = Annotated[list[str] | None, typer.Option(help="Each one that may 
 ExcludeSystem = Annotated[bool, typer.Option("--exclude-system", help="Leave out messages from the system.")]
 Repeated = list[str] | None
 
+_LISTED_QUESTIONS = 20
+
 _EDGE_COLUMNS: dict[str, Cell] = {"From": lambda row: " ".join(row["from"]), "Type": "type"}
 _EDGE_COLUMNS["To"] = lambda row: " ".join(row["to"])
 _CHUNK_COLUMNS: dict[str, Cell] = {"Chunk": "source_ref", "Type": "source_type", "Visibility": "visibility"}
@@ -172,7 +174,7 @@ def export(
 
 def eval_(
     call: typer.Context,
-    folder: Annotated[Path, typer.Argument(help="corpus.jsonl or events.jsonl, queries.jsonl and qrels/test.tsv.")],
+    folder: Annotated[Path, typer.Argument(help="A folder in BEIR's layout, or `feedback` for the team's thumbs.")],
     team: Team,
     load: Annotated[bool, typer.Option("--load", help="Ingest the set's documents as this team's first.")] = False,
     k: Annotated[int | None, typer.Option("--k", "-k", "--top-k", min=1, help="Also give recall at this rank.")] = None,
@@ -188,14 +190,16 @@ def eval_(
     exclude_system: ExcludeSystem = False,
     as_json: AsJson = False,
 ) -> None:
-    """Score search on a labelled set in BEIR's layout."""
+    """Score search on a labelled set, and list the questions that it misses."""
     from rag_ingest_dagster.capture.segments import capture
     from rag_ingest_dagster.engine.leases import leased
-    from rag_ingest_dagster.searching.evaluation import CUTOFF, load_beir
+    from rag_ingest_dagster.searching.evaluation import CUTOFF
+    from rag_ingest_dagster.searching.feedback import labelled_set
     from rag_ingest_dagster.searching.guarded import score
 
-    labelled, (where, options) = load_beir(folder, split), _asked(call)
+    where, options = _asked(call)
     with with_index() as services:
+        labelled = labelled_set(services.ledger, services.lake, folder, team, split)
         if k and k > services.settings.max_top_k:
             raise SetupError(f"--k must be at most {services.settings.max_top_k} (RAG_MAX_TOP_K)")
         if load:
@@ -209,11 +213,19 @@ def eval_(
             raise SetupError(f"the team {team} has no documents; --load ingests the set's corpus")
         scores = score(services, labelled, where, k=k or CUTOFF, **options)
     at_k = scores.at_k if k or labelled.unanswerable else None
+    lists = {name: some for name, some in {"missed": scores.missed, "disliked": labelled.disliked}.items() if some}
     if as_json:
-        print_json(replace(scores, at_k=at_k).to_json())
+        print_json(replace(scores, at_k=at_k).to_json() | lists)
         return
     say(f"nDCG@10 {scores.ndcg_at_10:.3f}, recall@10 {scores.recall_at_10:.3f}, on {scores.queries:,} queries")
     if at_k:
         say(f"recall@{at_k.k} {at_k.recall_at_k:.3f}; {at_k.answered_at_k:.1%} have an answer in the first {at_k.k}")
     if at_k and at_k.unanswerable:
         say(f"{at_k.unanswerable_without_match:.1%} of the {at_k.unanswerable:,} queries with no answer get no match")
+    headings = {"missed": f"No answer in the first {k or CUTOFF}", "disliked": "Not scored, with only thumbs down"}
+    for name, questions in lists.items():
+        say(f"{headings[name]}:")
+        for each in questions[:_LISTED_QUESTIONS]:
+            say(f"  {each}")
+        if questions[_LISTED_QUESTIONS:]:
+            say(f"  and {len(questions) - _LISTED_QUESTIONS:,} more, which --json lists")

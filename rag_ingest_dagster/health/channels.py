@@ -18,7 +18,8 @@ def list_channels(ledger: Ledger, team_id: str, reach: Reach | None = None) -> l
                 name: each for name, each in channels.items() if any(reach.reads(v, name) for v in reach.visibilities)
             }
         members = ledger.channels.count_members(team_id)
-        messages = ledger.channels.count_messages(team_id, *([reach.condition] if reach else []))
+        kept = ledger.standing.without(team_id, lambda records: [each for each in records if not each.state])
+        messages = ledger.channels.count_messages(team_id, kept, *([reach.condition] if reach else []))
     return [
         {
             "channel_id": name,

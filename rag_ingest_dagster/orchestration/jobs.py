@@ -32,7 +32,7 @@ _SECONDS_BETWEEN_LINES = 5
 class ReindexConfig(dg.Config):
     model: str | None = Field(None, description="By default RAG_EMBED_MODEL if it is set, else the live model.")
     chunk_tokens: int | None = Field(None, description="By default RAG_CHUNK_TOKENS if it is set, else the live size.")
-    gate: str | None = Field(None, description="A labelled set in BEIR's layout. Without one, probe queries are used.")
+    gate: str | None = Field(None, description="A labelled set in BEIR's layout, or `feedback`. Else probe queries.")
     team_id: str | None = Field(None, description="The team whose documents the labelled set is about.")
     force: bool = Field(False, description="Swap even if retrieval got worse.")
     swap: bool = Field(True, description="False leaves the new generation ready for `rag-ingest promote`.")

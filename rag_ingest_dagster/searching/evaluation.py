@@ -4,14 +4,16 @@ import csv
 import json
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 from rag_ingest_dagster.domain.errors import SetupError, TerminalError
 from rag_ingest_dagster.domain.events import RawEvent, sent_once
+from rag_ingest_dagster.domain.search import SearchFilter
 from rag_ingest_dagster.searching.matches import Match
 from rag_ingest_dagster.sources.event_files import read_event_file
 from rag_ingest_dagster.text.extraction.readers.decoding import decode
@@ -31,10 +33,12 @@ class Scores:
     recall_at_10: float
     queries: int
     at_k: "ScoresAtK | None" = field(default=None, compare=False)
+    missed: Sequence[str] = field(default=(), compare=False)
+    """The queries with no relevant document among the first k."""
 
     def to_json(self) -> dict[str, Any]:
         at_k = {**vars(self.at_k), f"recall_at_{self.at_k.k}": self.at_k.recall_at_k} if self.at_k else {}
-        return {name: value for name, value in vars(self).items() if name != "at_k"} | at_k
+        return {name: value for name, value in vars(self).items() if name not in ("at_k", "missed")} | at_k
 
 
 @dataclass(frozen=True)
@@ -47,17 +51,39 @@ class ScoresAtK:
     unanswerable_without_match: float | None = None
 
 
+class Asked(NamedTuple):
+    """How a query of a team's feedback is searched."""
+
+    at: str
+    visibilities: frozenset[str]
+    """Those of its relevant documents."""
+
+
 @dataclass(frozen=True)
 class LabelledSet:
-    folder: Path
+    folder: Path | None
+    """None for a team's feedback."""
     queries: dict[str, str]
     """Only those that have a relevant document: BEIR keeps every split's queries in one file."""
     qrels: Qrels
     unanswerable: dict[str, str] = field(default_factory=dict)
     """Those that were judged, and have no relevant document."""
+    asked: dict[str, Asked] = field(default_factory=dict)
+    """By a query's text."""
+    disliked: list[str] = field(default_factory=list)
+    """The queries whose results had only thumbs down. They cannot be scored."""
+
+    def as_asked(self, query: str, where: SearchFilter, options: Mapping[str, Any]) -> dict[str, Any]:
+        """The `where` and the options of a search for one of its queries."""
+        if not (asked := self.asked.get(query)):
+            return {"where": where, **options}
+        wider = replace(where, visibilities=tuple(sorted(asked.visibilities.union(where.visibilities))))
+        return {"where": wider, **options, "asked_at": asked.at}
 
     def as_events(self, team_id: str) -> Iterator[RawEvent]:
         """The set's documents, as that team's whichever team its own events name."""
+        if not self.folder:
+            raise SetupError("feedback is about the documents that the team has, so there is nothing to load")
         if any(path.name.casefold() == "events.jsonl" for path in self.folder.iterdir()):
             bodies = (_for_team(raw.body, team_id) for raw in read_event_file(_find(self.folder, "events.jsonl")))
         else:
@@ -68,7 +94,7 @@ class LabelledSet:
 
     def corpus(self) -> Iterator[tuple[str, str, str]]:
         """Each document's id, title and text."""
-        for record_id, record in _records(_find(self.folder, "corpus.jsonl")):
+        for record_id, record in _records(_find(self.folder, "corpus.jsonl")) if self.folder else ():
             yield record_id, str(record.get("title") or ""), record["text"]
 
 
@@ -109,7 +135,12 @@ def evaluate(queries: Mapping[str, str], qrels: Qrels, run_query: Callable[[str]
 def evaluate_set(labelled: LabelledSet, run_query: Callable[[str], list[Match]], k: int = CUTOFF) -> Scores:
     """Also says how many of the queries that have no answer rightly get no match."""
     rankings = {key: list(map(_shown, run_query(text))) for key, text in labelled.queries.items()}
-    scores = score(rankings, labelled.qrels, k)
+    missed = [
+        labelled.queries[key]
+        for key, ranking in rankings.items()
+        if not any(islice(_grades(ranking, _relevant(labelled.qrels, key)), k))
+    ]
+    scores = replace(score(rankings, labelled.qrels, k), missed=missed)
     if not (silent := [not run_query(text) for text in labelled.unanswerable.values()]):
         return scores
     assert scores.at_k
@@ -135,7 +166,7 @@ def score(rankings: Mapping[str, Iterable[str | set[str]]], qrels: Qrels, k: int
     """trec_eval's `ndcg_cut` and `recall`, for each query's document ids, best first. A set of ids is one result."""
     ndcgs, recalls, recalls_at_k = [], [], []
     for query_id, ranking in rankings.items():
-        if relevant := {document: grade for document, grade in qrels.get(query_id, {}).items() if grade > 0}:
+        if relevant := _relevant(qrels, query_id):
             found = list(_grades(ranking, relevant))
             # What came along with a better one needs no place of its own in the ideal order.
             ideal = Counter(relevant.values()) - Counter(grade for each in found[:CUTOFF] for grade in each[1:])
@@ -154,8 +185,12 @@ def _discounted(grades: Iterable[int]) -> float:
     return sum(grade / math.log2(rank + 1) for rank, grade in enumerate(grades, 1))
 
 
+def _relevant(qrels: Qrels, query_id: str) -> dict[str, int]:
+    return {document: grade for document, grade in qrels.get(query_id, {}).items() if grade > 0}
+
+
 def _judged(queries: Mapping[str, str], qrels: Qrels) -> dict[str, str]:
-    return {key: text for key, text in queries.items() if any(grade > 0 for grade in qrels.get(key, {}).values())}
+    return {key: text for key, text in queries.items() if _relevant(qrels, key)}
 
 
 def _find(folder: Path, name: str) -> Path:

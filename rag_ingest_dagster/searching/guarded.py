@@ -106,7 +106,8 @@ def score(
     most = min(max(k, CUTOFF) * settings.search_chunks_per_document, settings.max_top_k)
 
     def run(query: str) -> Matches:
-        found = search(services, query, where, top_k=most, mode=mode, generation=generation, **options)
+        asked = labelled.as_asked(query, where, options)
+        found = search(services, query, top_k=most, mode=mode, generation=generation, **asked)
         if found.degraded:
             raise TransientError(f"the scores would be of another search than was asked for: {found.degraded}")
         return found

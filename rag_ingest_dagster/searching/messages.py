@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from rag_ingest_dagster.domain.clock import FOREVER, to_micros
 from rag_ingest_dagster.domain.documents import Document
@@ -32,6 +32,8 @@ class UnknownError(RequestError):
 
 
 class MessagesRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
     channel: Name | None = Field(None, description="Its id or name. The replies in its threads come too.")
     thread: Name | None = Field(None, description="The `source_id` of any message of the thread.")
     since: Start | None = Field(None, description="A date or time, in ISO 8601.")
@@ -40,6 +42,10 @@ class MessagesRequest(BaseModel):
     limit: int = Field(100, ge=1, le=MAX_MESSAGES, description="How many messages at most.")
     latest: bool = Field(False, description="Begin with the newest page.")
     around: Name | None = Field(None, description="Begin with the page around the message of this `source_id`.")
+
+    @property
+    def is_backwards(self) -> bool:
+        return _read_cursor(self.cursor)[1] if self.cursor else self.latest and not self.around
 
 
 @dataclass(frozen=True)
@@ -61,7 +67,7 @@ def read_messages(ledger: Ledger, reach: Reach, asked: MessagesRequest) -> Messa
         if asked.around and not middle:
             raise UnknownError("around names no message that you can read")
         scope = _scope(ledger, reach, timeline, asked, middle)
-        start, back = _read_cursor(asked.cursor) if asked.cursor else (None, asked.latest and not middle)
+        start, back = _read_cursor(asked.cursor)[0] if asked.cursor else None, asked.is_backwards
         if middle and not start:
             # The message just outside the page, if there is one, is where it starts from.
             earlier = timeline.walk(scope, Position.of(middle), asked.limit // 2 + 1, back=True)

@@ -54,10 +54,7 @@ class Options:
 def check_request(query: str, top_k: int, mode: str, settings: Settings, **more: Any) -> Options:
     """`more` are the other fields of `Options`."""
     options = Options(top_k=top_k, mode=mode, **more)
-    if _size("query", query) > settings.max_query_bytes:
-        raise RequestError(f"query is longer than {settings.max_query_bytes} bytes (RAG_MAX_QUERY_BYTES)")
-    if not query.strip():
-        raise RequestError("query is empty")
+    check_query(query, settings)
     if mode not in MODES:
         raise RequestError(f"mode must be one of {', '.join(MODES)}")
     if not _within(top_k, int, 1, settings.max_top_k):
@@ -73,6 +70,13 @@ def check_request(query: str, top_k: int, mode: str, settings: Settings, **more:
         return options if options.asked_at is None else replace(options, asked_at=with_offset(options.asked_at))
     except ValueError as error:
         raise RequestError(f"asked_at {error}") from None
+
+
+def check_query(query: str, settings: Settings, field: str = "query") -> None:
+    if _size(field, query) > settings.max_query_bytes:
+        raise RequestError(f"{field} is longer than {settings.max_query_bytes} bytes (RAG_MAX_QUERY_BYTES)")
+    if not query.strip():
+        raise RequestError(f"{field} is empty")
 
 
 def with_offset(given: object) -> datetime:

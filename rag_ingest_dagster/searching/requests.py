@@ -1,15 +1,16 @@
 """A search as a caller words it. The HTTP API, the command line and Python all read it through these shapes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import date, datetime
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from rag_ingest_dagster.domain.clock import parse_end, parse_time, to_datetime
 from rag_ingest_dagster.domain.ids import Kind
 from rag_ingest_dagster.domain.labels import MAX_METADATA_KEYS
+from rag_ingest_dagster.domain.readers import Reader
 from rag_ingest_dagster.domain.search import ID_FILTERS, SearchFilter
 from rag_ingest_dagster.domain.text import storable
 from rag_ingest_dagster.domain.visibility import PUBLIC, clean_visibility
@@ -17,6 +18,7 @@ from rag_ingest_dagster.searching.options import MAX_CONTEXT, MAX_OFFSET, Reques
 
 # The most that RAG_MAX_ID_BYTES and RAG_MAX_TAGS may be set to.
 _MOST = 1024
+Shape = TypeVar("Shape", bound=BaseModel)
 
 
 def _valid_name(value: str) -> str:
@@ -103,9 +105,25 @@ class Filters(BaseModel):
         )
 
 
+class _Who(BaseModel):
+    team_id: Name
+    as_user: Name | None
+    visibility: Visibilities
+
+
+def read_reader(team_id: str, as_user: object, visibility: object) -> Reader:
+    """For a command or a Python call, which no token limits."""
+    who = validated(_Who, {"team_id": team_id, "as_user": as_user, "visibility": visibility})
+    return Reader(who.team_id, tuple(who.visibility or [PUBLIC]), who.as_user)
+
+
 def read_filters(team_id: str, given: dict[str, Any]) -> SearchFilter:
+    return validated(Filters, given).within(team_id)
+
+
+def validated(shape: type[Shape], given: Mapping[str, Any]) -> Shape:
     try:
-        return Filters.model_validate(given).within(team_id)
+        return shape.model_validate(given)
     except ValidationError as error:
         problem = error.errors()[0]
         reason = "is no filter or option" if problem["type"] == "extra_forbidden" else f"is wrong: {problem['msg']}"
@@ -119,10 +137,13 @@ class SearchRequest(BaseModel):
     )
 
     team_id: Name | None = Field(None, description="By default the token's team.")
-    query: str = Field(description="Double quotes mark a phrase. `in:#ops` and `from:@ada` are filters.")
+    query: str = Field(
+        description="A question or keywords, in any language. Double quotes mark an exact phrase. `in:#channel`, "
+        "`from:@name` and a time such as `yesterday` narrow it; alone, they list those messages."
+    )
     top_k: int = Field(10, ge=1, description="At most RAG_MAX_TOP_K.")
     offset: int = Field(0, ge=0, le=MAX_OFFSET, description="How many matches to pass over.")
-    mode: Mode = "hybrid"
+    mode: Mode = Field("hybrid", description="By meaning and words, by meaning (dense), or by words (keyword).")
     context: int = Field(0, ge=0, le=MAX_CONTEXT, description="How many neighbours to give on each side of a match.")
     rerank: bool = Field(False, description="Have a cross-encoder order the best candidates, and give `relevance`.")
     min_relevance: float | None = Field(None, ge=0, le=1, description="Leave out what is less relevant. It reranks.")

@@ -9,13 +9,14 @@ from rag_ingest_dagster.domain.clock import now
 from rag_ingest_dagster.domain.erasure import team_subject
 from rag_ingest_dagster.domain.events import Disposition
 from rag_ingest_dagster.domain.losses import Loss
+from rag_ingest_dagster.searching.feedback import FEEDBACK
 from rag_ingest_dagster.stores import catalogue
 from rag_ingest_dagster.stores.lake import Lake, is_segment
 from rag_ingest_dagster.stores.ledger import REBUILDING, Ledger, access_log, tokens
 from rag_ingest_dagster.stores.ledger.versions import LOSSES
 
 _FOLDER = "losses"
-_NARROWING_NOTHING = (access_log.FOLDER, tokens.FOLDER, "dismissals", "restores", "retention.json")
+_NARROWING_NOTHING = (access_log.FOLDER, tokens.FOLDER, "dismissals", "restores", FEEDBACK, "retention.json")
 
 
 def losses_of(ledger: Ledger, paths: Iterable[str], files: catalogue.Files) -> list[Loss]:

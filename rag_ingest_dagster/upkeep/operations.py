@@ -24,7 +24,7 @@ from rag_ingest_dagster.indexing.generations.gate import Verdict, judge
 from rag_ingest_dagster.indexing.generations.progress import AUDITING, CHECKING, SCORING, SWAPPING
 from rag_ingest_dagster.indexing.storage import live_generation, prepare_storage
 from rag_ingest_dagster.logs import log
-from rag_ingest_dagster.searching.evaluation import load_beir
+from rag_ingest_dagster.searching.feedback import FEEDBACK, labelled_set, remove_erased_thumbs
 from rag_ingest_dagster.stores.backups import BackupPlace
 from rag_ingest_dagster.stores.ledger.documents import serving, with_id
 from rag_ingest_dagster.stores.ledger.versions import documents_in_span
@@ -62,7 +62,7 @@ def reindex(
         raise SetupError("a gate's labelled set needs the team whose documents it is about")
     if chunk_tokens is not None and not 16 <= chunk_tokens <= 8192:
         raise SetupError("the chunk size must be from 16 to 8192 tokens")
-    labelled = load_beir(Path(gate)) if gate else None
+    labelled = labelled_set(services.ledger, services.lake, gate, team_id) if gate and team_id else None
     with steps.sole_reindex(services.ledger):
         live = live_generation(services)
         build = (live.model.name, live.chunk_tokens) if keep_build else configured_build(services, live)
@@ -70,7 +70,8 @@ def reindex(
         if keep_build and waiting and awaits_its_operator(live, waiting):
             return Change(False, waiting.name, "left alone, since this generation waits for `promote` or `reindex`")
         model, chunk_tokens = model or build[0], chunk_tokens or build[1]
-        options = {"gate": gate and str(Path(gate).resolve()), "team_id": team_id, "force": force, "swap": swap}
+        named = labelled and (str(labelled.folder.resolve()) if labelled.folder else FEEDBACK)
+        options = {"gate": named, "team_id": team_id, "force": force, "swap": swap}
         with worker.operation("reindex", model=model, chunk_tokens=chunk_tokens, **options) as tracker:
             # Today's code may read more from the events, and a user's finder of names may have changed.
             if live.outdated or services.parts.entities:
@@ -243,6 +244,7 @@ def rebuild(worker: Worker, *, accept_loss: bool = False, reopen: bool = False) 
         steps.drop_unknown_collections(services.ledger, services.vectors)
         if services.ledger.facts.get(UNFINISHED_ERASURE):
             finish_erasure(services)
+        remove_erased_thumbs(services.ledger, services.lake)
         # A ledger from a backup may have cached vectors of text that has since been erased.
         prune_vectors(services.ledger, now())
         services.ledger.scrub()

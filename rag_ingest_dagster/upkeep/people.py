@@ -12,6 +12,7 @@ from rag_ingest_dagster.domain.ids import sha256
 from rag_ingest_dagster.domain.labels import listed
 from rag_ingest_dagster.installation.mappings import Editions
 from rag_ingest_dagster.locks import LockName
+from rag_ingest_dagster.searching.feedback import thumbs_of
 from rag_ingest_dagster.sources.fields import Limits
 from rag_ingest_dagster.sources.parsing import parse_event
 from rag_ingest_dagster.stores.lake import Lake
@@ -58,6 +59,7 @@ def _is_known(ledger: Ledger, lake: Lake, mappings: Editions, team_id: str, user
         any(people.places_of(ledger.database, team_id, user_id))
         or people.has_trace(ledger.database, team_id, user_id, sha256(user_id))
         or ledger.erasures.markers([user_subject(team_id, user_id)])
+        or any(each.user_id == user_id for each in thumbs_of(ledger, lake, team_id))
         or _is_in_the_lake(ledger, lake, mappings, team_id, user_id)
     )
 

@@ -16,6 +16,7 @@ from rag_ingest_dagster.indexing.generations.swap import drop_unknown_collection
 from rag_ingest_dagster.installation.pairing import changing_segments
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
+from rag_ingest_dagster.searching.feedback import remove_erased_thumbs
 from rag_ingest_dagster.sources.fields import Limits
 from rag_ingest_dagster.stores.graph.protocol import GraphStore
 from rag_ingest_dagster.stores.lake import Lake, erasure_path, is_draft, partition_of
@@ -63,6 +64,7 @@ def finish_erasure(services: Services, part: Part | None = None) -> None:
                 with ledger.write():
                     ledger.work.mark_each(FOLD, ledger.erasures.finish([key.id for key in keys]))
         ledger.channels.forget_erased()
+        remove_erased_thumbs(ledger, services.lake)
         drop_unknown_collections(services.ledger, services.vectors)
         prune_texts(ledger, services.lake, drafts=True)
         prune_vectors(ledger, now())

@@ -7,6 +7,7 @@ from rag_ingest_dagster.domain.erasure import Marker, expiry_subject
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
+from rag_ingest_dagster.searching.feedback import remove_erased_thumbs
 from rag_ingest_dagster.stores.lake import Lake, erasure_path
 from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.access_log import PYTHON, Action
@@ -78,4 +79,5 @@ def apply_rules(services: Services) -> int:
         )
         for team_id, channel_id in ruled
     ]
+    remove_erased_thumbs(ledger, lake)
     return expire(services, selections)

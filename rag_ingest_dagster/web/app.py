@@ -19,6 +19,7 @@ from rag_ingest_dagster.web.gate import CONSOLE_FILES, Gate
 from rag_ingest_dagster.web.metrics import Metrics
 from rag_ingest_dagster.web.routes import (
     agents,
+    answers,
     connections,
     conversations,
     documents,
@@ -60,7 +61,18 @@ def create_app(services: Services) -> FastAPI:
     state.door = Door(lambda: services.ledger, services.settings)
     app.add_middleware(Gate, services=services, metrics=state.metrics, door=state.door)
     answer_errors(app)
-    for routes in (search, conversations, ingest, documents, entities, people, tokens, connections, operations):
+    for routes in (
+        search,
+        answers,
+        conversations,
+        ingest,
+        documents,
+        entities,
+        people,
+        tokens,
+        connections,
+        operations,
+    ):
         app.include_router(routes.router, responses=refusals(401, 403, 422, 429, 503))
     app.include_router(agents.router)
     app.include_router(signin.router)

@@ -18,8 +18,9 @@ _COSTLY_PASSAGES = 400
 _COSTLY_QUERY_CHARACTERS = 2000
 _BULK_BYTES = MIB // 4
 _UNBOUNDED = 2**31
-# These two only choose a line to wait in, so a wrong guess decides nothing about the request itself.
+# These only choose a line to wait in, so a wrong guess decides nothing about the request itself.
 _TAKES_AWAY = re.compile(rb'\.(?:deleted|removed)"|"private"\s*:\s*true')
+_ASKS = re.compile(rb'"name"\s*:\s*"ask"')
 _TEAM = re.compile(rb'"team_id"\s*:\s*"?([^",}]{1,200})')
 
 
@@ -45,6 +46,8 @@ class Lanes:
 
         self.searches = lane("searches", most, queue)
         self.costly = lane("costly searches", most // 8, queue // 8, teams=2, load=HEAVY_LOAD)
+        # Most of their time is spent waiting for the chat endpoint.
+        self.answers = lane("questions", most // 2, queue // 8, teams=4, load=0)
         self.looks = lane("looks into the indexes", most // 2, queue)
         # Few, since they take the capture lock one after another, and a removal waits for those that run.
         self.events = lane("posts", most // 4, 2 * queue)
@@ -64,7 +67,9 @@ class Lanes:
     def taken_by(self, method: str, path: str, body: bytes) -> Lane:
         if method == "DELETE":
             return self.removals
-        if path in SEARCH_PATHS:
+        if path == "/rag/ask" or (path.startswith("/mcp") and _ASKS.search(body)):
+            return self.answers
+        if path in SEARCH_PATHS or path == "/experts":
             return self.costly if self._is_costly(path, body) else self.searches
         if path in _EVENT_PATHS:
             return self.bulk if len(body) > _BULK_BYTES else self.removals if _TAKES_AWAY.search(body) else self.events

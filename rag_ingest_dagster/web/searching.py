@@ -9,6 +9,7 @@ from typing import Any
 from rag_ingest_dagster.domain.readers import Reader
 from rag_ingest_dagster.domain.search import SearchFilter
 from rag_ingest_dagster.domain.visibility import CHANNEL_MEMBERS, PUBLIC
+from rag_ingest_dagster.searching.exchanges import Asker
 from rag_ingest_dagster.searching.guarded import search
 from rag_ingest_dagster.searching.matches import Matches
 from rag_ingest_dagster.searching.messages import UnknownError
@@ -30,6 +31,15 @@ def search_as(access: Access, asked: SearchRequest, metrics: Metrics | None) -> 
         found = (access.services.searchers or partial(search, access.services))(asked.query, where, **options)
     found.warnings[:0] = left_out(access)
     return found
+
+
+def asker_for(access: Access, team_id: str | None, filters: Filters | None) -> Asker:
+    """It reaches what a search with these filters does."""
+    where = allowed_filter(access, team_id, filters)
+    reader = Reader(where.team_id, where.visibilities, access.user_id, access.may_join, access.outsider)
+    asker = Asker(access.services, reader, where)
+    asker.warnings = dict.fromkeys(left_out(access))
+    return asker
 
 
 def allowed_filter(access: Access, team_id: str | None, filters: Filters | None) -> SearchFilter:

@@ -137,7 +137,7 @@ def connect(api, url):
 
 def searches_and_reads(agent):
     tools = agent.tools()
-    assert list(tools) == ["search", "read_document"]
+    assert list(tools) == ["search", "read_document", "list_channels", "read_messages", "find_experts", "ask"]
     assert all(tool.annotations.read_only_hint and "$ref" not in str(tool.input_schema) for tool in tools.values())
     (match,) = agent.answer("search", query="code of the gate", top_k=1, mode="keyword")["matches"]
     assert (match["source_id"], match["citation"]) == ("ask", "Birch, #ops, 2026-03-02 09:00 UTC")
@@ -230,9 +230,18 @@ def test_an_admin_names_the_team_in_each_call_or_in_the_address(connect):
     assert free.found(team_id="meadow") == pinned.found() == {"secret-theirs"}
     assert "another team" in pinned.refusal("search", query="gate", team_id=TEAM)
     assert not free.found(team_id=TEAM) & set(HIDDEN)
-    assert free.found(team_id=TEAM, filters={"visibility": "internal"}) == {"secret-doc", "secret-aside"}
-    assert free.answer("read_document", source_id="secret-board", team_id=TEAM)["channel_id"] == "c9"
-    assert "confidential" in free.refusal("read_document", source_id="sealed", team_id=TEAM)
+    assert not free.secrets(team_id=TEAM)
+    for label in ("internal", "channel-members"):
+        assert "reaches only public" in free.refusal(
+            "search", query="gate", team_id=TEAM, filters={"visibility": label}
+        )
+    named = connect(
+        None, query=f"?team_id={TEAM}&visibility=internal&visibility=channel-members&visibility=confidential"
+    )
+    assert named.secrets() == {"secret-doc", "secret-aside", "secret-board"}
+    assert named.answer("read_document", source_id="secret-board")["channel_id"] == "c9"
+    assert "confidential" in named.refusal("read_document", source_id="sealed")
+    assert connect(None, query=f"?team_id={TEAM}&as_user=ada").secrets() == {"secret-board"}
 
 
 def test_leaving_a_channel_revoking_and_expiry_hold_in_an_open_connection(api, connect, monkeypatch):

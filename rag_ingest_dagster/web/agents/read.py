@@ -7,16 +7,13 @@ from rag_ingest_dagster.domain.chunks import IngestChunk
 from rag_ingest_dagster.domain.documents import Status
 from rag_ingest_dagster.domain.generations import Generation
 from rag_ingest_dagster.domain.ids import DocumentKey
-from rag_ingest_dagster.domain.readers import Reader
 from rag_ingest_dagster.domain.search import SearchFilter
-from rag_ingest_dagster.domain.visibility import CHANNEL_MEMBERS, CONFIDENTIAL, PUBLIC
+from rag_ingest_dagster.domain.visibility import CONFIDENTIAL
 from rag_ingest_dagster.searching.conversation import Talks
 from rag_ingest_dagster.searching.guard import GuardedConversations, GuardedVectors, with_channel_name
 from rag_ingest_dagster.searching.matches import Match, to_match
-from rag_ingest_dagster.stores.ledger.documents import Record
-from rag_ingest_dagster.stores.ledger.reach import Reach
+from rag_ingest_dagster.stores.ledger.timeline import Timeline, in_channels, in_thread
 from rag_ingest_dagster.stores.vectors.protocol import Hit, VectorReader
-from rag_ingest_dagster.web.access import Access
 from rag_ingest_dagster.web.agents.agent import Agent
 from rag_ingest_dagster.web.agents.citing import ever_shorter, fits, most_that_fits, neighbours, source_of
 from rag_ingest_dagster.web.agents.shapes import Passage, Position, ReadArguments, Reading
@@ -29,11 +26,11 @@ _NEIGHBOUR_CHARACTERS = 1000
 
 
 def read_document(agent: Agent, asked: ReadArguments) -> Reading:
-    access, services = agent.naming(asked.visibility).access, agent.access.services
-    record = access.document(asked.source_id, agent.team(asked.team_id), asked.kind)
+    access, services = agent.access, agent.access.services
+    record = access.document(asked.source_id, agent.team_id, asked.kind)
     if record.outcome == Status.DELETED:
         raise Refusal(404, "id: there is no such document", "id")
-    reach, live = _reach(access, record), services.ledger.generations.live()
+    reach, live = agent.reach(), services.ledger.generations.live()
     vectors = GuardedVectors(services.vector_reader, reach)
     count = asked.max_characters // _SHORT_PASSAGE_CHARACTERS
     stored = live and services.vectors.exists(live)
@@ -57,16 +54,22 @@ def read_document(agent: Agent, asked: ReadArguments) -> Reading:
         for side, others in (("before", before), ("after", after)):
             matches = [_as_match(each) for each in others if each.key != record.key]
             source[side] = neighbours(matches, _NEIGHBOUR_CHARACTERS)
+    if first.kind == "message":
+        shown = {first.source_id, *(each.source_id for side in ("before", "after") for each in source.get(side, ()))}
+        source["more"] = _way_to_the_rest(Timeline(services.ledger.database, reach), first, shown)
     passages = [Passage(passage=c.chunk_index, section=c.section, page=c.page, text=c.text) for c in chunks]
     passages[0].text = first.text[asked.character :]
     return _page(Reading(**source, passages=[]), passages, count, asked)
 
 
-def _reach(access: Access, record: Record) -> Reach:
-    """An admin gets the conversation as the document's other readers do."""
-    team_id, own = record.key.team_id, record.visibility or PUBLIC
-    everything = Reader(team_id, tuple(dict.fromkeys([PUBLIC, CHANNEL_MEMBERS, own])))
-    return access.reach(team_id) or access.services.ledger.reach(everything)
+def _way_to_the_rest(timeline: Timeline, message: IngestChunk, shown: set[str]) -> dict[str, str] | None:
+    """The arguments for `read_messages`, if its thread or else its channel has a message that is not shown."""
+    scopes = {"thread": in_thread(message.team_id, message.thread_id or message.reply_to or message.source_id)}
+    scopes |= {"around": in_channels([message.channel_id])} if message.channel_id else {}
+    for argument, scope in scopes.items():
+        if {each.key.source_id for each in timeline.walk([scope], None, len(shown) + 1)} - shown:
+            return {argument: message.source_id}
+    return None
 
 
 def _own_chunks(vectors: VectorReader, live: Generation, key: DocumentKey, start: int, count: int) -> list[IngestChunk]:

@@ -1,42 +1,40 @@
 """The tool `search`."""
 
-from rag_ingest_dagster.searching.matches import SNIPPET_CHARACTERS, Match
+from rag_ingest_dagster.searching.conversation import GROUP_SIZE
+from rag_ingest_dagster.searching.matches import Match
 from rag_ingest_dagster.searching.options import MAX_OFFSET
-from rag_ingest_dagster.searching.requests import Filters, SearchRequest
+from rag_ingest_dagster.searching.requests import SearchRequest
 from rag_ingest_dagster.web.agents.agent import Agent
-from rag_ingest_dagster.web.agents.citing import ever_shorter, fits, most_that_fits, neighbours, source_of
+from rag_ingest_dagster.web.agents.citing import ever_shorter, fits, found, most_that_fits
 from rag_ingest_dagster.web.agents.shapes import Found, SearchArguments, SearchResult
 from rag_ingest_dagster.web.searching import search_as
 
 _USUAL_CONTEXT = 2
-_NEIGHBOUR_CHARACTERS = 400
+_ALWAYS_WHOLE, _LEAST_SCORE = 2, 0.5
 
 
 def search(agent: Agent, asked: SearchArguments) -> SearchResult:
-    team_id, filters = agent.team(asked.team_id), asked.filters or Filters.model_validate({})
-    agent = agent.naming(filters.visibility)
     group = asked.context is None if asked.group is None else asked.group
     options = asked.model_dump(exclude={"max_characters", "filters"}) | {
-        "team_id": team_id,
+        "team_id": agent.team_id,
         "group": group,
         "context": _USUAL_CONTEXT if asked.context is None else asked.context,
-        "filters": filters.model_copy(update={"visibility": agent.visibilities(team_id, filters.visibility)}),
+        "filters": agent.allowed(asked.filters),
     }
     page = search_as(agent.access, SearchRequest.model_validate(options), agent.metrics)
-    always = group or asked.context is not None
-    found = [_found(match, with_context=always or match.kind == "message") for match in page]
+    shown = [_shown(match, rank, asked, group) for rank, match in enumerate(page, asked.offset)]
 
     def result(matches: list[Found]) -> SearchResult:
         end = asked.offset + len(matches)
-        more = (page.more or len(matches) < len(found)) and end <= MAX_OFFSET
+        more = (page.more or len(matches) < len(shown)) and end <= MAX_OFFSET
         return SearchResult(matches=matches, warnings=page.warnings, next_offset=end if more else None)
 
     budget = asked.max_characters
-    if fits(whole := result(found), budget) or not found:
+    if fits(whole := result(shown), budget) or not shown:
         return whole
-    if fits(result(found[:1]), budget):
-        return result(found[: most_that_fits(lambda count: result(found[:count]), len(found), budget)])
-    for first in ever_shorter(found[0].model_copy(update={"cut": True})):
+    if fits(result(shown[:1]), budget):
+        return result(shown[: most_that_fits(lambda count: result(shown[:count]), len(shown), budget)])
+    for first in ever_shorter(shown[0]):
         if fits(result([first]), budget):
             return result([first])
 
@@ -48,23 +46,12 @@ def search(agent: Agent, asked: SearchArguments) -> SearchResult:
     return with_text_cut(most_that_fits(with_text_cut, len(first.text), budget))
 
 
-def _found(match: Match, *, with_context: bool) -> Found:
-    characters = _NEIGHBOUR_CHARACTERS if match.kind == "message" else SNIPPET_CHARACTERS
-    hops = (f"from {step.source_id} by the {step.way} {step.through}" for step in match.path or ())
-    features = {
-        name: {"value": round(each.value, 3), "contribution": round(each.contribution, 3)}
-        for name, each in (match.features or {}).items()
-        if each.value
-    }
-    return Found(
-        **source_of(match, with_place=True),
-        before=neighbours(match.before if with_context else (), characters),
-        after=neighbours(match.after if with_context else (), characters),
-        passage=int(match.source_ref.rpartition("#")[2]),
-        text=match.snippet,
-        page=match.page,
-        relevance=match.relevance and round(match.relevance, 3),
-        generated=bool(match.artifact),
-        reached_by=", then ".join(hops) or None,
-        features=features or None,
-    )
+def _shown(match: Match, rank: int, asked: SearchArguments, grouped: bool) -> Found:
+    """A weak match is nearly always beside the point, and so comes without its conversation."""
+    if not grouped:
+        return found(match, with_context=asked.context is not None or match.kind == "message")
+    is_weak = asked.mode == "hybrid" and rank >= _ALWAYS_WHOLE and match.score < _LEAST_SCORE
+    size = len(match.before) + len(match.after)
+    shown = found(match, with_context=not is_weak, every_time=not rank)
+    shown.cut = size >= (1 if is_weak else GROUP_SIZE)
+    return shown

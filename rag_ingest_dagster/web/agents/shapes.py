@@ -1,13 +1,19 @@
 """The tools' arguments and results. A model reads these descriptions."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, get_type_hints
 
-from pydantic import AliasChoices, BaseModel, ConfigDict, Field
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, create_model
 
+from rag_ingest_dagster.answering.shapes import Question
 from rag_ingest_dagster.domain.ids import Kind
-from rag_ingest_dagster.searching.options import MAX_CONTEXT, MAX_OFFSET
-from rag_ingest_dagster.searching.requests import AskedAt, Filters, Mode, Name, Visibilities
+from rag_ingest_dagster.searching.experts import ExpertsRequest
+from rag_ingest_dagster.searching.matches import Match
+from rag_ingest_dagster.searching.messages import MessagesRequest
+from rag_ingest_dagster.searching.options import MAX_CONTEXT
+from rag_ingest_dagster.searching.requests import Name, SearchRequest
 
+COPIED = ("source_id", "kind", "url", "title", "user_id", "channel_id", "thread_id", "reply_to", "tags", "metadata")
+"""The fields of a match that a result has as they are."""
 DEFAULT_CHARACTERS = 12_000
 Place = Annotated[int, Field(ge=0, lt=2**31)]
 
@@ -20,14 +26,13 @@ class Arguments(BaseModel):
     max_characters: int = Field(DEFAULT_CHARACTERS, ge=2000, le=100_000, description="The result is no longer.")
 
 
-class SearchArguments(Arguments):
-    query: str = Field(
-        description="A question or keywords, in any language. Double quotes mark an exact phrase. `in:#channel`, "
-        "`from:@name` and a time such as `yesterday` narrow it; alone, they list those messages."
-    )
+_of_a_search: dict[str, Any] = {
+    name: (each.annotation, each) for name, each in SearchRequest.model_fields.items() if name != "as_user"
+}
+
+
+class SearchArguments(Arguments, create_model("Search", **_of_a_search)):  # type: ignore[misc]
     top_k: int = Field(8, ge=1, description="How many matches at most.")
-    offset: int = Field(0, ge=0, le=MAX_OFFSET, description="For the next page, the last result's `next_offset`.")
-    mode: Mode = Field("hybrid", description="By meaning and words, by meaning (dense), or by words (keyword).")
     context: int | None = Field(
         None, ge=0, le=MAX_CONTEXT, description="So many neighbours on each side of every match, in place of `group`."
     )
@@ -35,12 +40,6 @@ class SearchArguments(Arguments):
         None, description="One match for each conversation, with the rest around it. The default, without `context`."
     )
     expand: bool = Field(True, description="Also follow names, links and replies from the best matches.")
-    rerank: bool = Field(False, description="Order more carefully and give `relevance`. Slower.")
-    min_relevance: float | None = Field(None, ge=0, le=1, description="Leave out what is less relevant. It reranks.")
-    recency_days: float | None = Field(None, gt=0, description="Favour newer matches, with this half-life.")
-    asked_at: AskedAt | None = Field(None, description="The asker's time and offset, from which `yesterday` counts.")
-    explain: bool = Field(False, description="Give each match the `features` that its score is made of.")
-    filters: Filters | None = None
 
 
 class ReadArguments(Arguments):
@@ -49,7 +48,22 @@ class ReadArguments(Arguments):
     passage: Place = Field(0, description="The passage to start at: a match's, or the one in `next`.")
     character: Place = Field(0, description="Where to start within that passage, as `next` gives it.")
     context: int = Field(10, ge=0, le=MAX_CONTEXT, description="For a message, how many others on each side.")
-    visibility: Visibilities = Field([], description="As in `filters`, if the search that found it had to name one.")
+
+
+class ChannelsArguments(Arguments):
+    offset: Place = Field(0, description="For the next page, the last result's `next_offset`.")
+
+
+class MessagesArguments(Arguments, MessagesRequest):
+    pass
+
+
+class ExpertsArguments(Arguments, ExpertsRequest):
+    q: str = Field(validation_alias=AliasChoices("q", "query"), description="The subject, or a question about it.")
+
+
+class AskArguments(Arguments, Question):
+    pass
 
 
 class Result(BaseModel):
@@ -61,33 +75,27 @@ class Result(BaseModel):
 class Neighbour(Result):
     source_id: str
     author: str | None = None
-    sent_at: str | None = None
+    sent_at: str | None = Field(None, description="A search leaves it out if it is within an hour of the match's.")
     text: str
     cut: bool = False
 
 
-class Source(Result):
+_EMPTY = {"source_id": ..., "kind": ..., "tags": (), "metadata": {}}
+_of_a_match: dict[str, Any] = {name: (get_type_hints(Match)[name], _EMPTY.get(name)) for name in COPIED}
+
+
+class Source(create_model("Source", __base__=Result, **_of_a_match)):  # type: ignore[misc]
     citation: str = Field(description="Names the source for a person.")
-    source_id: str
-    kind: Kind
-    url: str | None = None
-    title: str | None = None
     author: str | None = None
     sent_at: str | None = None
-    user_id: str | None = None
-    channel_id: str | None = None
-    thread_id: str | None = None
-    reply_to: str | None = None
-    tags: list[str] = []
-    metadata: dict[str, Any] = {}
     before: list[Neighbour] = Field([], description="What comes before it, in order.")
-    after: list[Neighbour] = []
+    after: list[Neighbour] = Field([])
+    cut: bool = Field(False, description="Something is left out; `read_document` or `read_messages` has all of it.")
 
 
 class Found(Source):
     passage: int
     text: str
-    cut: bool = Field(False, description="Something was left out to fit; `read_document` has all of it.")
     page: int | None = None
     relevance: float | None = None
     generated: bool = Field(False, description="A model wrote this about the document. Do not quote it as its words.")
@@ -115,4 +123,45 @@ class Position(Result):
 
 class Reading(Source):
     passages: list[Passage]
+    more: dict[str, str] | None = Field(
+        None, description="Given if the conversation has other messages too. Pass it to `read_messages` for them all."
+    )
     next: Position | None = Field(None, description="Given if the text goes on. Pass its fields to read further.")
+
+
+class ChannelList(Result):
+    channels: list[dict[str, Any]]
+    next_offset: int | None = Field(None, description="Given if more channels follow.")
+
+
+class Message(Neighbour):
+    thread_id: str | None = None
+    reply_to: str | None = None
+    channel: str | None = Field(None, description="Given unless one channel was asked for.")
+    url: str | None = None
+
+
+class MessagePage(Result):
+    messages: list[Message]
+    next: str | None = Field(description="The `cursor` of the page after, or null at the end.")
+    previous: str | None = None
+    warnings: list[str] = []
+
+
+class ExpertList(Result):
+    class Expert(Result):
+        user_id: str
+        name: str | None = None
+        score: float
+        evidence: list[Found]
+
+    experts: list[Expert]
+    warnings: list[str] = []
+
+
+class CitedAnswer(Result):
+    answer: str = Field(description="[1] is the first of `citations`.")
+    answered: bool = Field(description="False when the sources do not say.")
+    generated: bool = Field(description="Whether a model wrote it. If not, it is quotes.")
+    citations: list[Found]
+    warnings: list[str] = []

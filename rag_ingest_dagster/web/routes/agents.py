@@ -3,7 +3,6 @@
 from fastapi import APIRouter, Request, Response
 
 from rag_ingest_dagster.web.agents.agent import Agent
-from rag_ingest_dagster.web.errors import Refusal
 from rag_ingest_dagster.web.routes.given import Naming, RawBody, TeamQuery
 
 router = APIRouter(include_in_schema=False)
@@ -16,7 +15,5 @@ def serve_an_agent(body: RawBody, access: Naming, request: Request, team_id: Tea
     # The SDK is slow to import, and many installations never need it.
     from rag_ingest_dagster.web.agents.http import Exchange
 
-    if access.named and access.reads_everything:
-        raise Refusal(422, "visibility: with an admin's token it needs as_user", "visibility")
     team = access.team(team_id) if team_id else access.own_team
     return Exchange(Agent(access, team, request.app.state.metrics), body)

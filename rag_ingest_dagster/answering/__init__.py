@@ -1,0 +1,1 @@
+"""Answers a question from what its asker may read: through a language model, or else by quoting."""
