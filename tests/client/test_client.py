@@ -18,7 +18,7 @@ import rag_ingest_client as rag
 from rag_ingest_client import clients
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.web import shapes
-from tests.support.events import MORNING, TEAM, doc, message
+from tests.support.events import MORNING, TEAM, doc, message, paragraphs
 
 
 class Awaited:
@@ -224,3 +224,25 @@ def test_a_wrong_address_or_token_is_refused_at_once(url, token):
     with pytest.raises(ValueError, match=r"URL|token") as raised:
         rag.Client(url, token)
     assert "cret" not in str(raised.value)
+
+
+def test_it_reads_conversations_asks_and_gives_feedback(api, connect):
+    client = connect(read_only=True)
+    assert [(each.name, each.messages) for each in client.list_channels()] == [("ops", 2)]
+    first = client.read_messages(channel="ops", limit=1, since=MORNING)
+    rest = client.read_messages(channel="ops", cursor=first.next)
+    assert ([each.source_id for each in (*first.messages, *rest.messages)], rest.next) == (["ask", "answer"], None)
+    answer = client.ask("what is the code of the gate?", channel_id="ops", history=[])
+    assert (answer.answered, answer.citations[0].before[0].sent_at) == (True, MORNING)
+    assert client.feedback(answer.query, [each.source_id for each in answer.citations], True) is None
+    assert [each.evidence[0].source_id for each in client.find_experts("code of the gate")] == ["answer"]
+    with pytest.raises(rag.InvalidRequestError, match="as_usr"):
+        client.list_channels(as_usr="ada")
+    with pytest.raises(rag.NotFoundError):
+        client.read_document("board")
+
+
+def test_a_document_is_read_whole(api, connect, team, monkeypatch):
+    api.home.ingest(doc("a/b", paragraphs(3), team=team))
+    monkeypatch.setattr("rag_ingest_client._calls._PAGE_CHUNKS", 2)
+    assert connect(team).read_document("a/b").text == paragraphs(3)

@@ -4,24 +4,41 @@ import io
 import json
 import os
 import uuid
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
+from operator import itemgetter
 from pathlib import Path
 from typing import IO, Any, TypedDict
 from urllib.parse import quote
 
-from rag_ingest_client._retries import Retries, Steps
+from rag_ingest_client._retries import Retries, Steps, T
 from rag_ingest_client.errors import InvalidRequestError, RagIngestError
-from rag_ingest_client.results import DocumentState, Kind, Matches, Outcome, Outcomes
+from rag_ingest_client.results import (
+    Answer,
+    Channel,
+    Document,
+    DocumentState,
+    Expert,
+    Kind,
+    Matches,
+    Messages,
+    Outcome,
+    Outcomes,
+    Passage,
+)
 
 Event = Mapping[str, Any]
 File = str | os.PathLike[str] | bytes | IO[bytes]
 
 _OPTIONS = {"top_k", "offset", "mode", "context", "rerank", "min_relevance", "recency_days", "expand", "as_user"}
 _OPTIONS |= {"group", "explain", "asked_at"}
+_ASK_OPTIONS = {"history", "asked_at", "as_user"}
+_PARAMETERS = {"as_user", "visibility", "kind", "q", "limit", "offset"}
+_PARAMETERS |= {"channel", "thread", "since", "until", "cursor", "latest", "around"}
+_PAGE_CHUNKS = 1000
 _BATCH_EVENTS = 1000
 _BATCH_BYTES = 8 * 1024 * 1024
 _JSON = {"Content-Type": "application/json"}
@@ -48,16 +65,49 @@ class Calls:
     def search(
         self, query: str, team_id: str | None, filters: Mapping[str, Any] | None, options: Mapping[str, Any]
     ) -> Steps[Matches]:
-        # Any other name goes among the filters, where the API refuses a misspelt one.
-        loose = {name: value for name, value in options.items() if name not in _OPTIONS}
-        if twice := sorted(loose.keys() & (filters or {}).keys()):
-            raise InvalidRequestError(f"{twice[0]} is given twice", field=twice[0])
-        asked = {name: value for name, value in options.items() if name in _OPTIONS and value is not None}
-        asked |= {"query": query, **self._team(team_id), "filters": {**(filters or {}), **loose}}
-        body = _encoded(asked, "the search")
+        asked = {"query": query, **self._team(team_id), **_with_filters(filters, options, _OPTIONS)}
+        return self._post(Matches.from_json, "rag/search_docs", asked)
+
+    def ask(
+        self, question: str, team_id: str | None, filters: Mapping[str, Any] | None, options: Mapping[str, Any]
+    ) -> Steps[Answer]:
+        asked = {"question": question, **self._team(team_id), **_with_filters(filters, options, _ASK_OPTIONS)}
+        return self._post(Answer.from_json, "rag/ask", asked)
+
+    def feedback(self, team_id: str | None, thumb: Mapping[str, Any]) -> Steps[None]:
+        return self._post(lambda _: None, "rag/feedback", {**thumb, **self._team(team_id)})
+
+    def list_channels(self, team_id: str | None, who: Mapping[str, Any]) -> Steps[list[Channel]]:
+        return self._get(lambda answer: list(map(Channel.from_json, answer["channels"])), "channels", team_id, who)
+
+    def read_messages(self, team_id: str | None, asked: Mapping[str, Any]) -> Steps[Messages]:
+        return self._get(Messages.from_json, "messages", team_id, asked)
+
+    def find_experts(self, team_id: str | None, asked: Mapping[str, Any]) -> Steps[list[Expert]]:
+        return self._get(lambda answer: list(map(Expert.from_json, answer["experts"])), "experts", team_id, asked)
+
+    def read_document(self, source_id: str, team_id: str | None, asked: Mapping[str, Any]) -> Steps[Document]:
+        chunks: list[dict[str, Any]] = []
+        while True:
+            where = {**asked, "limit": _PAGE_CHUNKS, "offset": len(chunks)}
+            page = yield from self._get(itemgetter("chunks"), f"chunks/{_segment(source_id)}", team_id, where)
+            chunks += page
+            if len(page) < _PAGE_CHUNKS:
+                own = [Passage.from_json(each) for each in chunks if not each["artifact"]]
+                return Document(source_id=source_id, passages=own)
+
+    def _post(self, read: Callable[[Any], T], url: str, asked: Mapping[str, Any]) -> Steps[T]:
         return self.retries.answered(
-            Matches.from_json, method="POST", url="rag/search_docs", content=body, headers=_JSON
+            read, method="POST", url=url, content=_encoded(asked, "the request"), headers=_JSON
         )
+
+    def _get(self, read: Callable[[Any], T], url: str, team_id: str | None, asked: Mapping[str, Any]) -> Steps[T]:
+        # The API passes over a parameter that it does not know, and a misspelt `as_user` would answer with more.
+        if unknown := sorted(asked.keys() - _PARAMETERS):
+            raise InvalidRequestError(f"{unknown[0]} is no parameter", field=unknown[0])
+        given = {name: value for name, value in asked.items() if value is not None}
+        params = {name: value.isoformat() if isinstance(value, date) else value for name, value in given.items()}
+        return self.retries.answered(read, method="GET", url=url, params=params | self._team(team_id))
 
     def ingest(self, events: Event | Iterable[Event]) -> Steps[Outcomes]:
         outcomes = Outcomes()
@@ -114,16 +164,28 @@ class Calls:
             )
 
     def delete(self, source_id: str, team_id: str | None, kind: Kind | None) -> Steps[DocumentState]:
-        # Dots too, or the id `..` would be a step up the path.
-        segment = quote(_checked_id(source_id), safe="").replace(".", "%2E")
         params = self._team(team_id) | ({"kind": kind} if kind else {})
         return self.retries.answered(
-            DocumentState.from_json, method="DELETE", url=f"documents/{segment}", params=params
+            DocumentState.from_json, method="DELETE", url=f"documents/{_segment(source_id)}", params=params
         )
 
     def _team(self, named: str | None) -> dict[str, Any]:
         team_id = self.team_id if named is None else named
         return {} if team_id is None else {"team_id": team_id}
+
+
+def _with_filters(filters: Mapping[str, Any] | None, given: Mapping[str, Any], options: Set[str]) -> dict[str, Any]:
+    """Any name that is no option goes among the filters, where the API refuses a misspelt one."""
+    loose = {name: value for name, value in given.items() if name not in options}
+    if twice := sorted(loose.keys() & (filters or {}).keys()):
+        raise InvalidRequestError(f"{twice[0]} is given twice", field=twice[0])
+    asked = {name: value for name, value in given.items() if name in options and value is not None}
+    return asked | {"filters": {**(filters or {}), **loose}}
+
+
+def _segment(source_id: str) -> str:
+    # Dots too, or the id `..` would be a step up the path.
+    return quote(_checked_id(source_id), safe="").replace(".", "%2E")
 
 
 def _checked_id(source_id: object) -> str:

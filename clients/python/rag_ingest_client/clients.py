@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from typing import Any, Generic, Self, TypeVar, Unpack
 
@@ -10,7 +10,17 @@ import httpx
 
 from rag_ingest_client._calls import Calls, Event, File, UploadOptions
 from rag_ingest_client._retries import Retries, Steps
-from rag_ingest_client.results import DocumentState, Kind, Matches, Outcomes
+from rag_ingest_client.results import (
+    Answer,
+    Channel,
+    Document,
+    DocumentState,
+    Expert,
+    Kind,
+    Matches,
+    Messages,
+    Outcomes,
+)
 
 T = TypeVar("T")
 Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
@@ -53,6 +63,37 @@ class Client(_Connected[httpx.Client]):
     ) -> Matches:
         """Takes the API's options, such as `top_k`. A filter may stand in `filters`, or be an argument of its own."""
         return self._run(self._calls.search(query, team_id, filters, options))
+
+    def ask(
+        self, question: str, team_id: str | None = None, *, filters: Mapping[str, Any] | None = None, **options: Any
+    ) -> Answer:
+        """Takes `history`, `as_user` and `asked_at`, and filters as `search` does."""
+        return self._run(self._calls.ask(question, team_id, filters, options))
+
+    def feedback(
+        self, query: str, source_id: str | Sequence[str], useful: bool, team_id: str | None = None, **options: Any
+    ) -> None:
+        """A thumb on a result, or on an answer's citations. Takes `as_user`, `kind` and `asked_at`."""
+        thumb = {"query": query, "source_id": source_id, "useful": useful, **options}
+        return self._run(self._calls.feedback(team_id, thumb))
+
+    def list_channels(self, team_id: str | None = None, **who: Any) -> list[Channel]:
+        """This and the next three take `as_user`, and with it `visibility`."""
+        return self._run(self._calls.list_channels(team_id, who))
+
+    def read_messages(self, team_id: str | None = None, **asked: Any) -> Messages:
+        """One page, by `channel`, `thread`, `since`, `until`, `cursor`, `limit`, `latest` and `around`."""
+        return self._run(self._calls.read_messages(team_id, asked))
+
+    def find_experts(self, q: str, team_id: str | None = None, *, limit: int = 5, **who: Any) -> list[Expert]:
+        """Those who have answered on a subject, best first."""
+        return self._run(self._calls.find_experts(team_id, {"q": q, "limit": limit, **who}))
+
+    def read_document(
+        self, source_id: str, team_id: str | None = None, *, kind: Kind | None = None, **who: Any
+    ) -> Document:
+        """Its whole text, however long."""
+        return self._run(self._calls.read_document(source_id, team_id, {"kind": kind, **who}))
 
     def ingest(self, events: Event | Iterable[Event]) -> Outcomes:
         """Sends any number of events, in batches. One that is refused raises nothing: see `Outcomes.refused`."""
@@ -104,6 +145,31 @@ class AsyncClient(_Connected[httpx.AsyncClient]):
         self, query: str, team_id: str | None = None, *, filters: Mapping[str, Any] | None = None, **options: Any
     ) -> Matches:
         return await self._run(self._calls.search(query, team_id, filters, options))
+
+    async def ask(
+        self, question: str, team_id: str | None = None, *, filters: Mapping[str, Any] | None = None, **options: Any
+    ) -> Answer:
+        return await self._run(self._calls.ask(question, team_id, filters, options))
+
+    async def feedback(
+        self, query: str, source_id: str | Sequence[str], useful: bool, team_id: str | None = None, **options: Any
+    ) -> None:
+        thumb = {"query": query, "source_id": source_id, "useful": useful, **options}
+        return await self._run(self._calls.feedback(team_id, thumb))
+
+    async def list_channels(self, team_id: str | None = None, **who: Any) -> list[Channel]:
+        return await self._run(self._calls.list_channels(team_id, who))
+
+    async def read_messages(self, team_id: str | None = None, **asked: Any) -> Messages:
+        return await self._run(self._calls.read_messages(team_id, asked))
+
+    async def find_experts(self, q: str, team_id: str | None = None, *, limit: int = 5, **who: Any) -> list[Expert]:
+        return await self._run(self._calls.find_experts(team_id, {"q": q, "limit": limit, **who}))
+
+    async def read_document(
+        self, source_id: str, team_id: str | None = None, *, kind: Kind | None = None, **who: Any
+    ) -> Document:
+        return await self._run(self._calls.read_document(source_id, team_id, {"kind": kind, **who}))
 
     async def ingest(self, events: Event | Iterable[Event]) -> Outcomes:
         return await self._run(self._calls.ingest(events))

@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 
 Kind = Literal["message", "doc", "media"]
 _TIMES = ("created_at", "sent_at", "updated_at")
+_LISTS_OF_MATCHES = ("before", "after", "messages", "evidence", "citations")
 
 
 @dataclass(frozen=True)
@@ -14,7 +15,9 @@ class _Answer:
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> Self:
         known = {each.name: values[each.name] for each in fields(cls) if values.get(each.name) is not None}
-        return cls(**known | {name: datetime.fromisoformat(known[name]) for name in _TIMES if name in known})
+        known |= {name: datetime.fromisoformat(known[name]) for name in _TIMES if name in known}
+        lists = (name for name in _LISTS_OF_MATCHES if isinstance(known.get(name), list))
+        return cls(**known | {name: [Match.from_json(each) for each in known[name]] for name in lists})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,9 +68,8 @@ class Match(_Answer):
 
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> Self:
-        sides = {side: [Match.from_json(each) for each in values.get(side, ())] for side in ("before", "after")}
         path = [Step.from_json(step) for step in values.get("path") or ()]
-        return super().from_json(values | sides | {"path": path or None})
+        return super().from_json(values | {"path": path or None})
 
 
 class Matches(list[Match]):
@@ -123,3 +125,64 @@ class DocumentState(_Answer):
     chunks: int = 0
     visibility: str | None = None
     title: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Channel(_Answer):
+    channel_id: str
+    name: str | None = None
+    private: bool
+    described: bool
+    members: int
+    messages: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Messages(_Answer):
+    """One page, in the order sent. Give `next` or `previous` as the `cursor` of another; None is the end."""
+
+    messages: list[Match]
+    next: str | None = None
+    previous: str | None = None
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Expert(_Answer):
+    user_id: str
+    name: str | None = None
+    score: float
+    evidence: list[Match]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Answer(_Answer):
+    answer: str
+    """Plain text, in which [1] is the first of `citations`."""
+    citations: list[Match]
+    answered: bool
+    """False when the sources do not say."""
+    generated: bool
+    """Whether a model wrote it. If not, it is quotes."""
+    query: str
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Passage(_Answer):
+    chunk_index: int
+    text: str
+    section: str | None = None
+    page: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Document:
+    """All that the index holds of its own text, which of a confidential one is nothing."""
+
+    source_id: str
+    passages: list[Passage]
+
+    @property
+    def text(self) -> str:
+        return "\n\n".join(each.text for each in self.passages)
