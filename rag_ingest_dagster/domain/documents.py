@@ -162,8 +162,9 @@ class Document(Labels):
         ]
 
     def to_json(self) -> dict[str, Any]:
-        return record_to_json(self)
+        # Who may read it is never left to a default.
+        return record_to_json(self) | {"visibility": self.visibility}
 
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> "Document":
-        return cls(**record_from_json(values))
+        return record_from_json(cls, values)

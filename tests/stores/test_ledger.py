@@ -1,5 +1,6 @@
 """One contract for the ledger on SQLite and on real PostgreSQL."""
 
+import runpy
 import shutil
 import subprocess
 import sys
@@ -10,6 +11,8 @@ from datetime import date
 
 import numpy as np
 import pytest
+from alembic.migration import MigrationContext
+from alembic.operations import Operations
 from sqlalchemy import inspect, text, update
 
 from rag_ingest_dagster.domain.conversations import Size
@@ -114,10 +117,24 @@ def test_object_keys_sort_by_bytes_and_vectors_round_trip(ledger):
     ledger.objects.note("disk", dict.fromkeys(["a", "B", "a-b", "a/b", "é", "raw\udcff"], "etag"))
     assert sorted(ledger.objects.between("disk", "B", "a/b")) == ["a", "a-b", "a/b"]
     assert list(ledger.objects.etags("disk", ["raw\udcff"])) == ["raw\udcff"]
-    vector = np.array([0.1, -2e-9], dtype=np.float32)
-    ledger.vector_cache.put("model", {"hash": vector})
-    assert ledger.vector_cache.get("model", ["hash"])["hash"].tolist() == vector.tolist()
+    ledger.vector_cache.put("model", {"hash": np.array([0.6, -0.8], dtype=np.float32)})
+    kept = ledger.vector_cache.get("model", ["hash"])["hash"]
+    assert (kept.dtype, kept.tolist()) == (np.float32, [1229 / 2048, -1638 / 2048])
     assert ledger.vector_cache.get("another", ["hash"]) == {}
+
+
+def test_an_upgrade_keeps_every_vector_of_32_bits(ledger):
+    vectors = np.random.default_rng(0).uniform(-1, 1, (3, 701, 4)).astype("<f4")
+    rows = [
+        {"text_hash": str(text), "model": str(model), "stored_at": 0, "vector": vectors[model, text].tobytes()}
+        for model, text in np.ndindex(3, 701)
+    ]
+    with ledger.write() as connection, Operations.context(MigrationContext.configure(connection)):
+        ledger.database.upsert(schema.vectors, rows)
+        runpy.run_path(formats.MIGRATIONS / "versions/format_3.py")["_halve_vectors"]()
+    for model, wanted in enumerate(vectors):
+        kept = ledger.vector_cache.get(str(model), map(str, range(701)))
+        np.testing.assert_allclose([kept[str(text)] for text in range(701)], wanted, atol=3e-4)
 
 
 def test_partitions_go_on_past_a_thousand_in_a_day(ledger):

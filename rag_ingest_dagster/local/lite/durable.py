@@ -101,8 +101,11 @@ class SyncedParquet:
 
     @staticmethod
     def write_table(table: pa.Table, path: str) -> None:
+        # A vector's numbers come from 16 bits, so with like bytes side by side they pack to under half.
+        split = [f"{each.name}.list.element" for each in table.schema if pa.types.is_fixed_size_list(each.type)]
+        packing = {"compression": "zstd", "use_byte_stream_split": split}
         # Lite reads whole files, so statistics and dictionaries would only cost time.
-        pq.write_table(table, path, use_dictionary=False, write_statistics=False)
+        pq.write_table(table, path, use_dictionary=False, write_statistics=False, **packing)
         for each in (Path(path), *Path(path).parents[:3]):
             _sync(each)
 

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from functools import cache, partial
 from typing import Any
 
-import numpy as np
 from sqlalchemy import Integer, Text, bindparam, exists, literal_column, select, union_all
 
 from rag_ingest_dagster.domain.chunks import IngestChunk, said_at
@@ -26,6 +25,7 @@ from rag_ingest_dagster.domain.text import Passage
 from rag_ingest_dagster.domain.visibility import CONFIDENTIAL, PUBLIC
 from rag_ingest_dagster.domain.work import FOLD, WITHDRAW
 from rag_ingest_dagster.stores.ledger.database import Database, batched
+from rag_ingest_dagster.stores.ledger.passages import unpacked
 from rag_ingest_dagster.stores.ledger.schema import documents, passages, vectors, work
 
 _GENERATION = bindparam("generation", type_=Text)
@@ -101,7 +101,7 @@ class Conversations:
                 if state and (marked or vector is None):
                     unsettled.append(DocumentKey(*state["key"]))
                 elif state:
-                    settled[name] = _line(state, Passage(text, 0, section), np.frombuffer(vector, dtype="<f4"))
+                    settled[name] = _line(state, Passage(text, 0, section), unpacked(vector))
         return settled, unsettled
 
 

@@ -1,5 +1,6 @@
 """Connections and transactions, the same on SQLite and PostgreSQL."""
 
+import json
 import math
 import sqlite3
 import threading
@@ -24,6 +25,11 @@ T = TypeVar("T")
 
 _BUSY_SECONDS = 120
 _BEGIN_WRITING = "BEGIN IMMEDIATE"
+_OPTIONS: dict[str, Any] = {
+    "hide_parameters": True,
+    "max_overflow": -1,
+    "json_serializer": json.JSONEncoder(separators=(",", ":"), check_circular=False).encode,
+}
 
 
 def batched(items: Iterable[T], size: int = 2000) -> Iterator[list[T]]:
@@ -262,9 +268,8 @@ def _engine(url: str) -> Engine:
     if parsed.get_backend_name() in ("postgres", "postgresql"):
         engine = create_engine(
             parsed.set(drivername="postgresql+psycopg2"),
-            hide_parameters=True,
+            **_OPTIONS,
             pool_pre_ping=True,
-            max_overflow=-1,
             executemany_mode="values_plus_batch",
             connect_args={"connect_timeout": 5},
         )
@@ -273,7 +278,7 @@ def _engine(url: str) -> Engine:
     if parsed.get_backend_name() != "sqlite" or not parsed.database:
         raise SetupError("RAG_LEDGER_URL must name a PostgreSQL database or an SQLite file")
     Path(parsed.database).parent.mkdir(parents=True, exist_ok=True)
-    engine = create_engine(parsed, hide_parameters=True, max_overflow=-1, connect_args={"timeout": _BUSY_SECONDS})
+    engine = create_engine(parsed, **_OPTIONS, connect_args={"timeout": _BUSY_SECONDS})
 
     @event.listens_for(engine, "connect")
     def prepare(connection: sqlite3.Connection, _: object) -> None:

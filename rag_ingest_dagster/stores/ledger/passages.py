@@ -15,6 +15,14 @@ from rag_ingest_dagster.domain.text import Passage
 from rag_ingest_dagster.stores.ledger.database import Database, batched
 from rag_ingest_dagster.stores.ledger.schema import cuts, passages, vectors
 
+# Of a vector of length one, 16 bits keep each number to within 0.05%.
+_STORED = "<f2"
+
+
+def unpacked(stored: bytes) -> NDArray[np.float32]:
+    """A vector of the cache."""
+    return np.frombuffer(stored, dtype=_STORED).astype(np.float32)
+
 
 class Cut(NamedTuple):
     basis: str
@@ -40,7 +48,7 @@ class Passages:
         with self._db.write():
             self.forget(list(cut), [generation])
             heads = [{"document": name, "generation": generation, **head._asdict()} for name, (head, _) in cut.items()]
-            self._db.change(cuts.insert(), heads)
+            self._db.upsert(cuts, heads, update=[])
             rows = (
                 {
                     "document": name,
@@ -53,7 +61,7 @@ class Passages:
                 for place, each in enumerate(pieces)
             )
             for batch in batched(rows):
-                self._db.change(passages.insert(), batch)
+                self._db.upsert(passages, batch, update=[])
 
     def copy(self, document_ids: Sequence[str], source: str, target: str) -> None:
         """Gives one generation another's cuts of these documents."""
@@ -114,7 +122,7 @@ class VectorCache:
     def get(self, model: str, text_hashes: Iterable[str]) -> dict[str, NDArray[np.float32]]:
         query = select(vectors.c.text_hash, vectors.c.vector).where(vectors.c.model == model)
         return {
-            text_hash: np.frombuffer(vector, dtype="<f4")
+            text_hash: unpacked(vector)
             for batch in batched(text_hashes)
             for text_hash, vector in self._db.rows(query.where(vectors.c.text_hash.in_(batch)))
         }
@@ -125,7 +133,7 @@ class VectorCache:
 
     def put(self, model: str, embedded: Mapping[str, NDArray[np.float32]]) -> None:
         rows = [
-            {"text_hash": text_hash, "model": model, "stored_at": now(), "vector": vector.astype("<f4").tobytes()}
+            {"text_hash": text_hash, "model": model, "stored_at": now(), "vector": vector.astype(_STORED).tobytes()}
             # In one order for everybody, so that two who store the same texts do not wait for each other.
             for text_hash, vector in sorted(embedded.items())
         ]

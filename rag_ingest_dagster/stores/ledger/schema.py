@@ -105,6 +105,7 @@ versions = Table(
     Column("author", Text),
     Column("object", Text),
     Column("parent", Text),
+    # Without the digest, the time and the channel, which have columns.
     _given("body", _Json),
     Column("channel_id", Text),
     _where_set("rag_versions", "object"),
@@ -230,6 +231,8 @@ cuts = Table(
     _given("chunks", Integer),
     Column("note", Text),
     Column("chunker", Text),
+    # Its key is half of a row, and would stand again in an index.
+    sqlite_with_rowid=False,
 )
 
 passages = Table(
@@ -253,6 +256,7 @@ vectors = Table(
     _key("text_hash"),
     _key("model"),
     _given("stored_at", BigInteger),
+    # Little-endian floats of 16 bits.
     _given("vector", LargeBinary),
 )
 

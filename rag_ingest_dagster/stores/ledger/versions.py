@@ -27,6 +27,8 @@ from rag_ingest_dagster.stores.ledger.schema import named_files, rejections, ver
 LOSSES = Fact[list[Loss]](
     "losses", [], lambda stored: [Loss(**each) for each in stored], lambda losses: list(map(asdict, losses))
 )
+_IN_COLUMNS = ("digest", "occurred_at", "channel_id")
+_WHOLE = select(versions.c.body, *(versions.c[name] for name in _IN_COLUMNS))
 
 
 class Versions:
@@ -57,9 +59,9 @@ class Versions:
 
     def _where(self, column: Column[Any], values: Iterable[str]) -> list[Version]:
         return [
-            Version.from_json(body)
+            Version.from_json({"digest": digest, "occurred_at": time, "channel_id": channel_id} | body)
             for batch in batched(values)
-            for body in self._db.values(select(versions.c.body).where(column.in_(batch)))
+            for body, digest, time, channel_id in self._db.rows(_WHOLE.where(column.in_(batch)))
         ]
 
     def of_documents(self, document_ids: Iterable[str]) -> list[Version]:
@@ -161,7 +163,7 @@ def _columns(version: Version) -> dict[str, Any]:
         "object": version.object_id,
         "parent": version.parent,
         "channel_id": version.channel_id,
-        "body": version.to_json(),
+        "body": {name: value for name, value in version.to_json().items() if name not in _IN_COLUMNS},
     }
 
 

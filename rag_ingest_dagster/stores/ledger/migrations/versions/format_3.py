@@ -1,7 +1,22 @@
 """From the second format to the third."""
 
+import numpy as np
 from alembic import op
-from sqlalchemy import JSON, BigInteger, Boolean, Column, Text, column, false, select, table, text
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    LargeBinary,
+    Text,
+    bindparam,
+    column,
+    false,
+    select,
+    table,
+    text,
+    tuple_,
+)
 
 revision = "3"
 down_revision = "2"
@@ -67,7 +82,22 @@ def _index_events_about_access() -> None:
     op.create_index("ix_rag_events_access", "rag_events", ["receipt"], sqlite_where=chosen, postgresql_where=chosen)
 
 
+def _halve_vectors() -> None:
+    vectors = table("rag_vectors", column("text_hash"), column("model"), column("vector", LargeBinary))
+    key, connection, after = tuple_(vectors.c.text_hash, vectors.c.model), op.get_bind(), ("", "")
+    page = select(vectors).order_by(*key.clauses).limit(2000)
+    halving = vectors.update().where(key == tuple_(bindparam("of"), bindparam("by"))).values(vector=bindparam("half"))
+    while rows := connection.execute(page.where(key > after)).all():
+        halves = [
+            {"of": text_hash, "by": model, "half": np.frombuffer(vector, "<f4").astype("<f2").tobytes()}
+            for text_hash, model, vector in rows
+        ]
+        connection.execute(halving, halves)
+        after = rows[-1].text_hash, rows[-1].model
+
+
 def upgrade() -> None:
+    _halve_vectors()
     _index_events_about_access()
     op.add_column("rag_tokens", Column("name", Text))
     _add_sessions()
