@@ -3,6 +3,18 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+PART = "/$"
+"""Joins a Matrix room's id and that of the event with which a stretch of it, with readers of its own, begins."""
+
+
+def may_have_parts(channel_id: str) -> bool:
+    return channel_id.startswith("!")
+
+
+def whole_of(channel_id: str) -> str:
+    """Filters, erasures and retention rules take a room with its parts, also once its connection is gone."""
+    return channel_id.partition(PART)[0] if may_have_parts(channel_id) else channel_id
+
 
 @dataclass(frozen=True)
 class Connection:

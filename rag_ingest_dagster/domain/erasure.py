@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from rag_ingest_dagster.domain.channels import ChannelChange
+from rag_ingest_dagster.domain.connections import whole_of
 from rag_ingest_dagster.domain.events import Event, content_digest
 from rag_ingest_dagster.domain.ids import fingerprint
 
@@ -52,7 +53,7 @@ def scope_subject(team_id: str, channel_id: str | None, user_id: str | None) -> 
 
 def expiry_subject(team_id: str, channel_id: str | None) -> str:
     """A channel's marker stands in place of its team's."""
-    return _shared("expiry", team_id, channel_id)
+    return _shared("expiry", team_id, channel_id and whole_of(channel_id))
 
 
 def spared_subject(document_id: str, user_id: str) -> str:
@@ -102,8 +103,8 @@ def _own_subjects(event: Event) -> list[str]:
 
 
 def _scopes(event: Event) -> set[str]:
-    team = event.team_id or ""
-    return {scope_subject(team, place, user) for place in (event.channel_id, None) for user in (event.user_id, None)}
+    team, places = event.team_id or "", {event.channel_id, event.channel_id and whole_of(event.channel_id), None}
+    return {scope_subject(team, place, user) for place in places for user in (event.user_id, None)}
 
 
 def _person_subjects(event: Event, user_id: str) -> list[str]:

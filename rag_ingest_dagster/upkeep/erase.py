@@ -4,7 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -42,7 +42,7 @@ from rag_ingest_dagster.stores.ledger.database import batched
 from rag_ingest_dagster.stores.ledger.users import Users
 from rag_ingest_dagster.upkeep.backup import reach_backups
 from rag_ingest_dagster.upkeep.purge import UNFINISHED_ERASURE, Part, finish_erasure
-from rag_ingest_dagster.upkeep.selection import Choice, Selection, choose, for_each_id
+from rag_ingest_dagster.upkeep.selection import Choice, Selection, choose, for_each_id, for_each_part
 from rag_ingest_dagster.upkeep.strays import stray_markers
 from rag_ingest_dagster.upkeep.stream_copies import StreamCopies
 
@@ -73,10 +73,7 @@ def erase(services: Services, team_id: str, *, delete_objects: bool = False, act
         # The user may be named only in events that could not be read.
         if not stray_markers(ledger, services.lake, services.mappings, selection, set(), 0):
             raise
-        selections = [selection]
-    if selection.channel_id:
-        parts = ledger.connections.parts_of(team_id, selection.channel_id)
-        selections += [replace(each, channel_id=part) for each in selections for part in parts]
+        selections = for_each_part(ledger, selection)
     return sum(_erase(services, each, delete_objects, actor) for each in selections)
 
 

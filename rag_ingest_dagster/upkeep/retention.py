@@ -3,6 +3,7 @@
 from typing import Any
 
 from rag_ingest_dagster.domain.clock import DAY, now
+from rag_ingest_dagster.domain.connections import whole_of
 from rag_ingest_dagster.domain.erasure import Marker, expiry_subject
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.installation.services import Services
@@ -12,7 +13,7 @@ from rag_ingest_dagster.stores.lake import Lake, erasure_path
 from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.access_log import PYTHON, Action
 from rag_ingest_dagster.upkeep.erase import expire
-from rag_ingest_dagster.upkeep.selection import Selection
+from rag_ingest_dagster.upkeep.selection import Selection, for_each_part
 
 MAX_DAYS = 36_500
 
@@ -41,6 +42,8 @@ def set_rule(
 ) -> None:
     """With no days it removes the rule. A channel's rule stands in place of its team's, be it shorter or longer."""
     Selection(team_id, channel_id=channel_id)
+    if channel_id and whole_of(channel_id) != channel_id:
+        raise SetupError(f"that is a part of the room {whole_of(channel_id)}; give the rule to the room")
     if days is not None and not 1 <= days <= MAX_DAYS:
         raise SetupError(f"--days must be from 1 to {MAX_DAYS}")
     with ledger.lock(LockName.CAPTURE):
@@ -70,14 +73,15 @@ def apply_rules(services: Services) -> int:
         lake.put(_EXPIRY, markers)
         ledger.erasures.add(markers)
     ruled = [place for place in ends if rules[place]]
+    apart = [(team, part) for team, own in ruled if own for part in ledger.channels.with_parts(team, own)]
     selections = [
         Selection(
             team_id,
             channel_id=channel_id,
             before=ends[team_id, channel_id],
-            except_channels=frozenset(own for team, own in ruled if team == team_id and own and not channel_id),
+            except_channels=frozenset(own for team, own in apart if team == team_id and not channel_id),
         )
         for team_id, channel_id in ruled
     ]
     remove_erased_thumbs(ledger, lake)
-    return expire(services, selections)
+    return expire(services, [part for each in selections for part in for_each_part(ledger, each)])

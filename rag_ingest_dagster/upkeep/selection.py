@@ -64,13 +64,21 @@ class Choice:
         return self.only_edited - self.chosen
 
 
-def for_each_id(ledger: Ledger, lake: Lake, mappings: Editions, selection: Selection) -> list[Selection]:
-    """One for each id that its user has. Raises for a user whom the team has never known."""
-    if selection.user_id is None:
+def for_each_part(ledger: Ledger, selection: Selection) -> list[Selection]:
+    if selection.channel_id is None:
         return [selection]
+    names = ledger.channels.with_parts(selection.team_id, selection.channel_id)
+    return [replace(selection, channel_id=each) for each in names]
+
+
+def for_each_id(ledger: Ledger, lake: Lake, mappings: Editions, selection: Selection) -> list[Selection]:
+    """One for each id that its user has, and each part of its channel. Raises for a user whom the team never knew."""
+    if selection.user_id is None:
+        return for_each_part(ledger, selection)
     return [
-        replace(selection, user_id=each)
+        replace(part, user_id=each)
         for each in ids_of_user(ledger, lake, mappings, selection.team_id, selection.user_id)
+        for part in for_each_part(ledger, selection)
     ]
 
 

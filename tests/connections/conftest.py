@@ -61,9 +61,9 @@ class Connected:
     def texts(self):
         return {chunk.text for chunk in self.home.chunks(self.team)}
 
-    def read_by(self, user, word):
+    def read_by(self, user, word, **filters):
         """The texts with that word that a search finds for the user."""
-        where = SearchFilter(self.team, ("public",))
+        where = SearchFilter(self.team, ("public",), **filters)
         found = guarded.search(self.home.services, word, where, mode="keyword", as_user=user, top_k=100)
         return {match.snippet for match in found}
 

@@ -95,11 +95,14 @@ def test_hidden_history_stays_hidden_from_a_later_member(connected, matrix, visi
         shown = matrix.call(user, "GET", "rooms", room, "messages", params={"dir": "b", "limit": 99})["chunk"]
         assert connected.read_by(user, "pears") == {e["content"]["body"] for e in shown if "body" in e["content"]}
     assert "pears before" not in connected.read_by(bo, "pears")
+    for user in (ada, bo):
+        assert connected.read_by(user, "pears", channel_id=room) == connected.read_by(user, "pears")
     matrix.leave(room, ada)
     connected.pull()
     assert connected.read_by(ada, "pears") == set()
+    connected.run("connections", "--remove", connected.id)
     erase(connected.home.services, TEAM, channel_id=room)
-    connected.pull("--all")
+    connected.connect().pull()
     assert files_holding(connected.home, "pears") == []
 
 

@@ -33,6 +33,20 @@ def labels(home):
     return {chunk.source_id: chunk.visibility for chunk in home.chunks()}
 
 
+def test_a_rooms_rule_holds_for_its_parts_whether_shorter_or_longer_than_the_teams(home):
+    def said(name, room, days):
+        return message(name, "plum", at=days_ago(days), channel_id=f"{room}/$stretch")
+
+    home.ingest(said("brief", "!brief", 10), said("long", "!long", 40), said("other", "!Long", 40))
+    for place, days in ((None, 30), ("!brief", 7), ("!long", 365)):
+        set_rule(home.ledger, home.services.lake, TEAM, place, days)
+    assert apply_rules(home.services) == 2
+    home.ingest(said("late", "!brief", 10), said("kept", "!long", 40))
+    assert labels(home).keys() == {"long", "kept"}
+    with pytest.raises(SetupError, match="give the rule to the room"):
+        set_rule(home.ledger, home.services.lake, TEAM, "!long/$stretch", 1)
+
+
 def test_expired_words_are_nowhere_and_only_their_partitions_are_read(make_home, monkeypatch):
     home = make_home(partition_events=3)
     old, recent = days_ago(40), days_ago(10)

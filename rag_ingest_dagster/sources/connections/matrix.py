@@ -12,11 +12,11 @@ from urllib.parse import quote
 
 import httpx
 
+from rag_ingest_dagster.domain.connections import PART
 from rag_ingest_dagster.domain.errors import SetupError, TerminalError, TransientError
 from rag_ingest_dagster.sources.connections.matrix_rooms import (
     MEMBER,
     MESSAGE,
-    PART,
     VISIBILITY,
     Event,
     Room,

@@ -8,14 +8,13 @@ from typing import Any
 from urllib.parse import quote
 
 from rag_ingest_dagster.domain.clock import now
+from rag_ingest_dagster.domain.connections import PART
 from rag_ingest_dagster.sources.connections.protocol import Channel, UnreadableChannelError
 from rag_ingest_dagster.sources.exports.records import Attachment, Message, object_in, text_in
 
 Event = dict[str, Any]
 
 MESSAGE, MEMBER, VISIBILITY = "m.room.message", "m.room.member", "m.room.history_visibility"
-PART = "/$"
-"""Joins a room's id and that of the event with which a stretch of it begins."""
 
 # By each visibility that hides the past, the memberships that see a message.
 _SEEING = {"joined": ("join",), "invited": ("join", "invite")}

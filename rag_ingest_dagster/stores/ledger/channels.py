@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Row, Table, bindparam, delete, exists, func, select, tuple_, update
 
 from rag_ingest_dagster.domain.channels import OPEN, Channel, ChannelChange, Statement, Statements, latest
+from rag_ingest_dagster.domain.connections import PART, may_have_parts, whole_of
 from rag_ingest_dagster.domain.defaults import Defaults
 from rag_ingest_dagster.domain.work import WITHDRAW
 from rag_ingest_dagster.stores.ledger.database import Database, batched
@@ -129,6 +130,9 @@ class Channels:
         rows = self._db.rows(query.where(told | exists().where(_ITS_VERSIONS)))
         return {row.channel_id: _as_channel(row) for row in rows}
 
+    def with_parts(self, team_id: str, channel_id: str) -> list[str]:
+        return [channel_id, *parts_of(self._db, team_id, channel_id)]
+
     def count_members(self, team_id: str) -> dict[str, int]:
         query = select(members.c.channel_id, func.count()).join_from(members, channels, OF_THE_MEMBER)
         current = members.c.team_id == team_id, members.c.present, members.c.rank > channels.c.ended
@@ -227,6 +231,15 @@ class Channels:
     def erase_member(self, team_id: str, user_id: str, channel_id: str | None) -> None:
         chosen = [members.c.channel_id == channel_id] if channel_id else []
         self._db.change(delete(members).where(members.c.team_id == team_id, members.c.user_id == user_id, *chosen))
+
+
+def parts_of(database: Database, team_id: str, channel_id: str) -> list[str]:
+    if not may_have_parts(channel_id):
+        return []
+    alike = channels.c.channel_id.startswith(channel_id + PART, autoescape=True)
+    found = database.values(select(channels.c.channel_id).where(channels.c.team_id == team_id, alike))
+    # SQLite's LIKE ignores case.
+    return sorted(each for each in found if whole_of(each) == channel_id)
 
 
 def in_ended_channel() -> Any:

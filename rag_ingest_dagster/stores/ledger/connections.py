@@ -98,10 +98,6 @@ class Connections:
             if self.channel(connection_id, channel_id):
                 self.follow(connection_id, {channel_id: cursor})
 
-    def parts_of(self, team_id: str, channel_id: str) -> list[str]:
-        followed = (each for connection in self.all(team_id) for each in self.channels(connection.id).items())
-        return sorted({name for name, each in followed if each.part_of == channel_id})
-
     def erase(self, team_id: str, channel_id: str | None, actor: str) -> None:
         """An erased team's connections go, or they would fill it again."""
         for connection in self.all(team_id):

@@ -9,6 +9,7 @@ from rag_ingest_dagster.domain.clock import to_micros
 from rag_ingest_dagster.domain.conversations import turn
 from rag_ingest_dagster.domain.search import SearchFilter
 from rag_ingest_dagster.domain.users import Person, name_words
+from rag_ingest_dagster.stores.ledger.channels import parts_of
 from rag_ingest_dagster.stores.ledger.database import Database, batched
 from rag_ingest_dagster.stores.ledger.reach import Reach
 from rag_ingest_dagster.stores.ledger.schema import channels, documents, tallies
@@ -41,6 +42,8 @@ class Directory:
         for some in batched(ids) if not known.issuperset(given) else ():
             known |= self._tallied("channel_id", tallies.c.value.in_(some))
         found = {each: known & {each} or known & {bare[each]} for each in given}
+        for each in given:
+            found[each] |= self._open(parts) if (parts := parts_of(self._db, self._team_id, bare[each])) else set()
         if wanted := {bare[each].casefold() for each in given if not found[each]}:
             named = {key: name.casefold().removeprefix("#") for key, name in self._db.rows(query) if name}
             readable = self._open([key for key, name in named.items() if name in wanted])
