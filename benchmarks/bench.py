@@ -36,7 +36,8 @@ class Sizes:
     calling_seconds: int = 10
     team_messages: int = 2000
     document_edits: int = 1000
-    chat_changes: int = 60
+    chat_changes: int = 40
+    history: tuple[int, int] = (5000, 50_000)
 
 
 FULL = Sizes()
@@ -59,6 +60,7 @@ QUICK = Sizes(
     team_messages=300,
     document_edits=50,
     chat_changes=5,
+    history=(300, 3000),
 )
 
 

@@ -35,6 +35,7 @@ GROUPS = [
     {"overhead": "Time per message, against the last release"},
     {"scale": "As the index grows"},
     {"import": "Memory of an import"},
+    {"history": "Memory of a connection's history"},
     {"ticks": "Sensor ticks"},
     {"search": "Search"},
     {"names": "Names in the graph"},

@@ -1,0 +1,86 @@
+"""The peak memory of `rag-ingest pull`, for a history and for one ten times as long."""
+
+import json
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import islice
+from typing import Any
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from benchmarks import corpus, free
+from benchmarks.bench import Bench
+from benchmarks.homes import fresh_home
+from benchmarks.tables import Figures, table, verdicts
+
+_GROWTH = 1.3
+_START_MILLISECONDS = 1_700_000_000_000
+_ROOMS = [f"!room{number}" for number in range(4)]
+_USERS = [f"@user{number}:example.org" for number in range(199)]
+_MEMBERS = [{"type": "m.room.member", "state_key": each, "content": {"membership": "join"}} for each in _USERS]
+
+
+def _answer(texts: Sequence[str], path: str, given: dict[str, str]) -> Any:
+    """Those routes of a homeserver that a pull asks. Synapse would take hours to be told so many messages."""
+    *_, room, route = map(unquote, path.split("/"))
+    if route != "messages":
+        whoami, rooms = {"user_id": _USERS[0]}, {"joined_rooms": _ROOMS}
+        return {"whoami": whoami, "sync": {"next_batch": "0"}, "joined_rooms": rooms, "state": _MEMBERS}[route]
+    numbers = range(_ROOMS.index(room), len(texts) * ("m.room.message" in given["filter"]), len(_ROOMS))
+    start, floor = int(given.get("from", len(numbers))), int(given.get("to", 0))
+    end = max(floor, start - int(given["limit"]))
+    events = [
+        {"type": "m.room.message", "event_id": f"${n}", "sender": _USERS[n % len(_USERS)]}
+        | {"origin_server_ts": _START_MILLISECONDS + 1000 * n, "content": {"body": texts[n]}}
+        for n in reversed(numbers[end:start])
+    ]
+    return {"chunk": events, "start": str(start)} | ({"end": str(end)} if end > floor else {})
+
+
+@contextmanager
+def _homeserver(texts: Sequence[str]) -> Iterator[str]:
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self) -> None:
+            address = urlsplit(self.path)
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(json.dumps(_answer(texts, address.path, dict(parse_qsl(address.query)))).encode())
+
+        def log_message(self, *_: Any) -> None:
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+def measure(bench: Bench) -> Figures:
+    figures: Figures = {"pull": [], "pull --all": []}
+    for count in bench.sizes.history:
+        texts = [event["payload"]["text"] for event in islice(corpus.messages(bench.pages), count)]
+        with _homeserver(texts) as url, fresh_home(free.VARIABLES | {"RAG_MATRIX_TOKEN": "any"}) as home:
+            home.run("connect", "matrix", "--team", corpus.TEAM, "--url", url, "--token-env", "RAG_MATRIX_TOKEN")
+            for command, written in (("pull", count), ("pull --all", 0)):
+                process, result = home.run(*command.split())
+                if (result["messages"], result["chunks_written"]) != (count, written):
+                    raise RuntimeError(f"`{command}` read {result['messages']} and wrote {result['chunks_written']}")
+                figures[command].append({"messages": count, "peak_mib": process.peak_mib, "seconds": process.seconds})
+    return figures
+
+
+def report(figures: Figures) -> str:
+    judged = []
+    for command, (small, large) in figures.items():
+        growth = large["peak_mib"] / small["peak_mib"]
+        measured = f"`{command}` of {large['messages']:,} messages, against {small['messages']:,}"
+        judged.append((measured, f"{growth:.2f}×", f"{_GROWTH}×", growth <= _GROWTH))
+    rows = [
+        (f"`{command}`", f"{run['messages']:,}", f"{run['peak_mib']:,.0f}", f"{run['seconds']:.0f}")
+        for command, runs in figures.items()
+        for run in runs
+    ]
+    return f"{verdicts(*judged)}\n\n{table(['Command', 'Messages', 'Peak, MiB', 'Seconds'], rows)}"
