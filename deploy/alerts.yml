@@ -54,6 +54,11 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The scheduled backup is too old; run `rag-ingest backup`.
+      - alert: RagConnectionFailing
+        expr: rag_check_state{check="connections", state="failed"} == 1
+        labels: {severity: critical}
+        annotations:
+          summary: A chat service refuses a connection's token, or has long been away; see `rag-ingest connections`.
       - alert: RagHealthUnknown
         expr: rag_check_state{state="unknown", check!~".*_sensor"} == 1
         for: 15m

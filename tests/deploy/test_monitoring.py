@@ -61,6 +61,7 @@ TROUBLES = {
     "RagIndexDamaged": {'rag_index_faults{store="graph",fault="stale"}': "0x119 3x60"},
     "RagLakeNotWhole": {'rag_check_state{check="lake_is_whole",state="failed"}': "1x180"},
     "RagBackupTooOld": {'rag_check_state{check="backup",state="failed"}': "1x180"},
+    "RagConnectionFailing": {'rag_check_state{check="connections",state="failed"}': "1x180"},
     "RagHealthUnknown": {'rag_check_state{check="graph_matches_ledger",state="unknown"}': "1x180"},
     "RagReindexStopped": {'rag_check_state{check="reindex",state="warning"}': "1x180"},
     "RagMessagesWaiting": {"rag_consumer_wait_seconds": "0+60x180"},

@@ -31,6 +31,12 @@ def nested(depth):
     return [nested(depth - 1)] if depth else 0
 
 
+@pytest.mark.parametrize(("given", "kept"), [("https://chat.example/m2",) * 2, ({"href": "elsewhere"}, None)])
+def test_a_message_has_a_url_if_that_is_text(given, kept):
+    found = parsed(SECOND_ENVELOPE | {"payload": SECOND_ENVELOPE["payload"] | {"url": given}})
+    assert (found.content.text, found.content.url) == ("hello", kept)
+
+
 def test_the_second_envelope_gives_the_same_fields_as_the_first():
     found = parsed(SECOND_ENVELOPE)
     (version,) = found.versions

@@ -15,7 +15,7 @@ FOR_ADMINS = {"/metrics", "/status", "/activity", "/generations", "/dead-letters
 FOR_ADMINS |= {"/explain/{id}", "/tokens", "/tokens/{id}", "/tokens/check", "/access-log"}
 FOR_ADMINS |= {"/dead-letters/{id}", "/dead-letters/dismiss", "/dead-letter-causes", "/operations"}
 CHANGES = {f"/operations/{name}" for name in ("reindex", "promote", "rollback", "discard")}
-FOR_ADMINS |= CHANGES | {"/operations/audit", "/operations/repair"}
+FOR_ADMINS |= CHANGES | {"/operations/audit", "/operations/repair", "/connections"}
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,4 @@
-"""The pages Dead letters and Generations in Chromium, as an operator uses them."""
+"""The pages Connections, Dead letters and Generations in Chromium, as an operator uses them."""
 
 import re
 import threading
@@ -7,6 +7,8 @@ from contextlib import ExitStack
 import pytest
 from playwright.sync_api import expect
 
+from rag_ingest_dagster.domain.clock import HOUR, now
+from rag_ingest_dagster.domain.connections import Connection
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.engine import tracking
 from rag_ingest_dagster.web.background import hosted
@@ -25,6 +27,24 @@ def press(within, name):
 def confirm(page, within, name, verb=None):
     press(within, name)
     press(page.get_by_role("dialog"), verb or name)
+
+
+def test_connections_show_their_state_lag_and_what_they_cannot_read(page, site):
+    site.open(page, "connections")
+    expect(page.locator("main")).to_contain_text("No connection yet")
+    records = site.home.ledger.connections
+    records.add(made := Connection("matrix-1", "matrix", TEAM, None, "RAG_MATRIX_TOKEN", None, "a", MARKUP), "test")
+    closed = {"name": MARKUP, "was_readable": True, "unreadable": "it is encrypted"}
+    records.follow(made.id, {"!general": {"since": "s1"}, "!board": closed})
+    records.note(made.id, pulled_at=now() - 3 * HOUR, problems={"pull": "the token is refused"}, revoked=True)
+    card = page.locator("[data-connection=matrix-1]")
+    for text in ("revoked", "the token is refused", "3 hours", "RAG_MATRIX_TOKEN"):
+        expect(card).to_contain_text(text)
+    expect(card.get_by_role("heading")).to_have_text(MARKUP)
+    expect(card.locator("tbody tr")).to_contain_text(re.compile("<b>bold.*it is encrypted.*closed to readers"))
+    page.set_viewport_size(PHONE)
+    assert fits(page)
+    records.remove(made, "test")
 
 
 def test_dead_letters_are_paged_grouped_opened_dismissed_and_retried(page, site):

@@ -3,6 +3,7 @@
 import { accessLogPage, tokensPage } from "./access.js";
 import { activityPage } from "./activity.js";
 import { channelPage, channelsPage } from "./channels.js";
+import { connectionsPage } from "./connections.js";
 import { deadLettersPage } from "./dead-letters.js";
 import { documentPage } from "./document.js";
 import { documentsPage } from "./documents.js";
@@ -22,6 +23,7 @@ export const PAGES = {
   names: { draw: entitiesPage, title: "Names", icon: "name" },
   name: { draw: entityPage, title: "Name", under: "names" },
   activity: { draw: activityPage, title: "Activity", icon: "pulse", admin: true },
+  connections: { draw: connectionsPage, title: "Connections", icon: "link", admin: true },
   "dead-letters": { draw: deadLettersPage, title: "Dead letters", icon: "alert", admin: true },
   generations: { draw: generationsPage, title: "Generations", icon: "layers", admin: true },
   tokens: { draw: tokensPage, title: "Tokens", icon: "key", admin: true },
