@@ -4,15 +4,14 @@ No export says when it was made. What lets somebody in counts from the earliest 
 what shuts somebody out until the latest.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from rag_ingest_dagster.capture.absent import last_missed, versions_of
-from rag_ingest_dagster.capture.import_users import user_events
-from rag_ingest_dagster.domain.channels import some_names
+from rag_ingest_dagster.domain.channels import some_names, time_of
 from rag_ingest_dagster.domain.clock import DAY, FOREVER, SECOND
-from rag_ingest_dagster.domain.erasure import channel_subject
+from rag_ingest_dagster.domain.erasure import channel_subject, user_subject
 from rag_ingest_dagster.domain.ids import fingerprint
 from rag_ingest_dagster.domain.users import RESTRICTIONS
 from rag_ingest_dagster.domain.versions import Version
@@ -178,3 +177,21 @@ def _is_restricted(user: User) -> bool:
 def _is_same_moment(one: int, other: int) -> bool:
     """An older export has only local times, so they may differ by a zone's offset."""
     return abs(one - other) <= DAY and (one - other) % (15 * 60 * SECOND) == 0
+
+
+def user_events(
+    ledger: Ledger, team_id: str, users: Sequence[User], may_follow: Callable[[User, int], bool]
+) -> Iterator[events.Body]:
+    """`may_follow` says whether the export may have been made after a time."""
+    known = ledger.users.statements(team_id, {each.id for each in users})
+    erased = ledger.erasures.markers([user_subject(team_id, each.id) for each in users])
+    for user in users:
+        narrowing = {fact: value for fact, value in user.facts.items() if value is RESTRICTIONS.get(fact)}
+        # Every later export still lists an erased user, and must not bring back who they are.
+        if facts := narrowing if user_subject(team_id, user.id) in erased else user.facts:
+            yield events.of_user(team_id, replace(user, facts=facts))
+        for fact, value in narrowing.items():
+            standing = known[user.id].get(fact)
+            since = time_of(standing.rank) if standing and standing.value != value else user.as_of
+            if since > user.as_of and may_follow(user, since):
+                yield events.of_user(team_id, replace(user, as_of=since, facts={fact: value}))

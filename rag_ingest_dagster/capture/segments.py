@@ -4,24 +4,17 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from rag_ingest_dagster.capture.claims import with_refusals
-from rag_ingest_dagster.capture.erased import without_erased
 from rag_ingest_dagster.capture.register import register, teams_of
+from rag_ingest_dagster.capture.understanding import understand
 from rag_ingest_dagster.domain.clock import now, to_datetime
 from rag_ingest_dagster.domain.events import LANES, Disposition, Event, Lane, RawEvent
 from rag_ingest_dagster.domain.records import changed
-from rag_ingest_dagster.installation.mappings import Editions
 from rag_ingest_dagster.installation.pairing import changing_segments
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.settings import Settings
-from rag_ingest_dagster.sources.emptying import with_removal_noted
-from rag_ingest_dagster.sources.fields import Limits
 from rag_ingest_dagster.sources.own_events import GONE, SEEN, OwnEvent
-from rag_ingest_dagster.sources.parsing import parse_event
-from rag_ingest_dagster.stores.buckets import Buckets
-from rag_ingest_dagster.stores.lake import Lake
 from rag_ingest_dagster.stores.ledger import Ledger
 
 SEGMENT_EVENTS = 2000
@@ -101,17 +94,6 @@ def _segment_sized(raws: Iterable[RawEvent]) -> Iterator[list[RawEvent]]:
         yield batch
 
 
-def understand(
-    ledger: Ledger, lake: Lake, buckets: Buckets, mappings: Editions, raws: Iterable[RawEvent], limits: Limits
-) -> list[Event]:
-    """Parses the events, leaves out what was erased, and settles their claims on objects."""
-    in_force = mappings.in_force()
-    events = [with_removal_noted(parse_event(raw, Limits() if raw.admitted else limits, in_force)) for raw in raws]
-    if ledger.erasures.any():
-        events = without_erased(ledger, lake, mappings, events, limits)
-    return with_refusals(ledger, buckets, events)
-
-
 def partition_with_room(ledger: Ledger, settings: Settings, lane: Lane, time: int) -> tuple[str, int]:
     bound = settings.partition_files if lane == "media" else settings.partition_events
     return ledger.journal.open_partition(lane, to_datetime(time).date(), bound)
@@ -125,9 +107,7 @@ def _store(services: Services, raws: Sequence[RawEvent], lease: str | None, capt
     ledger = services.ledger
     first = max(now(), ledger.journal.last_receipt() + 1)
     numbered = (changed(raw, receipt=first + offset) for offset, raw in enumerate(raws))
-    events = understand(
-        ledger, services.lake, services.buckets, services.mappings, numbered, Limits.of(services.settings)
-    )
+    events = understand(services, numbered)
     captured.counts["erased"] += len(raws) - len(events)
     for lane in LANES:
         waiting = [event for event in events if event.lane == lane]

@@ -19,8 +19,8 @@ from rag_ingest_dagster.sources.ignoring import unignored_files
 from rag_ingest_dagster.sources.own_events import object_gone
 from rag_ingest_dagster.stores.buckets import Buckets
 from rag_ingest_dagster.stores.ledger import Ledger
+from rag_ingest_dagster.stores.ledger.documents import standing_files
 from rag_ingest_dagster.stores.ledger.facts import Fact
-from rag_ingest_dagster.stores.ledger.prefixes import standing_files
 
 
 @dataclass(frozen=True)

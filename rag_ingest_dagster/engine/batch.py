@@ -1,5 +1,6 @@
 """One worker's share of the work."""
 
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
@@ -26,6 +27,7 @@ _RUN_SIZES = {
     Queue.LARGE_FILES: (1, 0),
     Queue.RECOVERY: (3000, 4 * MIB),
 }
+_SECONDS_BETWEEN_WRITES = 0.5
 
 
 def live_targets(ledger: Ledger) -> list[str]:
@@ -124,3 +126,17 @@ def _take_generation(ledger: Ledger, batch: Batch, name: str) -> None:
         if any(generation.state == GenerationState.BUILDING for generation in batch.generations()):
             chosen = in_partitions(batch.partitions) & is_marked([name])
             ledger.work.mark(GRAPH, chosen, batch.lease.id, in_bulk=True, only_new=True, upkeep=True)
+
+
+class ProgressMeter:
+    """Shows how far a long step has come. Each report is a commit, so those that come close together are dropped."""
+
+    def __init__(self, batch: Batch, stage: Stage) -> None:
+        self._batch = batch
+        self._stage = stage
+        self._next_write = 0.0
+
+    def report(self, document_id: str, share: float) -> None:
+        if time.monotonic() >= self._next_write:
+            self._batch.show(self._stage, share, [document_id])
+            self._next_write = time.monotonic() + _SECONDS_BETWEEN_WRITES

@@ -8,13 +8,12 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rag_ingest_dagster.domain.clock import SECOND, now
 from rag_ingest_dagster.domain.errors import IngestError, TransientError
 from rag_ingest_dagster.domain.health import Finding, State
 from rag_ingest_dagster.engine.faults import without_text
-from rag_ingest_dagster.health.alerts import alert
 from rag_ingest_dagster.health.disk import DISK
 from rag_ingest_dagster.health.health import health
 from rag_ingest_dagster.health.indexes import STORES, proof_of
@@ -139,3 +138,19 @@ def note_unread(ledger: Ledger, nats: "NatsLink", settings: Settings) -> None:
 
         with suppress(IngestError):
             ledger.facts.put(UNREAD, ask_unread(ledger, nats))
+
+
+def alert(settings: Settings, kind: str, text: str, **details: Any) -> bool:
+    """Says whether there is no need to try again. `text` is the field that chat services show."""
+    if not settings.alert_webhook:
+        return True
+    import httpx
+
+    try:
+        body = {"text": f"rag-ingest: {text}", "kind": kind, **details}
+        httpx.post(settings.alert_webhook.get_secret_value(), json=body, timeout=10).raise_for_status()
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        # The error's own message holds the URL, which is the webhook's secret.
+        log("alert_failed", logging.ERROR, kind=kind, cause=type(error).__name__)
+        return False
+    return True

@@ -17,9 +17,8 @@ from rag_ingest_dagster.engine.batch import live_targets
 from rag_ingest_dagster.engine.hosts import BUCKET_SENSOR, NATS_SENSOR, REQUESTS
 from rag_ingest_dagster.engine.tailing import LIVE_NOTICE
 from rag_ingest_dagster.engine.ticks import last_ticks, record_tick
-from rag_ingest_dagster.health.alerts import alert
 from rag_ingest_dagster.health.signs import TRUSTED_SECONDS
-from rag_ingest_dagster.health.watch import Watch
+from rag_ingest_dagster.health.watch import Watch, alert
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.orchestration.dispatch import Dispatcher, release_ended_live_runs

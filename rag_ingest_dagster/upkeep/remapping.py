@@ -3,10 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from rag_ingest_dagster.capture.erased import without_erased
 from rag_ingest_dagster.capture.register import register
 from rag_ingest_dagster.capture.segments import Captured, partition_with_room
-from rag_ingest_dagster.capture.understanding import understand
+from rag_ingest_dagster.capture.understanding import understand, without_erased
 from rag_ingest_dagster.domain.clock import FOREVER, now
 from rag_ingest_dagster.domain.erasure import Marker, event_subject
 from rag_ingest_dagster.domain.errors import SetupError

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from benchmarks.embedder import product_graph
-from rag_ingest_dagster.embedding.export.quantizing import quantize_columns
+from rag_ingest_dagster.embedding.export.graph import quantize_columns
 from rag_ingest_dagster.embedding.int8 import open_session
 
 

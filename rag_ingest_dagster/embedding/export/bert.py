@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto, TensorProto
 
-from rag_ingest_dagster.embedding.export.graph import Array, Graph, integers
-from rag_ingest_dagster.embedding.export.quantizing import quantize_columns
+from rag_ingest_dagster.embedding.export.graph import Array, Graph, integers, quantize_columns
 
 Samples = dict[Any, Array]
 """For each linear module, what enters it on sample texts, a row for a token."""

@@ -12,9 +12,8 @@ from rag_ingest_dagster.domain.documents import Stage
 from rag_ingest_dagster.domain.errors import IngestError, SuspectInputError, TerminalError, TransientError
 from rag_ingest_dagster.domain.generations import Generation
 from rag_ingest_dagster.embedding.protocol import Embedder, Vectors
-from rag_ingest_dagster.engine.batch import Batch
+from rag_ingest_dagster.engine.batch import Batch, ProgressMeter
 from rag_ingest_dagster.engine.faults import without_text
-from rag_ingest_dagster.engine.progress import ProgressMeter
 from rag_ingest_dagster.engine.rejection import halving, reject
 from rag_ingest_dagster.logs import log
 

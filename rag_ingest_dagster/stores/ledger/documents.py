@@ -10,7 +10,7 @@ from sqlalchemy import Row, bindparam, case, exists, func, select, update
 from rag_ingest_dagster.domain.conversations import SYSTEM, conversation_name, message_name, turn
 from rag_ingest_dagster.domain.documents import Document, Status
 from rag_ingest_dagster.domain.ids import DocumentKey
-from rag_ingest_dagster.domain.work import Queue
+from rag_ingest_dagster.domain.work import FOLD, Queue
 from rag_ingest_dagster.stores.ledger.database import Database, batched
 from rag_ingest_dagster.stores.ledger.finding import Sort, in_order
 from rag_ingest_dagster.stores.ledger.schema import documents, work
@@ -236,3 +236,11 @@ def with_outcome(outcome: Status) -> Any:
 
 def serving() -> Any:
     return documents.c.state.is_not(None)
+
+
+def standing_files(team_id: str, prefix: str) -> Any:
+    """A team's files under one folder name. A deleted one that waits to be folded counts, since it may come back."""
+    # Not by LIKE, which ignores letter case in SQLite.
+    under = (documents.c.kind == "media") & (func.substr(documents.c.source_id, 1, len(prefix)) == prefix)
+    standing = documents.c.outcome.is_distinct_from(Status.DELETED.value) | has_work([FOLD])
+    return of_team(team_id) & under & documents.c.listed & standing

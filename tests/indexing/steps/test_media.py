@@ -203,7 +203,7 @@ def test_stage_and_percent_move_while_a_file_is_worked_on(home, monkeypatch):
         view = home.documents()["books/a.pdf"]
         seen.append((view["status"], view["stage"], view["percent"]))
 
-    monkeypatch.setattr("rag_ingest_dagster.engine.progress._SECONDS_BETWEEN_WRITES", 0)
+    monkeypatch.setattr("rag_ingest_dagster.engine.batch._SECONDS_BETWEEN_WRITES", 0)
     monkeypatch.setattr(home.ledger.work, "show", watching)
     home.put("orchard/books/a.pdf", pdf_bytes([f"Page {number} tells how Olena met Taras." for number in range(100)]))
     home.scan()

@@ -18,9 +18,8 @@ from rag_ingest_dagster.domain.records import changed
 from rag_ingest_dagster.domain.versions import Version
 from rag_ingest_dagster.domain.visibility import CONFIDENTIAL
 from rag_ingest_dagster.domain.work import FOLD, GRAPH, LARGE_FILE_BYTES, Queue
-from rag_ingest_dagster.engine.batch import Batch, live_targets
+from rag_ingest_dagster.engine.batch import Batch, ProgressMeter, live_targets
 from rag_ingest_dagster.engine.outcomes import announce
-from rag_ingest_dagster.engine.progress import ProgressMeter
 from rag_ingest_dagster.indexing.steps.normalize.describe import describe_file, describe_mapped, describe_text
 from rag_ingest_dagster.indexing.steps.normalize.files import FileReader
 from rag_ingest_dagster.indexing.steps.normalize.profiles import recipes_for
