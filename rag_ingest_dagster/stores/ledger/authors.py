@@ -7,7 +7,7 @@ from sqlalchemy import select
 
 from rag_ingest_dagster.domain.names import name_key
 from rag_ingest_dagster.domain.users import name_words
-from rag_ingest_dagster.stores.ledger.database import Database, batched
+from rag_ingest_dagster.stores.ledger.database import Database
 from rag_ingest_dagster.stores.ledger.reach import Reach
 from rag_ingest_dagster.stores.ledger.schema import tallies
 from rag_ingest_dagster.stores.ledger.tallies import AUTHOR, AUTHOR_SEPARATOR
@@ -35,7 +35,7 @@ def authors_called(database: Database, team_id: str, reach: Reach | None, keys: 
     signatures = database.values(select(tallies.c.value).where(*signed).distinct())
     fitting = [each for each in signatures if any({name, name.partition(" ")[0]} & wanted for name in names(each))]
     query = select(tallies.c.value, tallies.c.visibility, tallies.c.channel_id).where(*signed)
-    rows = [row for some in batched(fitting) for row in database.rows(query.where(tallies.c.value.in_(some)))]
+    rows = database.among(query, tallies.c.value, fitting)
     if reach:
         reach.channels(row.channel_id for row in rows)
     whole, first = defaultdict(set), defaultdict(set)

@@ -152,9 +152,8 @@ class Channels:
     def members_of(self, team_id: str, channel_ids: Iterable[str]) -> dict[str, set[str]]:
         query = select(members.c.channel_id, members.c.user_id).where(members.c.team_id == team_id, members.c.present)
         found = defaultdict(set)
-        for batch in batched(channel_ids):
-            for channel_id, user_id in self._db.rows(query.where(members.c.channel_id.in_(batch))):
-                found[channel_id].add(user_id)
+        for channel_id, user_id in self._db.among(query, members.c.channel_id, channel_ids):
+            found[channel_id].add(user_id)
         return found
 
     def apply(self, changes: Sequence[ChannelChange], *, anew: bool = False) -> Moved:

@@ -133,6 +133,10 @@ class Database:
             with self._reaching(), self.engine.connect() as connection:
                 return connection.execute(query, values).all()
 
+    def among(self, query: Any, column: Any, values: Iterable[Any]) -> list[Any]:
+        """The query's rows that have one of these values in the column, however many values there are."""
+        return [row for batch in batched(values) for row in self.rows(query.where(column.in_(batch)))]
+
     def values(self, query: Executable) -> list[Any]:
         return [row[0] for row in self.rows(query)]
 
@@ -144,6 +148,10 @@ class Database:
             return 0
         with self.write() as connection:
             return connection.execute(statement, rows, execution_options={"preserve_rowcount": True}).rowcount
+
+    def change_among(self, statement: Any, column: Any, values: Iterable[Any]) -> None:
+        for batch in batched(values):
+            self.change(statement.where(column.in_(batch)))
 
     def insert(self, table: Table) -> Any:
         """An INSERT that can say what to do on a conflict."""

@@ -38,7 +38,7 @@ class Directory:
         told = channels.c.described | channels.c.name.is_not(None)
         query = select(channels.c.channel_id, channels.c.name)
         query = query.where(channels.c.team_id == self._team_id, told, ~channels.c.deleted, ~channels.c.erased)
-        known = self._open([row[0] for some in batched(ids) for row in self._rows(query, channels.c.channel_id, some)])
+        known = self._open([row[0] for row in self._db.among(query, channels.c.channel_id, ids)])
         for some in batched(ids) if not known.issuperset(given) else ():
             known |= self._tallied("channel_id", tallies.c.value.in_(some))
         found = {each: known & {each} or known & {bare[each]} for each in given}
@@ -50,9 +50,6 @@ class Directory:
             for each in (each for each in given if not found[each]):
                 found[each] = {key for key in readable if named[key] == bare[each].casefold()}
         return found
-
-    def _rows(self, query: Any, column: Any, values: Collection[str]) -> Any:
-        return self._db.rows(query.where(column.in_(values)))
 
     def _open(self, channel_ids: Collection[str]) -> set[str]:
         reach = self._reach

@@ -131,11 +131,7 @@ class Documents:
         self._db.change(update(documents).where(with_id(document_ids)).values(**told))
 
     def get(self, document_ids: Iterable[str]) -> dict[str, Record]:
-        return {
-            row.id: as_record(row)
-            for batch in batched(document_ids)
-            for row in self._db.rows(select(documents).where(documents.c.id.in_(batch)))
-        }
+        return {row.id: as_record(row) for row in self._db.among(select(documents), documents.c.id, document_ids)}
 
     def named(self, source_id: str, team_id: str | None = None) -> list[Record]:
         found = map(as_record, self._db.rows(select(documents).where(documents.c.source_id == source_id)))

@@ -27,11 +27,8 @@ class Erasures:
         return self._db.value(select(erasures.c.subject).limit(1)) is not None
 
     def markers(self, subjects: Iterable[str]) -> dict[str, Marker]:
-        return {
-            row.subject: Marker(row.until, row.visibility)
-            for batch in batched(subjects)
-            for row in self._db.rows(select(erasures).where(erasures.c.subject.in_(batch)))
-        }
+        rows = self._db.among(select(erasures), erasures.c.subject, subjects)
+        return {row.subject: Marker(row.until, row.visibility) for row in rows}
 
     def add(self, markers: Mapping[str, Marker]) -> None:
         with self._db.write():
@@ -70,8 +67,7 @@ class Erasures:
                 )
                 with counting(self._db, batch):
                     self._db.change(update(documents).where(documents.c.id.in_(batch)).values(**blank, listed=False))
-            for batch in batched(object_ids):
-                self._db.change(delete(versions).where(versions.c.object.in_(batch), ~versions.c.claims))
+            self._db.change_among(delete(versions).where(~versions.c.claims), versions.c.object, object_ids)
 
     def unfinished(self, limit: int, after: str = "") -> Sequence[Row[Any]]:
         query = select(documents).join(erasing, erasing.c.document == documents.c.id).where(erasing.c.document > after)

@@ -81,21 +81,17 @@ class Journal:
         query = select(events.c.receipt, segments.c.path, segments.c.checksum, segments.c.events, segments.c.size)
         joined = query.join_from(events, segments, events.c.segment == segments.c.path)
         held = defaultdict(set)
-        for batch in batched(receipts):
-            for receipt, *segment in self._db.rows(joined.where(events.c.receipt.in_(batch))):
-                held[Segment(*segment)].add(receipt)
+        for receipt, *segment in self._db.among(joined, events.c.receipt, receipts):
+            held[Segment(*segment)].add(receipt)
         return held
 
     def replace_segments(self, old: Sequence[str], new: Segment | None) -> None:
         with self._db.write():
             if new:
                 self.add_segment(new)
-            for batch in batched(old):
-                held = events.c.segment.in_(batch)
-                self._db.change(
-                    update(events).where(held).values(segment=new.path) if new else delete(events).where(held)
-                )
-                self._db.change(delete(segments).where(segments.c.path.in_(batch)))
+            moved = update(events).values(segment=new.path) if new else delete(events)
+            self._db.change_among(moved, events.c.segment, old)
+            self._db.change_among(delete(segments), segments.c.path, old)
 
     def last_receipt(self) -> int:
         return self._db.value(select(func.max(events.c.receipt))) or 0
@@ -130,19 +126,12 @@ class Journal:
         """The first capture of each of these events."""
         query = select(events.c.digest, events.c.receipt, events.c.disposition)
         return [
-            row
-            for batch in batched(digests)
-            for row in self._db.rows(query.where(events.c.digest.in_(batch)))
-            if row.disposition != Disposition.DUPLICATE
+            row for row in self._db.among(query, events.c.digest, digests) if row.disposition != Disposition.DUPLICATE
         ]
 
     def dispositions(self, receipts: Iterable[int]) -> dict[int, Disposition]:
         query = select(events.c.receipt, events.c.disposition)
-        return {
-            receipt: Disposition(disposition)
-            for batch in batched(receipts)
-            for receipt, disposition in self._db.rows(query.where(events.c.receipt.in_(batch)))
-        }
+        return {receipt: Disposition(fate) for receipt, fate in self._db.among(query, events.c.receipt, receipts)}
 
     def amend(self, digest: str, **values: Any) -> None:
         """Changes the record of an event's first capture."""
@@ -170,10 +159,10 @@ class Journal:
         return self._events(_DEAD & ~EVENT_DISMISSED, limit)
 
     def among(self, receipts: Iterable[int]) -> list[Row[Any]]:
-        return [row for batch in batched(receipts) for row in self._events(events.c.receipt.in_(batch))]
+        return self._db.among(select(events).order_by(events.c.receipt), events.c.receipt, receipts)
 
     def dead_among(self, receipts: Iterable[int]) -> list[Row[Any]]:
-        return [row for batch in batched(receipts) for row in self._events(_DEAD & events.c.receipt.in_(batch))]
+        return [row for row in self.among(receipts) if row.disposition == Disposition.DEAD_LETTER]
 
     def documents_of(self, receipts: Iterable[int]) -> set[str]:
         return {row.document for row in self.among(receipts) if row.document}
@@ -202,9 +191,7 @@ class Journal:
         return self._db.values(select(events.c.receipt).where(events.c.digest.in_(digests)))
 
     def forget_users(self, receipts: Iterable[int]) -> None:
-        for batch in batched(receipts):
-            self._db.change(update(events).where(events.c.receipt.in_(batch)).values(user_id=None))
+        self._db.change_among(update(events).values(user_id=None), events.c.receipt, receipts)
 
     def forget(self, receipts: Iterable[int]) -> None:
-        for batch in batched(receipts):
-            self._db.change(delete(events).where(events.c.receipt.in_(batch)))
+        self._db.change_among(delete(events), events.c.receipt, receipts)

@@ -7,7 +7,7 @@ from sqlalchemy import Row, bindparam, delete, exists, select, update
 
 from rag_ingest_dagster.domain.documents import Status
 from rag_ingest_dagster.domain.events import CHANNEL_EFFECTS, Disposition
-from rag_ingest_dagster.stores.ledger.database import Database, batched
+from rag_ingest_dagster.stores.ledger.database import Database
 from rag_ingest_dagster.stores.ledger.schema import documents, events, passages, vectors
 
 _CHANNEL_DELETES = [name for name, effect in CHANNEL_EFFECTS.items() if effect == "delete"]
@@ -49,10 +49,7 @@ class Leftovers:
 
     def events_of(self, document_ids: Iterable[str]) -> list[Row[Any]]:
         """Duplicates and dead letters too."""
-        query = select(events)
-        return [
-            row for some in batched(document_ids) for row in self._db.rows(query.where(events.c.document.in_(some)))
-        ]
+        return self._db.among(select(events), events.c.document, document_ids)
 
     def note(self, reasons: Mapping[int, str | None]) -> None:
         rows = [{"event": receipt, "reason": reason} for receipt, reason in reasons.items()]

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from sqlalchemy import delete, func, select, update
 
-from rag_ingest_dagster.stores.ledger.database import Database, batched
+from rag_ingest_dagster.stores.ledger.database import Database
 from rag_ingest_dagster.stores.ledger.schema import objects
 from rag_ingest_dagster.stores.objects import key_bytes
 
@@ -23,8 +23,8 @@ class KnownObjects:
             {"disk": disk, "key": key_bytes(key), "etag": tag, "missing": False} for key, tag in etags.items() if tag
         ]
         self._db.upsert(objects, seen)
-        for batch in batched(key_bytes(key) for key, etag in etags.items() if not etag):
-            self._db.change(delete(objects).where(objects.c.disk == disk, objects.c.key.in_(batch)))
+        gone = (key_bytes(key) for key, etag in etags.items() if not etag)
+        self._db.change_among(delete(objects).where(objects.c.disk == disk), objects.c.key, gone)
 
     def expect(self, disk: str, key: str) -> None:
         if not self.etags(disk, [key]):
@@ -34,11 +34,7 @@ class KnownObjects:
 
     def etags(self, disk: str, keys: Iterable[str]) -> dict[str, str]:
         query = select(objects.c.key, objects.c.etag).where(objects.c.disk == disk)
-        return {
-            _text(key): etag
-            for batch in batched(map(key_bytes, keys))
-            for key, etag in self._db.rows(query.where(objects.c.key.in_(batch)))
-        }
+        return {_text(key): etag for key, etag in self._db.among(query, objects.c.key, map(key_bytes, keys))}
 
     def between(self, disk: str, after: str, last: str | None) -> dict[str, tuple[str, bool]]:
         """Each key's etag, and whether a listing has missed it."""
@@ -47,10 +43,8 @@ class KnownObjects:
         return {_text(row.key): (row.etag, row.missing) for row in rows}
 
     def flag(self, disk: str, keys: Sequence[str], *, missing: bool) -> None:
-        for batch in batched(map(key_bytes, keys)):
-            self._db.change(
-                update(objects).where(objects.c.disk == disk, objects.c.key.in_(batch)).values(missing=missing)
-            )
+        flagging = update(objects).where(objects.c.disk == disk).values(missing=missing)
+        self._db.change_among(flagging, objects.c.key, map(key_bytes, keys))
 
     def missing(self, disk: str, limit: int) -> list[str]:
         query = select(objects.c.key).where(objects.c.disk == disk, objects.c.missing).limit(limit)

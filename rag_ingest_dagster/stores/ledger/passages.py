@@ -38,11 +38,8 @@ class Passages:
         self._db = database
 
     def cuts(self, generation: str, document_ids: Iterable[str]) -> dict[str, Cut]:
-        return {
-            row.document: Cut(row.basis, row.chunks, row.note, row.chunker)
-            for batch in batched(document_ids)
-            for row in self._db.rows(select(cuts).where(cuts.c.document.in_(batch), cuts.c.generation == generation))
-        }
+        rows = self._db.among(select(cuts).where(cuts.c.generation == generation), cuts.c.document, document_ids)
+        return {row.document: Cut(row.basis, row.chunks, row.note, row.chunker) for row in rows}
 
     def save(self, generation: str, cut: Mapping[str, tuple[Cut, Sequence[Passage]]]) -> None:
         with self._db.write():
@@ -121,11 +118,8 @@ class VectorCache:
 
     def get(self, model: str, text_hashes: Iterable[str]) -> dict[str, NDArray[np.float32]]:
         query = select(vectors.c.text_hash, vectors.c.vector).where(vectors.c.model == model)
-        return {
-            text_hash: unpacked(vector)
-            for batch in batched(text_hashes)
-            for text_hash, vector in self._db.rows(query.where(vectors.c.text_hash.in_(batch)))
-        }
+        rows = self._db.among(query, vectors.c.text_hash, text_hashes)
+        return {text_hash: unpacked(vector) for text_hash, vector in rows}
 
     def keys(self) -> list[tuple[int, str, str]]:
         """Each vector's time, model and text's hash, the oldest first."""

@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import BigInteger, Row, Select, bindparam, cast, delete, func, or_, select
 
 from rag_ingest_dagster.domain.events import Disposition
-from rag_ingest_dagster.stores.ledger.database import Database, batched
+from rag_ingest_dagster.stores.ledger.database import Database
 from rag_ingest_dagster.stores.ledger.journal import about_channels
 from rag_ingest_dagster.stores.ledger.schema import documents, events, versions
 
@@ -57,11 +57,7 @@ class Retyping:
 
     def with_versions(self, document_ids: Iterable[str]) -> list[str]:
         query = select(versions.c.document).distinct()
-        return [
-            name
-            for batch in batched(document_ids)
-            for name in self._db.values(query.where(versions.c.document.in_(batch)))
-        ]
+        return [name for (name,) in self._db.among(query, versions.c.document, document_ids)]
 
 
 def documents_with_events(types: Sequence[str]) -> Select[Any]:

@@ -151,6 +151,13 @@ def _from_versions(history: History, time: int, state: Document | None) -> _Verd
     return _Verdict(bool(resolution.serving and labels.indexed and not tied), visibility, channel_id)
 
 
+def as_it_stands(state: Document, history: History) -> Document | None:
+    """The same word on one state, from versions that the caller has read. None if it may not answer."""
+    verdict = _from_versions(history, state.created_at, state)
+    private = {(state.key.team_id, name) for name, channel in history.channels.items() if channel.private}
+    return _within(state, verdict, private) if verdict.answers else None
+
+
 def _within(text: Text, verdict: _Verdict, private: Collection[tuple[str, str | None]]) -> Text:
     """`private` has those channels that matter to a move."""
     visibility, channel_id = narrower(text.visibility, verdict.visibility), text.channel_id

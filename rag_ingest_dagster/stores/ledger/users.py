@@ -8,7 +8,7 @@ from sqlalchemy import bindparam, delete, or_, select
 from rag_ingest_dagster.domain.channels import Statement, latest
 from rag_ingest_dagster.domain.erasure import restriction_subject
 from rag_ingest_dagster.domain.users import NAMES, RESTRICTIONS, Person, UserChange, name_words
-from rag_ingest_dagster.stores.ledger.database import Database, batched
+from rag_ingest_dagster.stores.ledger.database import Database
 from rag_ingest_dagster.stores.ledger.schema import erasures, users
 from rag_ingest_dagster.stores.ledger.sessions import Sessions
 
@@ -29,9 +29,8 @@ class Users:
         """Of each of them, the latest statement of each fact."""
         found: dict[str, Facts] = {name: {} for name in user_ids}
         query = select(users.c.user_id, users.c.statements).where(users.c.team_id == team_id)
-        for batch in batched(user_ids):
-            for name, stored in self._db.rows(query.where(users.c.user_id.in_(batch))):
-                found[name] = {fact: Statement(*each) for fact, each in stored.items()}
+        for name, stored in self._db.among(query, users.c.user_id, user_ids):
+            found[name] = {fact: Statement(*each) for fact, each in stored.items()}
         return found
 
     def apply(self, changes: Sequence[UserChange]) -> None:

@@ -19,7 +19,7 @@ from rag_ingest_dagster.domain.senders import within_reach
 from rag_ingest_dagster.domain.versions import Version
 from rag_ingest_dagster.domain.visibility import CONFIDENTIAL, PUBLIC
 from rag_ingest_dagster.stores.ledger.channels import Channels
-from rag_ingest_dagster.stores.ledger.database import Database, batched
+from rag_ingest_dagster.stores.ledger.database import Database
 from rag_ingest_dagster.stores.ledger.erasures import Erasures
 from rag_ingest_dagster.stores.ledger.facts import Fact, Facts
 from rag_ingest_dagster.stores.ledger.schema import named_files, rejections, versions
@@ -60,8 +60,7 @@ class Versions:
     def _where(self, column: Column[Any], values: Iterable[str]) -> list[Version]:
         return [
             Version.from_json({"digest": digest, "occurred_at": time, "channel_id": channel_id} | body)
-            for batch in batched(values)
-            for body, digest, time, channel_id in self._db.rows(_WHOLE.where(column.in_(batch)))
+            for body, digest, time, channel_id in self._db.among(_WHOLE, column, values)
         ]
 
     def of_documents(self, document_ids: Iterable[str]) -> list[Version]:
@@ -74,16 +73,10 @@ class Versions:
         return self._where(versions.c.parent, message_ids)
 
     def files_named_by(self, message_ids: Iterable[str]) -> set[str]:
-        query = select(named_files.c.file)
-        return {
-            file
-            for batch in batched(message_ids)
-            for file in self._db.values(query.where(named_files.c.document.in_(batch)))
-        }
+        return {file for (file,) in self._db.among(select(named_files.c.file), named_files.c.document, message_ids)}
 
     def _naming(self, file_ids: Iterable[str]) -> dict[str, list[History]]:
-        query = select(named_files)
-        rows = [row for some in batched(file_ids) for row in self._db.rows(query.where(named_files.c.file.in_(some)))]
+        rows = self._db.among(select(named_files), named_files.c.file, file_ids)
         messages, found = self.histories(list({row.document for row in rows})), defaultdict(list)
         for row in rows:
             found[row.file].append(messages[row.document])

@@ -176,10 +176,8 @@ class Work:
             taking = taking.where(work.c.partition.in_(partitions))
         if document_ids is None:
             self._db.change(taking.where(*self._free(targets)))
-        for batch in batched(document_ids or ()):
-            self._db.change(
-                taking.where(work.c.document.in_(batch), _unindexed(work.c.target).in_(targets), work.c.lease.is_(None))
-            )
+        free = taking.where(_unindexed(work.c.target).in_(targets), work.c.lease.is_(None))
+        self._db.change_among(free, work.c.document, document_ids or ())
 
     def hand_over(self, lease: str, to: str, partitions: Sequence[str] | None = None) -> None:
         """Removals go with the first partitions that are asked for, since that run may be the last to succeed."""

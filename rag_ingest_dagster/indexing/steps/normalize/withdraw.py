@@ -7,8 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from rag_ingest_dagster.domain.documents import Document
-from rag_ingest_dagster.domain.fold import History, as_stated, resolve, timeline
+from rag_ingest_dagster.domain.fold import as_stated
 from rag_ingest_dagster.domain.generations import Generation
 from rag_ingest_dagster.domain.visibility import narrower
 from rag_ingest_dagster.domain.work import FOLD, GRAPH, WITHDRAW
@@ -22,6 +21,7 @@ from rag_ingest_dagster.indexing.steps.normalize.fold import Folder
 from rag_ingest_dagster.indexing.storage import rows_to_rewrite
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.stores.ledger.documents import serving
+from rag_ingest_dagster.stores.ledger.standing import as_it_stands
 from rag_ingest_dagster.stores.ledger.work import Task
 
 
@@ -60,7 +60,7 @@ def _restrict(own: Batch, ids: Sequence[str]) -> None:
             newest = as_stated(histories[name])
             if newest.deleted or not newest.labels.indexed:
                 gone.append(name)
-            elif record.state and (state := _allowed(record.state, histories[name])) != record.state:
+            elif record.state and (state := as_it_stands(record.state, histories[name])) != record.state:
                 visibility = state.visibility if state else narrower(record.state.visibility, newest.labels.visibility)
                 channel_id = (state or newest.labels).channel_id
                 narrowed[name] = replace(record, state=state, visibility=visibility, channel_id=channel_id)
@@ -75,18 +75,6 @@ def _restrict(own: Batch, ids: Sequence[str]) -> None:
         for target in (GRAPH, *(generation.name for generation in ledger.generations.all())):
             behind = [name for name in records if name in narrowed or (name, target) in marked]
             ledger.work.mark_each(target, behind, lease if target in maintained else None)
-
-
-def _allowed(state: Document, history: History) -> Document | None:
-    """The serving version, as if every newer one had failed."""
-    resolution = resolve(history, lambda version, _: version.digest == state.digest)
-    deleted_since = not resolution.serving and any(version.digest == state.digest for version in timeline(history))
-    if deleted_since or not resolution.labels.indexed:
-        return None
-    labels = resolution.labels
-    moved = history.channel(labels.channel_id).private and not history.channel(state.channel_id).private
-    channel_id = labels.channel_id if moved else state.channel_id
-    return replace(state, visibility=narrower(state.visibility, labels.visibility), channel_id=channel_id)
 
 
 def _fold_the_gone(own: Batch, ids: Sequence[str]) -> None:
