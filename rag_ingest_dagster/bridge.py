@@ -15,13 +15,13 @@ from rag_ingest_dagster.capture.uploads import delete_document
 from rag_ingest_dagster.domain.documents import Status
 from rag_ingest_dagster.domain.errors import ResolveRequiredError, SetupError, TerminalError
 from rag_ingest_dagster.domain.ids import DEFAULT_TEAM, DocumentKey
-from rag_ingest_dagster.domain.media import DEFAULT_DISK, Ingested, MediaRef, Skipped, passed_over
+from rag_ingest_dagster.domain.media import DEFAULT_DISK, Ingested, MediaRef, Resolver, Skipped, passed_over
 from rag_ingest_dagster.engine.leases import leased
 from rag_ingest_dagster.engine.worker import Worker
 from rag_ingest_dagster.health.listing import describe_documents
 from rag_ingest_dagster.indexing.steps.sequence import STEPS
 from rag_ingest_dagster.indexing.storage import live_generation
-from rag_ingest_dagster.installation.parts import Parts, Resolver
+from rag_ingest_dagster.installation.parts import Parts
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.settings import Settings, load_settings

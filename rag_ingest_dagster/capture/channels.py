@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Sequence
 
+from rag_ingest_dagster.capture.defaults import note_describing
 from rag_ingest_dagster.domain.channels import ChannelChange
 from rag_ingest_dagster.domain.versions import Version
 from rag_ingest_dagster.domain.work import GRAPH
-from rag_ingest_dagster.installation.defaults import note_describing
 from rag_ingest_dagster.stores.lake import Lake
 from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.channels import Place

@@ -10,9 +10,9 @@ from typing import Any
 
 from rag_ingest_dagster.capture.repeats import LastWords
 from rag_ingest_dagster.capture.segments import Captured, capture, originate
+from rag_ingest_dagster.capture.stores import CaptureStores
 from rag_ingest_dagster.domain.events import Event
 from rag_ingest_dagster.domain.ids import fingerprint
-from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.settings import MIB
 from rag_ingest_dagster.sources.event_files import read_event_file
@@ -28,17 +28,17 @@ class _Overheard(Captured):
         self.last_words.add(events)
 
 
-def capture_file(services: Services, path: Path, lease: str | None = None, into: Captured | None = None) -> Captured:
+def capture_file(stores: CaptureStores, path: Path, lease: str | None = None, into: Captured | None = None) -> Captured:
     # A pipe is new each time, and what cannot be read is for the reader to report.
     edition = uuid.uuid4().hex
     with suppress(OSError):
         if path.is_file():
-            edition = _edition(services.ledger.facts, path)
+            edition = _edition(stores.ledger.facts, path)
     captured, last_words = into or Captured(), LastWords()
-    capture(services, read_event_file(path, edition), lease, _Overheard(**vars(captured), last_words=last_words))
-    with services.ledger.lock(LockName.CAPTURE):
-        capture(services, list(last_words.of_access(services.ledger)), lease, captured)
-        return originate(services, list(last_words.of_documents(services.ledger)), lease, captured)
+    capture(stores, read_event_file(path, edition), lease, _Overheard(**vars(captured), last_words=last_words))
+    with stores.ledger.lock(LockName.CAPTURE):
+        capture(stores, list(last_words.of_access(stores.ledger)), lease, captured)
+        return originate(stores, list(last_words.of_documents(stores.ledger)), lease, captured)
 
 
 def _edition(facts: Facts, path: Path) -> str:

@@ -7,34 +7,33 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from rag_ingest_dagster.capture.segments import originate
+from rag_ingest_dagster.capture.stores import CaptureStores
 from rag_ingest_dagster.domain.errors import SetupError, TerminalError, TransientError
 from rag_ingest_dagster.domain.events import Disposition, Event, Notification, Upload
-from rag_ingest_dagster.domain.media import MediaRef, collection_of, passed_over, scanned_key
+from rag_ingest_dagster.domain.media import MediaRef, Resolver, collection_of, passed_over, scanned_key
 from rag_ingest_dagster.domain.visibility import PUBLIC, clean_visibility, narrower
-from rag_ingest_dagster.installation.parts import Parts, Resolver
-from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.sources.own_events import OwnEvent, hint_followed, object_gone, object_seen, upload_resolved
 from rag_ingest_dagster.stores.buckets import Buckets
 from rag_ingest_dagster.stores.objects import UnreadableObjectError
 
 
-def follow(services: Services, hints: Sequence[Event], lease: str) -> None:
+def follow(stores: CaptureStores, hints: Sequence[Event], resolve: Resolver | None, lease: str) -> None:
     found: list[OwnEvent] = []
     for event in hints:
         try:
             if isinstance(event.hint, Upload):
-                answers = _resolve(services.buckets, services.parts, event.hint, event.occurred_at)
+                answers = _resolve(stores.buckets, resolve, event.hint, event.occurred_at)
                 nothing = "the resolver gave no file for it"
             else:
-                answers = _look(services.buckets, event.hint) if event.hint else []
+                answers = _look(stores.buckets, event.hint) if event.hint else []
                 nothing = "it names no file in a configured bucket"
             verdict, reason = (Disposition.FOLLOWED, None) if answers else (Disposition.IGNORED, nothing)
         except TerminalError as error:
             answers, verdict, reason = [], Disposition.DEAD_LETTER, str(error)
         found += [replace(answer, follows=event.digest) for answer in answers]
         found.append(hint_followed(event.digest, verdict, reason))
-    originate(services, found, lease)
+    originate(stores, found, lease)
 
 
 def finding(buckets: Buckets, disk: str, key: str, visibility: str | None = None) -> OwnEvent:
@@ -58,9 +57,9 @@ def _look(buckets: Buckets, notification: Notification) -> list[OwnEvent]:
     ]
 
 
-def _resolve(buckets: Buckets, parts: Parts, upload: Upload, time: int) -> list[OwnEvent]:
-    if parts.resolve:
-        ref = _ask_resolver(parts.resolve, upload)
+def _resolve(buckets: Buckets, resolve: Resolver | None, upload: Upload, time: int) -> list[OwnEvent]:
+    if resolve:
+        ref = _ask_resolver(resolve, upload)
     else:
         ref, stored = _stock_resolver(buckets, upload)
         if stored:

@@ -10,6 +10,7 @@ from typing import Any
 from rag_ingest_dagster.capture.absent import after_absence, missing_messages, remember_spans, versions_of
 from rag_ingest_dagster.capture.import_access import AccessPlanner
 from rag_ingest_dagster.capture.segments import Captured, capture
+from rag_ingest_dagster.capture.stores import CaptureStores
 from rag_ingest_dagster.capture.understanding import understand
 from rag_ingest_dagster.capture.uploads import upload_key
 from rag_ingest_dagster.domain.clock import now
@@ -19,7 +20,6 @@ from rag_ingest_dagster.domain.events import IMPORT_ORIGIN, RawEvent
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.media import DEFAULT_DISK, SkipReason, object_id
 from rag_ingest_dagster.domain.records import changed
-from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.sources.exports import events
 from rag_ingest_dagster.sources.exports.archive import UnreadableFileError
 from rag_ingest_dagster.sources.exports.events import Body
@@ -49,7 +49,7 @@ _ANOTHER_ACCOUNT = (
 class Importer:
     def __init__(
         self,
-        services: Services,
+        stores: CaptureStores,
         export: Export,
         team_id: str,
         lease: str,
@@ -57,7 +57,7 @@ class Importer:
         public: bool = False,
         confirm_deletes: bool = False,
     ) -> None:
-        self._services, self._export, self._team_id, self._lease = services, export, team_id, lease
+        self._stores, self._export, self._team_id, self._lease = stores, export, team_id, lease
         self._public, self._confirmed = public, confirm_deletes
         # One time of arrival leaves the events' places to break ties, as in a file of events.
         self._arrived_at, self._position = now(), 0
@@ -70,14 +70,14 @@ class Importer:
 
     def waves(self) -> Iterator[tuple[Captured, list[dict[str, Any]]]]:
         """What each captured, and the problems that are no event's. There is at least one."""
-        ledger, conversations = self._services.ledger, self._export.conversations
+        ledger, conversations = self._stores.ledger, self._export.conversations
         missing, held = missing_messages(ledger, self._team_id, self._export, confirmed=self._confirmed)
         captured = self._capture_channels()
         self.notes += [held] if held else []
         entries = chain(missing, self._after_absences())
         while True:
             before = self.counts["entries"]
-            capture(self._services, self._raws(self._bodies(islice(entries, WAVE))), self._lease, captured)
+            capture(self._stores, self._raws(self._bodies(islice(entries, WAVE))), self._lease, captured)
             yield captured, self._problems
             if self.counts["entries"] - before < WAVE:
                 remember_spans(ledger, self._team_id, conversations)
@@ -90,7 +90,7 @@ class Importer:
         as_of = {each.id: each.as_of for each in self._export.conversations if each.shown}
         for batch in batched(self._export.entries()):
             ids = (each.id for each in batch if isinstance(each, Message | Deletion) and each.channel_id in as_of)
-            known = versions_of(self._services.ledger, self._team_id, ids)
+            known = versions_of(self._stores.ledger, self._team_id, ids)
             for entry in batch:
                 if isinstance(entry, Message | Deletion) and entry.id in known:
                     yield after_absence(entry, known[entry.id], as_of[entry.channel_id])
@@ -107,9 +107,9 @@ class Importer:
 
     def _capture_channels(self) -> Captured:
         """No message is captured unless this has worked, so none is ever stored as more open than it is."""
-        ledger = self._services.ledger
+        ledger = self._stores.ledger
         access = AccessPlanner(ledger, self._export, self._team_id, public=self._public).plan()
-        captured = capture(self._services, self._raws(access.bodies), self._lease)
+        captured = capture(self._stores, self._raws(access.bodies), self._lease)
         if captured.dead_letters:
             raise IngestError(
                 f"the event of a channel or user was refused, so no message is taken: {captured.dead_letters[0].reason}"
@@ -140,7 +140,7 @@ class Importer:
             elif isinstance(entry, Deletion):
                 self.counts["deletions"] += 1
                 key = DocumentKey(self._team_id, "message", entry.id)
-                after = 0 if entry.exact else self._services.ledger.versions.newest_time(key.id, None)
+                after = 0 if entry.exact else self._stores.ledger.versions.newest_time(key.id, None)
                 yield events.of_deletion(self._team_id, entry, max(entry.time, after))
             else:
                 self.counts["absent_files"] += entry.absent_files
@@ -154,7 +154,7 @@ class Importer:
         """Such as a photo whose caption an earlier export still had."""
         key = DocumentKey(self._team_id, "message", message.id)
         was_changed = message.edited_at or message.lost_a_file
-        return bool(was_changed and self._services.ledger.versions.newest_time(key.id, None))
+        return bool(was_changed and self._stores.ledger.versions.newest_time(key.id, None))
 
     def _message(self, message: Message) -> list[Body]:
         """With no file to list it lists none, so an export made without files leaves an earlier one's in place."""
@@ -172,10 +172,10 @@ class Importer:
 
     def _was_erased(self, key: str) -> bool:
         """Its key stands for its bytes. They stay out even where a message shares them anew."""
-        return bool(self._services.ledger.erasures.markers([object_subject(object_id(DEFAULT_DISK, key))]))
+        return bool(self._stores.ledger.erasures.markers([object_subject(object_id(DEFAULT_DISK, key))]))
 
     def _fits(self, file: Attachment) -> bool:
-        limit = self._services.settings.max_file_bytes
+        limit = self._stores.settings.max_file_bytes
         if too_large := self._export.archive.sizes[file.path] > limit:
             self._report(file.id, "Skipped", SkipReason.TOO_LARGE, f"over {limit} bytes (RAG_MAX_FILE_BYTES)")
         return not too_large
@@ -188,16 +188,16 @@ class Importer:
 
     def _new_files(self, bodies: list[Body]) -> set[str]:
         """Bytes go into the bucket before their event. Those that were erased or deleted must not come back so."""
-        services = self._services
+        stores = self._stores
         raws = [RawEvent(_encoded(body), IMPORT_ORIGIN, 0, self._arrived_at) for body in bodies]
         numbered = [changed(raw, receipt=now() + place) for place, raw in enumerate(raws)]
-        surviving = understand(services, numbered)
-        known = services.ledger.journal.originals({event.digest for event in surviving})
+        surviving = understand(stores, numbered)
+        known = stores.ledger.journal.originals({event.digest for event in surviving})
         had = {row.digest for row in known if row.disposition != "dead-letter"}
         return {each.key.source_id for event in surviving if event.digest not in had for each in event.versions[1:]}
 
     def _copy(self, file: Attachment, key: str) -> bool:
-        bucket = self._services.buckets.default
+        bucket = self._stores.buckets.default
         try:
             if not bucket.head(key):
                 with self._export.archive.open(file.path) as source:

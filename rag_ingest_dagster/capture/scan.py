@@ -10,10 +10,10 @@ from typing import Any
 
 from rag_ingest_dagster.capture.hints import finding
 from rag_ingest_dagster.capture.segments import originate
+from rag_ingest_dagster.capture.stores import CaptureStores
 from rag_ingest_dagster.domain.clock import SECOND, now
 from rag_ingest_dagster.domain.errors import TerminalError
 from rag_ingest_dagster.domain.media import DEFAULT_DISK, passed_over
-from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.settings import Settings
@@ -56,29 +56,29 @@ def scan_notice(ledger: Ledger, buckets: Buckets) -> str | None:
 
 
 def scan_bucket(
-    services: Services, seconds: float, *, when_due: bool = False, confirmed: bool = False, lease: str | None = None
+    stores: CaptureStores, seconds: float, *, when_due: bool = False, confirmed: bool = False, lease: str | None = None
 ) -> Scan:
     """Goes on from where the last call stopped. Without `when_due` it starts from the beginning, at once."""
-    ledger, scan = services.ledger, Scan()
-    if not services.buckets.scan_visibility:
+    ledger, scan = stores.ledger, Scan()
+    if not stores.buckets.scan_visibility:
         return Scan(notice=SCAN_OFF)
     with ledger.lock(LockName.SCAN, wait=not when_due) as lock:
         state = ledger.facts.get(_STATE) if when_due else {}
         if lock and now() >= state.get("due", 0):
             started = time.monotonic()
-            listing = services.buckets.default.list(after=state.get("after") or "")
+            listing = stores.buckets.default.list(after=state.get("after") or "")
             while not scan.finished and (not scan.counts or time.monotonic() - started < seconds):
                 scan.counts["pages"] += 1
                 if state.get("listed"):
-                    scan.finished = _remove_missing(services, state, confirmed, lease, scan)
+                    scan.finished = _remove_missing(stores, state, confirmed, lease, scan)
                 else:
-                    _compare(services, state, list(islice(listing, _PAGE)), lease, scan)
+                    _compare(stores, state, list(islice(listing, _PAGE)), lease, scan)
             state["spent"] = state.get("spent", 0) + time.monotonic() - started
             state["eventful"] = bool(state.get("eventful") or scan.counts["changed"] or scan.counts["vanished"])
             if scan.finished:
-                state = {"held": state.get("held"), "due": _due(services.buckets, services.settings, state)}
+                state = {"held": state.get("held"), "due": _due(stores.buckets, stores.settings, state)}
             ledger.facts.set(_STATE, state)
-    scan.notice = scan_notice(ledger, services.buckets)
+    scan.notice = scan_notice(ledger, stores.buckets)
     return scan
 
 
@@ -91,15 +91,17 @@ def _due(buckets: Buckets, settings: Settings, state: dict[str, Any]) -> int:
     return now() + int(pause * SECOND) if pause > 1 else 0
 
 
-def _compare(services: Services, state: dict[str, Any], page: list[ObjectInfo], lease: str | None, scan: Scan) -> None:
-    known_objects = services.ledger.objects
+def _compare(
+    stores: CaptureStores, state: dict[str, Any], page: list[ObjectInfo], lease: str | None, scan: Scan
+) -> None:
+    known_objects = stores.ledger.objects
     last = page[-1].key if len(page) == _PAGE else None
     known = known_objects.between(DEFAULT_DISK, state.get("after") or "", last)
     listed = {info.key: info for info in page if not passed_over(info.key)}
-    visibility = services.buckets.scan_visibility
+    visibility = stores.buckets.scan_visibility
     changed = [info for key, info in listed.items() if key not in known or known[key][0] != info.etag]
     found = [object_seen(DEFAULT_DISK, info.key, info.etag, info.size, visibility) for info in changed]
-    captured = originate(services, found, lease)
+    captured = originate(stores, found, lease)
     for missing in (True, False):
         flipped = [key for key, (_, was) in known.items() if was != missing and (key not in listed) == missing]
         known_objects.flag(DEFAULT_DISK, flipped, missing=missing)
@@ -107,9 +109,11 @@ def _compare(services: Services, state: dict[str, Any], page: list[ObjectInfo], 
     state.update(after=last, listed=last is None)
 
 
-def _remove_missing(services: Services, state: dict[str, Any], confirmed: bool, lease: str | None, scan: Scan) -> bool:
+def _remove_missing(
+    stores: CaptureStores, state: dict[str, Any], confirmed: bool, lease: str | None, scan: Scan
+) -> bool:
     """Runs only after a whole listing has succeeded. Says whether it is done."""
-    known_objects = services.ledger.objects
+    known_objects = stores.ledger.objects
     known, missing = known_objects.counts(DEFAULT_DISK)
     if not confirmed and is_mass_delete(missing, known):
         if state.get("held") != missing:
@@ -123,8 +127,8 @@ def _remove_missing(services: Services, state: dict[str, Any], confirmed: bool, 
     for key in keys:
         # One that may not be looked at is not known to be gone.
         with suppress(TerminalError):
-            found.append(finding(services.buckets, DEFAULT_DISK, key))
-    captured = originate(services, found, lease)
+            found.append(finding(stores.buckets, DEFAULT_DISK, key))
+    captured = originate(stores, found, lease)
     known_objects.flag(DEFAULT_DISK, keys, missing=False)
     scan.counts["vanished"] += captured.counts["version"]
     return len(keys) == missing

@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from rag_ingest_dagster.capture.pairing import changing_segments
 from rag_ingest_dagster.capture.register import register, teams_of
+from rag_ingest_dagster.capture.stores import CaptureStores
 from rag_ingest_dagster.capture.understanding import understand
 from rag_ingest_dagster.domain.clock import now, to_datetime
 from rag_ingest_dagster.domain.events import LANES, Disposition, Event, Lane, RawEvent
 from rag_ingest_dagster.domain.records import changed
-from rag_ingest_dagster.installation.pairing import changing_segments
-from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.settings import Settings
@@ -44,21 +44,21 @@ class Captured:
 
 
 def capture(
-    services: Services, raws: Iterable[RawEvent], lease: str | None = None, into: Captured | None = None
+    stores: CaptureStores, raws: Iterable[RawEvent], lease: str | None = None, into: Captured | None = None
 ) -> Captured:
     """With a lease, the work that the events cause is that lease's, and no sensor takes it."""
     captured = into or Captured()
     for batch in _segment_sized(raws):
-        with services.ledger.lock(LockName.CAPTURE):
-            _store(services, batch, lease, captured)
+        with stores.ledger.lock(LockName.CAPTURE):
+            _store(stores, batch, lease, captured)
     return captured
 
 
 def originate(
-    services: Services, events: Sequence[OwnEvent], lease: str | None = None, into: Captured | None = None
+    stores: CaptureStores, events: Sequence[OwnEvent], lease: str | None = None, into: Captured | None = None
 ) -> Captured:
     captured = into or Captured()
-    ledger = services.ledger
+    ledger = stores.ledger
     for start in range(0, len(events), SEGMENT_EVENTS):
         with ledger.lock(LockName.CAPTURE):
             arrived_at = now()
@@ -69,7 +69,7 @@ def originate(
                         newest = ledger.versions.newest_time(event.key.id, event.object_id) if event.key else 0
                         time = max(arrived_at, newest + 1) if event.time is None else event.time
                         raws.append(event.stamped(time, arrived_at, position))
-            _store(services, raws, lease, captured)
+            _store(stores, raws, lease, captured)
     return captured
 
 
@@ -103,21 +103,21 @@ def _as_stored(event: Event) -> RawEvent:
     return changed(event.raw, admitted=event.disposition != Disposition.DEAD_LETTER)
 
 
-def _store(services: Services, raws: Sequence[RawEvent], lease: str | None, captured: Captured) -> None:
-    ledger = services.ledger
+def _store(stores: CaptureStores, raws: Sequence[RawEvent], lease: str | None, captured: Captured) -> None:
+    ledger = stores.ledger
     first = max(now(), ledger.journal.last_receipt() + 1)
     numbered = (changed(raw, receipt=first + offset) for offset, raw in enumerate(raws))
-    events = understand(services, numbered)
+    events = understand(stores, numbered)
     captured.counts["erased"] += len(raws) - len(events)
     for lane in LANES:
         waiting = [event for event in events if event.lane == lane]
         while waiting:
-            partition, room = partition_with_room(ledger, services.settings, lane, first)
+            partition, room = partition_with_room(ledger, stores.settings, lane, first)
             fitting, waiting = waiting[:room], waiting[room:]
-            segment = services.lake.write_segment(partition, [_as_stored(event) for event in fitting])
-            with changing_segments(ledger, services.lake, segment, teams=teams_of(ledger, fitting)):
-                media_partition, _ = partition_with_room(ledger, services.settings, "media", first)
-                registered = register(ledger, services.lake, segment, fitting, media_partition, lease)
+            segment = stores.lake.write_segment(partition, [_as_stored(event) for event in fitting])
+            with changing_segments(ledger, stores.lake, segment, teams=teams_of(ledger, fitting)):
+                media_partition, _ = partition_with_room(ledger, stores.settings, "media", first)
+                registered = register(ledger, stores.lake, segment, fitting, media_partition, lease)
             captured.add(registered)
             log(
                 "segment_captured",

@@ -12,9 +12,9 @@ from typing import Self, TypeVar
 
 from rag_ingest_dagster.capture.positions import consumers, note_position, starts
 from rag_ingest_dagster.capture.segments import SEGMENT_EVENTS, capture
+from rag_ingest_dagster.capture.stores import CaptureStores
 from rag_ingest_dagster.capture.unread import our_consumers
 from rag_ingest_dagster.domain.errors import IngestError, TransientError
-from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.local.servers import running_url
 from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.settings import Settings
@@ -38,7 +38,7 @@ class Streams:
     It is for one thread. Any number of processes may read at once: the server gives each message to one of them.
     """
 
-    def __init__(self, services: Services) -> None:
+    def __init__(self, services: CaptureStores) -> None:
         self.behind = 0
         """How many messages waited behind those of the last pull."""
         self._services = services
@@ -163,7 +163,7 @@ class Streams:
 
 
 def tail_streams(
-    services: Services, seconds: float, linger: float = 0, worth_ending: Callable[[], bool] = lambda: True
+    services: CaptureStores, seconds: float, linger: float = 0, worth_ending: Callable[[], bool] = lambda: True
 ) -> Counter[str]:
     """Captures for at most `seconds`. With nothing to capture it stays for `linger`, or until it is `worth_ending`."""
     counts: Counter[str] = Counter()
@@ -185,7 +185,7 @@ def uncaptured(ledger: Ledger, nats: NatsLink, settings: Settings) -> int:
     return sum(each.lag for each in nats.ask(partial(our_consumers, ledger, nats)))
 
 
-def capture_waiting(services: Services) -> None:
+def capture_waiting(services: CaptureStores) -> None:
     """Returns once all that the streams hold at this moment is captured, by this process or another.
 
     A user's own NATS keeps its messages anyway, so it may be away. The embedded one is lost with the home.

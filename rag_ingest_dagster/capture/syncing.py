@@ -7,12 +7,12 @@ from functools import cache
 from pathlib import Path, PurePosixPath
 
 from rag_ingest_dagster.capture.segments import Captured, originate
+from rag_ingest_dagster.capture.stores import CaptureStores
 from rag_ingest_dagster.capture.uploads import Copied, check_team_folder, clean_prefix, copy_files
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.ids import DocumentKey, fingerprint
 from rag_ingest_dagster.domain.media import DEFAULT_DISK, scanned_key
 from rag_ingest_dagster.domain.visibility import PUBLIC
-from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.settings import Settings
 from rag_ingest_dagster.sources.ignoring import unignored_files
@@ -102,27 +102,27 @@ def _its_own(ledger: Ledger, plan: SyncPlan, keys: list[DocumentKey]) -> Iterato
             yield key
 
 
-def carry_out(services: Services, plan: SyncPlan, visibility: str | None, lease: str | None) -> Copied:
+def carry_out(stores: CaptureStores, plan: SyncPlan, visibility: str | None, lease: str | None) -> Copied:
     """Without a lease it changes nothing. Removals come first, since a file may take the name of a folder."""
     visibility = plan.visibility(visibility)
     if lease:
-        services.ledger.facts.set(_source_fact(plan.team_id, plan.prefix), fingerprint(plan.folder))
-    removed = _remove(services, plan, lease) if lease else Captured()
-    copied = copy_files(services, plan.files, plan.team_id, visibility, lease, erased_too=False)
+        stores.ledger.facts.set(_source_fact(plan.team_id, plan.prefix), fingerprint(plan.folder))
+    removed = _remove(stores, plan, lease) if lease else Captured()
+    copied = copy_files(stores, plan.files, plan.team_id, visibility, lease, erased_too=False)
     copied.captured.counts += removed.counts
     copied.captured.subjects |= removed.subjects
     return copied
 
 
-def _remove(services: Services, plan: SyncPlan, lease: str) -> Captured:
+def _remove(stores: CaptureStores, plan: SyncPlan, lease: str) -> Captured:
     """As the scan would tell of it. After a plain delete, a file that has a label could not come back."""
-    ledger, ids = services.ledger, {DocumentKey(plan.team_id, "media", name).id for name in plan.surplus}
+    ledger, ids = stores.ledger, {DocumentKey(plan.team_id, "media", name).id for name in plan.surplus}
     with ledger.lock(LockName.SCAN):
         stored = (each for each in ledger.versions.of_documents(ids) if each.media and each.media.disk == DEFAULT_DISK)
         keys = sorted({each.media.key for each in stored if each.media and scanned_key(each.media.key) == each.key})
         for key in keys:
             ledger.objects.expect(DEFAULT_DISK, key)
-            services.buckets.default.delete(key)
-        captured = originate(services, [object_gone(DEFAULT_DISK, key) for key in keys], lease)
+            stores.buckets.default.delete(key)
+        captured = originate(stores, [object_gone(DEFAULT_DISK, key) for key in keys], lease)
     captured.subjects.update(ids)
     return captured

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from rag_ingest_dagster.capture.claims import with_refusals
+from rag_ingest_dagster.capture.mappings import Editions
+from rag_ingest_dagster.capture.stores import CaptureStores
 from rag_ingest_dagster.domain.clock import FOREVER, now
 from rag_ingest_dagster.domain.erasure import (
     Marker,
@@ -15,8 +17,6 @@ from rag_ingest_dagster.domain.erasure import (
 )
 from rag_ingest_dagster.domain.events import Disposition, Event, RawEvent
 from rag_ingest_dagster.domain.visibility import CHANNEL_MEMBERS, PUBLIC, narrower
-from rag_ingest_dagster.installation.mappings import Editions
-from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.sources.emptying import with_removal_noted
 from rag_ingest_dagster.sources.fields import Limits
 from rag_ingest_dagster.sources.mappings.rules import Mappings
@@ -27,14 +27,14 @@ from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.documents import with_id
 
 
-def understand(services: Services, raws: Iterable[RawEvent], limits: Limits | None = None) -> list[Event]:
+def understand(stores: CaptureStores, raws: Iterable[RawEvent], limits: Limits | None = None) -> list[Event]:
     """Parses the events, leaves out what was erased, and settles their claims on objects."""
-    ledger, limits = services.ledger, limits or Limits.of(services.settings)
-    in_force = services.mappings.in_force()
+    ledger, limits = stores.ledger, limits or Limits.of(stores.settings)
+    in_force = stores.mappings.in_force()
     events = [with_removal_noted(parse_event(raw, Limits() if raw.admitted else limits, in_force)) for raw in raws]
     if ledger.erasures.any():
-        events = without_erased(ledger, services.lake, services.mappings, events, limits)
-    return with_refusals(ledger, services.buckets, events)
+        events = without_erased(ledger, stores.lake, stores.mappings, events, limits)
+    return with_refusals(ledger, stores.buckets, events)
 
 
 def without_erased(

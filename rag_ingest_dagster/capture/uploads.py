@@ -12,12 +12,12 @@ from typing import Any, BinaryIO, Literal
 from rag_ingest_dagster.capture.hints import finding
 from rag_ingest_dagster.capture.originals import UPLOADS, delete_replaced, keep_before_overwriting
 from rag_ingest_dagster.capture.segments import Captured, originate
+from rag_ingest_dagster.capture.stores import CaptureStores
 from rag_ingest_dagster.domain.erasure import object_subject
 from rag_ingest_dagster.domain.errors import SetupError, TerminalError
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.media import DEFAULT_DISK, MediaRef, collection_of, object_id, passed_over, scanned_key
 from rag_ingest_dagster.domain.visibility import PUBLIC, clean_visibility
-from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.sources.fields import Fields, Limits
 from rag_ingest_dagster.sources.own_events import OwnEvent, as_copy, document_deleted, media_named
@@ -84,7 +84,7 @@ def _walk(root: Path) -> Iterator[tuple[str, Path]]:
 
 
 def copy_files(
-    services: Services,
+    stores: CaptureStores,
     files: dict[str, Path],
     team_id: str,
     visibility: str | None,
@@ -97,24 +97,20 @@ def copy_files(
     copied, found = Copied(), []
     visibility = clean_visibility(visibility or "") or None
     # Keeps the scan from taking the new files for its own before they are captured.
-    with services.ledger.lock(LockName.SCAN):
+    with stores.ledger.lock(LockName.SCAN):
         for name, file in files.items():
             key = f"{team_id}/{name}"
             document = scanned_key(key)
             copied.captured.subjects.add(document.id)
             try:
                 with file.open("rb") as source:
-                    standing = _standing(services.ledger, services.buckets, source, key, visibility)
-                    if (
-                        standing == "new"
-                        and not erased_too
-                        and _was_erased(services.ledger, services.buckets, source, key)
-                    ):
+                    standing = _standing(stores.ledger, stores.buckets, source, key, visibility)
+                    if standing == "new" and not erased_too and _was_erased(stores.ledger, stores.buckets, source, key):
                         standing = "erased"
                     if lease and standing not in ("same", "erased"):
-                        *named, seen = _copy(services, source, key, visibility, lease)
+                        *named, seen = _copy(stores, source, key, visibility, lease)
                         source.seek(0)
-                        is_original = file.resolve().is_relative_to(services.buckets.default.location)
+                        is_original = file.resolve().is_relative_to(stores.buckets.default.location)
                         found += [*named, seen if is_original else as_copy(seen, _checksum(source))]
             except (TerminalError, OSError) as error:
                 copied.failures[file] = getattr(error, "strerror", None) or str(error)
@@ -123,7 +119,7 @@ def copy_files(
                 copied.captured.counts["duplicate" if standing == "same" else "erased"] += 1
             elif standing != "unsettled":
                 (copied.added if standing == "new" else copied.replaced).append(document.source_id)
-        originate(services, found, lease, copied.captured)
+        originate(stores, found, lease, copied.captured)
     return copied
 
 
@@ -156,7 +152,7 @@ def _was_erased(ledger: Ledger, buckets: Buckets, source: BinaryIO, key: str) ->
         return _checksum(stored) == checksum
 
 
-def _copy(services: Services, source: BinaryIO, key: str, visibility: str | None, lease: str) -> list[OwnEvent]:
+def _copy(stores: CaptureStores, source: BinaryIO, key: str, visibility: str | None, lease: str) -> list[OwnEvent]:
     document = scanned_key(key)
     ref = MediaRef(
         document.source_id,
@@ -168,16 +164,16 @@ def _copy(services: Services, source: BinaryIO, key: str, visibility: str | None
     )
     # Named and not merely seen, so that the label outlasts the file being written again.
     named = [media_named(ref, visibility=visibility)] if visibility else []
-    keep_before_overwriting(services.ledger, services.buckets.default, key)
+    keep_before_overwriting(stores.ledger, stores.buckets.default, key)
     if visibility != PUBLIC:
         # Before the bytes, or after a crash the scan would give them the bucket's visibility.
-        originate(services, named, lease)
+        originate(stores, named, lease)
     if source.seekable():
         source.seek(0)
-    services.buckets.default.put(key, source)
+    stores.buckets.default.put(key, source)
     # S3 gives the same bytes the same etag, and this is a new version even so.
-    services.ledger.objects.note(DEFAULT_DISK, {key: None})
-    return [*(named if visibility == PUBLIC else []), finding(services.buckets, DEFAULT_DISK, key, visibility)]
+    stores.ledger.objects.note(DEFAULT_DISK, {key: None})
+    return [*(named if visibility == PUBLIC else []), finding(stores.buckets, DEFAULT_DISK, key, visibility)]
 
 
 def _checksum(file: Any) -> str:
@@ -185,7 +181,7 @@ def _checksum(file: Any) -> str:
 
 
 def upload(
-    services: Services,
+    stores: CaptureStores,
     key: DocumentKey,
     source: BinaryIO,
     *,
@@ -197,27 +193,25 @@ def upload(
     **labels: Any,
 ) -> None:
     """`labels` are those of `media_named`. Raises `TerminalError` for an id or label that cannot be taken."""
-    fields = Fields(
-        {"team_id": key.team_id, "id": key.source_id, "collection": collection}, Limits.of(services.settings)
-    )
+    fields = Fields({"team_id": key.team_id, "id": key.source_id, "collection": collection}, Limits.of(stores.settings))
     fields.required_id("team_id"), fields.required_id("id"), fields.id("collection")
-    bucket, stored = services.buckets.default, upload_key(key, uuid.uuid4().hex, filename)
-    delete_replaced(services.ledger, bucket, [key.id])
+    bucket, stored = stores.buckets.default, upload_key(key, uuid.uuid4().hex, filename)
+    delete_replaced(stores.ledger, bucket, [key.id])
     bucket.put(stored, source)
     size = source.seek(0, os.SEEK_END)
     ref = MediaRef(
         key.source_id, DEFAULT_DISK, stored, content_type, owner_type, owner_id, collection, key.team_id, size
     )
-    captured = originate(services, [media_named(ref, **{"title": filename, **labels})])
+    captured = originate(stores, [media_named(ref, **{"title": filename, **labels})])
     if captured.dead_letters:
         bucket.delete(stored)
         raise TerminalError(str(captured.dead_letters[0].reason))
 
 
-def delete_document(services: Services, key: DocumentKey, lease: str | None = None) -> Captured:
+def delete_document(stores: CaptureStores, key: DocumentKey, lease: str | None = None) -> Captured:
     """An object that the user put in the bucket stays there. One that came through `upload` goes."""
-    captured = originate(services, [document_deleted(key)], lease)
-    _delete_uploads(services.ledger, services.buckets, key)
+    captured = originate(stores, [document_deleted(key)], lease)
+    _delete_uploads(stores.ledger, stores.buckets, key)
     return captured
 
 

@@ -1,8 +1,10 @@
 """A file in a bucket, and what can become of it."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import PurePosixPath
+from typing import Any
 
 from rag_ingest_dagster.domain.ids import DEFAULT_TEAM, DocumentKey, fingerprint
 
@@ -80,3 +82,6 @@ def passed_over(key: str) -> bool:
         or name.endswith(_UNFINISHED_ENDINGS)
         or name in _DESKTOP_FILES
     )
+
+
+Resolver = Callable[[dict[str, Any]], MediaRef | Awaitable[MediaRef | None] | None]

@@ -2,19 +2,17 @@
 
 import importlib
 import sys
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rag_ingest_dagster.domain.errors import SetupError
-from rag_ingest_dagster.domain.media import MediaRef
+from rag_ingest_dagster.domain.media import Resolver
 
 if TYPE_CHECKING:
     from rag_ingest_dagster.stores.vectors.protocol import VectorStore
     from rag_ingest_dagster.text.extraction.registry import Extractor
-
-Resolver = Callable[[dict[str, Any]], MediaRef | Awaitable[MediaRef | None] | None]
 
 
 @dataclass(frozen=True, kw_only=True)

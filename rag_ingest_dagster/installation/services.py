@@ -5,40 +5,34 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from rag_ingest_dagster.capture.defaults import settle_defaults
+from rag_ingest_dagster.capture.pairing import RESTORING, follow_lake
+from rag_ingest_dagster.capture.stores import CaptureStores
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.generations import ModelInfo
-from rag_ingest_dagster.installation.defaults import settle_defaults
-from rag_ingest_dagster.installation.mappings import Editions
-from rag_ingest_dagster.installation.pairing import RESTORING, follow_lake
 from rag_ingest_dagster.installation.parts import Parts, load_plugin
-from rag_ingest_dagster.installation.upgrade import finish_upgrade
 from rag_ingest_dagster.local.privacy import make_private
-from rag_ingest_dagster.local.servers import ensure_milvus, ensure_nats, replace_open_servers
+from rag_ingest_dagster.local.servers import ensure_milvus, replace_open_servers
 from rag_ingest_dagster.settings import Settings, revealed
-from rag_ingest_dagster.stores.buckets import Buckets
-from rag_ingest_dagster.stores.lake import Lake
 from rag_ingest_dagster.stores.ledger import INSTALLATION, REBUILDING, Ledger
-from rag_ingest_dagster.stores.locations import location_of, open_objects
 
 if TYPE_CHECKING:
     from rag_ingest_dagster.embedding.protocol import Embedder, Reranker
-    from rag_ingest_dagster.sources.nats_link import NatsLink
     from rag_ingest_dagster.stores.graph.protocol import GraphStore
     from rag_ingest_dagster.stores.vectors.protocol import VectorReader, VectorStore
     from rag_ingest_dagster.text.extraction.isolation import ExtractionPool
     from rag_ingest_dagster.text.extraction.registry import Extractor
 
 
-class Services:
+class Services(CaptureStores):
     def __init__(self, settings: Settings, parts: Parts | None = None, *, rebuilding: bool = False) -> None:
-        self.settings = settings
+        super().__init__(settings)
         self.parts = (parts or Parts()).over(load_plugin(settings.plugin))
         self.prepared_until: dict[str, float] = {}
         """By generation."""
         self.searchers: Callable[..., Any] | None = None
         """Under `serve`, makes a search in whichever of the API's processes has room."""
         self._rebuilding = rebuilding
-        self._lake_location = location_of(settings.lake_url or str(settings.home / "lake"))
         try:
             make_private(settings.home)
             if not self._lake_location.startswith("s3://"):
@@ -46,18 +40,6 @@ class Services:
         except OSError as error:
             raise SetupError(f"cannot create {error.filename}: {error.strerror}; check RAG_HOME") from error
         replace_open_servers(settings)
-
-    @cached_property
-    def lake(self) -> Lake:
-        return Lake(open_objects(self._lake_location, self.settings))
-
-    @cached_property
-    def mappings(self) -> Editions:
-        return Editions(self.lake, lambda: self.ledger)
-
-    @cached_property
-    def buckets(self) -> Buckets:
-        return Buckets(self.settings, self._lake_location)
 
     @cached_property
     def ledger(self) -> Ledger:
@@ -69,7 +51,10 @@ class Services:
             # A rebuild does both itself, once it has seen that the lake is whole.
             if not ledger.facts.get(REBUILDING):
                 settle_defaults(self.lake, ledger, self.settings)
-                finish_upgrade(self.with_ledger(ledger))
+                if self.lake.upgrading:
+                    from rag_ingest_dagster.capture.upgrading import finish_upgrade
+
+                    finish_upgrade(self.with_ledger(ledger))
         except BaseException:
             ledger.close()
             raise
@@ -140,12 +125,6 @@ class Services:
             database=settings.neo4j_database,
             installation_id=self.ledger.installation_id,
         )
-
-    @cached_property
-    def nats(self) -> "NatsLink":
-        from rag_ingest_dagster.sources.nats_link import NatsLink
-
-        return NatsLink(self.settings, partial(ensure_nats, self.settings), lambda: self.mappings.newest().subjects)
 
     @cached_property
     def extractor(self) -> "Extractor":

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from rag_ingest_dagster.capture.again import register_again
+from rag_ingest_dagster.capture.stores import CaptureStores
 from rag_ingest_dagster.domain.clock import now
 from rag_ingest_dagster.domain.work import FOLD
-from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.stores.lake import Lake
 from rag_ingest_dagster.stores.ledger import Ledger
@@ -22,16 +22,16 @@ def dismiss(ledger: Ledger, lake: Lake, letters: Sequence[Letter], actor: str) -
     return len(chosen)
 
 
-def retry(services: Services, letters: Sequence[Letter], actor: str, lease: str | None = None) -> None:
+def retry(stores: CaptureStores, letters: Sequence[Letter], actor: str, lease: str | None = None) -> None:
     """Reads events again with today's code and limits, and marks documents to be tried anew. It ends a dismissal."""
-    ledger = services.ledger
+    ledger = stores.ledger
     if dismissed := [letter for letter in letters if letter.dismissed]:
-        _record(ledger, services.lake, dismissed, dismissed=False)
+        _record(ledger, stores.lake, dismissed, dismissed=False)
     if letters:
         _log(ledger, actor, letters, dismissed=False)
     held = ledger.journal.segments_holding(letter.receipt for letter in letters if not letter.document)
     for segment in sorted(held, key=lambda segment: segment.path):
-        register_again(services, segment, lease, only=held[segment])
+        register_again(stores, segment, lease, only=held[segment])
     ledger.work.mark_each(FOLD, (letter.document for letter in letters if letter.document), lease, forced=True)
 
 

@@ -12,6 +12,7 @@ from typing import Any
 from sqlalchemy import Row
 
 from rag_ingest_dagster.capture.originals import delete_kept, is_ours
+from rag_ingest_dagster.capture.pairing import changing_segments
 from rag_ingest_dagster.capture.understanding import understand
 from rag_ingest_dagster.domain.clock import DAY, FOREVER, now
 from rag_ingest_dagster.domain.documents import Status
@@ -20,7 +21,6 @@ from rag_ingest_dagster.domain.expiry import ALL_FIELDS, Needed, as_it_was, need
 from rag_ingest_dagster.domain.fold import History
 from rag_ingest_dagster.domain.versions import Version
 from rag_ingest_dagster.engine.outcomes import status_targets
-from rag_ingest_dagster.installation.pairing import changing_segments
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.logs import log

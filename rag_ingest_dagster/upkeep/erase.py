@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from rag_ingest_dagster.capture.defaults import forget_kept_open
 from rag_ingest_dagster.capture.originals import is_ours
 from rag_ingest_dagster.domain.clock import FOREVER, now, to_iso
 from rag_ingest_dagster.domain.erasure import (
@@ -30,7 +31,6 @@ from rag_ingest_dagster.domain.ids import sha256
 from rag_ingest_dagster.domain.versions import Version
 from rag_ingest_dagster.domain.visibility import CHANNEL_MEMBERS, PUBLIC, narrower
 from rag_ingest_dagster.domain.work import FOLD, GRAPH
-from rag_ingest_dagster.installation.defaults import forget_kept_open
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.logs import log

@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from rag_ingest_dagster.capture.pairing import changing_segments
 from rag_ingest_dagster.capture.segments import SEGMENT_BYTES, partition_with_room
 from rag_ingest_dagster.domain.clock import DAY, now
 from rag_ingest_dagster.domain.events import LANES
 from rag_ingest_dagster.indexing.generations.swap import drop_unknown_collections
-from rag_ingest_dagster.installation.pairing import changing_segments
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.settings import MIB, Settings

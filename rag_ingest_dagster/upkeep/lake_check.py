@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
+from rag_ingest_dagster.capture.mappings import IN_FORCE, edition_path
 from rag_ingest_dagster.domain.clock import now
-from rag_ingest_dagster.installation.mappings import IN_FORCE, edition_path
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.settings import MIB
 from rag_ingest_dagster.stores.catalogue import DamagedFileError, Files

@@ -5,12 +5,12 @@ import re
 from contextlib import suppress
 from difflib import get_close_matches
 
+from rag_ingest_dagster.capture.mappings import Editions
 from rag_ingest_dagster.domain.erasure import user_subject
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.events import Disposition, Event
 from rag_ingest_dagster.domain.ids import sha256
 from rag_ingest_dagster.domain.labels import listed
-from rag_ingest_dagster.installation.mappings import Editions
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.searching.feedback import thumbs_of
 from rag_ingest_dagster.sources.fields import Limits

@@ -13,11 +13,11 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
+from rag_ingest_dagster.capture.pairing import follow_lake
 from rag_ingest_dagster.domain.clock import now
 from rag_ingest_dagster.domain.generations import Generation
 from rag_ingest_dagster.domain.work import FOLD, GRAPH, WITHDRAW
 from rag_ingest_dagster.engine.faults import without_text
-from rag_ingest_dagster.installation.pairing import follow_lake
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.logs import log

@@ -6,6 +6,8 @@ from functools import partial
 from typing import NamedTuple
 
 from rag_ingest_dagster.capture.originals import delete_kept
+from rag_ingest_dagster.capture.pairing import changing_segments
+from rag_ingest_dagster.capture.stores import CaptureStores
 from rag_ingest_dagster.capture.understanding import understand
 from rag_ingest_dagster.domain.clock import now
 from rag_ingest_dagster.domain.events import Disposition, Event, RawEvent
@@ -13,7 +15,6 @@ from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.work import FOLD, GRAPH, HINT
 from rag_ingest_dagster.engine.leases import RUN
 from rag_ingest_dagster.indexing.generations.swap import drop_unknown_collections
-from rag_ingest_dagster.installation.pairing import changing_segments
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.searching.feedback import remove_erased_thumbs
@@ -105,14 +106,14 @@ def _wait_for_runs(ledger: Ledger, started_before: int) -> None:
         leases.reap()
 
 
-def _purge_segment(services: Services, path: str) -> _Divided:
-    ledger, lake = services.ledger, services.lake
+def _purge_segment(stores: CaptureStores, path: str) -> _Divided:
+    ledger, lake = stores.ledger, stores.lake
     with ledger.lock(LockName.CAPTURE):
         if is_draft(path) or not lake.has(path):
             lake.delete(path)
             return [], []
         raws = lake.read_segment(path)[1]
-        kept = {event.raw.receipt: event for event in understand(services, raws, Limits())}
+        kept = {event.raw.receipt: event for event in understand(stores, raws, Limits())}
         redacted = {
             raw.receipt: kept[raw.receipt]
             for raw in raws

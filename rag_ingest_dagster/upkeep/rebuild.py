@@ -4,20 +4,21 @@ import shutil
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 
+from rag_ingest_dagster.capture import mappings
+from rag_ingest_dagster.capture.defaults import restore_defaults, settle_defaults
+from rag_ingest_dagster.capture.pairing import POSITION, RESTORING, changing_segments, list_files
 from rag_ingest_dagster.capture.register import register
 from rag_ingest_dagster.capture.segments import partition_with_room
+from rag_ingest_dagster.capture.stores import CaptureStores
 from rag_ingest_dagster.capture.understanding import understand
+from rag_ingest_dagster.capture.upgrading import finish_upgrade
 from rag_ingest_dagster.domain.erasure import Marker
 from rag_ingest_dagster.domain.errors import SetupError, TransientError
 from rag_ingest_dagster.domain.events import RawEvent
 from rag_ingest_dagster.domain.generations import Generation, GenerationState, ModelInfo, Recipe
 from rag_ingest_dagster.indexing.steps.normalize.files import scratch_folder
 from rag_ingest_dagster.indexing.storage import LIVE_RECORD, skip_numbers
-from rag_ingest_dagster.installation import mappings
-from rag_ingest_dagster.installation.defaults import restore_defaults, settle_defaults
-from rag_ingest_dagster.installation.pairing import POSITION, RESTORING, changing_segments, list_files
 from rag_ingest_dagster.installation.services import Services
-from rag_ingest_dagster.installation.upgrade import finish_upgrade
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.settings import Settings
 from rag_ingest_dagster.stores.catalogue import DamagedFileError
@@ -189,19 +190,19 @@ def _forget_lost(ledger: Ledger, lake: Lake, lost: Collection[str]) -> None:
         list_files(lake, ledger)
 
 
-def _enter(services: Services, segment: Segment, raws: Sequence[RawEvent], lease: str | None) -> int:
+def _enter(stores: CaptureStores, segment: Segment, raws: Sequence[RawEvent], lease: str | None) -> int:
     """Gives how many of the events are not erased."""
-    ledger, events = services.ledger, understand(services, raws)
-    media_partition, _ = partition_with_room(ledger, services.settings, "media", raws[0].receipt)
-    register(ledger, services.lake, segment, events, media_partition, lease)
+    ledger, events = stores.ledger, understand(stores, raws)
+    media_partition, _ = partition_with_room(ledger, stores.settings, "media", raws[0].receipt)
+    register(ledger, stores.lake, segment, events, media_partition, lease)
     if [event.raw.body for event in events] != [raw.body for raw in raws]:
         ledger.facts.set(UNFINISHED_ERASURE, True)
     return len(events)
 
 
-def adopt_segments(services: Services) -> int:
+def adopt_segments(stores: CaptureStores) -> int:
     """Finishes what writers left who died between the lake, the ledger and the catalogue. Gives how many were new."""
-    ledger, lake, adopted = services.ledger, services.lake, 0
+    ledger, lake, adopted = stores.ledger, stores.lake, 0
     # Keeps out a rebuild, which counts on the segments that it has seen.
     with ledger.lock(LockName.ERASE):
         with ledger.lock(LockName.CAPTURE):
@@ -213,12 +214,12 @@ def adopt_segments(services: Services) -> int:
         for path in sorted(set(lake.paths("segments")) - {each.path for each in known}, key=_first):
             with ledger.lock(LockName.CAPTURE):
                 if not ledger.journal.segment(path) and lake.has(path):
-                    adopted += _adopt(services, path)
+                    adopted += _adopt(stores, path)
     return adopted
 
 
-def _adopt(services: Services, path: str) -> bool:
-    ledger, lake = services.ledger, services.lake
+def _adopt(stores: CaptureStores, path: str) -> bool:
+    ledger, lake = stores.ledger, stores.lake
     segment, raws = (None, []) if is_draft(path) else lake.read_segment(path)
     holding = ledger.journal.segments_holding(raw.receipt for raw in raws)
     known = set[int]().union(*holding.values())
@@ -229,5 +230,5 @@ def _adopt(services: Services, path: str) -> bool:
         lake.delete(path)
         return False
     with changing_segments(ledger, lake, segment):
-        _enter(services, segment, unknown, None)
+        _enter(stores, segment, unknown, None)
     return True

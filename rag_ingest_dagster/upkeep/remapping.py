@@ -3,8 +3,10 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from rag_ingest_dagster.capture.mappings import IN_FORCE, UNSETTLED, Editions
 from rag_ingest_dagster.capture.register import register
 from rag_ingest_dagster.capture.segments import Captured, partition_with_room
+from rag_ingest_dagster.capture.stores import CaptureStores
 from rag_ingest_dagster.capture.understanding import understand, without_erased
 from rag_ingest_dagster.domain.clock import FOREVER, now
 from rag_ingest_dagster.domain.erasure import Marker, event_subject
@@ -13,7 +15,6 @@ from rag_ingest_dagster.domain.events import Event, content_digest
 from rag_ingest_dagster.domain.records import changed
 from rag_ingest_dagster.domain.versions import Version
 from rag_ingest_dagster.domain.work import FOLD, WITHDRAW
-from rag_ingest_dagster.installation.mappings import IN_FORCE, UNSETTLED, Editions
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.sources.fields import Limits
@@ -135,21 +136,21 @@ def take_up(services: Services, lease: str | None = None, progress: Progress = l
 
 
 def _read_again(
-    services: Services, segment: Segment, receipts: Sequence[int], lease: str | None, captured: Captured
+    stores: CaptureStores, segment: Segment, receipts: Sequence[int], lease: str | None, captured: Captured
 ) -> set[str]:
     """Gives the documents that these events were versions of, and that answer."""
-    ledger, retyping = services.ledger, Retyping(services.ledger.database)
-    stated, raws = retyping.stating(receipts), services.lake.read_events(segment, set(receipts))
-    events = understand(services, raws)
-    events = _without_late_erased(ledger, services.lake, services.mappings, events, {row.receipt for row in stated})
+    ledger, retyping = stores.ledger, Retyping(stores.ledger.database)
+    stated, raws = retyping.stating(receipts), stores.lake.read_events(segment, set(receipts))
+    events = understand(stores, raws)
+    events = _without_late_erased(ledger, stores.lake, stores.mappings, events, {row.receipt for row in stated})
     before = {row.document for row in stated}
     with ledger.write():
         retyping.forget_versions(stated)
         if erased := len(raws) - len(events):
             ledger.facts.set(UNFINISHED_ERASURE, True)
             captured.counts["erased"] += erased
-        media_partition, _ = partition_with_room(ledger, services.settings, "media", now())
-        captured.add(register(ledger, services.lake, segment, events, media_partition, lease))
+        media_partition, _ = partition_with_room(ledger, stores.settings, "media", now())
+        captured.add(register(ledger, stores.lake, segment, events, media_partition, lease))
         ledger.work.mark_each(FOLD, before, lease)
         for batch in batched(before):
             ledger.work.mark(WITHDRAW, with_id(batch) & serving(), lease)

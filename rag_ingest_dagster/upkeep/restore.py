@@ -8,11 +8,11 @@ from typing import BinaryIO
 import numpy as np
 
 from rag_ingest_dagster.capture.originals import UPLOADS
+from rag_ingest_dagster.capture.pairing import RESTORING
 from rag_ingest_dagster.domain.clock import now, to_iso
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.ids import fingerprint
 from rag_ingest_dagster.domain.media import DEFAULT_DISK
-from rag_ingest_dagster.installation.pairing import RESTORING
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.stores.backups import BackupPlace, Entry, Manifest, spooled
 from rag_ingest_dagster.stores.buckets import Buckets

@@ -3,13 +3,13 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from rag_ingest_dagster.capture.mappings import Editions
 from rag_ingest_dagster.domain.clock import to_iso
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.fold import History, as_stated, timeline
 from rag_ingest_dagster.domain.ids import KINDS, DocumentKey
 from rag_ingest_dagster.domain.labels import Labels
 from rag_ingest_dagster.domain.records import changed
-from rag_ingest_dagster.installation.mappings import Editions
 from rag_ingest_dagster.stores.lake import Lake
 from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.database import batched

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import reduce
 
+from rag_ingest_dagster.capture.mappings import Editions
 from rag_ingest_dagster.capture.reading import read_back
 from rag_ingest_dagster.domain.clock import FOREVER
 from rag_ingest_dagster.domain.erasure import Marker, document_subject, event_subject
@@ -17,7 +18,6 @@ from rag_ingest_dagster.domain.events import Disposition, RawEvent, content_dige
 from rag_ingest_dagster.domain.ids import KINDS, DocumentKey
 from rag_ingest_dagster.domain.versions import Version
 from rag_ingest_dagster.domain.visibility import PUBLIC, narrower
-from rag_ingest_dagster.installation.mappings import Editions
 from rag_ingest_dagster.sources.fields import Limits
 from rag_ingest_dagster.sources.parsing import parse_event
 from rag_ingest_dagster.stores.lake import Lake

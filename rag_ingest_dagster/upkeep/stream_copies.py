@@ -4,13 +4,13 @@ import json
 from collections.abc import Collection, Iterable
 from functools import partial
 
+from rag_ingest_dagster.capture.stores import CaptureStores
 from rag_ingest_dagster.capture.streams import Streams
 from rag_ingest_dagster.capture.unread import our_consumers
 from rag_ingest_dagster.domain.clock import FOREVER
 from rag_ingest_dagster.domain.errors import TransientError
 from rag_ingest_dagster.domain.events import RawEvent
 from rag_ingest_dagster.domain.ids import DocumentKey
-from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.sources.nats_consumers import Consumer
 from rag_ingest_dagster.sources.nats_erasing import erase_matching, erase_messages, held_sequences
 from rag_ingest_dagster.sources.nats_link import EMBEDDED_STREAM
@@ -19,10 +19,10 @@ from rag_ingest_dagster.sources.nats_link import EMBEDDED_STREAM
 class StreamCopies:
     """Captures all that waits in the stream, and then stands for the messages up to there, none of which is needed."""
 
-    def __init__(self, services: Services) -> None:
-        self._services, self._ask = services, services.nats.ask
-        self._consumers = partial(our_consumers, services.ledger, services.nats)
-        self._in_use = services.nats.embedded and (services.settings.home / "nats" / "jetstream").exists()
+    def __init__(self, stores: CaptureStores) -> None:
+        self._stores, self._ask = stores, stores.nats.ask
+        self._consumers = partial(our_consumers, stores.ledger, stores.nats)
+        self._in_use = stores.nats.embedded and (stores.settings.home / "nats" / "jetstream").exists()
         self._last, self._oldest = 0, FOREVER
         if self._in_use:
             stream = self._ask(self._consumers)[0].stream
@@ -35,7 +35,7 @@ class StreamCopies:
             floor = consumer.info.ack_floor
             return bool(consumer.lag) and (floor.stream_seq if floor else 0) < self._last
 
-        with Streams(self._services) as streams:
+        with Streams(self._stores) as streams:
             while any(map(is_behind, self._ask(self._consumers))):
                 if not streams.pull(0.5) and streams.notice:
                     raise TransientError(streams.notice)
@@ -60,7 +60,7 @@ class StreamCopies:
         """Those about documents that the ledger has forgotten. An outcome has the name of its file."""
         if not self._in_use:
             return
-        documents = self._services.ledger.documents
+        documents = self._stores.ledger.documents
         known = set(documents.ids())
 
         def is_forgotten(data: bytes) -> bool:

@@ -38,7 +38,7 @@ def follow_hints(batch: Batch) -> Counter[str]:
     reader = EventReader(services.lake, ledger.journal)
     for page in ledger.work.pages(batch.lease.id, HINT, size=100):
         reader.load(task.position for task in page)
-        follow(services, [reader.event(task.position) for task in page], batch.lease.id)
+        follow(services, [reader.event(task.position) for task in page], services.parts.resolve, batch.lease.id)
         counts["hints_followed"] += len(page)
     return counts
 
