@@ -1,8 +1,10 @@
 """Makes events durable: first in the lake, then in the ledger. Only after that may their source be told."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+
+from more_itertools import chunked, constrained_batches
 
 from rag_ingest_dagster.capture.pairing import changing_segments
 from rag_ingest_dagster.capture.register import register, teams_of
@@ -48,7 +50,7 @@ def capture(
 ) -> Captured:
     """With a lease, the work that the events cause is that lease's, and no sensor takes it."""
     captured = into or Captured()
-    for batch in _segment_sized(raws):
+    for batch in constrained_batches(raws, SEGMENT_BYTES, SEGMENT_EVENTS, lambda raw: len(raw.body), strict=False):
         with stores.ledger.lock(LockName.CAPTURE):
             _store(stores, batch, lease, captured)
     return captured
@@ -59,12 +61,12 @@ def originate(
 ) -> Captured:
     captured = into or Captured()
     ledger = stores.ledger
-    for start in range(0, len(events), SEGMENT_EVENTS):
+    for some in chunked(events, SEGMENT_EVENTS):
         with ledger.lock(LockName.CAPTURE):
             arrived_at = now()
             raws = []
             with ledger.snapshot():
-                for position, event in enumerate(events[start : start + SEGMENT_EVENTS]):
+                for position, event in enumerate(some):
                     if not _already_known(ledger, event):
                         newest = ledger.versions.newest_time(event.key.id, event.object_id) if event.key else 0
                         time = max(arrived_at, newest + 1) if event.time is None else event.time
@@ -79,19 +81,6 @@ def _already_known(ledger: Ledger, event: OwnEvent) -> bool:
         return False
     disk, key = event.payload["disk"], event.payload["key"]
     return ledger.objects.etags(disk, [key]).get(key) == event.payload.get("etag")
-
-
-def _segment_sized(raws: Iterable[RawEvent]) -> Iterator[list[RawEvent]]:
-    batch: list[RawEvent] = []
-    size = 0
-    for raw in raws:
-        batch.append(raw)
-        size += len(raw.body)
-        if len(batch) >= SEGMENT_EVENTS or size >= SEGMENT_BYTES:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
 
 
 def partition_with_room(ledger: Ledger, settings: Settings, lane: Lane, time: int) -> tuple[str, int]:

@@ -7,7 +7,7 @@ be TEI, its own `/embed` is used, which can be told not to.
 import hashlib
 import json
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 import httpx
 import numpy as np
+from more_itertools import constrained_batches
 
 from rag_ingest_dagster.domain.errors import SetupError, SuspectInputError, TerminalError, TransientError
 from rag_ingest_dagster.domain.generations import ModelInfo
@@ -128,12 +129,15 @@ class EndpointEmbedder:
         vectors = np.empty((len(texts), self.info.dimension), dtype=np.float32)
         usual = min(self._tei.max_client_batch_size, TEXTS_PER_REQUEST) if self._tei else TEXTS_PER_REQUEST
 
-        def fill(rows: slice) -> None:
-            vectors[rows] = self._batch(texts[rows], query=query)
+        most = self._settings.embed_batch_size or usual
+        batches = constrained_batches(range(len(texts)), TOKENS_PER_REQUEST, most, counts.__getitem__, strict=False)
+
+        def fill(rows: Sequence[int]) -> None:
+            vectors[list(rows)] = self._batch([texts[row] for row in rows], query=query)
 
         with ThreadPoolExecutor(self._settings.embed_concurrency, "embed") as workers:
             # The first failure cancels the requests that have not begun.
-            list(workers.map(fill, _batches(counts, self._settings.embed_batch_size or usual)))
+            list(workers.map(fill, batches))
         return vectors
 
     def _batch(self, texts: Sequence[str], *, query: bool) -> Vectors:
@@ -212,14 +216,3 @@ def _note(file: Path, content: str) -> None:
     with suppress(OSError):
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(content)
-
-
-def _batches(counts: list[int], most_texts: int) -> Iterator[slice]:
-    start = tokens = 0
-    for row, count in enumerate(counts):
-        if row > start and (row - start == most_texts or tokens + count > TOKENS_PER_REQUEST):
-            yield slice(start, row)
-            start, tokens = row, 0
-        tokens += count
-    if counts:
-        yield slice(start, len(counts))

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import tokenizers
+from more_itertools import chunked, flatten
 
 from rag_ingest_dagster.embedding.lazy import Lazy
 from rag_ingest_dagster.embedding.tokens import too_long
@@ -97,8 +98,8 @@ class ModelTokenizer:
     def ids(self, texts: Sequence[str]) -> Iterator[list[int]]:
         """Without special tokens."""
         encode = self._word_by_word if self._traits().by_word else self._whole
-        for start in range(0, len(texts), _TEXTS_AT_ONCE):
-            yield from encode(texts[start : start + _TEXTS_AT_ONCE])
+        for some in chunked(texts, _TEXTS_AT_ONCE):
+            yield from encode(some)
 
     def _whole(self, texts: Sequence[str]) -> list[list[int]]:
         return [encoding.ids for encoding in self.load().encode_batch_fast(list(texts), add_special_tokens=False)]
@@ -117,8 +118,4 @@ class ModelTokenizer:
 
     def _new_words(self, words: list[str]) -> list[list[int]]:
         table = None if self.load.ready or self._weight > _TABLE_WEIGHT else self._table()
-        return (table and table.encode(words)) or [
-            ids
-            for start in range(0, len(words), _TEXTS_AT_ONCE)
-            for ids in self._whole(words[start : start + _TEXTS_AT_ONCE])
-        ]
+        return (table and table.encode(words)) or list(flatten(map(self._whole, chunked(words, _TEXTS_AT_ONCE))))

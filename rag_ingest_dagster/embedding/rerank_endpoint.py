@@ -6,6 +6,8 @@ from contextlib import suppress
 from itertools import chain
 from typing import Any
 
+from more_itertools import chunked
+
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.embedding.remote import FOR_SEARCH, RefusedError, Remote
 from rag_ingest_dagster.embedding.tokens import WordTokenizer, cut_to
@@ -36,8 +38,7 @@ class EndpointReranker:
         # Some servers refuse an empty string.
         query, texts = cut_to(query, WordTokenizer(), _QUERY_TOKENS) or " ", [text or " " for text in texts]
         for is_tei in (self._is_tei, not self._is_tei):
-            size = _TEI_TEXTS if is_tei else _COHERE_TEXTS
-            batches = [texts[start : start + size] for start in range(0, len(texts), size)]
+            batches = list(chunked(texts, _TEI_TEXTS if is_tei else _COHERE_TEXTS))
             try:
                 with ThreadPoolExecutor(_CONCURRENCY, "rerank") as workers:
                     scores = list(workers.map(self._scores, [query] * len(batches), batches, [is_tei] * len(batches)))

@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from more_itertools import chunked
 from nats.aio.client import Client
 from nats.js.errors import APIError, NotFoundError
 
@@ -44,5 +45,5 @@ async def _erase(client: Client, stream: str, sequence: int) -> None:
 
 
 async def _for_each(sequences: Sequence[int], act: Callable[[int], Awaitable[Any]]) -> None:
-    for start in range(0, len(sequences), _IN_FLIGHT):
-        await asyncio.gather(*map(act, sequences[start : start + _IN_FLIGHT]))
+    for some in chunked(sequences, _IN_FLIGHT):
+        await asyncio.gather(*map(act, some))

@@ -9,13 +9,14 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import neo4j
+from more_itertools import chunked
 from neo4j import exceptions
 
 from rag_ingest_dagster.domain.deadlines import waiting_for
 from rag_ingest_dagster.domain.errors import IngestError, SetupError, TransientError
 from rag_ingest_dagster.domain.graph import Label
 from rag_ingest_dagster.stores.graph.neo4j_transaction import CollisionError, Neo4jTransaction, spellings_of
-from rag_ingest_dagster.stores.graph.protocol import PAGE_SIZE, GraphStore, T, in_pages
+from rag_ingest_dagster.stores.graph.protocol import PAGE_SIZE, GraphStore, T
 from rag_ingest_dagster.stores.graph.schema import FORMAT, NEIGHBOURS, OUTGOING, check_format
 
 CONNECT_SECONDS = 5
@@ -142,7 +143,7 @@ class Neo4jGraph(GraphStore):
     def _stream(self, query: str, **parameters: Any) -> Iterator[list[Any]]:
         with self._session() as session:
             records = session.run(query, parameters, installation=self._installation_id)
-            yield from in_pages(record[0] for record in records)
+            yield from chunked((record[0] for record in records), PAGE_SIZE)
 
     @contextmanager
     def _session(self) -> Iterator[neo4j.Session]:

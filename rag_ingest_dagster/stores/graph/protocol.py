@@ -4,8 +4,9 @@ from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
-from itertools import islice
 from typing import Any, TypeVar
+
+from more_itertools import chunked
 
 from rag_ingest_dagster.domain.graph import Edge, Node, Spoke, Subgraph
 from rag_ingest_dagster.domain.ids import DocumentKey
@@ -18,11 +19,6 @@ from rag_ingest_dagster.stores.graph.writing import apply, check_storable, ident
 PAGE_SIZE = 2000
 
 T = TypeVar("T")
-
-
-def in_pages(items: Iterator[T]) -> Iterator[list[T]]:
-    while page := list(islice(items, PAGE_SIZE)):
-        yield page
 
 
 class GraphStore(ABC):
@@ -58,7 +54,7 @@ class GraphStore(ABC):
             check_storable(subgraph)
         changes: dict[DocumentKey, Subgraph | None] = dict.fromkeys(removed)
         changes |= {subgraph.key: subgraph for subgraph in subgraphs}
-        for page in in_pages(iter(changes.items())):
+        for page in chunked(changes.items(), PAGE_SIZE):
             self._transact(partial(apply, installation_id=self._installation_id, changes=dict(page)), write=True)
 
     def read(self, keys: Sequence[DocumentKey]) -> dict[DocumentKey, Subgraph]:
@@ -67,7 +63,7 @@ class GraphStore(ABC):
         def read_page(page: list[DocumentKey], transaction: Transaction) -> list[Subgraph]:
             return _subgraphs(transaction, self._find(transaction, page))
 
-        pages = (self._transact(partial(read_page, page)) for page in in_pages(iter(keys)))
+        pages = (self._transact(partial(read_page, page)) for page in chunked(keys, PAGE_SIZE))
         return {subgraph.key: subgraph for page in pages for subgraph in page}
 
     def documents(self, team_id: str | None = None) -> Iterator[list[DocumentKey]]:

@@ -8,10 +8,10 @@ import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cache, lru_cache
-from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
+from more_itertools import chunked
 from sqlalchemy import Connection, Engine, Executable, Table, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, OperationalError
 
@@ -34,9 +34,7 @@ _OPTIONS: dict[str, Any] = {
 
 def batched(items: Iterable[T], size: int = 2000) -> Iterator[list[T]]:
     """The default size stays well under either database's limit on parameters."""
-    rest = iter(items)
-    while batch := list(islice(rest, size)):
-        yield batch
+    return chunked(items, size)
 
 
 class Database:

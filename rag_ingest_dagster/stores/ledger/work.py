@@ -1,10 +1,12 @@
 """What is still to do: a row for each document and target that differ. Everything that runs is triggered by these."""
 
 import secrets
+from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from sqlalchemy import (
@@ -86,12 +88,7 @@ def _given(target: str, lease: str | None, forced: bool) -> dict[str, Any]:
 
 def within_bytes(rows: Sequence[Any], max_bytes: float) -> Sequence[Any]:
     """The longest run of rows that weighs no more than that, but at least one."""
-    total = 0
-    for place, row in enumerate(rows):
-        total += row.weight
-        if place and total > max_bytes:
-            return rows[:place]
-    return rows
+    return rows[: max(bisect_right(list(accumulate(row.weight for row in rows)), max_bytes), 1)]
 
 
 class Work:

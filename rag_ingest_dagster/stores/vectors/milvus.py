@@ -5,10 +5,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from copy import copy
 from functools import partial
+from operator import itemgetter
 from typing import Any, TypeVar
 
 import grpc
 import numpy as np
+from more_itertools import chunked, constrained_batches
 from numpy.typing import NDArray
 from pymilvus import MilvusException
 from pymilvus.grpc_gen.common_pb2 import Bounded, Strong
@@ -108,14 +110,15 @@ class MilvusStore:
         # A server refuses one key twice in a batch.
         last = {chunk.chunk_id: position for position, chunk in enumerate(chunks)}
         rows = (to_row(chunks[position], vectors[position]) for position in last.values())
-        _side_by_side(partial(self._write, generation), _requests(rows), several=len(last) > _WHOLE_ROWS)
+        requests = constrained_batches(rows, _WRITE_BYTES, _WHOLE_ROWS, get_len=itemgetter(1), strict=False)
+        _side_by_side(partial(self._write, generation), requests, several=len(last) > _WHOLE_ROWS)
 
     def trim(self, generation: Generation, keep: Mapping[DocumentKey, int]) -> None:
-        for page in _pages(list(keep.items())):
+        for page in chunked(keep.items(), _PAGE_ROWS):
             self._call(generation, calls.delete, filters.surplus(page))
 
     def delete(self, generation: Generation, chunk_ids: Sequence[str]) -> None:
-        for page in _pages(chunk_ids):
+        for page in chunked(chunk_ids, _PAGE_ROWS):
             self._call(generation, calls.delete, filters.one_of("chunk_id", page))
 
     def finish(self, generation: Generation) -> None:
@@ -156,7 +159,7 @@ class MilvusStore:
             columns = [*ALL_COLUMNS, "embedding"]
             return [to_stored(row, outdated=generation.outdated) for row in self._get(generation, page, columns)]
 
-        pages = _pages(list(dict.fromkeys(chunk_ids)), _WHOLE_ROWS)
+        pages = chunked(dict.fromkeys(chunk_ids), _WHOLE_ROWS)
         return [row for page in _side_by_side(read, pages, several=len(chunk_ids) > _WHOLE_ROWS) for row in page]
 
     def count(self, generation: Generation) -> int:
@@ -279,8 +282,8 @@ class MilvusStore:
 
         return self._connection.run(guarded)
 
-    def _write(self, generation: Generation, rows: list[Row]) -> None:
-        claim = self._claim(generation)
+    def _write(self, generation: Generation, sized: Sequence[tuple[Row, int]]) -> None:
+        claim, rows = self._claim(generation), [row for row, _ in sized]
         self._use(generation, lambda session: calls.upsert(session, generation.name, session.checked[claim], rows))
 
     def _call(self, generation: Generation, call: Callable[..., T], *arguments: Any) -> T:
@@ -292,7 +295,7 @@ class MilvusStore:
         return [field["name"] for field in fields if field["name"] in columns]
 
     def _get(self, generation: Generation, chunk_ids: Sequence[str], columns: list[str]) -> Iterator[Row]:
-        for page in _pages(list(dict.fromkeys(chunk_ids))):
+        for page in chunked(dict.fromkeys(chunk_ids), _PAGE_ROWS):
             yield from self._call(generation, calls.get, page, self._among(generation, columns), self._level)
 
     def _iterate(self, generation: Generation, condition: str | None, columns: list[str]) -> Iterator[list[Row]]:
@@ -325,28 +328,11 @@ class MilvusStore:
         )
 
 
-def _requests(sized_rows: Iterable[tuple[Row, int]]) -> Iterator[list[Row]]:
-    batch: list[Row] = []
-    batch_bytes = 0
-    for row, size in sized_rows:
-        batch.append(row)
-        batch_bytes += size
-        if batch_bytes >= _WRITE_BYTES or len(batch) == _WHOLE_ROWS:
-            yield batch
-            batch, batch_bytes = [], 0
-    if batch:
-        yield batch
-
-
 def _side_by_side(call: Callable[[Any], T], requests: Iterable[Any], *, several: bool) -> list[T]:
     if not several:
         return list(map(call, requests))
     with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
         return list(threads.map(call, requests))
-
-
-def _pages(values: Sequence[T], size: int = _PAGE_ROWS) -> Iterator[Sequence[T]]:
-    return (values[start : start + size] for start in range(0, len(values), size))
 
 
 def _describe(session: Session, name: str) -> dict[str, str] | None:
