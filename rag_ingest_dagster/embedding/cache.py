@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
+from rag_ingest_dagster.domain.durability import sync_to_disk
 from rag_ingest_dagster.domain.errors import SetupError, TransientError
 from rag_ingest_dagster.embedding.manifest import Manifest
 from rag_ingest_dagster.locks import file_lock
@@ -99,14 +100,6 @@ def _prepare(source: str, form: Form, folder: Path, identity: str | None = None)
         if identity and Manifest.read(draft).identity != identity:
             raise SetupError(f"the weights of {source} have changed")
         for file in draft.rglob("*"):
-            _flush(file)
+            sync_to_disk(file)
         draft.rename(folder)
     log("model.prepared", model=source, form=form, seconds=round(time.monotonic() - started, 1))
-
-
-def _flush(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

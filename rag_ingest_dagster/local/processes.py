@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import psutil
 
@@ -84,6 +85,14 @@ def free_port(preferred: int | None = None) -> int:
         except OSError:
             probe.bind((LOOPBACK, 0))
         return probe.getsockname()[1]
+
+
+def listens(pid: int, url: str) -> bool:
+    """Asks the process, since a connection to the port could be answered by some other one."""
+    with suppress(psutil.Error):
+        sockets, port = psutil.Process(pid).net_connections("tcp"), urlsplit(url).port
+        return any(each.status == psutil.CONN_LISTEN and each.laddr and each.laddr.port == port for each in sockets)
+    return False
 
 
 def _record_path(settings: Settings, name: str) -> Path:

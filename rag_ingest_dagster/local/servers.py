@@ -7,12 +7,10 @@ import shutil
 import subprocess
 import sys
 import time
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Literal
 from urllib.parse import urlsplit
-
-import psutil
 
 from rag_ingest_dagster.domain.errors import SetupError, TransientError
 from rag_ingest_dagster.local.privacy import USER, secret_file, write_private
@@ -21,6 +19,7 @@ from rag_ingest_dagster.local.processes import (
     ProcessRecord,
     free_port,
     last_url,
+    listens,
     record_process,
     recorded,
     stop_process,
@@ -162,18 +161,10 @@ def _wait_until_listening(settings: Settings, name: ServerName) -> str | None:
     while record := recorded(settings, name):
         if record.ready:
             return record.url
-        if _listens(record.pid, urlsplit(record.url).port):
+        if listens(record.pid, record.url):
             record_process(settings, name, record.pid, record.url)
             return record.url
         if time.monotonic() > deadline:
             raise TransientError(f"the embedded {name} server is still starting after {_START_SECONDS} s")
         time.sleep(0.03)
     return None
-
-
-def _listens(pid: int, port: int | None) -> bool:
-    """Asks the process, since a connection to the port could be answered by some other one."""
-    with suppress(psutil.Error):
-        sockets = psutil.Process(pid).net_connections("tcp")
-        return any(each.status == psutil.CONN_LISTEN and each.laddr and each.laddr.port == port for each in sockets)
-    return False

@@ -12,10 +12,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import psutil
-
 from rag_ingest_dagster.domain.errors import IngestError, SetupError
-from rag_ingest_dagster.local.processes import LOOPBACK, free_port, record_process, recorded, stop_process
+from rag_ingest_dagster.local.processes import LOOPBACK, free_port, listens, record_process, recorded, stop_process
 from rag_ingest_dagster.local.servers import stop_servers
 from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.settings import Settings
@@ -103,10 +101,7 @@ class Supervisor:
         child = self._children[name]
         if name == "code":
             return Path(child.url).exists()
-        with suppress(psutil.Error):
-            sockets = psutil.Process(child.process.pid).net_connections("tcp") if child.process else []
-            return any(each.status == psutil.CONN_LISTEN for each in sockets)
-        return False
+        return bool(child.process and listens(child.process.pid, child.url))
 
     def revive(self) -> None:
         for name, child in self._children.items():

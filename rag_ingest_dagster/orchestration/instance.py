@@ -1,12 +1,12 @@
 """The Dagster instance of a home."""
 
-import uuid
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.engine.hosts import SENSORS
 from rag_ingest_dagster.engine.ticks import note_switched_off
+from rag_ingest_dagster.local.privacy import write_private
 from rag_ingest_dagster.locks import LockName, file_lock
 from rag_ingest_dagster.orchestration.names import PARTITIONS_NAME, Names
 from rag_ingest_dagster.settings import Settings
@@ -26,10 +26,7 @@ def dagster_home(settings: Settings) -> Path:
         return settings.dagster_home.resolve()
     config = settings.home / "dagster" / "dagster.yaml"
     if not config.exists() or config.read_bytes() != _PACKAGED_CONFIG.read_bytes():
-        config.parent.mkdir(parents=True, exist_ok=True)
-        draft = config.with_name(f".{uuid.uuid4().hex}.yaml")
-        draft.write_bytes(_PACKAGED_CONFIG.read_bytes())
-        draft.replace(config)
+        write_private(config, _PACKAGED_CONFIG.read_text())
     return config.parent
 
 

@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
+from rag_ingest_dagster.domain.durability import sync_to_disk
 from rag_ingest_dagster.domain.errors import TerminalError, TransientError
 from rag_ingest_dagster.domain.media import stays_inside
 from rag_ingest_dagster.logs import log
@@ -120,7 +121,7 @@ class FolderObjects:
                 with suppress(FileNotFoundError, NotADirectoryError):
                     draft.unlink()
             for created in (path, *new_folders):
-                _sync_folder(created.parent)
+                sync_to_disk(created.parent)
 
     def delete(self, key: str) -> None:
         with self._reaching():
@@ -141,11 +142,3 @@ def _info(key: str, file: "Path | os.DirEntry[str]") -> ObjectInfo | None:
     # A copy can keep size and mtime while it changes the bytes, but not ctime.
     etag = f"{found.st_size}-{found.st_mtime_ns}/{found.st_ctime_ns}"
     return ObjectInfo(key, found.st_size, etag) if stat.S_ISREG(found.st_mode) else None
-
-
-def _sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -21,6 +21,8 @@ from milvus_lite.engine.operation import Operation
 from milvus_lite.storage.memtable import MemTable
 from milvus_lite.storage.wal import WAL
 
+from rag_ingest_dagster.domain.durability import sync_to_disk
+
 # A start after a crash replays this much.
 _LOG_BYTES = 16 * 1024 * 1024
 
@@ -63,7 +65,7 @@ class DurableCollection(Collection):
                         # The name only bounds the rows' versions, so it stays right for fewer rows.
                         SyncedParquet.write_table(stored.read(use_threads=False).filter(kept), str(draft))
                         draft.replace(file)
-                        _sync(file.parent)
+                        sync_to_disk(file.parent)
 
     def _apply(self, op: Operation) -> None:
         # The ledger forgets its work once we have answered, so a power cut must not take the write away.
@@ -72,7 +74,7 @@ class DurableCollection(Collection):
             before = self._wal.data_path, self._wal.delta_path
             super()._apply(op)
             if before != (self._wal.data_path, self._wal.delta_path):
-                _sync(self._wal.wal_dir)
+                sync_to_disk(self._wal.wal_dir)
 
     def _should_flush(self) -> bool:
         return self._recovered_wal_bytes + self._wal.size_bytes >= _LOG_BYTES
@@ -107,7 +109,7 @@ class SyncedParquet:
         # Lite reads whole files, so statistics and dictionaries would only cost time.
         pq.write_table(table, path, use_dictionary=False, write_statistics=False, **packing)
         for each in (Path(path), *Path(path).parents[:3]):
-            _sync(each)
+            sync_to_disk(each)
 
 
 class _ColumnarMemTable(MemTable):
@@ -127,14 +129,6 @@ def _columnar(memtable: MemTable) -> MemTable:
     twin = _ColumnarMemTable(memtable._schema)
     twin.__dict__.update(vars(memtable))
     return twin
-
-
-def _sync(path: str | Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 @contextmanager

@@ -3,12 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from rag_ingest_dagster.domain.clock import to_micros
 from rag_ingest_dagster.domain.conversations import SYSTEM
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.readers import ChannelFilter
 from rag_ingest_dagster.domain.search import SearchFilter
 from rag_ingest_dagster.domain.visibility import CHANNEL_MEMBERS, PUBLIC
-from rag_ingest_dagster.stores.vectors.rows import microseconds, tag_key
+from rag_ingest_dagster.stores.vectors.rows import tag_key
 from rag_ingest_dagster.text.keywords import as_phrase
 
 # Not JSON's escapes: Lite knows no \u, \b or \f, and both it and the server take those characters as they are.
@@ -71,9 +72,9 @@ def matching(where: SearchFilter, without: Sequence[str] = ()) -> str:
     # An underscore is a wildcard here, which only lets more rows through.
     conditions += [f"keywords like {literal(f'%{as_phrase(phrase)}%')}" for phrase in where.phrases]
     if where.since:
-        conditions.append(_said(f">= {microseconds(where.since)}"))
+        conditions.append(_said(f">= {to_micros(where.since)}"))
     if where.until:
-        conditions.append(_said(f"<= {microseconds(where.until)}"))
+        conditions.append(_said(f"<= {to_micros(where.until)}"))
     return " and ".join(conditions)
 
 

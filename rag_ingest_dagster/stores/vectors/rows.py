@@ -3,13 +3,14 @@
 import json
 from collections.abc import Mapping
 from dataclasses import fields
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rag_ingest_dagster.domain.chunks import MAX_CITATION_BYTES, IngestChunk
+from rag_ingest_dagster.domain.clock import to_datetime, to_micros
 from rag_ingest_dagster.domain.errors import TerminalError
 from rag_ingest_dagster.domain.ids import DocumentKey, Kind, sha256
 from rag_ingest_dagster.domain.labels import MAX_METADATA_VALUES, metadata_terms
@@ -52,15 +53,8 @@ ALL_COLUMNS = [*CHUNK_COLUMNS, "document_id", "keywords", "tag_keys", "metadata_
 """But for the vectors."""
 NAME_COLUMNS = ["chunk_id", "team_id", "kind", "source_id", "chunk_index"]
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MICROSECOND = timedelta(microseconds=1)
 
-
-def microseconds(moment: datetime) -> int:
-    return ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH) // _MICROSECOND
-
-
-_EARLIEST, _LATEST = (microseconds(end.replace(tzinfo=UTC)) for end in (datetime.min, datetime.max))  # noqa: DTZ901
+_EARLIEST, _LATEST = (to_micros(end) for end in (datetime.min, datetime.max))  # noqa: DTZ901
 
 
 def tag_key(tag: str) -> str:
@@ -75,8 +69,8 @@ def _derived(chunk: IngestChunk) -> Row:
         "keywords": keywords_of(chunk),
         "tag_keys": " ".join(map(tag_key, chunk.tags)),
         "metadata_keys": " ".join(map(tag_key, metadata_terms(chunk.metadata))),
-        "created_at": microseconds(chunk.created_at),
-        "sent_at": chunk.sent_at and microseconds(chunk.sent_at),
+        "created_at": to_micros(chunk.created_at),
+        "sent_at": chunk.sent_at and to_micros(chunk.sent_at),
     }
 
 
@@ -110,7 +104,7 @@ def _kind(row: Mapping[str, Any]) -> Kind:
 
 
 def _moment(micros: int) -> datetime:
-    return _EPOCH + min(max(micros, _EARLIEST), _LATEST) * _MICROSECOND
+    return to_datetime(min(max(micros, _EARLIEST), _LATEST))
 
 
 def to_name(row: Mapping[str, Any]) -> RowName:
