@@ -36,8 +36,7 @@ def kept_key(state: Document) -> str:
 
 
 def _settled(ledger: Ledger, ids: Collection[str]) -> dict[str, Record]:
-    marked = {row.document for row in ledger.work.of_documents(list(ids)) if row.target == FOLD}
-    return ledger.documents.get([name for name in ids if name not in marked])
+    return ledger.documents.get(set(ids) - ledger.work.marked(ids, FOLD))
 
 
 def keep_before_overwriting(ledger: Ledger, bucket: ObjectStore, key: str) -> None:

@@ -29,9 +29,7 @@ def announce(ledger: Ledger, document_ids: Collection[str], run_id: str | None) 
     """Call it in the transaction that finished their work, so that each outcome is recorded exactly once."""
     if not document_ids or not (live := ledger.generations.live()):
         return
-    targets = status_targets(live)
-    busy = {row.document for row in ledger.work.of_documents(document_ids) if row.target in targets}
-    records = ledger.documents.get(set(document_ids) - busy)
+    records = ledger.documents.get(set(document_ids) - ledger.work.marked(document_ids, *status_targets(live)))
     done = {name: record for name, record in records.items() if record.unannounced and record.outcome}
     cuts = ledger.passages.cuts(live.name, done)
     outcomes = []

@@ -13,10 +13,7 @@ def list_channels(ledger: Ledger, team_id: str, reach: Reach | None = None) -> l
     with ledger.snapshot():
         channels = ledger.channels.of_team(team_id)
         if reach:
-            reach.channels(channels)
-            channels = {
-                name: each for name, each in channels.items() if any(reach.reads(v, name) for v in reach.visibilities)
-            }
+            channels = {name: channels[name] for name in reach.open_among(channels)}
         members = ledger.channels.count_members(team_id)
         kept = ledger.standing.without(team_id, lambda records: [each for each in records if not each.state])
         messages = ledger.channels.count_messages(team_id, kept, *([reach.condition] if reach else []))

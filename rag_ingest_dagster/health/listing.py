@@ -92,7 +92,9 @@ def list_documents(
 
 
 def has_pending(ledger: Ledger, team_id: str) -> bool:
-    return bool(ledger.documents.newest(team_id, has_work(status_targets(ledger.generations.live())), limit=1))
+    return bool(
+        ledger.documents.ordered(team_id, "newest", has_work(status_targets(ledger.generations.live())), limit=1)
+    )
 
 
 def problems_among(ledger: Ledger, document_ids: Iterable[str]) -> list[dict[str, Any]]:

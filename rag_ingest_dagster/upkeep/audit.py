@@ -124,8 +124,7 @@ def _audit_pages(
 
 def unmarked(ledger: Ledger, ids: Iterable[str], *targets: str) -> list[str]:
     """Those of the documents that have no work for these."""
-    wanted = list(ids)
-    marked = {row.document for row in ledger.work.of_documents(wanted) if row.target in targets}
+    marked = ledger.work.marked(wanted := list(ids), *targets)
     return [name for name in wanted if name not in marked]
 
 

@@ -31,7 +31,7 @@ def rewrite_authors(ledger: Ledger, vectors: VectorStore, graph: GraphStore) -> 
                 states = {name: _with_its_author(r.state, histories[name]) for name, r in records.items() if r.state}
                 ledger.documents.save([replace(records[name], state=state) for name, state in states.items()])
                 # A fold that is under way began from the old versions.
-                ledger.work.doubt(FOLD, [row.document for row in ledger.work.of_documents(ids) if row.target == FOLD])
+                ledger.work.doubt(FOLD, list(ledger.work.marked(ids, FOLD)))
             for generation in filter(vectors.exists, ledger.generations.all()):
                 _rewrite_rows(vectors, generation, {state.key: state for state in states.values()})
             graph.write(subgraphs_of(ledger, list(states.values())))

@@ -79,7 +79,7 @@ def remove_deleted_text(services: Services, days: float) -> int:
             sweep.clear_documents(ids)
         count = sweep.clear_events()
         if count or sweep.removed_more or before.unscrubbed:
-            Leftovers(ledger.database).forget_vectors(cutoff)
+            ledger.vector_cache.prune(None, cutoff)
             prune_texts(ledger, lake)
             scrub_stores(ledger, services.vectors, services.graph)
             log("deleted_text_removed", events=count)
@@ -132,7 +132,7 @@ class _Sweep:
             with ledger.snapshot():
                 records, histories = ledger.documents.get(some), ledger.versions.histories(some)
                 rejected, targets = ledger.versions.rejections(some), status_targets(ledger.generations.live())
-                busy = {row.document for row in ledger.work.of_documents(some) if row.target in targets}
+                busy = ledger.work.marked(some, *targets)
             self.waiting |= busy | {name for name, each in records.items() if each.outcome == Status.FAILED}
             for name in records.keys() - busy:
                 editions = {each.mapping for each in histories[name].versions if each.mapping}

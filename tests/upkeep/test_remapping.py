@@ -126,7 +126,7 @@ def test_a_changed_or_removed_mapping_leaves_what_a_rebuild_would(home):
     home.settle()
     outcomes = sorted((row.subject, row.body["source_id"]) for row in home.ledger.outbox.oldest(100))
     assert outcomes == [("rag.document.removed", "ticket:A"), ("rag.document.removed", "ticket:B")]
-    assert (home.texts(), home.edges(), home.statuses(), home.ledger.journal.dead_letters()) == ({}, set(), {}, [])
+    assert (home.texts(), home.edges(), home.statuses(), home.ledger.dead_letters.newest()) == ({}, set(), {}, [])
     assert_as_rebuilt(home)
     with pytest.raises(SetupError, match="no mapping has the doc_type ticket"):
         remove(home, "ticket")

@@ -52,9 +52,6 @@ class Activity:
         """Since the ledger was created."""
         return self._facts.get(_TOTALS)
 
-    def last_indexed(self) -> int:
-        return self.totals().last_indexed
-
     def since(self, time: int) -> Sequence[Row[Any]]:
         """A minute in which nothing happened has no row."""
         return self._db.rows(select(activity).where(activity.c.minute >= time).order_by(activity.c.minute))

@@ -36,13 +36,10 @@ def authors_called(database: Database, team_id: str, reach: Reach | None, keys: 
     fitting = [each for each in signatures if any({name, name.partition(" ")[0]} & wanted for name in names(each))]
     query = select(tallies.c.value, tallies.c.visibility, tallies.c.channel_id).where(*signed)
     rows = database.among(query, tallies.c.value, fitting)
-    if reach:
-        reach.channels(row.channel_id for row in rows)
     whole, first = defaultdict(set), defaultdict(set)
-    for signature, visibility, channel_id in rows:
-        if visibility and (not reach or reach.reads(visibility, channel_id)):
-            user_id = signature.rpartition(AUTHOR_SEPARATOR)[0]
-            for name in names(signature):
-                whole[name].add(user_id)
-                first[name.partition(" ")[0]].add(user_id)
+    for row in reach.counted(rows) if reach else (each for each in rows if each.visibility):
+        user_id = row.value.rpartition(AUTHOR_SEPARATOR)[0]
+        for name in names(row.value):
+            whole[name].add(user_id)
+            first[name.partition(" ")[0]].add(user_id)
     return {key: min(ids) for key in wanted if len(ids := whole[key] or first[key]) == 1}

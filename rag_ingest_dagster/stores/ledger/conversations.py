@@ -24,7 +24,7 @@ from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.text import Passage
 from rag_ingest_dagster.domain.visibility import CONFIDENTIAL, PUBLIC
 from rag_ingest_dagster.domain.work import FOLD, WITHDRAW
-from rag_ingest_dagster.stores.ledger.database import Database, batched
+from rag_ingest_dagster.stores.ledger.database import LedgerPart, batched
 from rag_ingest_dagster.stores.ledger.passages import unpacked
 from rag_ingest_dagster.stores.ledger.schema import documents, passages, vectors, work
 
@@ -73,10 +73,7 @@ def _query() -> Any:
     return union_all(*(select(part) for part in parts)).order_by("turn")
 
 
-class Conversations:
-    def __init__(self, database: Database) -> None:
-        self._db = database
-
+class Conversations(LedgerPart):
     def around(
         self, wanted: Sequence[tuple[IngestChunk, Size]], visibilities: Sequence[str]
     ) -> list[dict[str, list[str]]]:

@@ -240,6 +240,13 @@ class Database:
                 raise TransientError("a long read keeps the ledger's log from being emptied")
 
 
+class LedgerPart:
+    """The queries on a few related tables."""
+
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+
 def _cause(error: DBAPIError) -> str:
     """Only the first line: the rest may quote a row."""
     return str(error.orig).strip().partition("\n")[0]

@@ -8,7 +8,7 @@ from sqlalchemy import Text, bindparam, cast, delete, exists, func, literal, nul
 
 from rag_ingest_dagster.domain.documents import Status
 from rag_ingest_dagster.domain.events import Disposition
-from rag_ingest_dagster.stores.ledger.database import Database, batched
+from rag_ingest_dagster.stores.ledger.database import LedgerPart, batched
 from rag_ingest_dagster.stores.ledger.journal import EVENT_DISMISSED
 from rag_ingest_dagster.stores.ledger.schema import dismissals, documents, events
 
@@ -64,10 +64,7 @@ def _state(dismissed: bool) -> Any:
     return _LETTERS.c.dismissed if dismissed else ~_LETTERS.c.dismissed
 
 
-class DeadLetters:
-    def __init__(self, database: Database) -> None:
-        self._db = database
-
+class DeadLetters(LedgerPart):
     def _newest(self, *conditions: Any, limit: int | None = None) -> list[Letter]:
         query = select(_LETTERS).where(*conditions).order_by(_LETTERS.c.receipt.desc(), _LETTERS.c.document.desc())
         return [Letter(*row) for row in self._db.rows(query.limit(limit))]

@@ -38,30 +38,26 @@ class Directory:
         told = channels.c.described | channels.c.name.is_not(None)
         query = select(channels.c.channel_id, channels.c.name)
         query = query.where(channels.c.team_id == self._team_id, told, ~channels.c.deleted, ~channels.c.erased)
-        known = self._open([row[0] for row in self._db.among(query, channels.c.channel_id, ids)])
+        known = self._reach.open_among([row[0] for row in self._db.among(query, channels.c.channel_id, ids)])
         for some in batched(ids) if not known.issuperset(given) else ():
             known |= self._tallied("channel_id", tallies.c.value.in_(some))
         found = {each: known & {each} or known & {bare[each]} for each in given}
         for each in given:
-            found[each] |= self._open(parts) if (parts := parts_of(self._db, self._team_id, bare[each])) else set()
+            found[each] |= (
+                self._reach.open_among(parts) if (parts := parts_of(self._db, self._team_id, bare[each])) else set()
+            )
         if wanted := {bare[each].casefold() for each in given if not found[each]}:
             named = {key: name.casefold().removeprefix("#") for key, name in self._db.rows(query) if name}
-            readable = self._open([key for key, name in named.items() if name in wanted])
+            readable = self._reach.open_among([key for key, name in named.items() if name in wanted])
             for each in (each for each in given if not found[each]):
                 found[each] = {key for key in readable if named[key] == bare[each].casefold()}
         return found
-
-    def _open(self, channel_ids: Collection[str]) -> set[str]:
-        reach = self._reach
-        reach.channels(channel_ids)
-        return {name for name in channel_ids if any(reach.reads(each, name) for each in reach.visibilities)}
 
     def _tallied(self, label: str, condition: Any) -> set[str]:
         """The values that some readable document has."""
         query = select(tallies.c.value, tallies.c.visibility, tallies.c.channel_id)
         rows = self._db.rows(query.where(tallies.c.team_id == self._team_id, tallies.c.label == label, condition))
-        self._reach.channels(row.channel_id for row in rows)
-        return {value for value, visibility, place in rows if visibility and self._reach.reads(visibility, place)}
+        return {row.value for row in self._reach.counted(rows)}
 
     def authors(self, given: Collection[str]) -> dict[str, set[str]]:
         """For each id or name, those who have written something readable: by id, else whole name, else a part of it."""

@@ -11,7 +11,7 @@ from rag_ingest_dagster.domain.conversations import SYSTEM, conversation_name, m
 from rag_ingest_dagster.domain.documents import Document, Status
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.work import FOLD, Queue
-from rag_ingest_dagster.stores.ledger.database import Database, batched
+from rag_ingest_dagster.stores.ledger.database import LedgerPart, batched
 from rag_ingest_dagster.stores.ledger.finding import Sort, in_order
 from rag_ingest_dagster.stores.ledger.schema import documents, work
 from rag_ingest_dagster.stores.ledger.tallies import counting
@@ -80,10 +80,7 @@ def _place_in_conversation(state: Document | None) -> dict[str, str | None]:
     }
 
 
-class Documents:
-    def __init__(self, database: Database) -> None:
-        self._db = database
-
+class Documents(LedgerPart):
     def place(self, placements: Iterable[Placement]) -> None:
         rows = [
             {
@@ -143,9 +140,6 @@ class Documents:
         while rows := self._db.rows(query.where(documents.c.id > after)):
             yield [as_record(row) for row in rows]
             after = rows[-1].id
-
-    def newest(self, team_id: str, *conditions: Any, limit: int, offset: int = 0) -> list[Record]:
-        return self.ordered(team_id, "newest", *conditions, limit=limit, offset=offset)
 
     def ordered(self, team_id: str, sort: Sort, *conditions: Any, limit: int, offset: int = 0) -> list[Record]:
         query = select(documents).where(documents.c.team_id == team_id, documents.c.listed, *conditions)

@@ -8,7 +8,7 @@ from sqlalchemy import Row, delete, select, update
 from rag_ingest_dagster.domain.clock import now
 from rag_ingest_dagster.domain.erasure import Marker, document_subject
 from rag_ingest_dagster.stores.ledger import schema
-from rag_ingest_dagster.stores.ledger.database import Database, batched
+from rag_ingest_dagster.stores.ledger.database import LedgerPart, batched
 from rag_ingest_dagster.stores.ledger.journal import unused
 from rag_ingest_dagster.stores.ledger.schema import documents, erasing, erasures, events, versions
 from rag_ingest_dagster.stores.ledger.tallies import counting
@@ -19,10 +19,7 @@ _BY_DOCUMENT = (
 )
 
 
-class Erasures:
-    def __init__(self, database: Database) -> None:
-        self._db = database
-
+class Erasures(LedgerPart):
     def any(self) -> bool:
         return self._db.value(select(erasures.c.subject).limit(1)) is not None
 

@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 
 from sqlalchemy import bindparam, delete, select
 
-from rag_ingest_dagster.stores.ledger.database import Database
+from rag_ingest_dagster.stores.ledger.database import LedgerPart
 from rag_ingest_dagster.stores.ledger.schema import facts
 
 T = TypeVar("T")
@@ -29,10 +29,7 @@ class Fact(Generic[T]):
         return replace(self, name=self.name + member)
 
 
-class Facts:
-    def __init__(self, database: Database) -> None:
-        self._db = database
-
+class Facts(LedgerPart):
     def get(self, fact: Fact[T]) -> T:
         stored = self._stored(fact.name)
         return fact.read(fact.default if stored is None else stored)

@@ -7,7 +7,7 @@ from sqlalchemy import Row, delete, select, update
 
 from rag_ingest_dagster.domain.clock import now
 from rag_ingest_dagster.domain.generations import Generation, GenerationState, ModelInfo, Recipe
-from rag_ingest_dagster.stores.ledger.database import Database
+from rag_ingest_dagster.stores.ledger.database import LedgerPart
 from rag_ingest_dagster.stores.ledger.schema import generations
 
 # Built once, since a batch asks a dozen times.
@@ -19,10 +19,7 @@ def _generation(row: Row[Any]) -> Generation:
     return Generation(row.name, ModelInfo(**row.model), row.chunk_tokens, state, row.note, recipe)
 
 
-class Generations:
-    def __init__(self, database: Database) -> None:
-        self._db = database
-
+class Generations(LedgerPart):
     def all(self) -> list[Generation]:
         """Oldest first."""
         return [_generation(row) for row in self._db.rows(_OLDEST_FIRST)]

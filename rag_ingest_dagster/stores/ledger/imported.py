@@ -9,7 +9,7 @@ from rag_ingest_dagster.domain.channels import time_of
 from rag_ingest_dagster.domain.conversations import thread_name
 from rag_ingest_dagster.domain.documents import Status
 from rag_ingest_dagster.domain.ids import DocumentKey
-from rag_ingest_dagster.stores.ledger.database import Database, batched
+from rag_ingest_dagster.stores.ledger.database import Database
 from rag_ingest_dagster.stores.ledger.schema import channels, documents, members
 
 
@@ -24,10 +24,9 @@ class Stated(NamedTuple):
 
 def stated_channels(database: Database, team_id: str, channel_ids: Collection[str]) -> dict[str, Stated]:
     query, found = select(channels).where(channels.c.team_id == team_id), dict.fromkeys(channel_ids, Stated())
-    for batch in batched(channel_ids):
-        for row in database.rows(query.where(channels.c.channel_id.in_(batch))):
-            latest, private = row.statements.get("private"), row.private if row.described else None
-            found[row.channel_id] = Stated(row.name, private, time_of(latest[0]) if latest else 0)
+    for row in database.among(query, channels.c.channel_id, channel_ids):
+        latest, private = row.statements.get("private"), row.private if row.described else None
+        found[row.channel_id] = Stated(row.name, private, time_of(latest[0]) if latest else 0)
     return found
 
 
@@ -35,9 +34,8 @@ def members_since(database: Database, team_id: str, channel_ids: Collection[str]
     """Of each channel, its members, and when each was last said to be one."""
     query = select(members).where(members.c.team_id == team_id, members.c.present)
     found: dict[str, dict[str, int]] = {name: {} for name in channel_ids}
-    for batch in batched(channel_ids):
-        for row in database.rows(query.where(members.c.channel_id.in_(batch))):
-            found[row.channel_id][row.user_id] = time_of(row.rank)
+    for row in database.among(query, members.c.channel_id, channel_ids):
+        found[row.channel_id][row.user_id] = time_of(row.rank)
     return found
 
 

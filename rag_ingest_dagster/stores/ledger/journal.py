@@ -9,7 +9,7 @@ from sqlalchemy import Row, delete, exists, func, select, true, update
 
 from rag_ingest_dagster.domain.events import CHANNEL_EFFECTS, USER_EVENT_TYPES, Disposition, Event, Lane
 from rag_ingest_dagster.stores.lake import Segment
-from rag_ingest_dagster.stores.ledger.database import Database, batched
+from rag_ingest_dagster.stores.ledger.database import LedgerPart, batched
 from rag_ingest_dagster.stores.ledger.schema import dismissals, events, partitions, segments
 
 _DEAD = events.c.disposition == Disposition.DEAD_LETTER
@@ -30,10 +30,7 @@ def about_channels() -> Any:
     return func.coalesce(events.c.event_type, "").in_(list(CHANNEL_EFFECTS))
 
 
-class Journal:
-    def __init__(self, database: Database) -> None:
-        self._db = database
-
+class Journal(LedgerPart):
     def open_partition(self, lane: Lane, day: date, bound: int) -> tuple[str, int]:
         """The partition that takes this lane's events now, and how many more it has room for."""
         prefix = f"{lane}.{day.isoformat()}."
@@ -154,10 +151,6 @@ class Journal:
         by_receipt = self._events(events.c.receipt == int(name)) if name.isdecimal() and len(name) < 19 else []
         return [*self._events(events.c.event_id == name), *by_receipt]
 
-    def dead_letters(self, limit: int | None = None) -> Sequence[Row[Any]]:
-        """Without those that were dismissed."""
-        return self._events(_DEAD & ~EVENT_DISMISSED, limit)
-
     def among(self, receipts: Iterable[int]) -> list[Row[Any]]:
         return self._db.among(select(events).order_by(events.c.receipt), events.c.receipt, receipts)
 
@@ -174,8 +167,8 @@ class Journal:
     def teams_with_dead_letters(self) -> list[str]:
         return self._db.values(select(events.c.team_id).where(_DEAD, events.c.team_id.is_not(None)).distinct())
 
-    def _events(self, condition: Any, limit: int | None = None) -> Sequence[Row[Any]]:
-        return self._db.rows(select(events).where(condition).order_by(events.c.receipt).limit(limit))
+    def _events(self, condition: Any) -> Sequence[Row[Any]]:
+        return self._db.rows(select(events).where(condition).order_by(events.c.receipt))
 
     def receipts_about(self, document_ids: Iterable[str]) -> set[int]:
         return {each for batch in batched(document_ids) for each in self._with_repeats(events.c.document.in_(batch))}

@@ -83,7 +83,7 @@ class Leases:
         # One crash is seldom a document's doing, so they first get another try together.
         company = case((work.c.company.is_(None), ANY_COMPANY), else_=max(1, documents // _SHRINK_PER_CRASH))
         # While nothing else is indexed either, the fault may be the machine's, and counts against nobody.
-        own_fault = case((work.c.suspected_at < self._activity.last_indexed(), int(documents == 1)), else_=0)
+        own_fault = case((work.c.suspected_at < self._activity.totals().last_indexed, int(documents == 1)), else_=0)
         suspicion = {"company": company, "suspected_at": func.coalesce(work.c.suspected_at, now())}
         moved = update(work).where(*held).values(queue=Queue.RECOVERY, **suspicion)
         self._db.change(moved.values(crashes=work.c.crashes + own_fault))

@@ -3,20 +3,17 @@
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-from sqlalchemy import Row, bindparam, delete, exists, select, update
+from sqlalchemy import Row, bindparam, exists, select, update
 
 from rag_ingest_dagster.domain.documents import Status
 from rag_ingest_dagster.domain.events import CHANNEL_EFFECTS, Disposition
-from rag_ingest_dagster.stores.ledger.database import Database
-from rag_ingest_dagster.stores.ledger.schema import documents, events, passages, vectors
+from rag_ingest_dagster.stores.ledger.database import LedgerPart
+from rag_ingest_dagster.stores.ledger.schema import documents, events
 
 _CHANNEL_DELETES = [name for name, effect in CHANNEL_EFFECTS.items() if effect == "delete"]
 
 
-class Leftovers:
-    def __init__(self, database: Database) -> None:
-        self._db = database
-
+class Leftovers(LedgerPart):
     def unfiled(self, team_id: str, types: Collection[str]) -> dict[int, Row[Any]]:
         """By receipt: the dead letters, and the ignored events of those types, that are this team's or nobody's."""
         ignored = (events.c.disposition == Disposition.IGNORED) & events.c.event_type.in_(sorted(types))
@@ -54,8 +51,3 @@ class Leftovers:
     def note(self, reasons: Mapping[int, str | None]) -> None:
         rows = [{"event": receipt, "reason": reason} for receipt, reason in reasons.items()]
         self._db.change(update(events).where(events.c.receipt == bindparam("event")), rows)
-
-    def forget_vectors(self, stored_before: int) -> int:
-        """Those of texts that no generation has."""
-        unused = vectors.c.text_hash.in_(select(vectors.c.text_hash).except_(select(passages.c.text_hash)))
-        return self._db.change(delete(vectors).where(vectors.c.stored_at <= stored_before, unused))

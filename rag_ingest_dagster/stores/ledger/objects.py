@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from sqlalchemy import delete, func, select, update
 
-from rag_ingest_dagster.stores.ledger.database import Database
+from rag_ingest_dagster.stores.ledger.database import LedgerPart
 from rag_ingest_dagster.stores.ledger.schema import objects
 from rag_ingest_dagster.stores.objects import key_bytes
 
@@ -13,10 +13,7 @@ def _text(key: bytes) -> str:
     return bytes(key).decode(errors="surrogateescape")
 
 
-class KnownObjects:
-    def __init__(self, database: Database) -> None:
-        self._db = database
-
+class KnownObjects(LedgerPart):
     def note(self, disk: str, etags: Mapping[str, str | None]) -> None:
         """An object with no etag is gone."""
         seen = [

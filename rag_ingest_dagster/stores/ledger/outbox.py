@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Row, delete, select
 
 from rag_ingest_dagster.domain.clock import now
-from rag_ingest_dagster.stores.ledger.database import Database
+from rag_ingest_dagster.stores.ledger.database import LedgerPart
 from rag_ingest_dagster.stores.ledger.schema import outbox
 
 
@@ -16,10 +16,7 @@ class Outcome(NamedTuple):
     document: str | None = None
 
 
-class Outbox:
-    def __init__(self, database: Database) -> None:
-        self._db = database
-
+class Outbox(LedgerPart):
     def add(self, outcomes: Sequence[Outcome]) -> None:
         self._db.change(outbox.insert(), [{**outcome._asdict(), "created_at": now()} for outcome in outcomes])
 

@@ -40,10 +40,7 @@ class Overview:
 
     def _settled(self, labels: Sequence[str]) -> Counter[Tallied]:
         counts = stored_counts(self._db, self._team_id, labels) - count_documents(self._db, labels, self._in_flight)
-        if not (reach := self._reach):
-            return counts
-        reach.channels(each.channel_id for each in counts)
-        return Counter({e: n for e, n in counts.items() if e.visibility and reach.reads(e.visibility, e.channel_id)})
+        return Counter({each: counts[each] for each in self._reach.counted(counts)}) if self._reach else counts
 
 
 def _unindexed(condition: Any) -> Any:

@@ -12,7 +12,7 @@ from rag_ingest_dagster.domain.clock import now
 from rag_ingest_dagster.domain.generations import Generation
 from rag_ingest_dagster.domain.ids import sha256
 from rag_ingest_dagster.domain.text import Passage
-from rag_ingest_dagster.stores.ledger.database import Database, batched
+from rag_ingest_dagster.stores.ledger.database import LedgerPart, batched
 from rag_ingest_dagster.stores.ledger.schema import cuts, passages, vectors
 
 # Of a vector of length one, 16 bits keep each number to within 0.05%.
@@ -33,10 +33,7 @@ class Cut(NamedTuple):
     """The version of the code that cut it, where that is known."""
 
 
-class Passages:
-    def __init__(self, database: Database) -> None:
-        self._db = database
-
+class Passages(LedgerPart):
     def cuts(self, generation: str, document_ids: Iterable[str]) -> dict[str, Cut]:
         rows = self._db.among(select(cuts).where(cuts.c.generation == generation), cuts.c.document, document_ids)
         return {row.document: Cut(row.basis, row.chunks, row.note, row.chunker) for row in rows}
@@ -110,11 +107,8 @@ class Passages:
         return int(self._db.value(select(func.sum(cuts.c.chunks)).where(cuts.c.generation == generation)) or 0)
 
 
-class VectorCache:
+class VectorCache(LedgerPart):
     """Keyed by model and text alone, so that a text is embedded once wherever and however often it stands."""
-
-    def __init__(self, database: Database) -> None:
-        self._db = database
 
     def get(self, model: str, text_hashes: Iterable[str]) -> dict[str, NDArray[np.float32]]:
         query = select(vectors.c.text_hash, vectors.c.vector).where(vectors.c.model == model)
@@ -134,8 +128,8 @@ class VectorCache:
         with self._db.write(()):
             self._db.upsert(vectors, rows)
 
-    def prune(self, models_in_use: Sequence[str], stored_before: int) -> int:
-        unused = vectors.c.model.not_in(models_in_use) | vectors.c.text_hash.in_(
-            select(vectors.c.text_hash).except_(select(passages.c.text_hash))
-        )
-        return self._db.change(delete(vectors).where(vectors.c.stored_at <= stored_before, unused))
+    def prune(self, models_in_use: Sequence[str] | None, stored_before: int) -> int:
+        """Removes those of texts that no generation has, and those of other models if any are named."""
+        unused = vectors.c.text_hash.in_(select(vectors.c.text_hash).except_(select(passages.c.text_hash)))
+        chosen = unused if models_in_use is None else vectors.c.model.not_in(models_in_use) | unused
+        return self._db.change(delete(vectors).where(vectors.c.stored_at <= stored_before, chosen))

@@ -76,6 +76,16 @@ class Reach:
         self.channels(each.channel_id for each in standing)
         return [each for each in standing if self.reads(each.visibility, each.channel_id)]
 
+    def counted(self, tallies: Collection[Any]) -> list[Any]:
+        """Those of the tallies that count documents which it may read."""
+        self.channels(each.channel_id for each in tallies)
+        return [each for each in tallies if each.visibility and self.reads(each.visibility, each.channel_id)]
+
+    def open_among(self, channel_ids: Collection[str]) -> set[str]:
+        """Those of the channels in which it may read something."""
+        self.channels(channel_ids)
+        return {name for name in channel_ids if any(self.reads(each, name) for each in self.visibilities)}
+
     def knows_of(self, state: Document) -> bool:
         """By its stored labels. What a channel's delete has ruled out is gone at once, with its id."""
         channel = self.channels([state.channel_id])[state.channel_id]

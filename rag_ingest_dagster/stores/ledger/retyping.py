@@ -7,15 +7,12 @@ from typing import Any
 from sqlalchemy import BigInteger, Row, Select, bindparam, cast, delete, func, or_, select
 
 from rag_ingest_dagster.domain.events import Disposition
-from rag_ingest_dagster.stores.ledger.database import Database
+from rag_ingest_dagster.stores.ledger.database import LedgerPart
 from rag_ingest_dagster.stores.ledger.journal import about_channels
 from rag_ingest_dagster.stores.ledger.schema import documents, events, versions
 
 
-class Retyping:
-    def __init__(self, database: Database) -> None:
-        self._db = database
-
+class Retyping(LedgerPart):
     def segments(self, types: Sequence[str]) -> list[str]:
         """The paths of those that hold any, in the order of capture, so that of two equal events the first counts."""
         query = select(events.c.segment).where(events.c.event_type.in_(types)).group_by(events.c.segment)

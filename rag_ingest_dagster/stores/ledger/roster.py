@@ -24,11 +24,9 @@ def roster(database: Database, reach: Reach, channel_id: str | None = None) -> l
     team_id = reach.reader.team_id
     signed: dict[str, Counter[str]] = defaultdict(Counter)
     counts = stored_counts(database, team_id, [AUTHOR])
-    reach.channels(each.channel_id for each in counts)
-    for each, count in counts.items():
-        if each.visibility and reach.reads(each.visibility, each.channel_id):
-            user_id, _, name = each.value.rpartition(AUTHOR_SEPARATOR)
-            signed[user_id][name] += count
+    for each in reach.counted(counts):
+        user_id, _, name = each.value.rpartition(AUTHOR_SEPARATOR)
+        signed[user_id][name] += counts[each]
     stated = select(users.c.user_id, users.c.full_name, users.c.name).where(users.c.team_id == team_id)
     called = {user_id: names for user_id, *names in database.rows(stated)}
 

@@ -4,14 +4,11 @@ from sqlalchemy import delete, select
 
 from rag_ingest_dagster.domain.clock import now
 from rag_ingest_dagster.domain.ids import fingerprint
-from rag_ingest_dagster.stores.ledger.database import Database
+from rag_ingest_dagster.stores.ledger.database import LedgerPart
 from rag_ingest_dagster.stores.ledger.schema import sessions
 
 
-class Sessions:
-    def __init__(self, database: Database) -> None:
-        self._db = database
-
+class Sessions(LedgerPart):
     def begin(self, secret: str, email: str | None, expires_at: int) -> None:
         """`end_all` ends it by that address."""
         row = {"hash": fingerprint(secret), "holder": email and fingerprint(email), "expires_at": expires_at}

@@ -8,7 +8,7 @@ from sqlalchemy import bindparam, delete, or_, select
 from rag_ingest_dagster.domain.channels import Statement, latest
 from rag_ingest_dagster.domain.erasure import restriction_subject
 from rag_ingest_dagster.domain.users import NAMES, RESTRICTIONS, Person, UserChange, name_words
-from rag_ingest_dagster.stores.ledger.database import Database
+from rag_ingest_dagster.stores.ledger.database import LedgerPart
 from rag_ingest_dagster.stores.ledger.schema import erasures, users
 from rag_ingest_dagster.stores.ledger.sessions import Sessions
 
@@ -21,10 +21,7 @@ _RESTRICTIONS = select(
 Facts = dict[str, Statement]
 
 
-class Users:
-    def __init__(self, database: Database) -> None:
-        self._db = database
-
+class Users(LedgerPart):
     def statements(self, team_id: str, user_ids: Collection[str]) -> dict[str, Facts]:
         """Of each of them, the latest statement of each fact."""
         found: dict[str, Facts] = {name: {} for name in user_ids}

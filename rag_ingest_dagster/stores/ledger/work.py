@@ -221,6 +221,10 @@ class Work:
         ahead = func.coalesce(work.c.percent, -1) <= stage.percent(share)
         self._db.change(update(work).where(*chosen, ahead).values(stage=stage, percent=stage.percent(share)))
 
+    def marked(self, document_ids: Iterable[str], *targets: str) -> set[str]:
+        """Those of the documents that have work for any of these."""
+        return {row.document for row in self.of_documents(document_ids) if row.target in targets}
+
     def of_documents(self, document_ids: Iterable[str]) -> list[Row[Any]]:
         return [row for batch in batched(document_ids) for row in self._db.rows(_OF_DOCUMENTS, {"ids": batch})]
 

@@ -80,11 +80,7 @@ def check_what_is_shown(
     states = access.readable(team, [each.state for each in records.values() if each.state])
     keys = sorted(each.key for each in states if each.visibility != CONFIDENTIAL)
     readable: dict[str, list[str]] = {kind: [key.source_id for key in keys if key.kind == kind] for kind in KINDS}
-    known = reach.channels(channel or ())
-    readable["channel"] = [
-        name
-        for name in channel or ()
-        if not known[name].deleted and any(reach.reads(v, name) for v in reach.visibilities)
-    ]
+    known, opened = reach.channels(channel or ()), reach.open_among(channel or ())
+    readable["channel"] = [name for name in channel or () if name in opened and not known[name].deleted]
     restrictions = ledger.users.restrictions(team, access.user_id) if access.user_id else ()
     return Readable(readable=readable, reach=fingerprint(sorted(reach.joined), sorted(restrictions)))
