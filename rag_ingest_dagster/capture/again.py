@@ -3,7 +3,6 @@
 from collections.abc import Collection
 
 from rag_ingest_dagster.capture.register import register
-from rag_ingest_dagster.capture.segments import partition_with_room
 from rag_ingest_dagster.capture.stores import CaptureStores
 from rag_ingest_dagster.capture.understanding import understand
 from rag_ingest_dagster.domain.errors import TransientError
@@ -33,8 +32,7 @@ def register_again(
         with ledger.write():
             # A version never turns into a dead letter: losing an edit or a delete would bring older text back.
             ledger.versions.revise([version for event in accepted for version in event.versions])
-            media_partition, _ = partition_with_room(ledger, stores.settings, "media", raws[0].receipt)
-            return register(ledger, stores.lake, segment, events, media_partition, lease)
+            return register(stores, segment, events, raws[0].receipt, lease)
 
 
 def read_new_fields(stores: CaptureStores, lease: str) -> None:

@@ -5,20 +5,30 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from rag_ingest_dagster.capture.channels import change_channels, moved_into_restricted
-from rag_ingest_dagster.domain.events import OWN_ORIGIN, Disposition, Event
+from rag_ingest_dagster.capture.stores import CaptureStores
+from rag_ingest_dagster.domain.clock import to_datetime
+from rag_ingest_dagster.domain.events import OWN_ORIGIN, Disposition, Event, Lane
 from rag_ingest_dagster.domain.versions import Version
 from rag_ingest_dagster.domain.work import FOLD, HINT, WITHDRAW, queue_for
+from rag_ingest_dagster.settings import Settings
 from rag_ingest_dagster.sources.own_events import sighting
-from rag_ingest_dagster.stores.lake import Lake, Segment
+from rag_ingest_dagster.stores.lake import Segment
 from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.database import batched
 from rag_ingest_dagster.stores.ledger.documents import Placement, serving, with_id
 
 
+def partition_with_room(ledger: Ledger, settings: Settings, lane: Lane, time: int) -> tuple[str, int]:
+    bound = settings.partition_files if lane == "media" else settings.partition_events
+    return ledger.journal.open_partition(lane, to_datetime(time).date(), bound)
+
+
 def register(
-    ledger: Ledger, lake: Lake, segment: Segment, events: Sequence[Event], media_partition: str, lease: str | None
+    stores: CaptureStores, segment: Segment, events: Sequence[Event], time: int, lease: str | None
 ) -> list[Event]:
-    """Files that messages have attached go to `media_partition`. Gives the events with their final dispositions."""
+    """Files that messages have attached go to the partition of `time`. Gives the events with their dispositions."""
+    ledger, lake = stores.ledger, stores.lake
+    media_partition, _ = partition_with_room(ledger, stores.settings, "media", time)
     is_new = ledger.journal.segment(segment.path) is None
     events = _with_duplicates(ledger, events)
     fresh = [event for event in events if event.disposition == Disposition.VERSION]

@@ -3,14 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-from rag_ingest_dagster.capture.register import register
-from rag_ingest_dagster.capture.segments import partition_with_room
+from rag_ingest_dagster.capture.register import partition_with_room, register
+from rag_ingest_dagster.capture.stores import CaptureStores
 from rag_ingest_dagster.domain.clock import now
 from rag_ingest_dagster.domain.events import Event
 from rag_ingest_dagster.domain.records import changed
-from rag_ingest_dagster.settings import Settings
-from rag_ingest_dagster.stores.lake import Lake, Segment
-from rag_ingest_dagster.stores.ledger import Ledger
+from rag_ingest_dagster.stores.lake import Segment
 
 
 class _RollBackError(Exception):
@@ -18,14 +16,15 @@ class _RollBackError(Exception):
 
 
 @contextmanager
-def rehearsal(ledger: Ledger, lake: Lake, settings: Settings) -> Iterator[Callable[[Sequence[Event]], None]]:
+def rehearsal(stores: CaptureStores) -> Iterator[Callable[[Sequence[Event]], None]]:
     """Gives a function that enters events, which only this thread sees, and only until the block ends."""
+    ledger = stores.ledger
 
     def enter(events: Sequence[Event]) -> None:
         first = max(now(), ledger.journal.last_receipt() + 1)
-        partition, _ = partition_with_room(ledger, settings, "events", first)
+        partition, _ = partition_with_room(ledger, stores.settings, "events", first)
         numbered = [_with_receipt(event, first + offset) for offset, event in enumerate(events)]
-        register(ledger, lake, Segment(f"segments/{partition}/{first}", "", len(events), 0), numbered, partition, None)
+        register(stores, Segment(f"segments/{partition}/{first}", "", len(events), 0), numbered, first, None)
 
     with suppress(_RollBackError), ledger.write():
         yield enter

@@ -7,15 +7,14 @@ from dataclasses import dataclass, field
 from more_itertools import chunked, constrained_batches
 
 from rag_ingest_dagster.capture.pairing import changing_segments
-from rag_ingest_dagster.capture.register import register, teams_of
+from rag_ingest_dagster.capture.register import partition_with_room, register, teams_of
 from rag_ingest_dagster.capture.stores import CaptureStores
 from rag_ingest_dagster.capture.understanding import understand
-from rag_ingest_dagster.domain.clock import now, to_datetime
-from rag_ingest_dagster.domain.events import LANES, Disposition, Event, Lane, RawEvent
+from rag_ingest_dagster.domain.clock import now
+from rag_ingest_dagster.domain.events import LANES, Disposition, Event, RawEvent
 from rag_ingest_dagster.domain.records import changed
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.logs import log
-from rag_ingest_dagster.settings import Settings
 from rag_ingest_dagster.sources.own_events import GONE, SEEN, OwnEvent
 from rag_ingest_dagster.stores.ledger import Ledger
 
@@ -83,11 +82,6 @@ def _already_known(ledger: Ledger, event: OwnEvent) -> bool:
     return ledger.objects.etags(disk, [key]).get(key) == event.payload.get("etag")
 
 
-def partition_with_room(ledger: Ledger, settings: Settings, lane: Lane, time: int) -> tuple[str, int]:
-    bound = settings.partition_files if lane == "media" else settings.partition_events
-    return ledger.journal.open_partition(lane, to_datetime(time).date(), bound)
-
-
 def _as_stored(event: Event) -> RawEvent:
     return changed(event.raw, admitted=event.disposition != Disposition.DEAD_LETTER)
 
@@ -105,8 +99,7 @@ def _store(stores: CaptureStores, raws: Sequence[RawEvent], lease: str | None, c
             fitting, waiting = waiting[:room], waiting[room:]
             segment = stores.lake.write_segment(partition, [_as_stored(event) for event in fitting])
             with changing_segments(ledger, stores.lake, segment, teams=teams_of(ledger, fitting)):
-                media_partition, _ = partition_with_room(ledger, stores.settings, "media", first)
-                registered = register(ledger, stores.lake, segment, fitting, media_partition, lease)
+                registered = register(stores, segment, fitting, first, lease)
             captured.add(registered)
             log(
                 "segment_captured",

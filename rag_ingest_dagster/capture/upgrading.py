@@ -6,7 +6,6 @@ from rag_ingest_dagster.capture.channels import change_channels
 from rag_ingest_dagster.capture.defaults import keep_channels_open
 from rag_ingest_dagster.capture.pairing import list_files
 from rag_ingest_dagster.capture.register import register
-from rag_ingest_dagster.capture.segments import partition_with_room
 from rag_ingest_dagster.capture.stores import CaptureStores
 from rag_ingest_dagster.capture.understanding import understand
 from rag_ingest_dagster.domain.clock import now
@@ -53,8 +52,7 @@ def read_old_events(stores: CaptureStores) -> None:
         with ledger.write():
             ledger.journal.record(path, [each for each in accepted if each.ahead])
             _revise(ledger, [version for each in accepted for version in each.versions])
-            media_partition, _ = partition_with_room(ledger, stores.settings, "media", now())
-            taken = register(ledger, stores.lake, segment, new, media_partition, None)
+            taken = register(stores, segment, new, now(), None)
         of_channels += [_without_body(each) for each in (*accepted, *taken) if each.change]
     of_channels.sort(key=lambda each: each.raw.receipt)
     stating = [each for each in of_channels if each.disposition == Disposition.VERSION]

@@ -211,13 +211,9 @@ def upload(
 def delete_document(stores: CaptureStores, key: DocumentKey, lease: str | None = None) -> Captured:
     """An object that the user put in the bucket stays there. One that came through `upload` goes."""
     captured = originate(stores, [document_deleted(key)], lease)
-    _delete_uploads(stores.ledger, stores.buckets, key)
-    return captured
-
-
-def _delete_uploads(ledger: Ledger, buckets: Buckets, key: DocumentKey) -> None:
-    versions = sorted(ledger.versions.of_documents([key.id]), key=lambda version: version.order)
+    versions = sorted(stores.ledger.versions.of_documents([key.id]), key=lambda version: version.order)
     kept = {version.object_id for version in versions[-1:] if version.effect != "delete"}
     for media in (version.media for version in versions if version.media):
         if media.key.startswith(f"{UPLOADS}/{key.id}/") and object_id(media.disk, media.key) not in kept:
-            buckets.default.delete(media.key)
+            stores.buckets.default.delete(media.key)
+    return captured

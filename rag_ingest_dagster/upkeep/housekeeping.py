@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from rag_ingest_dagster.capture.pairing import changing_segments
-from rag_ingest_dagster.capture.segments import SEGMENT_BYTES, partition_with_room
+from rag_ingest_dagster.capture.register import partition_with_room
+from rag_ingest_dagster.capture.segments import SEGMENT_BYTES
 from rag_ingest_dagster.domain.clock import DAY, now
 from rag_ingest_dagster.domain.events import LANES
 from rag_ingest_dagster.indexing.generations.swap import drop_unknown_collections

@@ -8,7 +8,6 @@ from rag_ingest_dagster.capture import mappings
 from rag_ingest_dagster.capture.defaults import restore_defaults, settle_defaults
 from rag_ingest_dagster.capture.pairing import POSITION, RESTORING, changing_segments, list_files
 from rag_ingest_dagster.capture.register import register
-from rag_ingest_dagster.capture.segments import partition_with_room
 from rag_ingest_dagster.capture.stores import CaptureStores
 from rag_ingest_dagster.capture.understanding import understand
 from rag_ingest_dagster.capture.upgrading import finish_upgrade
@@ -193,8 +192,7 @@ def _forget_lost(ledger: Ledger, lake: Lake, lost: Collection[str]) -> None:
 def _enter(stores: CaptureStores, segment: Segment, raws: Sequence[RawEvent], lease: str | None) -> int:
     """Gives how many of the events are not erased."""
     ledger, events = stores.ledger, understand(stores, raws)
-    media_partition, _ = partition_with_room(ledger, stores.settings, "media", raws[0].receipt)
-    register(ledger, stores.lake, segment, events, media_partition, lease)
+    register(stores, segment, events, raws[0].receipt, lease)
     if [event.raw.body for event in events] != [raw.body for raw in raws]:
         ledger.facts.set(UNFINISHED_ERASURE, True)
     return len(events)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from rag_ingest_dagster.capture.mappings import IN_FORCE, UNSETTLED, Editions
 from rag_ingest_dagster.capture.register import register
-from rag_ingest_dagster.capture.segments import Captured, partition_with_room
+from rag_ingest_dagster.capture.segments import Captured
 from rag_ingest_dagster.capture.stores import CaptureStores
 from rag_ingest_dagster.capture.understanding import understand, without_erased
 from rag_ingest_dagster.domain.clock import FOREVER, now
@@ -149,8 +149,7 @@ def _read_again(
         if erased := len(raws) - len(events):
             ledger.facts.set(UNFINISHED_ERASURE, True)
             captured.counts["erased"] += erased
-        media_partition, _ = partition_with_room(ledger, stores.settings, "media", now())
-        captured.add(register(ledger, stores.lake, segment, events, media_partition, lease))
+        captured.add(register(stores, segment, events, now(), lease))
         ledger.work.mark_each(FOLD, before, lease)
         for batch in batched(before):
             ledger.work.mark(WITHDRAW, with_id(batch) & serving(), lease)

@@ -84,7 +84,7 @@ def _to_store(access: Access, event: Event, mappings: Mappings) -> RawEvent:
 def _judge(access: Access, rounds: Sequence[Sequence[Taken]]) -> None:
     allowed = _allowed(access, rounds[0])
     if rounds[1:]:
-        with rehearsal(access.services.ledger, access.services.lake, access.services.settings) as enter:
+        with rehearsal(access.services) as enter:
             for later in rounds[1:]:
                 enter(allowed)
                 allowed = _allowed(access, later)
