@@ -19,9 +19,10 @@ from rag_ingest_dagster.domain.media import SkipReason
 from rag_ingest_dagster.domain.text import Extraction
 from rag_ingest_dagster.logs import frames
 from rag_ingest_dagster.text.embedded import without_base64
-from rag_ingest_dagster.text.extraction.job import Job, StockReader, out_of_memory
+from rag_ingest_dagster.text.extraction.job import Job, out_of_memory
+from rag_ingest_dagster.text.extraction.registry import UserReader
 
-Read = Callable[[Path, Job], Extraction]
+Read = Callable[[Path, Job], Any]
 
 _WATCH_SECONDS = 0.1
 # Stores and Parquet refuse NUL and lone surrogates; other controls and terminal colours hide words from a search.
@@ -65,6 +66,7 @@ def _serve(connection: Connection, inherited: Read | None) -> None:
             **limits,
             progress=lambda share: connection.send(("progress", share)),
             announce=lambda member: connection.send(("member", member)),
+            keep=lambda done: connection.send(("keep", done)),
         )
         connection.send(attempt(reader, path, job))
 
@@ -72,14 +74,15 @@ def _serve(connection: Connection, inherited: Read | None) -> None:
 def attempt(reader: Read, path: Path, job: Job) -> tuple[str, Any]:
     """Reads a file, and gives the outcome in a form that holds no foreign exception, whose message might quote it."""
     try:
-        return "done", _cleaned(reader(path, job))
+        result = reader(path, job)
+        return "done", _cleaned(result) if isinstance(result, Extraction) else result
     except IngestError as error:
         return "refused", error
     except MemoryError:
         return "refused", out_of_memory(job.max_memory_bytes)
     except Exception as error:
         kind = type(error).__name__
-        if not isinstance(reader, StockReader):
+        if isinstance(reader, UserReader):
             cause = f"the registered extractor raised {kind}; mend it or the file, then retry"
         elif isinstance(error, ImportError):
             cause = f"the Python module {error.name} is missing; run `make install`, then retry"

@@ -25,6 +25,7 @@ DOC = "application/msword"
 PPT = "application/vnd.ms-powerpoint"
 MSG = "application/vnd.ms-outlook"
 NOTEBOOK = "application/x-ipynb+json"
+CALENDAR = "text/calendar"
 VTT = "text/vtt"
 SRT = "application/x-subrip"
 HEIC = "image/heic"
@@ -42,24 +43,32 @@ class Format:
     textual: bool = False
 
 
+RECORDING = "recording"
+"""The reader of what is transcribed."""
+
 _TEXT = "plain decoding markdown chardet"
-_MATHML = "mathml formulas scripts packages"
-_HTML = f"{_MATHML} html html_numbers elements tables decoding chardet unstructured lxml"
-_OFFICE = "packages drawings number_formats omml formulas scripts pictures elements tables titles unstructured lxml"
+_MARKDOWN = "commonmark unseen decoding markdown chardet"
+_MATHML = "mathml formulas scripts unseen packages"
+_HTML = f"{_MATHML} html html_numbers html_shown elements tables decoding chardet unstructured lxml"
+_OFFICE = (
+    "packages drawings number_formats omml formulas scripts unseen pictures elements tables titles unstructured lxml"
+)
 _OCR = "ocr hyphens tesseract pillow pyspellchecker"
-_LEGACY_OFFICE = "packages scripts tables titles office-oxide"
-_ODF = f"{_MATHML} opendocument tables titles lxml"
+_LEGACY_OFFICE = "packages scripts unseen tables titles office-oxide"
+_ODF = f"{_MATHML} opendocument opendocument_shown tables titles lxml"
 _SHEETS = f"{_ODF} cell_looks sheet_notes drawings omml number_formats python-calamine xlrd"
-_RTF = "rtf_asides rtf_numbers omml formulas scripts packages tables striprtf"
-_PDF = f"{_OCR} pdf_words layout scripts annotations pictures packages titles pypdfium2"
-_DELIMITED = "tables decoding chardet"
+_RTF = "rtf_asides rtf_numbers rtf_shown omml formulas scripts unseen packages tables striprtf"
+_PDF = f"{_OCR} pdf_words pdf_shown layout scripts unseen annotations pictures packages titles pypdfium2"
+_DELIMITED = "tables unseen decoding chardet"
 
 PICTURE_OCR = f"image {_OCR}"
 """What also shapes the result of a format that uses `pictures`, when RAG_OCR_PICTURES is on."""
 
 FORMATS = {
     TEXT: Format("plain", "txt text log rst", "", _TEXT, True),
-    MARKDOWN: Format("plain", "md markdown mdown mdx", "text/x-markdown text/md text/x-web-markdown", _TEXT, True),
+    MARKDOWN: Format(
+        "commonmark", "md markdown mdown mdx", "text/x-markdown text/md text/x-web-markdown", _MARKDOWN, True
+    ),
     CSV: Format("delimited", "csv", "application/csv text/x-csv text/comma-separated-values", _DELIMITED, True),
     TSV: Format("delimited", "tsv tab", "text/tsv", _DELIMITED, True),
     HTML: Format("html", "html htm xhtml", "application/xhtml+xml", _HTML, True),
@@ -74,7 +83,8 @@ FORMATS = {
     EML: Format("mail", "eml mht mhtml", "application/eml multipart/related", "members", True),
     MSG: Format("outlook", "msg", "application/x-msg application/msoutlook", "members python-oxmsg compressed-rtf"),
     ZIP: Format("archive", "zip", "application/x-zip application/x-zip-compressed multipart/x-zip", "members"),
-    NOTEBOOK: Format("notebook", "ipynb", "application/x-ipynb application/vnd.jupyter", f"markdown {_HTML}", True),
+    NOTEBOOK: Format("notebook", "ipynb", "application/x-ipynb application/vnd.jupyter", f"{_MARKDOWN} {_HTML}", True),
+    CALENDAR: Format("calendars", "ics ical", "application/ics text/x-vcalendar", f"{_HTML} icalendar", True),
     VTT: Format("transcript", "vtt", "text/webvtt", _TEXT, True),
     SRT: Format(
         "transcript", "srt", "text/srt text/x-srt text/x-subrip application/srt application/x-srt", _TEXT, True
@@ -86,7 +96,10 @@ FORMATS = {
     RTF: Format("rtf", "rtf", "text/rtf application/x-rtf text/richtext", _RTF),
     PDF: Format("pdf", "pdf", "application/x-pdf application/acrobat text/pdf", _PDF),
     DOCX: Format(
-        "docx", "docx docm dotx", "application/vnd.ms-word.document.macroenabled.12", f"{_OFFICE} python-docx"
+        "docx",
+        "docx docm dotx",
+        "application/vnd.ms-word.document.macroenabled.12",
+        f"{_OFFICE} docx_shown python-docx",
     ),
     PPTX: Format("pptx", "pptx pptm ppsx potx", "", f"{_OFFICE} python-pptx"),
     XLSX: Format("sheets", "xlsx xlsm", "application/vnd.ms-excel.sheet.macroenabled.12", _SHEETS),
@@ -102,12 +115,23 @@ FORMATS = {
     "image/gif": Format("image", "gif", "", _OCR),
     "image/webp": Format("image", "webp", "", _OCR),
     HEIC: Format("image", "heic heif hif", "image/heif image/heic-sequence image/heif-sequence", f"{_OCR} pi-heif"),
+    "audio/ogg": Format(RECORDING, "ogg oga opus", "audio/opus audio/vorbis audio/x-ogg application/ogg"),
+    "audio/mpeg": Format(RECORDING, "mp3", "audio/mp3 audio/x-mp3 audio/x-mpeg audio/mpeg3"),
+    "audio/mp4": Format(RECORDING, "m4a m4b", "audio/m4a audio/x-m4a"),
+    "audio/aac": Format(RECORDING, "aac", "audio/x-aac"),
+    "audio/amr": Format(RECORDING, "amr"),
+    "audio/wav": Format(RECORDING, "wav", "audio/x-wav audio/wave audio/vnd.wave"),
+    "audio/flac": Format(RECORDING, "flac", "audio/x-flac"),
+    "video/mp4": Format(RECORDING, "mp4 m4v", "video/x-m4v"),
+    "video/quicktime": Format(RECORDING, "mov"),
+    "video/webm": Format(RECORDING, "webm weba", "audio/webm"),
+    "video/x-matroska": Format(RECORDING, "mkv mka", "audio/x-matroska video/matroska audio/matroska"),
 }
 
 ALIASES = {alias: name for name, known in FORMATS.items() for alias in known.aliases.split()}
 EXTENSIONS = {extension: name for name, known in FORMATS.items() for extension in known.extensions.split()}
 
-BROADER = {NOTEBOOK: JSON, VTT: TEXT, SRT: TEXT}
+BROADER = {NOTEBOOK: JSON, VTT: TEXT, SRT: TEXT, CALENDAR: TEXT}
 """What these formats are as well. Clients declare them so, and a list of allowed types that names it admits them."""
 
 GENERIC = {

@@ -13,6 +13,8 @@ import tempfile
 import threading
 import time
 import weakref
+from collections import defaultdict
+from collections.abc import Callable
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, Self
@@ -27,7 +29,10 @@ from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.settings import TELEMETRY_OFF, Settings
 from rag_ingest_dagster.text.extraction import child
 from rag_ingest_dagster.text.extraction.job import Job, Member, StockReader, out_of_memory
-from rag_ingest_dagster.text.extraction.registry import Extractor, Reader, UserReader
+from rag_ingest_dagster.text.extraction.registry import Extractor
+
+Listeners = dict[str, Callable[[Any], None]]
+"""What is told each kind of message from a child."""
 
 _DEATHS = 3
 _FATAL_MEMBERS = 5
@@ -48,7 +53,7 @@ class _FatalError(Exception):
 class _Child:
     """A process group: a supervisor, its worker, and the programs that the worker starts."""
 
-    def __init__(self, inherited: Reader | None = None) -> None:
+    def __init__(self, inherited: child.Read | None = None) -> None:
         self.connection, theirs = multiprocessing.Pipe()
         self._scratch = tempfile.mkdtemp(prefix="rag-extract-")
         with theirs:
@@ -72,7 +77,7 @@ class _Child:
             stdout=subprocess.DEVNULL,
         )
 
-    def _fork(self, theirs: Connection, reader: Reader) -> psutil.Process:
+    def _fork(self, theirs: Connection, reader: child.Read) -> psutil.Process:
         parent = os.getpid()
         pid = os.fork()
         if pid == 0:
@@ -107,6 +112,15 @@ def _stop(process: psutil.Process, connection: Connection, scratch: str, owner: 
     shutil.rmtree(scratch, ignore_errors=True)
 
 
+def _result(outcome: str, value: Any) -> Any:
+    if outcome == "refused":
+        raise value
+    if outcome == "failed":
+        log("extraction.failed", logging.WARNING, traceback=value[1])
+        raise TerminalError(value[0])
+    return value
+
+
 class ExtractionPool:
     """May be shared by threads: each call in progress has a child to itself."""
 
@@ -122,8 +136,8 @@ class ExtractionPool:
             "ocr_languages": tuple(settings.ocr_languages),
             "ocr_pictures": settings.ocr_pictures,
         }
-        # Users' functions and the stock readers, which adjust the libraries that they load, never share a child.
-        self._idle: dict[type, list[_Child]] = {StockReader: [], UserReader: []}
+        # Kinds of reader never share a child: the stock ones adjust the libraries that they load.
+        self._idle: dict[type, list[_Child]] = defaultdict(list)
         self._lock = threading.Lock()
 
     def __enter__(self) -> Self:
@@ -138,17 +152,31 @@ class ExtractionPool:
         size = path.stat().st_size
         if size == 0:
             raise SkipError(SkipReason.EMPTY_TEXT)
-        if reader == StockReader("plain") and size <= _INLINE_BYTES:
-            outcome, value = child.attempt(reader, path, Job(**self._limits, progress=progress))
+        extraction: Extraction
+        if reader in (StockReader("plain"), StockReader("commonmark")) and size <= _INLINE_BYTES:
+            extraction = _result(*child.attempt(reader, path, Job(**self._limits, progress=progress)))
         else:
-            outcome, value = self._isolated(reader, path.absolute(), progress)
-        if outcome == "refused":
-            raise value
-        if outcome == "failed":
-            log("extraction.failed", logging.WARNING, content_type=content_type, traceback=value[1])
-            raise TerminalError(value[0])
-        extraction: Extraction = value
+            extraction = self.run(reader, path, progress)
         return extraction
+
+    def run(
+        self,
+        reader: child.Read,
+        path: Path,
+        progress: Progress,
+        keep: Callable[[Any], None] = lambda done: None,
+        spare_memory: int = 0,
+    ) -> Any:
+        """In a child. A member of an archive or mail that costs the child its life is left out of the next attempt."""
+        given_up: dict[Member, str] = {}
+        limits = self._limits | {"given_up": given_up, "max_memory_bytes": self._max_memory + spare_memory}
+        while True:
+            try:
+                return _result(*self._attempts(reader, path.absolute(), limits, {"progress": progress, "keep": keep}))
+            except _FatalError as fatal:
+                if not fatal.member or len(given_up) == _FATAL_MEMBERS:
+                    raise TerminalError(fatal.reason) from None
+                given_up[fatal.member] = fatal.reason
 
     def close(self) -> None:
         """Ends the idle children. A later `extract` starts a new one."""
@@ -157,18 +185,7 @@ class ExtractionPool:
                 while idle:
                     idle.pop().stop()
 
-    def _isolated(self, reader: Reader, path: Path, progress: Progress) -> tuple[str, Any]:
-        """A member of an archive or mail that costs the child its life is left out of the next attempt."""
-        given_up: dict[Member, str] = {}
-        while True:
-            try:
-                return self._attempts(reader, path, self._limits | {"given_up": given_up}, progress)
-            except _FatalError as fatal:
-                if not fatal.member or len(given_up) == _FATAL_MEMBERS:
-                    raise TerminalError(fatal.reason) from None
-                given_up[fatal.member] = fatal.reason
-
-    def _attempts(self, reader: Reader, path: Path, limits: dict[str, Any], progress: Progress) -> tuple[str, Any]:
+    def _attempts(self, reader: child.Read, path: Path, limits: dict[str, Any], told: Listeners) -> tuple[str, Any]:
         try:
             pickled = cloudpickle.dumps(reader)
         except (pickle.PicklingError, TypeError, ValueError, RuntimeError, AttributeError):
@@ -177,12 +194,12 @@ class ExtractionPool:
         while len(deaths) < _DEATHS:
             worker = self._take(self._idle[type(reader)]) if pickled else _Child(reader)
             try:
-                outcome, value = self._converse(worker, (sys.path, pickled, path, limits), progress)
+                outcome, value = self._converse(worker, (sys.path, pickled, path, limits), told)
             except BaseException:
                 worker.stop()
                 raise
             # Memory that one file left behind must not count against the next.
-            if pickled and outcome != "died" and worker.memory() < self._max_memory / 2:
+            if pickled and outcome != "died" and worker.memory() < limits["max_memory_bytes"] - self._max_memory / 2:
                 with self._lock:
                     self._idle[type(reader)].append(worker)
             else:
@@ -210,7 +227,7 @@ class ExtractionPool:
                 worker.stop()
             return _Child()
 
-    def _converse(self, worker: _Child, request: tuple[Any, ...], progress: Progress) -> tuple[str, Any]:
+    def _converse(self, worker: _Child, request: tuple[Any, ...], told: Listeners) -> tuple[str, Any]:
         """With the outcome "died" comes the member that was being read, or None if the child never started."""
         # If the child is gone, the reading below finds out.
         with contextlib.suppress(ConnectionError):
@@ -224,8 +241,8 @@ class ExtractionPool:
                     kind, value = worker.connection.recv()
                 except (EOFError, OSError):
                     return "died", member
-                if kind == "progress":
-                    progress(value)
+                if kind in told:
+                    told[kind](value)
                 elif kind in ("started", "member"):
                     member = value or ()
                 else:
@@ -241,5 +258,5 @@ class ExtractionPool:
                 )
             if time.monotonic() - measured >= _POLL_SECONDS:
                 measured = time.monotonic()
-                if worker.memory() > self._max_memory:
+                if worker.memory() > request[-1]["max_memory_bytes"]:
                     raise _FatalError(member or (), str(out_of_memory(self._max_memory)))

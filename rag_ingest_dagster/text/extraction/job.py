@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from rag_ingest_dagster.domain.errors import SkipError, TerminalError
 from rag_ingest_dagster.domain.media import SkipReason
@@ -26,6 +27,8 @@ class Job:
     within: Member = ()
     announce: Callable[[Member], None] = lambda member: None
     """Says which member is being read, so that a crash or a stall is blamed on that one alone."""
+    keep: Callable[[Any], None] = lambda done: None
+    """Hands over what is done so far, from which a later try may go on."""
     given_up: Mapping[Member, str] = field(default_factory=dict)
     """The members that ended an earlier attempt, and how."""
     unpacked: Counter[str] = field(default_factory=Counter)

@@ -90,12 +90,15 @@ class Extractor:
     def supports(self, content_type: str) -> bool:
         return _canonical(content_type) in self._readers
 
+    def transcribes(self, content_type: str) -> bool:
+        return self._readers.get(_canonical(content_type)) == StockReader(formats.RECORDING)
+
     def added_extensions(self) -> dict[str, str]:
-        """With their types, those that users registered, and those that the first release could not tell."""
+        """With their types, those that users registered, and those that an earlier release could not tell."""
         return {
             extension: name
             for extension, name in self._extensions.items()
-            if name == formats.MSG or not self._is_stock(name)
+            if name == formats.MSG or self.transcribes(name) or not self._is_stock(name)
         }
 
     def reader(self, content_type: str) -> Reader:
@@ -117,8 +120,8 @@ class Extractor:
         textual = sniffing.by_text(path)
         if labelled == formats.UNKNOWN:
             return textual or labelled
-        if labelled == formats.TEXT and textual in (formats.VTT, formats.SRT) and self._is_stock(labelled):
-            return textual
+        if labelled == formats.TEXT and formats.BROADER.get(textual or "") == labelled and self._is_stock(labelled):
+            return str(textual)
         if textual and labelled in (formats.XLS, formats.DOC, formats.PPT, formats.MSG) and self._is_stock(labelled):
             # Web applications export HTML, CSV and MIME under these names, since Office opens them.
             return formats.CSV if textual == formats.TEXT and labelled == formats.XLS else textual
@@ -133,6 +136,9 @@ class Extractor:
             return "none"
         if isinstance(reader, UserReader):
             return digest(name, reader.version, part_version("markdown"), part_version("embedded"))
+        if self.transcribes(name):
+            # No change to our code or a library is worth hours of transcribing.
+            return digest(settings.speech_model)
         # The members of a mail or an archive may be of any stock format, and the limits decide which are left out.
         has_members = "members" in formats.FORMATS[name].uses.split()
         used = formats.FORMATS.values() if has_members else [formats.FORMATS[name]]

@@ -44,6 +44,7 @@ _OPENINGS = {
     formats.HTML: r"(?><\?xml[^>]*>\s*|<!--.*?-->\s*)*+<(?:!doctype\s+html|html|head|body|div|table|p|h1|meta)[\s>]",
     formats.XML: r"<\?xml\s",
     formats.NOTEBOOK: r'\{\s*"cells"\s*:\s*\[\s*\{.*?"cell_type"\s*:',
+    formats.CALENDAR: r"BEGIN:VCALENDAR\s",
     formats.VTT: r"WEBVTT\s.*?\d\.\d{3} +--> +\d",
     formats.SRT: r"\d+\s+\d+:\d\d:\d\d[,.]\d+ +--> +\d",
     formats.JSON: r'(?:\[\s*)?\{\s*"[^"\n]*"\s*:',

@@ -1,4 +1,7 @@
-"""What calamine leaves out of a workbook: each cell's number format, and raised or lowered text."""
+"""What calamine leaves out of a workbook: number formats, raised or lowered text, and what is struck or hidden.
+
+Rows and columns that a filter or an outline has folded away are read, since they are meant to be opened again.
+"""
 
 import collections
 import contextlib
@@ -15,14 +18,16 @@ import xlrd
 
 from rag_ingest_dagster.text.extraction.job import encrypted
 from rag_ingest_dagster.text.extraction.readers.number_formats import is_telling
-from rag_ingest_dagster.text.extraction.readers.opendocument import inline_text, mark_scripts, script_styles
+from rag_ingest_dagster.text.extraction.readers.opendocument import inline_text, mark_scripts, script_styles, styles_of
+from rag_ingest_dagster.text.extraction.readers.opendocument_shown import OFFICE, TABLE, drop_styled, unseen_styles
 from rag_ingest_dagster.text.extraction.readers.packages import Node, mentions, parse_xml, related_parts, streamed
-from rag_ingest_dagster.text.extraction.readers.scripts import ALIGNMENTS, LOWERED, RAISED, Script, resolved
+from rag_ingest_dagster.text.extraction.readers.scripts import ALIGNMENTS, LOWERED, RAISED, Script
+from rag_ingest_dagster.text.extraction.readers.unseen import GAP, gap
 from rag_ingest_dagster.text.extraction.sniffing import is_compound
 
 
 class Look(NamedTuple):
-    """A cell, counted from 0, with its number format or with the text that it shows."""
+    """A cell, counted from 0, with its number format or with the text that it shows, whose marks are unresolved."""
 
     row: int
     column: int
@@ -34,8 +39,9 @@ Looks = Callable[[str], Iterator[Look]]
 """Takes a sheet's name."""
 
 _BUILT_IN = {"9": "0%", "10": "0.00%", "12": "# ?/?", "13": "# ??/??"}
+_RICH = (b"vertAlign", b"strike")
+_COLUMNS = 16_384
 _ESCAPEMENTS = {1: RAISED, 2: LOWERED}
-_TABLE, _OFFICE = (f"{{urn:oasis:names:tc:opendocument:xmlns:{name}:1.0}}" for name in ("table", "office"))
 _LONG_DURATION = re.compile(r"PT0*(2[4-9]|[3-9]\d|[1-9]\d{2,})H(\d+)M(\d+)")
 _PLAIN_NUMBER = re.compile(r"(?!0\d)[-−(]?[\d.,'\s]*+\)?(?:E[+-]\d+)?|#+")
 
@@ -66,29 +72,54 @@ def sheet_parts(archive: zipfile.ZipFile) -> dict[str, str | None]:
 
 def _xlsx(archive: zipfile.ZipFile) -> Looks:
     sheets = sheet_parts(archive)
-    codes = _xlsx_codes(parse_xml(archive.read("xl/styles.xml"))) if "xl/styles.xml" in archive.NameToInfo else {}
+    styles = parse_xml(archive.read("xl/styles.xml") if "xl/styles.xml" in archive.NameToInfo else b"<none/>")
+    codes, struck = _xlsx_codes(styles), _xlsx_struck(styles)
     strings = {}
-    if mentions(archive, "xl/sharedStrings.xml", b"vertAlign"):
+    if struck or mentions(archive, "xl/sharedStrings.xml", *_RICH):
         shared = enumerate(streamed(archive, "xl/sharedStrings.xml", "si"))
-        strings = {str(index): text for index, string in shared if (text := rich_text(string))}
+        strings = {
+            str(at): (rich_text(each), rich_text(each, True)) for at, each in shared if len(each.findall("{*}r"))
+        }
+
+    def look(cell: Node) -> tuple[str, str]:
+        kind, is_struck = cell.get("t", "n"), cell.get("s", "0") in struck
+        text = rich_text(cell, is_struck) if kind == "inlineStr" else None
+        if kind == "s" and (rich := strings.get(cell.findtext("{*}v"))):
+            text = rich[is_struck]
+        if text or is_struck:
+            return "", text or GAP
+        return codes.get(cell.get("s", "0"), "") if kind == "n" else "", ""
 
     def looks(sheet: str) -> Iterator[Look]:
         part = sheets.get(sheet)
-        if not part or not (codes or strings or mentions(archive, part, b"vertAlign")):
+        if not part or not (codes or struck or strings or mentions(archive, part, *_RICH, b'hidden="1', b'hidden="t')):
             return
-        number = 0
-        for row in streamed(archive, part, "row"):
-            number, column = int(row.get("r") or number + 1), -1
-            for cell in row.iterchildren("{*}c"):
+        number, hidden, filtered = 0, set[int](), mentions(archive, part, b"filterColumn")
+        for node in streamed(archive, part, "col", "row"):
+            is_hidden = node.get("hidden") in ("1", "true") and node.get("outlineLevel", "0") == "0"
+            if node.tag.endswith("col"):
+                hidden.update(range(int(node.get("min")) - 1, min(int(node.get("max")), _COLUMNS)) if is_hidden else ())
+                continue
+            number, column = int(node.get("r") or number + 1), -1
+            for cell in node.iterchildren("{*}c"):
                 column = _column(reference.rstrip("0123456789")) if (reference := cell.get("r")) else column + 1
-                kind = cell.get("t", "n")
-                if kind == "n" and (code := codes.get(cell.get("s", "0"))):
-                    yield Look(number - 1, column, code)
-                elif kind == "inlineStr" or (kind == "s" and strings):
-                    text = strings.get(cell.findtext("{*}v")) if kind == "s" else rich_text(cell)
-                    yield Look(number - 1, column, text=text or "")
+                code, text = ("", GAP) if column in hidden or (is_hidden and not filtered) else look(cell)
+                if code or text:
+                    yield Look(number - 1, column, code, text)
 
     return looks
+
+
+def _strikes(font: Node) -> bool:
+    return any(each.get("val") not in ("0", "false") for each in font.iterchildren("{*}strike"))
+
+
+def _xlsx_struck(styles: Node) -> set[str]:
+    """The indexes of the cells' styles."""
+    fonts = {str(index) for index, font in enumerate(styles.iterfind("{*}fonts/{*}font")) if _strikes(font)}
+    return {
+        str(index) for index, style in enumerate(styles.iterfind("{*}cellXfs/{*}xf")) if style.get("fontId") in fonts
+    }
 
 
 def _xlsx_codes(styles: Node) -> dict[str, str]:
@@ -99,16 +130,15 @@ def _xlsx_codes(styles: Node) -> dict[str, str]:
     return {str(index): code for index, code in enumerate(codes) if is_telling(code)}
 
 
-def rich_text(string: Node) -> str | None:
-    """None if nothing in it is raised or lowered."""
-    if string.find(".//{*}vertAlign") is None:
-        return None
+def rich_text(string: Node, in_struck_cell: bool = False) -> str:
+    """Empty unless it is made of runs. One with no font of its own has its cell's."""
     parts = []
     for run in string.iter("{*}r"):
-        alignment, text = run.find("{*}rPr/{*}vertAlign"), run.findtext("{*}t") or ""
+        font, alignment, text = run.find("{*}rPr"), run.find("{*}rPr/{*}vertAlign"), run.findtext("{*}t") or ""
         script = None if alignment is None else ALIGNMENTS.get(alignment.get("val"))
-        parts.append(script.around(text) if script else text)
-    return resolved("".join(parts).replace("_x000D_", ""))
+        struck = in_struck_cell if font is None else _strikes(font)
+        parts.append(gap(text) if struck else script.around(text) if script else text)
+    return "".join(parts).replace("_x000D_", "")
 
 
 @functools.lru_cache(maxsize=16_384)
@@ -118,34 +148,54 @@ def _column(letters: str) -> int:
 
 def _ods(archive: zipfile.ZipFile) -> Looks:
     """A cell holds the text that it showed when it was saved. All sheets are in one part, which is read once."""
-    scripts = script_styles(archive)
+    scripts, unseen = script_styles(archive), unseen_styles(styles_of(archive))
     found: dict[str, list[Look]] = collections.defaultdict(list)
     numbers: collections.Counter[str] = collections.Counter()
-    for row in streamed(archive, "content.xml", "table-row"):
-        sheet = next(row.iterancestors(f"{_TABLE}table")).get(f"{_TABLE}name")
-        rows, column = int(row.get(f"{_TABLE}number-rows-repeated") or 1), 0
-        for cell in row.iterchildren(f"{_TABLE}table-cell", f"{_TABLE}covered-table-cell"):
-            columns = int(cell.get(f"{_TABLE}number-columns-repeated") or 1)
-            if len(cell) and (text := _ods_text(cell, scripts)):
-                places = itertools.product(range(rows), range(column, column + columns))
-                found[sheet] += [Look(numbers[sheet] + down, across, text=text) for down, across in places]
-            column += columns
+    # For each column, whether it is hidden, and the style of those of its cells that name none.
+    layouts: dict[str, list[tuple[bool, str]]] = collections.defaultdict(list)
+    for line in streamed(archive, "content.xml", "table-column", "table-row"):
+        sheet = next(line.iterancestors(f"{TABLE}table")).get(f"{TABLE}name")
+        layout, is_hidden = layouts[sheet], line.get(f"{TABLE}visibility") == "collapse"
+        is_hidden = is_hidden and not line.getparent().tag.endswith("-group")
+        if line.tag.endswith("column"):
+            count = min(int(line.get(f"{TABLE}number-columns-repeated") or 1), _COLUMNS - len(layout))
+            layout += [(is_hidden, line.get(f"{TABLE}default-cell-style-name", ""))] * count
+            continue
+        rows, column = int(line.get(f"{TABLE}number-rows-repeated") or 1), 0
+        for cell in line.iterchildren(f"{TABLE}table-cell", f"{TABLE}covered-table-cell"):
+            columns = range(column, column := column + int(cell.get(f"{TABLE}number-columns-repeated") or 1))
+            if not len(cell):
+                continue
+            style = cell.get(f"{TABLE}style-name") or (layout[columns.start][1] if columns.start < len(layout) else "")
+            text = (
+                _paragraphs(cell, scripts)
+                if unseen and drop_styled(cell, unseen, unseen.get(style))
+                else _ods_text(cell, scripts)
+            )
+            for across in columns:
+                if shown := GAP if is_hidden or (across < len(layout) and layout[across][0]) else text:
+                    found[sheet] += [Look(numbers[sheet] + down, across, text=shown) for down in range(rows)]
         numbers[sheet] += rows
     return lambda sheet: iter(found.pop(sheet, ()))
 
 
+def _paragraphs(cell: Node, scripts: dict[str, Script | None] | None = None) -> str:
+    mark_scripts(cell, scripts or {})
+    return " ".join(map(inline_text, cell.iterchildren("{*}p")))
+
+
 def _ods_text(cell: Node, scripts: dict[str, Script | None]) -> str | None:
     """None where the stored value says as much, or more."""
-    kind = cell.get(f"{_OFFICE}value-type")
+    kind = cell.get(f"{OFFICE}value-type")
     if kind == "string" and scripts and mark_scripts(cell, scripts):
-        return resolved(" ".join(map(inline_text, cell.iterchildren("{*}p"))))
+        return _paragraphs(cell)
     # calamine leaves a day or more as it is stored: PT36H00M00S.
-    if long := _LONG_DURATION.match(cell.get(f"{_OFFICE}time-value", "")):
+    if long := _LONG_DURATION.match(cell.get(f"{OFFICE}time-value", "")):
         return ":".join(long.groups())
     if kind not in ("float", "percentage", "currency"):
         return None
-    text = " ".join(map(inline_text, cell.iterchildren("{*}p"))).strip()
-    lost = not re.search("[1-9]", text) and float(cell.get(f"{_OFFICE}value") or 0)
+    text = _paragraphs(cell).strip()
+    lost = not re.search("[1-9]", text) and float(cell.get(f"{OFFICE}value") or 0)
     return None if lost or _PLAIN_NUMBER.fullmatch(text) else text
 
 
@@ -164,15 +214,25 @@ def _xls(path: Path) -> Looks:
         return _nothing
     known = {key: entry.format_str or "" for key, entry in book.format_map.items()}
     codes = {index: code for index, style in enumerate(book.xf_list) if is_telling(code := known[style.format_key])}
+    struck = {index for index, style in enumerate(book.xf_list) if book.font_list[style.font_index].struck_out}
+    filtered = {name.scope for name in book.name_obj_list if name.name == "_FilterDatabase"}
+
+    def hidden(lines: dict[int, Any]) -> set[int]:
+        return {index for index, line in lines.items() if line.hidden and not line.outline_level}
 
     def looks(name: str) -> Iterator[Look]:
         sheet = book.sheet_by_name(name)
-        for row in range(sheet.nrows if codes else 0):
+        rows, columns = set() if sheet.number in filtered else hidden(sheet.rowinfo_map), hidden(sheet.colinfo_map)
+        for row in range(sheet.nrows):
             for column, kind in enumerate(sheet.row_types(row)):
-                if kind == xlrd.XL_CELL_NUMBER and (code := codes.get(sheet.cell_xf_index(row, column))):
-                    yield Look(row, column, code)
-        for (row, column), runs in sheet.rich_text_runlist_map.items():
-            yield Look(row, column, text=_xls_text(book, sheet.cell_value(row, column), runs))
+                style, runs = sheet.cell_xf_index(row, column), sheet.rich_text_runlist_map.get((row, column))
+                if row in rows or column in columns or (style in struck and not runs):
+                    yield Look(row, column, text=GAP)
+                elif runs:
+                    fonts = [(0, book.xf_list[style].font_index), *runs]
+                    yield Look(row, column, text=_xls_text(book, sheet.cell_value(row, column), fonts))
+                elif kind == xlrd.XL_CELL_NUMBER and style in codes:
+                    yield Look(row, column, codes[style])
         book.unload_sheet(name)
 
     return looks
@@ -180,8 +240,8 @@ def _xls(path: Path) -> Looks:
 
 def _xls_text(book: Any, text: str, runs: list[tuple[int, int]]) -> str:
     """Each run is where it starts, and its font."""
-    parts = [text[: runs[0][0]] if runs else text]
+    parts = []
     for (start, font), (end, _) in itertools.pairwise([*runs, (len(text), 0)]):
-        script = _ESCAPEMENTS.get(book.font_list[font].escapement)
-        parts.append(script.around(text[start:end]) if script else text[start:end])
-    return resolved("".join(parts))
+        script, part = _ESCAPEMENTS.get(book.font_list[font].escapement), text[start:end]
+        parts.append(gap(part) if book.font_list[font].struck_out else script.around(part) if script else part)
+    return "".join(parts)

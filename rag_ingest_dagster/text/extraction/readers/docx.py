@@ -9,6 +9,13 @@ from lxml import etree
 
 from rag_ingest_dagster.domain.text import Block, Extraction
 from rag_ingest_dagster.text.extraction.job import Job
+from rag_ingest_dagster.text.extraction.readers.docx_shown import (
+    W,
+    drop_unseen,
+    unseen_styles,
+    value_of,
+    write_form_values,
+)
 from rag_ingest_dagster.text.extraction.readers.drawings import drawing_blocks
 from rag_ingest_dagster.text.extraction.readers.elements import element_blocks, partition
 from rag_ingest_dagster.text.extraction.readers.omml import equations
@@ -32,14 +39,18 @@ from rag_ingest_dagster.text.extraction.readers.scripts import (
 )
 from rag_ingest_dagster.text.extraction.readers.titles import confirmed_title
 
-_W = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
-_DROPPED = [_W + name for name in ("del", "moveFrom", "sdtPr", "sdtEndPr", "lastRenderedPageBreak")]
-_WRAPPERS = [_W + name for name in ("ins", "moveTo", "sdt", "sdtContent", "smartTag", "fldSimple", "customXml", "dir")]
+_DROPPED = [W + name for name in ("del", "moveFrom", "sdtPr", "sdtEndPr", "lastRenderedPageBreak")]
+_WRAPPERS = [W + name for name in ("ins", "moveTo", "sdt", "sdtContent", "smartTag", "fldSimple", "customXml", "dir")]
+_STYLES = "word/styles.xml"
 _NOTE_KINDS = ("footnote", "endnote", "comment")
 _TEXT_PART = re.compile(r"word/(document|header|footer)\w*\.xml")
 _SHIFTED_NUMBER = re.compile(r"[-−+]?\d{1,3}")
-# The Symbol font's own codes for the signs that stand beside numbers.
-_SYMBOLS = dict(zip(b"%+-<=>\xa3\xa5\xb0\xb1\xb3\xb4\xb8\xb9\xbb\xd7DWabmp", "%+−<=>≤∞°±≥×÷≠≈·ΔΩαβμπ", strict=True))
+# These fonts' own codes for the signs that stand beside numbers, and for tick boxes.
+_SYMBOLS = {
+    "Symbol": dict(zip(b"%+-<=>\xa3\xa5\xb0\xb1\xb3\xb4\xb8\xb9\xbb\xd7DWabmp", "%+−<=>≤∞°±≥×÷≠≈·ΔΩαβμπ", strict=True)),
+    "Wingdings": dict(zip(b"opqr\xa8x\xfd\xfe\xfb\xfc", "☐☐☐☐☐☒☒☒✗✓", strict=True)),
+    "Wingdings 2": dict(zip(b"\xa3QRSTOP", "☐☒☒☒☒✗✓", strict=True)),
+}
 
 Notes = dict[tuple[str, str], Node]
 """By the tag and id of the reference to each."""
@@ -66,28 +77,30 @@ class _Editor:
     def __init__(self, archive: zipfile.ZipFile, job: Job) -> None:
         self._archive = archive
         self._pictures = Pictures(job) if job.ocr_pictures else None
-        styled = "word/styles.xml" in archive.NameToInfo
-        self._script_styles = _script_styles(office_part(archive, "word/styles.xml")) if styled else {}
+        styles = office_part(archive, _STYLES) if _STYLES in archive.NameToInfo else etree.Element("styles")
+        self._script_styles, self._unseen_styles = _script_styles(styles), unseen_styles(styles)
         self._notes: Notes = {}
         for kind in _NOTE_KINDS:
             if (name := f"word/{kind}s.xml") in archive.NameToInfo:
                 notes = office_part(archive, name)
                 self._prepare(name, notes)
-                self._notes |= {(f"{_W}{kind}Reference", note.get(f"{_W}id")): note for note in notes}
+                self._notes |= {(f"{W}{kind}Reference", note.get(f"{W}id")): note for note in notes}
 
     def edit(self, name: str, root: Node) -> None:
-        if name == "word/styles.xml":
+        if name == _STYLES:
             _name_headings(root)
         elif _TEXT_PART.fullmatch(name):
             self._prepare(name, root)
             _lift_asides(root, self._notes)
 
     def _prepare(self, name: str, root: Node) -> None:
+        write_form_values(root)
         _accept_changes(root)
+        drop_unseen(root, self._unseen_styles)
         for equation, text in equations(root):
             equation.clear()
-            equation.tag = f"{_W}r"
-            etree.SubElement(equation, f"{_W}t").text = text
+            equation.tag = f"{W}r"
+            etree.SubElement(equation, f"{W}t").text = text
         _write_symbols(root)
         _mark_scripts(root, self._script_styles)
         self._write_drawings(name, root)
@@ -110,56 +123,54 @@ class _Editor:
 
 
 def _add_text_box(holder: Node, blocks: Iterable[Block]) -> None:
-    box = etree.SubElement(holder, f"{_W}txbxContent")
+    box = etree.SubElement(holder, f"{W}txbxContent")
     for block in blocks:
-        run = etree.SubElement(etree.SubElement(box, f"{_W}p"), f"{_W}r")
-        etree.SubElement(run, f"{_W}t").text = block.text
+        run = etree.SubElement(etree.SubElement(box, f"{W}p"), f"{W}r")
+        etree.SubElement(run, f"{W}t").text = block.text
 
 
 def _write_symbols(root: Node) -> None:
     """Left out, the sign in 2×3 would leave 23."""
-    for symbol in root.iter(f"{_W}sym"):
-        known = symbol.get(f"{_W}font") == "Symbol" and re.fullmatch(r"[0-9a-fA-F]+", symbol.get(f"{_W}char", ""))
-        symbol.tag, symbol.text = f"{_W}t", _SYMBOLS.get(int(known[0][-2:], 16), " ") if known else " "
+    for symbol in root.iter(f"{W}sym"):
+        signs, code = (
+            _SYMBOLS.get(symbol.get(f"{W}font"), {}),
+            re.fullmatch(r"[0-9a-fA-F]+", symbol.get(f"{W}char", "")),
+        )
+        symbol.tag, symbol.text = f"{W}t", signs.get(int(code[0][-2:], 16), " ") if code else " "
 
 
 def _script_styles(styles: Node) -> dict[str, Script | None]:
     scripts: dict[str, Script | None] = {}
-    for style in styles.iter(f"{_W}style"):
-        alignment = _value(style, "rPr", "vertAlign")
-        inherited = scripts.get(_value(style, "basedOn"))
-        scripts[style.get(f"{_W}styleId")] = ALIGNMENTS.get(alignment) if alignment else inherited
+    for style in styles.iter(f"{W}style"):
+        alignment = value_of(style, "rPr", "vertAlign")
+        inherited = scripts.get(value_of(style, "basedOn"))
+        scripts[style.get(f"{W}styleId")] = ALIGNMENTS.get(alignment) if alignment else inherited
     return scripts
 
 
 def _mark_scripts(root: Node, styles: dict[str, Script | None]) -> None:
-    settings = root.iter(f"{_W}vertAlign", f"{_W}rStyle", f"{_W}position")
+    settings = root.iter(f"{W}vertAlign", f"{W}rStyle", f"{W}position")
     for run in dict.fromkeys(setting.getparent().getparent() for setting in settings):
-        alignment, shift = _value(run, "rPr", "vertAlign"), _value(run, "rPr", "position")
-        script = ALIGNMENTS.get(alignment) if alignment else styles.get(_value(run, "rPr", "rStyle"))
+        alignment, shift = value_of(run, "rPr", "vertAlign"), value_of(run, "rPr", "position")
+        script = ALIGNMENTS.get(alignment) if alignment else styles.get(value_of(run, "rPr", "rStyle"))
         shifted = shift.removeprefix("-").isdecimal() and abs(int(shift)) >= MIN_SHIFT
-        for text in run.iterchildren(f"{_W}t"):
+        for text in run.iterchildren(f"{W}t"):
             if script:
                 text.text = script.around(text.text or "")
             elif shifted and _SHIFTED_NUMBER.fullmatch(text.text or ""):
                 text.text = (RAISED if int(shift) > 0 else LOWERED).around(text.text)
 
 
-def _value(node: Node, *path: str) -> str:
-    found = node.find("/".join(_W + name for name in path))
-    return "" if found is None else str(found.get(f"{_W}val", ""))
-
-
 def _name_headings(styles: Node) -> None:
     """unstructured knows a heading by its English name; Word knows it by its outline level."""
-    for style in styles.iter(f"{_W}style"):
-        level, name = style.find(f"{_W}pPr/{_W}outlineLvl"), style.find(f"{_W}name")
-        if level is not None and name is not None and level.get(f"{_W}val") in tuple("012345678"):
-            name.set(f"{_W}val", f"Heading {int(level.get(f'{_W}val')) + 1}")
+    for style in styles.iter(f"{W}style"):
+        level, name = style.find(f"{W}pPr/{W}outlineLvl"), style.find(f"{W}name")
+        if level is not None and name is not None and level.get(f"{W}val") in tuple("012345678"):
+            name.set(f"{W}val", f"Heading {int(level.get(f'{W}val')) + 1}")
 
 
 def _accept_changes(root: Node) -> None:
-    for mark in root.findall(f".//{_W}trPr/{_W}del"):
+    for mark in root.findall(f".//{W}trPr/{W}del"):
         row = mark.getparent().getparent()
         row.getparent().remove(row)
     etree.strip_elements(root, *_DROPPED, with_tail=False)
@@ -168,10 +179,10 @@ def _accept_changes(root: Node) -> None:
 
 def _lift_asides(root: Node, notes: Notes) -> None:
     """Puts each note and text box after the paragraph that holds it, and so under the right heading."""
-    anchors = list(root.iter(f"{_W}txbxContent", *(f"{_W}{kind}Reference" for kind in _NOTE_KINDS)))
+    anchors = list(root.iter(f"{W}txbxContent", *(f"{W}{kind}Reference" for kind in _NOTE_KINDS)))
     for anchor in reversed(anchors):
-        aside = anchor if anchor.tag == f"{_W}txbxContent" else notes.get((anchor.tag, anchor.get(f"{_W}id")))
-        paragraph = next(anchor.iterancestors(f"{_W}p"), None)
+        aside = anchor if anchor.tag == f"{W}txbxContent" else notes.get((anchor.tag, anchor.get(f"{W}id")))
+        paragraph = next(anchor.iterancestors(f"{W}p"), None)
         if aside is not None and paragraph is not None:
             for part in reversed(aside):
                 paragraph.addnext(part)

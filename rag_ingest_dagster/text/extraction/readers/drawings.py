@@ -8,15 +8,27 @@ from rag_ingest_dagster.text.extraction.readers.omml import equations
 from rag_ingest_dagster.text.extraction.readers.packages import Node
 from rag_ingest_dagster.text.extraction.readers.scripts import LOWERED, RAISED
 from rag_ingest_dagster.text.extraction.readers.tables import table_blocks
+from rag_ingest_dagster.text.extraction.readers.unseen import gap
 
 DRAWING = "{http://schemas.openxmlformats.org/drawingml/2006/main}"
 
 
 def drawing_blocks(drawing: Node, page: int | None = None) -> list[Block]:
     """Its paragraphs, and a chart's values as a table. Scripts are marked, and not yet resolved."""
+    drop_unseen(drawing)
     keep_numbers_apart(drawing)
     paragraphs = (Block(text, page=page) for text in map(_text, drawing.iter(f"{DRAWING}p")) if text.strip())
     return [*paragraphs, *table_blocks(_chart_rows(drawing), page)]
+
+
+def drop_unseen(root: Node) -> None:
+    """Hidden shapes, and struck runs."""
+    for properties in root.xpath("//*[local-name() = 'cNvPr'][@hidden = '1' or @hidden = 'true']"):
+        shape = properties.getparent().getparent()
+        shape.getparent().remove(shape)
+    for properties in root.iterfind(f".//{DRAWING}r/{DRAWING}rPr[@strike]"):
+        if properties.get("strike") != "noStrike" and (text := properties.getparent().find(f"{DRAWING}t")) is not None:
+            text.text = gap(text.text)
 
 
 def keep_numbers_apart(root: Node) -> None:

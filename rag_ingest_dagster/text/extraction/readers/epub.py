@@ -9,7 +9,6 @@ from rag_ingest_dagster.domain.text import Block, Extraction
 from rag_ingest_dagster.text.extraction.job import Job, encrypted
 from rag_ingest_dagster.text.extraction.readers.decoding import decode
 from rag_ingest_dagster.text.extraction.readers.html import read_html
-from rag_ingest_dagster.text.extraction.readers.html_numbers import script_classes
 from rag_ingest_dagster.text.extraction.readers.packages import open_package, parse_xml
 
 _ENCRYPTION = "META-INF/encryption.xml"
@@ -30,10 +29,10 @@ def read(path: Path, job: Job) -> Extraction:
         if _encrypted_files(archive).intersection(chapters):
             raise encrypted()
         sheets = (archive.read(name) for name in archive.NameToInfo if name.lower().endswith(".css"))
-        classes = script_classes(b"\n".join(sheets).decode("latin-1"))
+        css = b"\n".join(sheets).decode("latin-1")
         blocks: list[Block] = []
         for number, chapter in enumerate(chapters, 1):
-            blocks += read_html(decode(archive.read(chapter)), classes).blocks
+            blocks += read_html(decode(archive.read(chapter)), css).blocks
             job.progress(number / len(chapters))
     return Extraction(tuple(blocks), package.findtext(".//{*}title"))
 

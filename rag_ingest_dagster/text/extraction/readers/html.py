@@ -17,13 +17,13 @@ from rag_ingest_dagster.text.extraction.readers.html_numbers import (
     stylesheets,
     write_equations,
 )
+from rag_ingest_dagster.text.extraction.readers.html_shown import drop_unseen, write_form_values
 from rag_ingest_dagster.text.extraction.readers.packages import Node
-from rag_ingest_dagster.text.extraction.readers.scripts import Script, resolved_blocks
+from rag_ingest_dagster.text.extraction.readers.scripts import resolved_blocks
 
-_NEVER_SHOWN = ("script", "style", "noscript", "template", "title", "del", "svg", "select", "button", "iframe")
+_NEVER_SHOWN = ("script", "style", "noscript", "template", "title", "svg", "button", "iframe")
 _NAVIGATION_ROLES = {"navigation", "menu", "menubar", "search", "banner", "contentinfo"}
 _NAVIGATION_NAMES = {"nav", "navbar", "navigation", "breadcrumb", "breadcrumbs"}
-_HIDDEN_STYLE = re.compile(r"display\s*:\s*none", re.IGNORECASE)
 # unstructured drops these with all that is in them, and all that is outside of `main`.
 _CONTAINERS = ("details", "summary", "figure", "figcaption", "form", "fieldset", "legend", "main")
 _INLINE = ("label", "font", "span", "b", "i", "u", "em", "strong", "a", "sup", "sub")
@@ -37,8 +37,8 @@ def read(path: Path, job: Job) -> Extraction:
     return read_html(decode(path.read_bytes()))
 
 
-def read_html(markup: str, linked_classes: dict[str, Script] | None = None) -> Extraction:
-    """`linked_classes` are the `script_classes` of style sheets outside of the page."""
+def read_html(markup: str, linked_css: str = "") -> Extraction:
+    """`linked_css` is that of style sheets outside of the page."""
     parser = lxml.html.HTMLParser(encoding="utf-8", huge_tree=True, remove_comments=True, remove_pis=True)
     # XHTML may close these in the opening tag, which HTML reads as open until the end of the file.
     markup = _SELF_CLOSED.sub("", _UNPRINTABLE.sub(" ", markup))
@@ -48,11 +48,13 @@ def read_html(markup: str, linked_classes: dict[str, Script] | None = None) -> E
     if root is None:
         return Extraction(())
     title = root.findtext("head/title")
-    classes = (linked_classes or {}) | script_classes(stylesheets(root))
+    css = f"{linked_css}\n{stylesheets(root)}"
     write_equations(root)
+    write_form_values(root)
+    drop_unseen(root, css)
     _drop_furniture(root)
     links = tuple(map(str, root.xpath("//a/@href")))
-    mark_scripts(root, classes)
+    mark_scripts(root, script_classes(css))
     etree.strip_tags(root, *_INLINE)
     for container in list(root.iter(*_CONTAINERS)):
         container.tag = "div"
@@ -71,13 +73,13 @@ def _drop_furniture(root: Node) -> None:
     # Where a page marks its content, a header or footer outside of that belongs to the site.
     site_wide = "//*[self::header or self::footer or self::aside][not(ancestor::main | ancestor::article | .//h1)]"
     furniture = root.xpath(site_wide) if root.find(".//main") is not None else []
-    furniture.extend(filter(_is_furniture, root.xpath("body//*[@role or @hidden or @style or @class or @id]")))
+    furniture.extend(filter(_is_furniture, root.xpath("body//*[@role or @hidden or @class or @id]")))
     for element in dict.fromkeys(furniture):
         element.drop_tree()
 
 
 def _is_furniture(element: Node) -> bool:
-    if element.get("hidden") not in (None, "until-found") or _HIDDEN_STYLE.search(element.get("style", "")):
+    if element.get("hidden") not in (None, "until-found"):
         return True
     names = f"{element.get('class', '')} {element.get('id', '')}".lower().split()
     if element.get("role", "").lower() in _NAVIGATION_ROLES:

@@ -1,6 +1,7 @@
 """What a web page says by position: superscripts, subscripts, footnote marks and equations."""
 
 import re
+from functools import lru_cache
 
 from lxml import etree
 
@@ -38,6 +39,7 @@ def stylesheets(root: Node) -> str:
     return "\n".join(style.text or "" for style in root.iter("style"))
 
 
+@lru_cache(maxsize=4)
 def script_classes(css: str) -> dict[str, Script]:
     """Exports from word processors raise text by a class, and have no `sup`."""
     classes: dict[str, Script] = {}

@@ -16,6 +16,7 @@ from rag_ingest_dagster.text.extraction.readers.packages import refuse_encrypted
 from rag_ingest_dagster.text.extraction.readers.scripts import ALIGNMENTS, resolved
 from rag_ingest_dagster.text.extraction.readers.tables import table_blocks
 from rag_ingest_dagster.text.extraction.readers.titles import confirmed_title
+from rag_ingest_dagster.text.extraction.readers.unseen import gap
 
 Node = dict[str, Any]
 
@@ -105,5 +106,7 @@ def _text(paragraph: Node) -> str:
 
 def _run(run: Node) -> str:
     text = "\n" if run["type"] == "line_break" else run.get("text", "")
+    if run.get("strikethrough"):
+        return gap(text)
     script = ALIGNMENTS.get(run.get("vertical_align", ""))
     return script.around(text) if script else text

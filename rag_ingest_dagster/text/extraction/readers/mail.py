@@ -11,6 +11,7 @@ from typing import Any
 
 from rag_ingest_dagster.domain.errors import SkipError, TerminalError
 from rag_ingest_dagster.domain.text import Block, Extraction
+from rag_ingest_dagster.text.extraction.formats import CALENDAR
 from rag_ingest_dagster.text.extraction.job import Job, encrypted
 from rag_ingest_dagster.text.extraction.readers.decoding import decode
 from rag_ingest_dagster.text.extraction.readers.members import read_member, why_not_read
@@ -46,9 +47,17 @@ def _part(part: Part, job: Job) -> Iterator[Block]:
         yield from _message(part.get_content(), job)
     elif kind == "multipart/alternative":
         # The last is the richest; the first is often just "view this in a browser".
-        versions = reversed(list(part.iter_parts()))
-        readings = (list(_part(version, job)) for version in versions)
+        versions = list(part.iter_parts())
+        invitations = [each for each in versions if each.get_content_type() == CALENDAR]
+        readings = (list(_part(each, job)) for each in reversed(versions) if each not in invitations)
         yield from next((blocks for blocks in readings if any(block.text.strip() for block in blocks)), [])
+        for invitation in invitations:
+            yield from _part(invitation, job)
+    elif kind == CALENDAR and not part.is_attachment():
+        data = decoded(part.get_payload(decode=True), part.get_content_charset()).encode()
+        blocks = attached_file("Invitation", kind, data, job)
+        # It is a part of the mail, and goes under no name of its own.
+        yield from blocks[1:] or blocks
     elif part.is_multipart():
         for inner in part.get_payload():
             yield from _part(inner, job)

@@ -24,7 +24,7 @@ _STOCK = Extractor()
 def may_be_readable(name: str) -> bool:
     """False if its name shows that unpacking it is of no use."""
     labelled = _STOCK.content_type(name, None)
-    return labelled == formats.UNKNOWN or _STOCK.supports(labelled)
+    return labelled == formats.UNKNOWN or (_STOCK.supports(labelled) and not _STOCK.transcribes(labelled))
 
 
 @contextmanager

@@ -10,8 +10,9 @@ from rag_ingest_dagster.domain.errors import TerminalError
 from rag_ingest_dagster.domain.text import Block, Extraction
 from rag_ingest_dagster.text.embedded import without_base64
 from rag_ingest_dagster.text.extraction.job import Job
+from rag_ingest_dagster.text.extraction.readers.commonmark import as_shown
 from rag_ingest_dagster.text.extraction.readers.decoding import decode
-from rag_ingest_dagster.text.markdown import heading_name, parse_markdown
+from rag_ingest_dagster.text.markdown import heading_name
 
 # What Python prints for a figure, a widget or any object that has no text: <Figure size 640x480 with 1 Axes>.
 _PLACEHOLDER = re.compile(r"\s*\[?<[^\n]*>\]?\s*")
@@ -55,7 +56,7 @@ def _cell(cell: dict[str, Any]) -> Iterator[Block]:
 
 def _prose(markdown: str) -> tuple[Block, ...]:
     # The empty line keeps a cell's end apart from the next cell's start.
-    return parse_markdown(f"{without_base64(markdown).strip()}\n\n").blocks
+    return as_shown(f"{without_base64(markdown).strip()}\n\n").blocks
 
 
 def _output(output: dict[str, Any]) -> Iterator[Block]:

@@ -10,64 +10,76 @@ from lxml import etree
 from rag_ingest_dagster.domain.text import Block, Extraction
 from rag_ingest_dagster.text.extraction.job import Job
 from rag_ingest_dagster.text.extraction.readers.mathml import equation_text
+from rag_ingest_dagster.text.extraction.readers.opendocument_shown import (
+    DRAW,
+    OFFICE,
+    PRESENTATION,
+    STYLE,
+    TABLE,
+    TEXT,
+    drop_hidden,
+    drop_styled,
+    unseen_styles,
+    write_form_values,
+)
 from rag_ingest_dagster.text.extraction.readers.packages import Node, open_package, parse_xml, stated_title
 from rag_ingest_dagster.text.extraction.readers.scripts import LOWERED, RAISED, Script, resolved_blocks
 from rag_ingest_dagster.text.extraction.readers.tables import table_blocks
 from rag_ingest_dagster.text.extraction.readers.titles import confirmed_title
 
-_TEXT, _TABLE, _DRAW, _OFFICE, _PRESENTATION, _STYLE = (
-    f"{{urn:oasis:names:tc:opendocument:xmlns:{name}:1.0}}"
-    for name in ("text", "table", "drawing", "office", "presentation", "style")
-)
 _MATH = "{http://www.w3.org/1998/Math/MathML}math"
-_PARAGRAPHS = (f"{_TEXT}p", f"{_TEXT}h")
-_SPACING = {f"{_TEXT}s": " ", f"{_TEXT}tab": " ", f"{_TEXT}line-break": "\n"}
-_DROPPED = (f"{_TEXT}tracked-changes", f"{_TEXT}note-citation", f"{_TEXT}page-number", f"{_OFFICE}binary-data")
+_PARAGRAPHS = (f"{TEXT}p", f"{TEXT}h")
+_SPACING = {f"{TEXT}s": " ", f"{TEXT}tab": " ", f"{TEXT}line-break": "\n"}
+_DROPPED = (f"{TEXT}tracked-changes", f"{TEXT}note-citation", f"{TEXT}page-number", f"{OFFICE}binary-data")
 _MAX_REPEATS = 1000
 
 
 def read(path: Path, job: Job) -> Extraction:
     with open_package(path, job) as archive:
-        body = parse_xml(archive.read("content.xml")).find(f"{_OFFICE}body")
-        mark_scripts(body, script_styles(archive))
+        body = parse_xml(archive.read("content.xml")).find(f"{OFFICE}body")
         _write_equations(body, archive)
+        write_form_values(body)
+        drop_hidden(body)
+        if unseen := unseen_styles(styles_of(archive)):
+            drop_styled(body, unseen)
+        mark_scripts(body, script_styles(archive))
         title = stated_title(archive, "meta.xml")
     etree.strip_elements(body, *_DROPPED, with_tail=False)
-    slides = body.findall(f"{_OFFICE}presentation/{_DRAW}page")
+    slides = body.findall(f"{OFFICE}presentation/{DRAW}page")
     job.check_pages(len(slides))
     blocks = resolved_blocks(block for page, slide in enumerate(slides, 1) for block in _blocks(slide, page))
-    blocks = blocks or resolved_blocks(_blocks(body, None))
+    blocks = blocks if slides else resolved_blocks(_blocks(body, None))
     return Extraction(blocks, confirmed_title(title, blocks), len(slides) or None)
 
 
 def mark_scripts(node: Node, scripts: dict[str, Script | None]) -> bool:
     """Tells whether anything in it is raised or lowered."""
-    spans = [(span, scripts.get(span.get(f"{_TEXT}style-name"))) for span in node.iter(f"{_TEXT}span")]
+    spans = [(span, scripts.get(span.get(f"{TEXT}style-name"))) for span in node.iter(f"{TEXT}span")]
     for span, script in spans:
         if script:
             span.text = script.opening + (span.text or "")
-            etree.SubElement(span, f"{_TEXT}span").text = script.closing
+            etree.SubElement(span, f"{TEXT}span").text = script.closing
     return any(script for _, script in spans)
 
 
 def script_styles(archive: zipfile.ZipFile) -> dict[str, Script | None]:
     scripts: dict[str, Script | None] = {}
-    for style in _styles(archive):
-        if style.get(f"{_STYLE}family") == "text":
-            script = scripts.get(style.get(f"{_STYLE}parent-style-name"))
-            for properties in style.iterfind(f"{_STYLE}text-properties[@{_STYLE}text-position]"):
+    for style in styles_of(archive):
+        if style.get(f"{STYLE}family") == "text":
+            script = scripts.get(style.get(f"{STYLE}parent-style-name"))
+            for properties in style.iterfind(f"{STYLE}text-properties[@{STYLE}text-position]"):
                 # "super", "sub" or a share of the font's height, and then the size.
-                shift = properties.get(f"{_STYLE}text-position").strip().partition(" ")[0]
+                shift = properties.get(f"{STYLE}text-position").strip().partition(" ")[0]
                 script = None if not shift.strip("-0.%") else LOWERED if shift.startswith(("sub", "-")) else RAISED
-            scripts[style.get(f"{_STYLE}name")] = script
+            scripts[style.get(f"{STYLE}name")] = script
     return scripts if any(scripts.values()) else {}
 
 
-def _styles(archive: zipfile.ZipFile) -> Iterator[Node]:
+def styles_of(archive: zipfile.ZipFile) -> Iterator[Node]:
     """They come before the body, which may be large."""
     for part in filter(archive.NameToInfo.__contains__, ("styles.xml", "content.xml")):
         with archive.open(part) as file:
-            tags = (f"{_STYLE}style", f"{_OFFICE}body")
+            tags = (f"{STYLE}style", f"{OFFICE}body")
             for event, node in etree.iterparse(
                 file, ("start", "end"), tag=tags, resolve_entities=False, huge_tree=True
             ):
@@ -80,7 +92,7 @@ def _styles(archive: zipfile.ZipFile) -> Iterator[Node]:
 def _write_equations(body: Node, archive: zipfile.ZipFile) -> None:
     """An equation is an object in a frame, and most often a document of its own in the package."""
     texts: dict[str, str | None] = {}
-    for embedded in body.findall(f".//{_DRAW}frame/{_DRAW}object"):
+    for embedded in body.findall(f".//{DRAW}frame/{DRAW}object"):
         part = posixpath.normpath(f"{embedded.get('{http://www.w3.org/1999/xlink}href')}/content.xml")
         if part not in texts and part in archive.NameToInfo and (data := archive.read(part)):
             texts[part] = _equation(parse_xml(data))
@@ -88,7 +100,7 @@ def _write_equations(body: Node, archive: zipfile.ZipFile) -> None:
             frame = embedded.getparent()
             inline = next(frame.iterancestors(*_PARAGRAPHS), None) is not None
             frame.clear(keep_tail=True)
-            frame.tag, frame.text = f"{_TEXT}span" if inline else f"{_TEXT}p", text
+            frame.tag, frame.text = f"{TEXT}span" if inline else f"{TEXT}p", text
 
 
 def _equation(node: Node) -> str | None:
@@ -96,15 +108,15 @@ def _equation(node: Node) -> str | None:
 
 
 def _blocks(node: Node, page: int | None) -> Iterator[Block]:
-    if node.tag == f"{_TABLE}table":
+    if node.tag == f"{TABLE}table":
         yield from table_blocks(map(_cells, _rows(node)), page)
-    elif node.get(f"{_PRESENTATION}class") == "title":
+    elif node.get(f"{PRESENTATION}class") == "title":
         yield Block(_flat(node), "heading", 1, page)
     elif node.tag in _PARAGRAPHS:
         asides: list[Node] = []
         text = "".join(_inline(node, asides)).strip()
-        if node.tag == f"{_TEXT}h":
-            yield Block(" ".join(text.split()), "heading", max(int(node.get(f"{_TEXT}outline-level") or 1), 1), page)
+        if node.tag == f"{TEXT}h":
+            yield Block(" ".join(text.split()), "heading", max(int(node.get(f"{TEXT}outline-level") or 1), 1), page)
         else:
             yield Block(text, page=page)
         for aside in asides:
@@ -124,7 +136,7 @@ def _inline(node: Node, asides: list[Node]) -> Iterator[str]:
     for child in node.iterchildren(etree.Element):
         if child.tag in _SPACING:
             yield _SPACING[child.tag]
-        elif child.tag.startswith(_TEXT) and child.tag != f"{_TEXT}note":
+        elif child.tag.startswith(TEXT) and child.tag != f"{TEXT}note":
             yield from _inline(child, asides)
         else:
             asides.append(child)
@@ -133,13 +145,13 @@ def _inline(node: Node, asides: list[Node]) -> Iterator[str]:
 
 def _rows(node: Node) -> Iterator[Node]:
     for child in node.iterchildren(etree.Element):
-        yield from [child] if child.tag == f"{_TABLE}table-row" else _rows(child)
+        yield from [child] if child.tag == f"{TABLE}table-row" else _rows(child)
 
 
 def _cells(row: Node) -> list[str]:
     cells = []
-    for cell in row.iterchildren(f"{_TABLE}table-cell", f"{_TABLE}covered-table-cell"):
-        cells += [_flat(cell)] * min(int(cell.get(f"{_TABLE}number-columns-repeated") or 1), _MAX_REPEATS)
+    for cell in row.iterchildren(f"{TABLE}table-cell", f"{TABLE}covered-table-cell"):
+        cells += [_flat(cell)] * min(int(cell.get(f"{TABLE}number-columns-repeated") or 1), _MAX_REPEATS)
     return cells
 
 

@@ -2,8 +2,10 @@
 
 import contextlib
 import email.utils
+import struct
 import tempfile
 from collections.abc import Iterator
+from datetime import datetime
 from pathlib import Path
 
 import compressed_rtf
@@ -15,6 +17,7 @@ from oxmsg.storage import Storage
 from rag_ingest_dagster.domain.text import Block, Extraction
 from rag_ingest_dagster.text.extraction.job import Job, encrypted
 from rag_ingest_dagster.text.extraction.readers import mail, rtf
+from rag_ingest_dagster.text.extraction.readers.calendars import when
 from rag_ingest_dagster.text.extraction.readers.members import inside, under
 from rag_ingest_dagster.text.extraction.readers.packages import refuse_encrypted_office
 
@@ -30,6 +33,10 @@ _TO, _CC = 1, 2
 _ATTACHED_MESSAGE = "__substg1.0_3701000D"
 # The bytes before the properties of a message, of an attached message, and of a recipient or attachment.
 _TOP_HEADER, _ATTACHED_HEADER, _PART_HEADER = 32, 24, 8
+_START, _END = 0x0060, 0x0061
+# An appointment's own properties get their ids in each file, by these numbers.
+_NAMES, _NAME_ENTRIES, _FIRST_NAMED = "__nameid_version1.0", 0x0003, 0x8000
+_NAMED_PLACE, _NAMED_START, _NAMED_END = 0x8208, 0x820D, 0x820E
 _WINDOWS_CODEPAGES = range(874, 1259)
 
 
@@ -42,6 +49,7 @@ class _Item:
         internet = self.properties.int_prop_value(_INTERNET_CODEPAGE)
         own = self.properties.int_prop_value(_MESSAGE_CODEPAGE) or (internet in _WINDOWS_CODEPAGES and internet)
         self.charset: str | None = _charset(own) if own else owner.charset if owner else None
+        self.named: dict[int, int] = owner.named if owner else _named(storage)
         self.html_charset = _charset(internet) if internet else None
 
     def data(self, name: int, kind: int = _BINARY) -> bytes:
@@ -61,6 +69,16 @@ class _Item:
         address = next((text for text in map(self.text, addresses) if "@" in text), "")
         name = self.first(*names).strip("' ")
         return f"{name} <{address}>" if address and name not in ("", address) else address or name
+
+
+def _named(storage: Storage) -> dict[int, int]:
+    with contextlib.suppress(KeyError, StopIteration, struct.error):
+        entries = next(each for each in storage.storages if each.name == _NAMES).property_stream_bytes(
+            _NAME_ENTRIES, _BINARY
+        )
+        # The lowest bit marks those that are named by a string.
+        return {name: _FIRST_NAMED + at for name, kind, at in struct.iter_unpack("<IHH", entries) if not kind & 1}
+    return {}
 
 
 def _charset(codepage: int) -> str:
@@ -97,6 +115,12 @@ def _headers(message: _Item) -> Block:
         chosen = (each for each in recipients if (each.properties.int_prop_value(_RECIPIENT_KIND) or 0) & 0xF == kind)
         return ", ".join(each.person((_NAME,), _ADDRESSES) for each in chosen)
 
+    def time(named: int, plain: int) -> datetime | None:
+        return message.properties.date_prop_value(
+            message.named.get(named, plain)
+        ) or message.properties.date_prop_value(plain)
+
+    is_meeting = message.text(_CLASS).lower().startswith(("ipm.appointment", "ipm.schedule.meeting"))
     sent = message.properties.date_prop_value(_SENT_AT)
     headers = {
         "From": message.person(_SENDER_NAMES, _SENDER_ADDRESSES),
@@ -104,6 +128,8 @@ def _headers(message: _Item) -> Block:
         "Cc": listed(_CC),
         "Date": sent and email.utils.format_datetime(sent),
         "Subject": message.text(_SUBJECT),
+        "When": is_meeting and when(time(_NAMED_START, _START), time(_NAMED_END, _END)),
+        "Where": is_meeting and message.text(message.named.get(_NAMED_PLACE, 0)),
     }
     return Block("\n".join(f"{name}: {value}" for name, value in headers.items() if value))
 

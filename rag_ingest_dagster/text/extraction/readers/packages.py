@@ -72,16 +72,16 @@ def streamed(archive: zipfile.ZipFile, part: str, *names: str) -> Iterator[Node]
                 del node.getparent()[0]
 
 
-def mentions(archive: zipfile.ZipFile, part: str, word: bytes) -> bool:
+def mentions(archive: zipfile.ZipFile, part: str, *words: bytes) -> bool:
     """Much cheaper than parsing the part."""
     if part not in archive.NameToInfo:
         return False
     with archive.open(part) as file:
         tail = b""
         while piece := file.read(1 << 20):
-            if word in tail + piece:
+            if any(map((tail + piece).__contains__, words)):
                 return True
-            tail = piece[-len(word) :]
+            tail = piece[-max(map(len, words)) :]
     return False
 
 

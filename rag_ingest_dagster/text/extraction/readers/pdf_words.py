@@ -15,12 +15,13 @@ import pypdfium2.raw as raw
 
 from rag_ingest_dagster.text.extraction.readers.hyphens import BREAK
 from rag_ingest_dagster.text.extraction.readers.layout import Span
+from rag_ingest_dagster.text.extraction.readers.pdf_shown import NOTHING, with_accents_joined, without_struck
 from rag_ingest_dagster.text.extraction.readers.scripts import LOWERED, RAISED, Script, resolved
 
 # PDFium puts one of these two in place of a hyphen and the line break after it.
-_WORD = re.compile(r"[^\s\x02\ufffe]+[\x02\ufffe]?")
+_WORD = re.compile(rf"(?!{NOTHING})[^\s\x02\ufffe]+(?<!{NOTHING})[\x02\ufffe]?")
 _SPELLED_OUT = {code: unicodedata.normalize("NFKC", chr(code)) for code in range(0xFB00, 0xFB07)}
-_SPELLED_OUT |= {0x02: BREAK, 0xFFFE: BREAK}
+_SPELLED_OUT |= {0x02: BREAK, 0xFFFE: BREAK, ord(NOTHING): ""}
 _DIGIT = re.compile(r"\d")
 
 # As shares of the size of the letters on the line.
@@ -61,15 +62,18 @@ class _Layer:
             # Positions are looked up by index, and the text above has left out or merged some characters.
             self._text = "".join(chr(min(raw.FPDFText_GetUnicode(layer, index), 0x10FFFF)) for index in range(count))
         self._handle = layer.raw
-        self._found = list(_WORD.finditer(self._text))
-        sample = self._found[:: len(self._found) // 15 + 1]
+        self._layer, found = layer, list(_WORD.finditer(self._text))
+        sample = found[:: len(found) // 15 + 1]
         angles = [round(raw.FPDFText_GetCharAngle(layer, word.start()) / (math.pi / 2)) % 4 for word in sample]
         self.turns = statistics.mode(angles or [0])
         self._first, self._last = raw.FS_RECTF(), raw.FS_RECTF()
 
     def words(self) -> Iterator[Span]:
+        self._text = with_accents_joined(self._text, self._handle, self.turns)
+        if not self.turns:
+            self._text = without_struck(self._text, self._layer)
         touching: list[_Word] = []
-        for word in map(self._word, self._found):
+        for word in map(self._word, _WORD.finditer(self._text)):
             if touching and not _touch(touching[-1].span, word.span):
                 yield from self._joined(touching)
                 touching = []

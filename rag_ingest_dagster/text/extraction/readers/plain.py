@@ -1,4 +1,4 @@
-"""Plain text and Markdown."""
+"""Plain text, with whatever structure of Markdown's it has."""
 
 from pathlib import Path
 

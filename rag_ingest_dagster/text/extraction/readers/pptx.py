@@ -11,7 +11,7 @@ from lxml import etree
 
 from rag_ingest_dagster.domain.text import Block, Extraction
 from rag_ingest_dagster.text.extraction.job import Job
-from rag_ingest_dagster.text.extraction.readers.drawings import DRAWING, drawing_blocks, keep_numbers_apart
+from rag_ingest_dagster.text.extraction.readers.drawings import DRAWING, drawing_blocks, drop_unseen, keep_numbers_apart
 from rag_ingest_dagster.text.extraction.readers.elements import element_blocks, partition
 from rag_ingest_dagster.text.extraction.readers.packages import (
     RELATION,
@@ -45,6 +45,8 @@ def read(path: Path, job: Job) -> Extraction:
     slides = pptx.Presentation(package).slides
     blocks = []
     for page, slide in enumerate(slides, 1):
+        if slide.element.get("show") in ("0", "false"):
+            continue
         blocks += sorted(by_slide[page], key=lambda block: block.kind != "heading")
         blocks += [*pictured.get(page, ()), *_omitted(slide, page)]
     resolved = resolved_blocks(blocks)
@@ -66,6 +68,7 @@ def _pictures(archive: zipfile.ZipFile, job: Job) -> dict[int, list[Block]]:
 def _edit(name: str, root: Node) -> None:
     if not name.startswith(("ppt/slide", "ppt/notesSlide")):
         return
+    drop_unseen(root)
     keep_numbers_apart(root)
     # python-pptx fails on what was drawn with a pen.
     etree.strip_elements(root, "{*}contentPart", with_tail=False)

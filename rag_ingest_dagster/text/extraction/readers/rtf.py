@@ -10,6 +10,7 @@ from rag_ingest_dagster.domain.text import Block, Extraction
 from rag_ingest_dagster.text.extraction.job import Job
 from rag_ingest_dagster.text.extraction.readers.rtf_asides import with_asides_marked, with_asides_moved
 from rag_ingest_dagster.text.extraction.readers.rtf_numbers import with_equations_as_text, with_scripts_marked
+from rag_ingest_dagster.text.extraction.readers.rtf_shown import with_form_values, with_unseen_marked, without_unseen
 from rag_ingest_dagster.text.extraction.readers.scripts import resolved, resolved_blocks
 from rag_ingest_dagster.text.extraction.readers.tables import table_blocks
 
@@ -40,10 +41,12 @@ def read(path: Path, job: Job) -> Extraction:
         source = re.sub(r"[\x80-\xff]", lambda byte: f"\\'{ord(byte[0]):02x}", source)
     for pattern, replacement in _REWRITES.items():
         source = re.sub(pattern, replacement, source)
-    source = with_asides_marked(with_scripts_marked(with_equations_as_text(source)))
+    source = with_asides_marked(
+        with_unseen_marked(with_scripts_marked(with_equations_as_text(with_form_values(source))))
+    )
     # Characters beyond the basic plane arrive as two surrogates.
     text = rtf_to_text(source, errors="replace").encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    return Extraction(resolved_blocks(_blocks(with_asides_moved(text, _CELL))))
+    return Extraction(resolved_blocks(_blocks(with_asides_moved(without_unseen(text), _CELL))))
 
 
 def _blocks(text: str) -> list[Block]:

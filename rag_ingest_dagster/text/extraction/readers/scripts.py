@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from rag_ingest_dagster.domain.text import Block
+from rag_ingest_dagster.text.extraction.readers.unseen import closed
 
 
 class Script(NamedTuple):
@@ -27,7 +28,7 @@ ALIGNMENTS = {"superscript": RAISED, "subscript": LOWERED}
 MIN_SHIFT = 4
 """In half points. Less only lines text up."""
 
-_MARK = re.compile("[\ufdd4-\ufdd7]")
+_MARK = re.compile("[\ufdd4-\ufdd8]")
 _INNERMOST = re.compile("\ufdd4([^\ufdd4-\ufdd7]*+)\ufdd5|\ufdd6([^\ufdd4-\ufdd7]*+)\ufdd7")
 _MAX_NESTING = 8
 _PLAIN = "0123456789+-−–=()"
@@ -50,7 +51,7 @@ def resolved_blocks(blocks: Iterable[Block]) -> tuple[Block, ...]:
 
 
 def resolved(text: str) -> str:
-    text = text.replace(RAISED.closing + RAISED.opening, "").replace(LOWERED.closing + LOWERED.opening, "")
+    text = closed(text).replace(RAISED.closing + RAISED.opening, "").replace(LOWERED.closing + LOWERED.opening, "")
     for _ in range(_MAX_NESTING):
         text, count = _INNERMOST.subn(_spelled, text)
         if not count:

@@ -8,7 +8,8 @@ from pathlib import Path
 from rag_ingest_dagster.domain.text import Block
 from rag_ingest_dagster.text.extraction.readers.cell_looks import open_xls, rich_text, sheet_parts
 from rag_ingest_dagster.text.extraction.readers.drawings import drawing_blocks
-from rag_ingest_dagster.text.extraction.readers.opendocument import inline_text, mark_scripts, script_styles
+from rag_ingest_dagster.text.extraction.readers.opendocument import inline_text, mark_scripts, script_styles, styles_of
+from rag_ingest_dagster.text.extraction.readers.opendocument_shown import drop_styled, unseen_styles
 from rag_ingest_dagster.text.extraction.readers.packages import Node, mentions, office_part, related_parts, streamed
 from rag_ingest_dagster.text.extraction.readers.scripts import resolved
 from rag_ingest_dagster.text.extraction.sniffing import is_compound
@@ -56,12 +57,13 @@ def _attached(archive: zipfile.ZipFile, part: str) -> list[str]:
 
 
 def _ods(archive: zipfile.ZipFile) -> Notes:
-    if not any(mentions(archive, "content.xml", word) for word in (b"<office:annotation", b"<draw:")):
+    if not mentions(archive, "content.xml", b"<office:annotation", b"<draw:"):
         return
-    scripts = script_styles(archive)
+    scripts, unseen = script_styles(archive), unseen_styles(styles_of(archive))
     for node in streamed(archive, "content.xml", "table-row", "shapes"):
         sheet = next(node.iterancestors(f"{_TABLE}table")).get(f"{_TABLE}name")
         for paragraph in filter(_is_not_a_cells_own, node.findall(".//{*}p")):
+            drop_styled(paragraph, unseen)
             mark_scripts(paragraph, scripts)
             yield sheet, inline_text(paragraph)
 

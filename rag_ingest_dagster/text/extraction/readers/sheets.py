@@ -12,6 +12,7 @@ from rag_ingest_dagster.text.extraction.job import Job, encrypted
 from rag_ingest_dagster.text.extraction.readers.cell_looks import Look, looks_of
 from rag_ingest_dagster.text.extraction.readers.number_formats import formatted
 from rag_ingest_dagster.text.extraction.readers.packages import open_package, refuse_encrypted_office
+from rag_ingest_dagster.text.extraction.readers.scripts import resolved
 from rag_ingest_dagster.text.extraction.readers.sheet_notes import notes_by_sheet
 from rag_ingest_dagster.text.extraction.readers.tables import table_blocks
 
@@ -52,7 +53,7 @@ def _rows(sheet: CalamineSheet, looks: Iterable[Look]) -> list[list[str]]:
             shown: str | None = look.text
             if look.code and isinstance(value, int | float) and not isinstance(value, bool):
                 shown = formatted(value, look.code)
-            values[look.row - top][look.column - left] = shown or value
+            values[look.row - top][look.column - left] = resolved(shown) if shown else value
     rows = [[_shown(value) for value in row] for row in values]
     # A cell merged downwards labels each of its rows, and they may end in different chunks.
     for (first, column), (last, _) in sheet.merged_cell_ranges or ():

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from rag_ingest_dagster.domain.text import Block
+from rag_ingest_dagster.text.extraction.readers.unseen import closed
 
 Row = dict[int, str]
 """The filled cells, by column."""
@@ -54,7 +55,7 @@ def table_blocks(rows: Iterable[Sequence[str]], page: int | None = None) -> list
 
 
 def _filled(cells: Sequence[str]) -> Row:
-    return {column: text for column, cell in enumerate(cells) if cell and (text := " ".join(cell.split()))}
+    return {column: text for column, cell in enumerate(cells) if cell and (text := " ".join(closed(cell).split()))}
 
 
 def _starts_another(table: _Table, rows: list[Row]) -> bool:

@@ -25,7 +25,7 @@ _MAX_NAME_WORDS = 5
 _SHORTEST, _LONGEST = 400, 800
 _PART = -1
 """The level of a heading whose text shares no passage with another's."""
-_SENTENCE_ENDS = (".", "?", "!", "…")
+SENTENCE_ENDS = (".", "?", "!", "…")
 
 
 @dataclass(frozen=True)
@@ -118,7 +118,7 @@ def _stretches(lines: list[_Line]) -> list[list[_Line]]:
     length = _LONGEST
     for line in lines:
         last = stretches[-1][-1] if stretches else line
-        pause = last.speaker != line.speaker or last.text.endswith(_SENTENCE_ENDS)
+        pause = last.speaker != line.speaker or last.text.endswith(SENTENCE_ENDS)
         if length >= (_SHORTEST if pause else _LONGEST):
             stretches.append([])
             length = 0
@@ -129,10 +129,13 @@ def _stretches(lines: list[_Line]) -> list[list[_Line]]:
     return stretches
 
 
+def times_heading(start: int, end: int, speakers: str = "") -> Block:
+    return Block(f"{_clock(start)}–{_clock(end)} {speakers}".strip(), "heading", _PART)
+
+
 def _blocks(stretch: list[_Line]) -> Iterator[Block]:
     speakers = ", ".join(dict.fromkeys(line.speaker for line in stretch if line.speaker))
-    times = f"{_clock(min(line.start for line in stretch))}–{_clock(max(line.end for line in stretch))}"
-    yield Block(f"{times} {speakers}".strip(), "heading", _PART)
+    yield times_heading(min(line.start for line in stretch), max(line.end for line in stretch), speakers)
     for speaker, lines in itertools.groupby(stretch, lambda line: line.speaker):
         turn = list(lines)
         text = " ".join(line.text for line in turn)

@@ -14,10 +14,12 @@ from rag_ingest_dagster.text.extraction.readers.decoding import decode
 from rag_ingest_dagster.text.extraction.readers.mathml import equation_text
 from rag_ingest_dagster.text.extraction.readers.packages import Node, parse_xml
 from rag_ingest_dagster.text.extraction.readers.scripts import LOWERED, RAISED, resolved_blocks
+from rag_ingest_dagster.text.extraction.readers.unseen import gap
 
 _DECLARATION = re.compile(r"\s*(?:<\?xml\s[^>]*>)?")
 _PROSE = {"p", "para"}
 _SCRIPTS = {"sup": RAISED, "superscript": RAISED, "sub": LOWERED, "subscript": LOWERED}
+_STRUCK = ("strikethrough", "strike", "del")
 _NOT_TEXT = ("{*}binary", "{*}script", etree.ProcessingInstruction)
 
 
@@ -53,13 +55,13 @@ def _keep_numbers_apart(root: Node) -> None:
         math.text = text
     for node in root.findall(".//{*}a[@type='note']"):
         node.text = f" {node.text or ''}"
-    for node in list(root.iterdescendants(*(f"{{*}}{name}" for name in _SCRIPTS))):
+    for node in list(root.iterdescendants(*(f"{{*}}{name}" for name in (*_SCRIPTS, *_STRUCK)))):
         # In a record, `sub` is a field like any other.
         before = node.getparent().text if node.getprevious() is None else node.getprevious().tail
         if (before or "").strip() or _name(node.getparent().tag) in _PROSE:
-            text = _SCRIPTS[_name(node.tag)].around("".join(node.itertext()))
+            script, text = _SCRIPTS.get(_name(node.tag)), "".join(node.itertext())
             node.clear(keep_tail=True)
-            node.text = text
+            node.text = script.around(text) if script else gap(text)
 
 
 def _blocks(node: Node) -> Iterator[Block]:

@@ -1,0 +1,102 @@
+"""iCalendar files and invitations: each entry's title, time, place, people and description."""
+
+import calendar
+import re
+from collections.abc import Iterator
+from datetime import date, datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+from rag_ingest_dagster.domain.errors import TerminalError
+from rag_ingest_dagster.domain.text import Block, Extraction
+from rag_ingest_dagster.text.extraction.job import Job
+from rag_ingest_dagster.text.extraction.readers.decoding import decode
+
+_ENTRIES = ("VEVENT", "VTODO", "VJOURNAL")
+_DAYS = {name[:2].upper(): name for name in calendar.day_name}
+_RULE_WORDS = {"FREQ": "", "BYDAY": "on ", "BYMONTHDAY": "on day ", "BYMONTH": "in month ", "BYSETPOS": "number "}
+
+
+def read(path: Path, job: Job) -> Extraction:
+    # Plain mail, which only needs `when`, should not wait for it to load.
+    from icalendar import Calendar
+
+    data = path.read_bytes()
+    # A long line may be folded in the middle of a letter's bytes.
+    text = decode(data if b"\0" in data else re.sub(rb"\r?\n[ \t]", b"", data))
+    if not (calendars := Calendar.from_ical(text.strip(), multiple=True)):
+        raise TerminalError("corrupt file")
+    entries = [(each, one.get("METHOD")) for one in calendars for each in one.walk() if each.name in _ENTRIES]
+    title = entries[0][0].get("SUMMARY") if len(entries) == 1 else calendars[0].get("X-WR-CALNAME")
+    return Extraction(tuple(block for entry in entries for block in _blocks(*entry)), title and str(title))
+
+
+def when(start: Any, end: Any = None) -> str:
+    """In the time zone that it was given in."""
+    if not isinstance(start, date):
+        return str(start or "")
+    text = f"{start:%A %Y-%m-%d}"
+    if not isinstance(start, datetime):
+        # An entry of whole days ends with the day after them.
+        last = end - timedelta(days=1) if type(end) is date else start
+        return f"{text} – {when(last)}" if last > start else text
+    text += f" {start:%H:%M}"
+    if isinstance(end, datetime) and end != start:
+        end = end.astimezone(start.tzinfo) if start.tzinfo and end.tzinfo else end
+        text += f" – {end:%H:%M}" if end.date() == start.date() else f" – {end:%A %Y-%m-%d %H:%M}"
+    return f"{text} {getattr(start.tzinfo, 'key', None) or start.tzname() or ''}".strip()
+
+
+def _all(entry: Any, name: str) -> list[Any]:
+    values = entry.get(name, [])
+    return values if isinstance(values, list) else [values]
+
+
+def _first(entry: Any, name: str) -> Any:
+    """A value that could not be understood comes as its text."""
+    return next((str(each) if isinstance(each, str) else each.dt for each in _all(entry, name)), None)
+
+
+def _blocks(entry: Any, method: str | None) -> Iterator[Block]:
+    start, end, length = (_first(entry, name) for name in ("DTSTART", "DTEND", "DURATION"))
+    if isinstance(start, date) and isinstance(length, timedelta):
+        end = start + length
+    status = "cancelled" if str(method).upper() == "CANCEL" else str(entry.get("STATUS", "")).lower()
+    facts = {
+        "Status": "" if status == "confirmed" else status,
+        "When": when(start, end),
+        "Due": when(_first(entry, "DUE")),
+        "Repeats": "; ".join(map(_rule, _all(entry, "RRULE"))),
+        "Where": ", ".join(_all(entry, "LOCATION")),
+        "Organizer": ", ".join(map(_person, _all(entry, "ORGANIZER"))),
+        "Attendees": ", ".join(map(_person, _all(entry, "ATTENDEE"))),
+        "Link": ", ".join(_all(entry, "URL")),
+    }
+    yield Block(" ".join(str(_first(entry, "SUMMARY") or "Untitled").split()), "heading", 1)
+    yield Block("\n".join(f"{name}: {value}" for name, value in facts.items() if value))
+    for description in _all(entry, "DESCRIPTION"):
+        # Google writes it in HTML.
+        if re.search(r"</(?:a|b|i|u|s|p|li|span|div)>|<br\s*/?>", description):
+            from rag_ingest_dagster.text.extraction.readers.html import read_html
+
+            yield from read_html(description.replace("\n", "<br>")).blocks
+        else:
+            yield from (Block(paragraph.strip()) for paragraph in re.split(r"\n\s*\n", description))
+
+
+def _person(address: Any) -> str:
+    name, mail = address.params.get("CN"), re.sub("^mailto:", "", address, flags=re.IGNORECASE)
+    return f"{name} <{mail}>" if name and name != mail else mail
+
+
+def _rule(rule: Any) -> str:
+    def said(value: Any) -> str:
+        if isinstance(value, date):
+            return f"{value:%Y-%m-%d}"
+        day = re.fullmatch(r"([-+\d]*)(MO|TU|WE|TH|FR|SA|SU)", str(value))
+        return f"{day[1]} {_DAYS[day[2]]}".strip() if day else str(value).lower()
+
+    if isinstance(rule, str):
+        return rule
+    parts = ((name, " and ".join(map(said, values))) for name, values in rule.items() if name != "WKST")
+    return ", ".join(_RULE_WORDS.get(name, f"{name.lower()} ") + values for name, values in parts)
