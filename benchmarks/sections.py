@@ -28,6 +28,7 @@ GROUPS = [
         "fairness": "Behind another team's flood",
     },
     {"callers": "Many callers at once", "memory": "Memory as messages pass", "large": "Freshness in a large index"},
+    {"speech": "Recordings"},
     {"neighbours": "The API beside a team that floods it"},
     {"workers": "Four live runs"},
     {"connections": "Live from a chat service"},
@@ -47,6 +48,7 @@ _KEPT_SETTINGS = (
     "RAG_EMBED_BACKEND",
     "RAG_EMBED_THREADS",
     "RAG_RERANK_MODEL",
+    "RAG_SPEECH_MODEL",
     "RAG_CACHE_DIR",
     "RAG_LIVE",
 )

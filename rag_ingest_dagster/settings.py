@@ -23,6 +23,7 @@ from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.visibility import clean_visibility
 
 MIB = 1024 * 1024
+_WHISPER = "openai/whisper-large-v3-turbo"
 _ENCRYPTED_OR_LOCAL = r"(https://[\w.:\[\]-]+|http://(localhost|127(\.\d+){3}|\[::1\])(:\d+)?)(/[\w.~%/:@-]*)?"
 
 TELEMETRY_OFF = {
@@ -122,6 +123,11 @@ class Settings(BaseSettings):
     content_types: Names = []
     ocr_languages: Names = ["eng", "ukr", "spa"]
     ocr_pictures: bool = False
+    speech_model: str = _WHISPER
+    speech_url: SecretStr | None = None
+    speech_api_key: SecretStr | None = None
+    speech_non_public: bool = False
+    speech_local_model: str = _WHISPER
     profile_collections: Names = ["books"]
     profile_url: SecretStr | None = None
     profile_model: str | None = None
@@ -149,6 +155,7 @@ class Settings(BaseSettings):
     max_unpacked_bytes: PositiveInt = 1024 * MIB
     max_archive_files: PositiveInt = 5000
     max_pages: PositiveInt = 5000
+    max_recording_seconds: PositiveFloat = 4 * 3600
     max_extract_memory_bytes: PositiveInt = 2048 * MIB
     max_extract_stall_seconds: PositiveFloat = 600
     max_query_bytes: PositiveInt = 8192
@@ -213,7 +220,15 @@ class Settings(BaseSettings):
         return value.strip().lower() if isinstance(value, str) else value
 
     @field_validator(
-        "nats_url", "ledger_url", "milvus_uri", "neo4j_uri", "embed_url", "rerank_url", "profile_url", "chat_url"
+        "nats_url",
+        "ledger_url",
+        "milvus_uri",
+        "neo4j_uri",
+        "embed_url",
+        "rerank_url",
+        "profile_url",
+        "chat_url",
+        "speech_url",
     )
     @classmethod
     def _plain_password(cls, url: SecretStr | None, info: ValidationInfo) -> SecretStr | None:

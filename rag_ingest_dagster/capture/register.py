@@ -9,13 +9,16 @@ from rag_ingest_dagster.capture.stores import CaptureStores
 from rag_ingest_dagster.domain.clock import to_datetime
 from rag_ingest_dagster.domain.events import OWN_ORIGIN, Disposition, Event, Lane
 from rag_ingest_dagster.domain.versions import Version
-from rag_ingest_dagster.domain.work import FOLD, HINT, WITHDRAW, queue_for
+from rag_ingest_dagster.domain.work import FOLD, HINT, WITHDRAW, Queue, queue_for
 from rag_ingest_dagster.settings import Settings
 from rag_ingest_dagster.sources.own_events import sighting
 from rag_ingest_dagster.stores.lake import Segment
 from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.database import batched
 from rag_ingest_dagster.stores.ledger.documents import Placement, serving, with_id
+from rag_ingest_dagster.text.extraction.registry import Extractor
+
+_STOCK = Extractor()
 
 
 def partition_with_room(ledger: Ledger, settings: Settings, lane: Lane, time: int) -> tuple[str, int]:
@@ -103,6 +106,8 @@ def _mark(ledger: Ledger, placed: Sequence[tuple[Version, str, Event]], lease: s
         is_file = version.key.kind == "media"
         size = (version.media and version.media.size) or 0 if is_file else len(event.raw.body)
         queue = queue_for("media" if is_file else "events", size, age=version.receipt - version.occurred_at)
+        if version.media and _STOCK.transcribes(_STOCK.content_type(version.media.key, version.media.content_type)):
+            queue = Queue.VOICE_NOTES
         renewed = claimants[version.object_id] if version.via == "scan" else []
         # Who uploads a file should see it listed at once; for any other document the fold decides who may.
         visibility = version.visibility if event.raw.origin == OWN_ORIGIN and version.claims else None

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from rag_ingest_dagster.domain.ids import DocumentKey, Kind
-from rag_ingest_dagster.domain.labels import Metadata, Provenance
+from rag_ingest_dagster.domain.labels import Metadata, Provenance, message_id_of
 from rag_ingest_dagster.domain.visibility import CONFIDENTIAL, PUBLIC
 
 MAX_CITATION_BYTES = 2048
@@ -47,6 +47,10 @@ class IngestChunk(Provenance):
     @property
     def key(self) -> DocumentKey:
         return DocumentKey(self.team_id, self.kind, self.source_id)
+
+    @property
+    def message_id(self) -> str | None:
+        return message_id_of(self.kind, self.source_id, self.metadata)
 
     def as_stored(self) -> "IngestChunk":
         """What an index may hold of this chunk: of a confidential one, only ids."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from rag_ingest_dagster.domain.chunks import IngestChunk
-from rag_ingest_dagster.domain.ids import DocumentKey, sha256
+from rag_ingest_dagster.domain.ids import DocumentKey, Kind, sha256
 from rag_ingest_dagster.domain.labels import Provenance
 from rag_ingest_dagster.domain.visibility import PUBLIC
 
@@ -33,7 +33,13 @@ class Line:
     channel_id: str | None = None
     visibility: str = PUBLIC
     vector: Any = field(default=None, repr=False, compare=False)
+    voice_note_of: str | None = None
+    """Of a recording: the message whose place it takes."""
     chunk: Callable[[], IngestChunk] = field(kw_only=True, repr=False, compare=False)
+
+    @property
+    def place(self) -> tuple[Kind, str, int]:
+        return "media" if self.voice_note_of else "message", self.source_id, 0
 
     @property
     def turn(self) -> str:

@@ -10,7 +10,7 @@ from rag_ingest_dagster.domain.chunks import IngestChunk, cut_citation
 from rag_ingest_dagster.domain.clock import to_datetime
 from rag_ingest_dagster.domain.graph import DOCUMENT_LABELS, Edge, Label, Node, Spoke, Subgraph
 from rag_ingest_dagster.domain.ids import DocumentKey, fingerprint
-from rag_ingest_dagster.domain.labels import Labels
+from rag_ingest_dagster.domain.labels import Labels, message_id_of
 from rag_ingest_dagster.domain.media import MediaRef
 from rag_ingest_dagster.domain.names import name_key
 from rag_ingest_dagster.domain.text import Passage
@@ -82,6 +82,12 @@ class Document(Labels):
     @property
     def sent_at(self) -> int:
         return self.created_at if self.first_at is None else min(self.first_at, self.created_at)
+
+    @property
+    def message_id(self) -> str | None:
+        """A confidential row has no metadata, by which it would be known for a voice note."""
+        metadata = None if self.visibility == CONFIDENTIAL else self.metadata
+        return message_id_of(self.key.kind, self.key.source_id, metadata)
 
     @property
     def header(self) -> str | None:

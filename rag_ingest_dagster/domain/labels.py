@@ -13,6 +13,17 @@ MAX_METADATA_KEYS = 64
 MAX_METADATA_VALUES = 1024
 MAX_METADATA_BYTES = 32 * 1024
 
+VOICE_NOTE_OF = "voice_note_of"
+"""In the metadata of a recording that is all that a message says: that message's id."""
+
+
+def message_id_of(kind: str, source_id: str, metadata: Metadata | None) -> str | None:
+    """Of the message that a document is, or whose place it takes in a conversation."""
+    if kind == "message":
+        return source_id
+    name = metadata.get(VOICE_NOTE_OF) if metadata and kind == "media" else None
+    return name if isinstance(name, str) else None
+
 
 def listed(value: Any) -> list[Any]:
     """One value stands for a list of one."""

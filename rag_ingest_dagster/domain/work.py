@@ -32,10 +32,11 @@ class Queue(StrEnum):
     RECOVERY = "recovery"
     LARGE_FILES = "large-files"
     HISTORY = "history"
+    VOICE_NOTES = "voice-notes"
+    RECORDINGS = "recordings"
 
-    @property
-    def lane(self) -> Lane:
-        return "media" if self in (Queue.FILES, Queue.LARGE_FILES) else "events"
+
+RECORDING_QUEUES = (Queue.VOICE_NOTES, Queue.RECORDINGS)
 
 
 def queue_for(lane: Lane, size: int, age: int) -> Queue:

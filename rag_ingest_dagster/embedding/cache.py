@@ -24,7 +24,7 @@ RECIPE = 5
 _FIRST_RELEASE_RECIPE = 4
 
 FAILURE = "failure.json"
-Form = Literal["int8", "original", "tokenizer", "reranker"]
+Form = Literal["int8", "original", "tokenizer", "reranker", "speech"]
 
 
 def prepared_folder(cache_dir: Path, model: str, form: Form) -> Path:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from email.utils import mktime_tz, parsedate_tz
 from itertools import count
 from threading import BoundedSemaphore
-from typing import Any
+from typing import Any, NamedTuple
 
 import httpx
 
@@ -39,6 +39,16 @@ FOR_SEARCH = Patience(2, 2, httpx.Timeout(20, connect=3))
 """Someone is waiting, and a search can go on without the model."""
 
 
+class Form(NamedTuple):
+    """A body that is sent as a form, and not as JSON."""
+
+    data: dict[str, str]
+    files: dict[str, tuple[str, bytes, str]]
+
+
+Body = dict[str, Any] | Form
+
+
 class RefusedError(Exception):
     """The endpoint will not take this request as it is."""
 
@@ -57,7 +67,7 @@ class Remote:
         self._slots = Lazy(lambda: BoundedSemaphore(concurrency), per_process=True)
         self._resume_at = 0.0
 
-    def post(self, path: str, body: dict[str, Any], patience: Patience) -> httpx.Response:
+    def post(self, path: str, body: Body, patience: Patience) -> httpx.Response:
         """The caller judges any status that is no outage, no refusal of the request and none of the key."""
         response = self.send("POST", path, body, patience)
         if response.status_code in _REFUSED:
@@ -66,7 +76,7 @@ class Remote:
             raise SetupError(f"{self._prefix}_URL does not accept {self._prefix}_API_KEY (HTTP {response.status_code})")
         return response
 
-    def send(self, method: str, path: str, body: dict[str, Any] | None, patience: Patience) -> httpx.Response:
+    def send(self, method: str, path: str, body: Body | None, patience: Patience) -> httpx.Response:
         failed_before, end = False, time.monotonic() + allowed()
         for attempt in count(1):
             pause = FIRST_PAUSE_SECONDS * 2 ** (attempt - 1) * random.uniform(0.75, 1.25)
@@ -93,9 +103,7 @@ class Remote:
             self._resume_at = max(self._resume_at, time.monotonic() + pause)
         raise TransientError(f"the endpoint at {self._prefix}_URL is away ({cause})")
 
-    def _send_once(
-        self, method: str, path: str, body: dict[str, Any] | None, patience: Patience, end: float
-    ) -> httpx.Response:
+    def _send_once(self, method: str, path: str, body: Body | None, patience: Patience, end: float) -> httpx.Response:
         while True:
             if not (slots := self._slots()).acquire(timeout=timeout()):
                 raise gave_up_on(f"the endpoint at {self._prefix}_URL")
@@ -104,7 +112,8 @@ class Remote:
                     url = self.url.copy_with(path=path)
                     left = max(end - time.monotonic(), 0.1)
                     limits = httpx.Timeout(**{k: v and min(v, left) for k, v in patience.timeout.as_dict().items()})
-                    return self._client().request(method, url, json=body, headers=self._headers, timeout=limits)
+                    content: dict[str, Any] = body._asdict() if isinstance(body, Form) else {"json": body}
+                    return self._client().request(method, url, **content, headers=self._headers, timeout=limits)
             finally:
                 slots.release()
             if remaining > patience.longest_pause:

@@ -1,7 +1,7 @@
 """Who works which queue: the first of its hosts whose lease is alive."""
 
 from rag_ingest_dagster.domain.clock import SECOND, now
-from rag_ingest_dagster.domain.work import Queue
+from rag_ingest_dagster.domain.work import RECORDING_QUEUES, Queue
 from rag_ingest_dagster.stores.ledger import Ledger
 
 # Each is the purpose of that host's lease. The API comes last everywhere, so nobody asks whether it lives.
@@ -15,7 +15,7 @@ LIVE_QUEUES = (Queue.REMOVALS, Queue.CHAT)
 _HOSTS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(LIVE_QUEUES, (LIVE, NATS_SENSOR, BUCKET_SENSOR, API)),
     **dict.fromkeys((Queue.DOCS, Queue.RECOVERY, Queue.HISTORY, REQUESTS), (NATS_SENSOR, BUCKET_SENSOR, API)),
-    **dict.fromkeys((Queue.FILES, Queue.LARGE_FILES), (BUCKET_SENSOR, NATS_SENSOR, API)),
+    **dict.fromkeys((Queue.FILES, Queue.LARGE_FILES, *RECORDING_QUEUES), (BUCKET_SENSOR, NATS_SENSOR, API)),
 }
 # Should a sensor only be slow, two hosts work its queues for a while, which is safe.
 _SENSOR_LEASE_SECONDS = 20

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from rag_ingest_dagster.domain.errors import IngestError, TransientError
-from rag_ingest_dagster.domain.work import Queue, back_off
+from rag_ingest_dagster.domain.work import RECORDING_QUEUES, Queue, back_off
 from rag_ingest_dagster.engine.batch import Batch, Share, live_targets, taken
 from rag_ingest_dagster.engine.faults import without_text
 from rag_ingest_dagster.engine.hosts import LIVE, LIVE_QUEUES, queues_of, serving_runs
@@ -34,7 +34,8 @@ _CAPTURE_FIRST_SECONDS = 10
 _STEADY_SECONDS = 10
 _SAMPLE_SIZE = 5
 # Each has a thread, so that neither an embedder that hangs nor a long file holds up what is more urgent.
-_THREADS = ((Queue.REMOVALS,), (Queue.CHAT,), tuple(queue for queue in Queue if queue not in LIVE_QUEUES))
+_APART = (*LIVE_QUEUES, *RECORDING_QUEUES)
+_THREADS = (*((queue,) for queue in _APART), tuple(queue for queue in Queue if queue not in _APART))
 
 
 class Step(NamedTuple):

@@ -66,11 +66,12 @@ class Candidate:
 
     @classmethod
     def of_line(cls, line: Line) -> "Candidate":
-        return cls(("message", line.source_id, 0), line.text, line.sent_at, line.author, line.author_name, line)
+        return cls(line.place, line.text, line.sent_at, line.author, line.author_name, line)
 
     @property
     def is_message(self) -> bool:
-        return self.place[0] == "message"
+        """Or a voice note."""
+        return self.place[0] == "message" or isinstance(self.source, Line) or self.source.message_id is not None
 
     @cached
     def chunk(self) -> IngestChunk:

@@ -75,7 +75,7 @@ class Talks:
             [
                 DocumentKey(each.team_id, "message", name).chunk_id(0)
                 for name in (each.reply_to, each.thread_id)
-                if name and name != each.source_id and each.kind == "message"
+                if name and name != each.source_id and each.message_id
             ]
             for each in chunks
         ]
@@ -85,11 +85,11 @@ class Talks:
     def context(self, chunks: Sequence[IngestChunk], reach: int) -> Iterator[Sides]:
         """Up to `reach` on each side: first a document's own chunks, then what belongs to it, then what is near."""
         size = Size(max(reach, SHORT.back), max(reach, SHORT.ahead))
-        self.around([(chunk, size) for chunk in chunks if chunk.kind == "message"])
+        self.around([(chunk, size) for chunk in chunks if chunk.message_id])
         passages = self._passages(chunks, reach)
         for chunk in chunks:
             before, after = passages[chunk.chunk_id]
-            if chunk.kind == "message":
+            if chunk.message_id:
                 earlier, later = self.around([(chunk, size)])[0].sides(LIKELY)
                 before = [*_in_order(earlier[: reach - len(before)]), *before]
                 after = [*after, *_in_order(later[: reach - len(after)])]
@@ -106,7 +106,7 @@ class Talks:
         for lead in chain(head, ranked):
             kind, source_id, index = lead.place
             place = (kind, source_id, 0 if lead.is_message else index)
-            thread = lead.chunk.thread_id or source_id if lead.is_message else ""
+            thread = lead.chunk.thread_id or str(lead.chunk.message_id) if lead.is_message else ""
             if place in shown or place in covered or abs(lead.said_at - threads.get(thread, -lead.said_at - DAY)) < DAY:
                 continue
             shown.add(place)
@@ -123,7 +123,7 @@ class Talks:
         self, lead: IngestChunk, ranks: dict[Place, int], shown: set[Place], covered: set[Place]
     ) -> Sides:
         talk = self.around([(lead, LONG)])[0]
-        places: list[Place] = [("message", line.source_id, 0) for line in talk.lines]
+        places: list[Place] = [line.place for line in talk.lines]
         chances = talk.together * [place not in shown for place in places]
         covered.update(place for place, chance in zip(places, chances, strict=True) if chance >= _SURE)
         # Where nothing surely belongs, the possible will do. What follows is likelier the answer, as is what matched.

@@ -105,7 +105,7 @@ class Evidence:
         belief = np.exp(_SHARPNESS * strength) / np.exp(_SHARPNESS * strength).sum()
         pull = [0.0] * len(candidates)
         for place, talk in talks.items():
-            seed, lines = rows[place], np.array([rows["message", line.source_id, 0] for line in talk.lines])
+            seed, lines = rows[place], np.array([rows[line.place] for line in talk.lines])
             believed = float(belief[seed])
             by_others = np.array([line.author is None or line.author != talk.own.author for line in talk.lines])
             following = np.sqrt(talk.following.clip(0, 1))

@@ -95,7 +95,12 @@ def _scope(
         scope.append(in_channels(sorted(ids)))
     if asked.thread:
         named = timeline.message(asked.thread)
-        scope.append(in_thread(reach.reader.team_id, (named and (named.thread_id or named.reply_to)) or asked.thread))
+        scope.append(
+            in_thread(
+                reach.reader.team_id,
+                (named and (named.thread_id or named.reply_to or named.message_id)) or asked.thread,
+            )
+        )
         if not named and not timeline.walk(scope[-1:], None, 1):
             raise UnknownError("thread is not the id of one that you can read")
     if middle and middle.channel_id and not scope:

@@ -125,8 +125,7 @@ class Ranking:
     def _with_neighbours(self, hits: Sequence[Candidate], talks: Mapping[Place, Talk]) -> list[Candidate]:
         found, meaning = {each.place: each for each in hits}, self.finder.meaning
         for line in (line for talk in talks.values() for line in talk.lines):
-            place = "message", line.source_id, 0
-            each = found[place] = found.get(place) or Candidate.of_line(line)
+            each = found[line.place] = found.get(line.place) or Candidate.of_line(line)
             if meaning and each.cosine is None:
                 each.cosine = float(line.vector @ meaning.vector)
         return list(found.values())

@@ -29,8 +29,8 @@ class Talk:
         earlier = [line for line in around.answered if line.source_id not in placed]
         later = sorted((*around.thread, *around.replies), key=lambda line: line.turn)
         self.lines = _unique([*earlier, *in_place, *later])
-        self._places = {line.source_id: place for place, line in enumerate(self.lines)}
-        self.at = self._places[self.own.source_id]
+        self._places = {line.voice_note_of or line.source_id: place for place, line in enumerate(self.lines)}
+        self.at = self._places[self.own.voice_note_of or self.own.source_id]
         self._in_place = slice(len(earlier), len(earlier) + len(in_place))
         self.stated = {line.source_id for line in (*around.answered, *later)}
         self._opens_thread = bool(around.thread)

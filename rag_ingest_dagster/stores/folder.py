@@ -84,13 +84,15 @@ class FolderObjects:
             except PermissionError:
                 raise TerminalError("the file's folder may not be entered; change its permissions") from None
 
-    def open(self, key: str) -> BinaryIO:
+    def open(self, key: str, start: int = 0) -> BinaryIO:
         with self._reaching():
             path = self._path(key)
             if not path or not _info(key, path):
                 raise MissingObjectError(key)
             try:
-                return path.open("rb")
+                file = path.open("rb")
+                file.seek(start)
+                return file
             except FileNotFoundError:
                 raise MissingObjectError(key) from None
             except PermissionError:

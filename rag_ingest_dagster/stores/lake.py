@@ -8,6 +8,7 @@ mappings/EDITION.json                   the mappings after each change, immutabl
 segments/PARTITION/RECEIPT-RANDOM.parquet   events, immutable
 readings/DOCUMENT/DIGEST.json.gz        what a version of a file turned out to hold
 extractions/CONTENT.json.gz             text, by the file's bytes and the extractor's version
+extractions/CONTENT/heard.json.gz       a transcript as far as it has come
 profiles/CONTENT/RECIPE.json.gz         generated profiles
 dismissals/TIME.json.gz                 which dead letters were dismissed, or brought back
 erasures/TIME.json.gz                   hashes of what was erased
@@ -265,6 +266,10 @@ def reading_path(document_id: str, digest: str) -> str:
 
 def extraction_path(content: str) -> str:
     return f"extractions/{content}{_COMPRESSED}"
+
+
+def heard_path(content: str) -> str:
+    return f"extractions/{content}/heard{_COMPRESSED}"
 
 
 def profile_path(content: str, recipe: str) -> str:

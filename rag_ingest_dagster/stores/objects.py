@@ -40,8 +40,8 @@ class ObjectStore(Protocol):
 
     def head(self, key: str) -> ObjectInfo | None: ...
 
-    def open(self, key: str) -> BinaryIO:
-        """Raises `MissingObjectError`, or `TerminalError` where this one object may not be read."""
+    def open(self, key: str, start: int = 0) -> BinaryIO:
+        """From that byte on. Raises `MissingObjectError`, or `TerminalError` where this one object may not be read."""
         ...
 
     def put(self, key: str, source: BinaryIO) -> None:

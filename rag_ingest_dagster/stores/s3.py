@@ -6,6 +6,7 @@ import io
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from email import policy
+from functools import partial
 from typing import Any, BinaryIO
 
 import boto3
@@ -131,8 +132,9 @@ class S3Objects:
         }
         return ObjectInfo(key, answer["ContentLength"], answer["ETag"].strip('"'), answer.get("ContentType"), metadata)
 
-    def open(self, key: str) -> BinaryIO:
-        if not (answer := self._about(self._client.get_object, key)):
+    def open(self, key: str, start: int = 0) -> BinaryIO:
+        request = partial(self._client.get_object, Range=f"bytes={start}-") if start else self._client.get_object
+        if not (answer := self._about(request, key)):
             raise MissingObjectError(key)
         return io.BufferedReader(_Download(answer["Body"], self))
 

@@ -7,13 +7,13 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
 @contextmanager
-def listening(answer=lambda body: (200, {})):
-    """Gives its URL, and the list of JSON bodies received. `answer` gives the status and body for each."""
+def listening(answer=lambda body: (200, {}), read=lambda headers, body: json.loads(body)):
+    """Gives its URL, and the bodies received, as `read` gives them. `answer` gives the status and body for each."""
     received = []
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
-            received.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            received.append(read(self.headers, self.rfile.read(int(self.headers["Content-Length"]))))
             status, body = answer(received[-1])
             data = json.dumps(body).encode()
             self.send_response(status)

@@ -53,12 +53,12 @@ def test_one_of_300_documents_is_found_by_name_and_they_sort(page, site):
 
 def test_files_that_fail_say_what_to_do_until_dismissed(page, site):
     site.open(page, "documents", "failing")
-    files = {"torn.pdf": b"%PDF-1.7 torn", "song.mp3": b"ID3\x04\0\0" + bytes(99), "locked.pdf": encrypted_pdf()}
+    files = {"torn.pdf": b"%PDF-1.7 torn", "pack.rar": b"Rar!\x1a\x07\0" + bytes(99), "locked.pdf": encrypted_pdf()}
     choose(page, files)
     index(page, site, 3)
     advice = [
         "torn.pdf: It is damaged",
-        "song.mp3: This type of file cannot be read. Save",
+        "pack.rar: This type of file cannot be read. Save",
         "locked.pdf: It needs a password",
     ]
     failures = page.locator(".transfers .notice")

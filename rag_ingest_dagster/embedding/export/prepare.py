@@ -28,6 +28,9 @@ def prepare(name: str, form: str, folder: Path) -> None:
     if form == "tokenizer":
         source.copy_tokenizer(name, folder)
         return
+    if form == "speech":
+        source.convert_whisper(name, folder)
+        return
     manifest: Manifest | RerankerManifest
     if form == "reranker":
         model = source.load_cross_encoder(name)

@@ -14,6 +14,8 @@ from rag_ingest_dagster.embedding.model_tokenizer import ModelTokenizer, save_to
 # Stands for the limit of a model that has none, such as a table of static word vectors.
 _LONGEST_SEQUENCE = 131_072
 _HUB_TIMEOUT_SECONDS = 30
+# A repository may hold the same weights in four formats.
+_WHISPER_SOURCE = ["*.json", "*.txt", "model.safetensors", "model-*.safetensors"]
 
 
 @contextmanager
@@ -80,6 +82,21 @@ def hub_options(model: str) -> dict[str, Any]:
 def copy_tokenizer(model: str, folder: Path) -> None:
     with _explained(model, "RAG_EMBED_TOKENIZER"):
         save_tokenizer(_fetch(model, "tokenizer.json").read_text("utf-8"), folder)
+
+
+def convert_whisper(model: str, folder: Path) -> None:
+    """To int8, for CTranslate2."""
+    with _explained(model, "RAG_SPEECH_MODEL"):
+        from ctranslate2.converters import TransformersConverter
+        from huggingface_hub import snapshot_download
+
+        if json.loads(_fetch(model, "config.json").read_bytes()).get("model_type") != "whisper":
+            raise ValueError("it is no Whisper in the format of transformers")
+        source = model
+        if not Path(model).is_dir():
+            source = snapshot_download(model, allow_patterns=_WHISPER_SOURCE, **hub_options(model))
+        converter = TransformersConverter(source, copy_files=["tokenizer.json", "preprocessor_config.json"])
+        converter.convert(str(folder), quantization="int8", force=True)
 
 
 def load_model(model: str) -> Any:

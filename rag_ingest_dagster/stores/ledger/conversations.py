@@ -21,12 +21,13 @@ from rag_ingest_dagster.domain.conversations import (
 from rag_ingest_dagster.domain.documents import Document
 from rag_ingest_dagster.domain.generations import Generation
 from rag_ingest_dagster.domain.ids import DocumentKey
+from rag_ingest_dagster.domain.labels import VOICE_NOTE_OF
 from rag_ingest_dagster.domain.text import Passage
 from rag_ingest_dagster.domain.visibility import CONFIDENTIAL, PUBLIC
 from rag_ingest_dagster.domain.work import FOLD, WITHDRAW
 from rag_ingest_dagster.stores.ledger.database import LedgerPart, batched
 from rag_ingest_dagster.stores.ledger.passages import unpacked
-from rag_ingest_dagster.stores.ledger.schema import documents, passages, vectors, work
+from rag_ingest_dagster.stores.ledger.schema import documents, passages, vectors, versions, work
 
 _GENERATION = bindparam("generation", type_=Text)
 _LINES = (
@@ -49,6 +50,12 @@ _LINES = (
 )
 
 
+def stands_for(message: Any) -> Any:
+    """Of the documents that have a turn: that message, by its document's id, or its voice note."""
+    attached = select(versions.c.document).where(versions.c.parent == message)
+    return documents.c.id.in_(union_all(select(message), attached))
+
+
 @cache
 def _query() -> Any:
     column = documents.c
@@ -58,8 +65,8 @@ def _query() -> Any:
         "after": (beside & (column.turn > here), column.turn, "ahead"),
         "thread": (column.conversation == bindparam("thread"), column.turn, "ahead"),
         "replies": (column.answers == bindparam("message"), column.turn, "ahead"),
-        "opener": (column.id == bindparam("opener"), column.turn, "ahead"),
-        "answered": (column.id == bindparam("answered"), column.turn, "ahead"),
+        "opener": (stands_for(bindparam("opener", type_=Text)), column.turn, "ahead"),
+        "answered": (stands_for(bindparam("answered", type_=Text)), column.turn, "ahead"),
     }
     readable = column.visibility.in_(bindparam("visibilities", expanding=True)) & column.turn.is_not(None)
     parts = (
@@ -106,8 +113,9 @@ def _line(state: dict[str, Any], passage: Passage, vector: Any) -> Line:
     """Straight from a state's JSON, since few of them are ever shown."""
     readable, created_at = state.get("visibility") != CONFIDENTIAL, state["created_at"]
     name = state.get("author_name") if readable else None
+    _, kind, source_id = state["key"]
     return Line(
-        state["key"][2],
+        source_id,
         passage.text if readable else "",
         min(state.get("first_at", created_at), created_at),
         state.get("user_id") or state.get("agent_id") or name,
@@ -117,6 +125,7 @@ def _line(state: dict[str, Any], passage: Passage, vector: Any) -> Line:
         state.get("channel_id"),
         state.get("visibility", PUBLIC),
         vector,
+        None if kind == "message" else state.get("metadata", {}).get(VOICE_NOTE_OF, source_id),
         chunk=partial(_chunk, state, passage),
     )
 
@@ -127,15 +136,17 @@ def _chunk(state: dict[str, Any], passage: Passage) -> IngestChunk:
 
 def line_of(row: IngestChunk, vector: Any) -> Line:
     said = row.source_id, row.text, to_micros(said_at(row)), author_of(row), row.author_name
-    return Line(*said, row.thread_id, row.reply_to, row.channel_id, row.visibility, vector, chunk=lambda: row)
+    place = row.thread_id, row.reply_to, row.channel_id, row.visibility
+    voice_note_of = None if row.kind == "message" else row.message_id or row.source_id
+    return Line(*said, *place, vector, voice_note_of, chunk=lambda: row)
 
 
 def _names(message: IngestChunk) -> dict[str, str]:
-    team, name = message.team_id, message.source_id
+    team, name = message.team_id, message.message_id or message.source_id
     return {
         "own": message.key.id,
         "conversation": conversation_name(message.key, message),
-        "here": turn(to_micros(message.sent_at or message.created_at), name),
+        "here": turn(to_micros(message.sent_at or message.created_at), message.source_id),
         "thread": thread_name(team, name),
         "message": message_name(team, name),
         "opener": DocumentKey(team, "message", message.thread_id or name).id,

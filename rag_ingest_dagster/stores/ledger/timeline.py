@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from sqlalchemy import select
+from sqlalchemy import literal, select
 
 from rag_ingest_dagster.domain.clock import to_micros
 from rag_ingest_dagster.domain.conversations import message_name, thread_name, turn
 from rag_ingest_dagster.domain.documents import Document
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.visibility import CHANNEL_MEMBERS, PUBLIC
+from rag_ingest_dagster.stores.ledger.conversations import stands_for
 from rag_ingest_dagster.stores.ledger.database import Database
 from rag_ingest_dagster.stores.ledger.reach import Reach
 from rag_ingest_dagster.stores.ledger.schema import documents, tallies
@@ -36,7 +37,7 @@ def in_channels(channel_ids: Sequence[str]) -> Any:
 def in_thread(team_id: str, opener_id: str) -> Any:
     """The message that opens it, those that name it as their thread, and direct replies to it."""
     return (
-        (_COLUMN.id == DocumentKey(team_id, "message", opener_id).id)
+        stands_for(literal(DocumentKey(team_id, "message", opener_id).id))
         | (_COLUMN.conversation == thread_name(team_id, opener_id))
         | (_COLUMN.answers == message_name(team_id, opener_id))
     )
@@ -60,7 +61,12 @@ class Timeline:
         self._readable = select(_COLUMN.state).where(_COLUMN.turn.is_not(None), reach.condition)
 
     def message(self, source_id: str) -> Document | None:
-        return next(iter(self.walk([_COLUMN.id == self._id(source_id)], None, 1)), None)
+        """A voice note is known by its file's id too."""
+        named = (
+            stands_for(literal(self._id(source_id))),
+            _COLUMN.id == DocumentKey(self._team_id, "media", source_id).id,
+        )
+        return next((found for each in named for found in self.walk([each], None, 1)), None)
 
     def walk(self, conditions: Sequence[Any], start: Position | None, count: int, back: bool = False) -> list[Document]:
         """So many messages after `start`, or with `back` before it, the nearest first. Fewer only at the end."""
@@ -80,9 +86,10 @@ class Timeline:
             return []
         # A turn has only the beginning of a long id.
         here, own = turn(*start), self._id(start.source_id)
+        other = _COLUMN.source_id != start.source_id
         if back:
-            return [_COLUMN.turn <= here, (_COLUMN.turn < here) | (_COLUMN.id < own)]
-        return [_COLUMN.turn >= here, (_COLUMN.turn > here) | (_COLUMN.id > own)]
+            return [_COLUMN.turn <= here, (_COLUMN.turn < here) | (other & (_COLUMN.id < own))]
+        return [_COLUMN.turn >= here, (_COLUMN.turn > here) | (other & (_COLUMN.id > own))]
 
     def _id(self, source_id: str) -> str:
         return DocumentKey(self._team_id, "message", source_id).id

@@ -4,6 +4,7 @@ import { get, query, read } from "./api.js";
 import { line, words } from "./chat.js";
 import { h, show } from "./dom.js";
 import { action, audience, channelName, documentHref, entityHref, icon, outLink, typeName, when } from "./parts.js";
+import { player } from "./player.js";
 import { spansOf } from "./prose.js";
 import { showing } from "./shown.js";
 import { thumbs } from "./thumbs.js";
@@ -87,6 +88,7 @@ export function result(match, asked) {
     sourceHeader(match, team_id, score),
     match.path && h("small", { class: "path advanced" }, match.path.map((step, at) => hop(step, at, team_id))),
     body,
+    player(match, { ...match, team_id }),
     h(
       "footer",
       { class: "row" },

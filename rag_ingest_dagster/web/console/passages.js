@@ -3,12 +3,13 @@
 import { documentPath, get } from "./api.js";
 import { h } from "./dom.js";
 import { action, empty, notice } from "./parts.js";
+import { player } from "./player.js";
 import { prose, spansOfWords, withheld } from "./prose.js";
 
 const AT_A_TIME = 25;
 const WITH_A_CITATION = 2;
 
-function item({ chunk_index, section, page, artifact, text }, cited) {
+function item({ chunk_index, section, page, artifact, text }, key, cited) {
   const isCited = chunk_index === cited?.index;
   const place = [section, page && `page ${page}`, artifact].filter(Boolean);
   return h(
@@ -16,6 +17,7 @@ function item({ chunk_index, section, page, artifact, text }, cited) {
     { class: isCited && "cited", "aria-current": isCited && "true" },
     place.length > 0 && h("div", { class: "trail" }, place.map((each) => h("span", {}, each))),
     text ? prose(text, isCited ? spansOfWords(text, cited.words) : []) : withheld(),
+    player({ section }, key),
   );
 }
 
@@ -26,7 +28,7 @@ export async function passages(key, cited) {
   let total;
   async function add(where, offset, limit) {
     const found = await get(documentPath("chunks", key, { offset, limit }));
-    list[where](...found.chunks.map((chunk) => item(chunk, cited)));
+    list[where](...found.chunks.map((chunk) => item(chunk, key, cited)));
     [first, total] = [Math.min(first, offset), found.total];
     const left = total - first - list.childElementCount;
     [earlier.hidden, later.hidden] = [first === 0, left <= 0];

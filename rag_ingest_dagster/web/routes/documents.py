@@ -189,9 +189,9 @@ def read_chunks(record: NamedDocument, access: Reading, limit: Limit = 100, offs
 
 
 @router.get("/originals/{id:text}", response_class=StreamingResponse, responses=_BY_ID)
-def download_the_original(record: NamedDocument, access: Reading) -> StreamingResponse:
-    """A file's bytes, as its bucket now holds them. A confidential file's are given as little as its text."""
-    return originals.download(access, record)
+def download_the_original(record: NamedDocument, access: Reading, request: Request) -> StreamingResponse:
+    """A file's bytes, or one `Range` of them. A confidential file's are given as little as its text."""
+    return originals.download(access, record, request.headers)
 
 
 @router.get("/neighbours/{id:text}", responses=_BY_ID)

@@ -40,7 +40,7 @@ def test_files_of_a_new_format_are_counted_and_taken_up(make_home, monkeypatch):
         home.put("orchard/b.MSG", msg_bytes({0x1000: "Plums by mail."}))
         home.put("orchard/c.zip", zipped({"c.txt": "Piñas in a box."}))
         home.put("orchard/films.zip", zipped({"a.mp4": NOISE}))
-        home.put("orchard/film.mp4", NOISE)
+        home.put("orchard/film.avi", NOISE)
         home.put("orchard/noise", NOISE)
         home.scan()
         assert set(home.statuses().values()) == {("Skipped", "unsupported-type")}

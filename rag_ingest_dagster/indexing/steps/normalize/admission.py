@@ -20,7 +20,7 @@ from rag_ingest_dagster.text.extraction.registry import Extractor
 from rag_ingest_dagster.text.extraction.versions import has_ocr_languages
 
 # The ledger holds these sentences, also from the first release, and they are all that it knows of the file's type.
-_REFUSAL = re.compile(r"no reader for (\S+)|(\S+) is not allowed \(RAG_CONTENT_TYPES\)")
+_REFUSAL = re.compile(r"no reader for (\S+)|(\S+) is not allowed \(RAG_\w+\)")
 _NEEDS_OCR = "it needs OCR"
 
 
@@ -33,6 +33,8 @@ def refusal(extractor: Extractor, parts: Parts, settings: Settings, content_type
     names = (content_type, formats.BROADER.get(content_type, content_type))
     if not any(fnmatchcase(name, pattern.strip().lower()) for name in names for pattern in patterns):
         return f"{content_type} is not allowed (RAG_CONTENT_TYPES)"
+    if settings.speech_model == "off" and extractor.transcribes(content_type):
+        return f"{content_type} is not allowed (RAG_SPEECH_MODEL)"
     return None if extractor.supports(content_type) else f"no reader for {content_type}"
 
 

@@ -17,10 +17,11 @@ from rag_ingest_dagster.domain.media import MediaRef, SkipReason, passed_over
 from rag_ingest_dagster.domain.text import Block, Extraction, Progress, storable
 from rag_ingest_dagster.domain.versions import Version
 from rag_ingest_dagster.indexing.steps.normalize.admission import is_lifted, refusal
+from rag_ingest_dagster.indexing.steps.normalize.recordings import Transcribe
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.settings import MIB, Settings
-from rag_ingest_dagster.stores.lake import Lake, extraction_path, reading_path
+from rag_ingest_dagster.stores.lake import Lake, extraction_path, heard_path, reading_path
 from rag_ingest_dagster.stores.objects import MissingObjectError
 from rag_ingest_dagster.text.extraction import formats
 
@@ -40,6 +41,8 @@ class Reading:
     failure: str | None = None
     dated: int | None = None
     """The time of the version before, where a scan found the very same text in a file that was written again."""
+    spoken: bool = False
+    """Its text is a transcript."""
 
 
 def scratch_folder(settings: Settings) -> Path:
@@ -71,9 +74,10 @@ class FileReader:
         *,
         again: bool,
         progress: Progress,
-        on_size: Callable[[int], None],
+        on_found: Callable[[str, int], None],
+        transcribe: Transcribe,
     ) -> tuple[Reading, Extraction | None]:
-        """`on_size` is told the real size before any byte is read."""
+        """`on_found` is told the type and the real size before any byte is read, and again once the bytes tell."""
         path = reading_path(version.key.id, version.digest)
         stored = self._lake.get(path)
         kept = Reading(**stored) if stored else None
@@ -85,12 +89,13 @@ class FileReader:
         try:
             with tempfile.TemporaryDirectory(dir=scratch_folder(self._services.settings)) as folder:
                 file = Path(folder) / "file"
-                content_type, checksum = self._download(version.media, file, on_size)
+                content_type, checksum = self._download(version.media, file, on_found)
                 if kept and text and checksum != kept.checksum:
                     # These bytes belong to a later version, which will come with an event of its own.
                     return kept, text
                 reader = self._services.extractor.version(content_type, self._services.settings)
-                reading = Reading(checksum, fingerprint(checksum, content_type, reader))
+                spoken = self._services.extractor.transcribes(content_type)
+                reading = Reading(checksum, fingerprint(checksum, content_type, reader), spoken=spoken)
                 if kept:
                     reading = replace(reading, dated=kept.dated)
                 elif version.via == "scan" and previous and previous.content == reading.content:
@@ -98,7 +103,7 @@ class FileReader:
                 if not text:
                     # Written first, so that pruning never takes the extraction for one that nothing refers to.
                     self._lake.put(path, stored := asdict(reading))
-                reading, fresh = self._extract(version, reading, file, content_type, progress)
+                reading, fresh = self._extract(version, reading, file, content_type, progress, transcribe)
         except MissingObjectError:
             if (
                 kept
@@ -137,7 +142,7 @@ class FileReader:
         if (size or 0) > self._max_bytes:
             raise _skip(SkipReason.TOO_LARGE, f"over {self._max_bytes:,} bytes (RAG_MAX_FILE_BYTES)")
 
-    def _download(self, ref: MediaRef, file: Path, on_size: Callable[[int], None]) -> tuple[str, str]:
+    def _download(self, ref: MediaRef, file: Path, on_found: Callable[[str, int], None]) -> tuple[str, str]:
         extractor = self._services.extractor
         labelled = extractor.content_type(ref.key, ref.content_type)
         if labelled not in _VAGUE_TYPES:
@@ -147,7 +152,7 @@ class FileReader:
         if not (info := disk.head(ref.key)):
             raise MissingObjectError(ref.key)
         self._gate(info.size)
-        on_size(info.size)
+        on_found(labelled, info.size)
         if not passed_over(ref.key):
             # So that the scan misses it if it goes, even before the scan has ever seen it.
             self._services.ledger.objects.expect(ref.disk, ref.key)
@@ -157,6 +162,7 @@ class FileReader:
             checksum = self._copy(source, file)
         content_type = extractor.content_type(ref.key, ref.content_type or info.content_type, file)
         self._admit(content_type)
+        on_found(content_type, info.size)
         return content_type, checksum
 
     def _copy(self, source: BinaryIO, file: Path) -> str:
@@ -169,7 +175,13 @@ class FileReader:
         return digest.hexdigest()
 
     def _extract(
-        self, version: Version, reading: Reading, file: Path, content_type: str, progress: Progress
+        self,
+        version: Version,
+        reading: Reading,
+        file: Path,
+        content_type: str,
+        progress: Progress,
+        transcribe: Transcribe,
     ) -> tuple[Reading, Extraction | None]:
         assert reading.content
         text = None if self._bypass_cache else load_extraction(self._lake, reading.content)
@@ -177,7 +189,10 @@ class FileReader:
             started = time.monotonic()
             self._counts["files_extracted"] += 1
             try:
-                text = _storable(self._services.extraction.extract(file, content_type, progress))
+                if reading.spoken:
+                    text = _storable(transcribe(file, reading.content))
+                else:
+                    text = _storable(self._services.extraction.extract(file, content_type, progress))
             except SkipError as skip:
                 if str(skip) != SkipReason.EMPTY_TEXT:
                     raise
@@ -188,6 +203,8 @@ class FileReader:
                 extraction_path(reading.content),
                 {"blocks": blocks, "title": text.title, "pages": text.pages, "links": list(text.links)},
             )
+            if reading.spoken:
+                self._lake.delete(heard_path(reading.content))
             seconds = round(time.monotonic() - started, 3)
             log("text_extracted", document=version.key.id, content_type=content_type, pages=text.pages, seconds=seconds)
         return (reading if text.blocks else replace(reading, skipped=SkipReason.EMPTY_TEXT.value)), text

@@ -7,6 +7,7 @@ from rag_ingest_dagster.domain.work import FOLD
 from rag_ingest_dagster.engine.batch import Batch
 from rag_ingest_dagster.indexing.steps.normalize.cut import Cutter
 from rag_ingest_dagster.indexing.steps.normalize.fold import Folder
+from rag_ingest_dagster.indexing.steps.normalize.recordings import queues_served
 from rag_ingest_dagster.indexing.storage import ensure_storage
 
 
@@ -20,9 +21,12 @@ def normalize(batch: Batch) -> Counter[str]:
         for generation in batch.generations():
             ensure_storage(batch.services.ledger, batch.services.vectors, batch.services.prepared_until, generation)
     batch.show(Stage.EXTRACTING)
-    folder = Folder(batch, counts)
-    for page in work.pages(lease, FOLD):
-        folder.fold_page(page)
+    for queue in queues_served(batch):
+        folder = Folder(batch, counts, queue)
+        for page in work.pages(lease, FOLD):
+            folder.fold_page(page)
+        if counts["documents"]:
+            break
     for generation in batch.generations():
         cutter = Cutter(batch, generation, counts)
         for page in work.pages(lease, generation.name):
