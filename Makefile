@@ -5,7 +5,7 @@ PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 .DEFAULT_GOAL := help
 # The targets share one environment and one package manager's lock.
 .NOTPARALLEL:
-.PHONY: help install dev test test-slow test-services test-all lint bench chaos up constraints environment test-servers
+.PHONY: help install dev test test-slow test-services test-all lint bench chaos up constraints environment test-tools test-servers
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -16,13 +16,13 @@ install: environment ## Set up .venv and the system packages; the other targets 
 dev: install ## Run the whole pipeline on a sample, until Ctrl-C
 	@exec $(BIN)/rag-ingest dev --sample
 
-test: install ## Run the quick tests, which need only the embedded stack
+test: install test-tools ## Run the quick tests, which need only the embedded stack
 	$(PYTEST) -m "not services and not slow" $(ARGS)
 
-test-slow: install ## Run the long tests, which need only the embedded stack
+test-slow: install test-tools ## Run the long tests, which need only the embedded stack
 	$(PYTEST) -m "slow and not services" $(ARGS)
 
-test-services: install test-servers ## Run the tests that need Neo4j, PostgreSQL, MinIO, Redis, Synapse or Chromium
+test-services: install test-tools test-servers ## Run the tests that need Neo4j, PostgreSQL, MinIO, Redis, Synapse or Chromium
 	$(PYTEST) -m services $(ARGS)
 
 test-all: test test-slow test-services ## Run every test
@@ -33,7 +33,7 @@ lint: environment ## Check style, formatting, types and import layers
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: install ## Run the benchmarks: make bench DOCS=folder ARGS=...
+bench: install test-tools ## Run the benchmarks: make bench DOCS=folder ARGS=...
 	@scripts/fetch-test-servers synapse
 	$(BIN)/python -m benchmarks $(DOCS) $(ARGS)
 
@@ -49,6 +49,9 @@ constraints: ## Rewrite constraints.txt from pyproject.toml; ARGS=--upgrade also
 
 environment:
 	@scripts/set-up-python install
+
+test-tools:
+	@scripts/install-system-packages quick-test
 
 test-servers:
 	@scripts/install-system-packages test

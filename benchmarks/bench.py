@@ -28,6 +28,7 @@ class Sizes:
     messages: tuple[int, int] = (10_000, 100_000)
     flood: int = 20_000
     pdf_pages: int = 500
+    recording_seconds: int = 600
     shared_messages: int = 4000
     waiting_events: int = 100_000
     bucket_objects: int = 50_000
@@ -51,6 +52,7 @@ QUICK = Sizes(
     messages=(100, 500),
     flood=500,
     pdf_pages=20,
+    recording_seconds=40,
     shared_messages=1000,
     waiting_events=1000,
     bucket_objects=500,

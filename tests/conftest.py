@@ -8,6 +8,8 @@ os.environ.update(TELEMETRY_OFF)
 # A developer's own settings must never point a test at their services.
 for _name in [name for name in os.environ if name.startswith("RAG_") and name != "RAG_CACHE_DIR"]:
     del os.environ[_name]
+# Only the tests of recordings name a model, so that no other test downloads one.
+os.environ["RAG_SPEECH_MODEL"] = "off"
 
 pytest_plugins = ["tests.support.servers", "tests.support.milvus", "tests.support.home", "tests.support.matrix"]
 

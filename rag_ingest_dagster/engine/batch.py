@@ -26,6 +26,8 @@ _RUN_SIZES = {
     Queue.FILES: (500, 4 * MIB),
     Queue.LARGE_FILES: (1, 0),
     Queue.RECOVERY: (3000, 4 * MIB),
+    Queue.VOICE_NOTES: (10, 4 * MIB),
+    Queue.RECORDINGS: (1, 0),
 }
 _SECONDS_BETWEEN_WRITES = 0.5
 
@@ -61,6 +63,8 @@ class Batch:
     generation: str | None = None
     rerun: bool = False
     """Do the whole partitions again, whatever the ledger believes of them."""
+    awaited: bool = False
+    """A command waits for it, and comes back for the marks that it leaves."""
     bypass_caches: bool = False
     interrupted: bool = False
     failed: dict[DocumentKey, str] = field(default_factory=dict)
@@ -108,6 +112,7 @@ def taken(services: Services, share: Share, run_id: str | None = None) -> Iterat
             lease.teams = teams if all(teams) else None
             batch.partitions = share.partitions or ledger.work.leased_partitions(lease.id, targets)
         elif share.lease:
+            batch.awaited = True
             ledger.work.hand_over(share.lease, lease.id, share.partitions)
         elif share.generation:
             _take_generation(ledger, batch, share.generation)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from rag_ingest_dagster.domain.deadlines import give_way
-from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.search import SearchFilter
 from rag_ingest_dagster.searching.candidates import Candidate, Finder
 from rag_ingest_dagster.searching.conversation import Talks
@@ -38,7 +37,7 @@ class Stretch(Ranking):
             range(_MOST_PAGES) if "message" in where.ids.get("kind", ["message"]) else (), pages, strict=False
         ):
             give_way()
-            names = [DocumentKey(where.team_id, "message", each).chunk_id(0) for each in page]
+            names = [key.chunk_id(0) for key in page]
             chunks = self._rows.chunks(names)
             for chunk in (chunks[name] for name in names if name in chunks and where.admits(chunks[name])):
                 found, is_empty = Candidate.of_chunk(chunk), False

@@ -13,7 +13,7 @@ from rag_ingest_dagster.engine.reports import take_reports
 from rag_ingest_dagster.orchestration.instance import sync_partitions
 from tests.support.events import TEAM, deleted, doc, event, message
 
-URGENT, FILES = {"removals", "chat"}, {"files", "large-files"}
+URGENT, FILES = {"removals", "chat"}, {"files", "large-files", "voice-notes", "recordings"}
 OTHERS = {"docs", "recovery", "history", REQUESTS}
 
 

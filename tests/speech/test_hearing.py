@@ -11,7 +11,7 @@ from rag_ingest_dagster.speech.transcription import Heard, Transcriber, measure
 from rag_ingest_dagster.text.extraction.isolation import ExtractionPool
 from rag_ingest_dagster.text.extraction.job import Job
 from rag_ingest_dagster.text.extraction.registry import Extractor
-from tests.support.recordings import CONTAINERS, RATE, music, recording, silence, speech_endpoint, spoken
+from tests.support.recordings import CONTAINERS, RATE, SMALLEST, music, recording, silence, speech_endpoint, spoken
 
 KEYS = "Please bring the keys for the cold room."
 
@@ -28,7 +28,7 @@ def saved(tmp_path):
 @pytest.fixture
 def hear(saved, make_settings):
     def run(data, max_seconds=3600, **settings):
-        listener = listener_for(make_settings(embed_threads=1, **settings), public=True)
+        listener = listener_for(make_settings(**{"embed_threads": 1, "speech_model": SMALLEST} | settings), public=True)
         text = Transcriber(listener, 1, max_seconds, Heard())(saved(data), Job(0, 0, 0, (), lambda share: None))
         return [(times.text, words.text) for times, words in zip(text.blocks[::2], text.blocks[1::2], strict=True)]
 

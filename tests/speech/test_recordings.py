@@ -12,7 +12,7 @@ from rag_ingest_dagster.searching import guarded
 from rag_ingest_dagster.upkeep.pruning import prune_texts
 from tests.indexing.steps.test_readable_now import read_again
 from tests.support.events import TEAM, channel, deleted, event, message, uploaded
-from tests.support.recordings import recording, silence, speech_endpoint, spoken
+from tests.support.recordings import SMALLEST, recording, silence, speech_endpoint, spoken
 from tests.web.client import Api
 
 KEYS = "Please bring the keys for the cold room."
@@ -32,7 +32,7 @@ def heard(make_home, monkeypatch):
     """A home, and the requests to its endpoint. A test may set `hear`, which gets the number of each."""
     monkeypatch.setattr(recordings, "VOICE_NOTE_SECONDS", 20)
     with speech_endpoint(lambda _: home.hear(len(home.requests))) as (url, requests):
-        home = make_home(speech_url=url)
+        home = make_home(speech_url=url, speech_model="whisper-1", speech_local_model=SMALLEST)
         home.requests, home.hear = requests, lambda number: f"Medlar number {number}."
         yield home
 
@@ -161,6 +161,7 @@ def test_a_voice_note_stands_in_its_conversation_until_it_is_deleted(heard):
 
     assert talk("medlar") == listed(channel="c", limit=1) == ["ask", "v.ogg", "thanks"]
     assert talk("graft") == ["ask", "v.ogg"]
+    assert heard.search("from:bob") == ["v.ogg"]
     assert talk("splendid") == listed(thread="thanks") == listed(thread="v") == ["v.ogg", "thanks"]
     heard.capture(event("message.deleted", message_id="v", at=4))
     assert (heard.search("medlar", mode="keyword"), talk("graft"), talk("splendid")) == ([], ["ask"], ["thanks"])

@@ -13,6 +13,7 @@ import numpy as np
 from tests.support.webhook import listening
 
 RATE = 22_050
+SMALLEST = "openai/whisper-tiny"
 CONTAINERS = {
     "ogg": ("ogg", "libopus"),
     "mp3": ("mp3", "mp3"),

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.services
 @pytest.fixture
 def hearing_site(tmp_path, milvus_uri):
     with speech_endpoint() as (url, _):
-        site = Site(Home(tmp_path / "home", milvus_uri, speech_url=url))
+        site = Site(Home(tmp_path / "home", milvus_uri, speech_url=url, speech_model="whisper-1"))
         yield site
         site.stop()
         site.home.close()

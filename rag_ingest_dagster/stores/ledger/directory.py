@@ -7,6 +7,7 @@ from sqlalchemy import or_, select
 
 from rag_ingest_dagster.domain.clock import to_micros
 from rag_ingest_dagster.domain.conversations import turn
+from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.search import SearchFilter
 from rag_ingest_dagster.domain.users import Person, name_words
 from rag_ingest_dagster.stores.ledger.channels import parts_of
@@ -93,15 +94,15 @@ class Directory:
     def people(self, beginnings: Collection[str]) -> list[Person]:
         return self._users.called(self._team_id, beginnings)
 
-    def messages(self, where: SearchFilter, *, newest_first: bool = False) -> Iterator[list[str]]:
-        """Pages of the source ids of readable messages, in the order sent. Of the filter it knows only the most."""
+    def messages(self, where: SearchFilter, *, newest_first: bool = False) -> Iterator[list[DocumentKey]]:
+        """Pages of readable messages and voice notes, in the order sent. Of the filter it knows only the most."""
         place, conditions = documents.c.turn, [self._reach.condition]
         conditions += [_COLUMNS[name].in_(ids) for name, ids in where.ids.items() if name in _COLUMNS]
         conditions += [place >= turn(to_micros(where.since), "")] if where.since else []
         conditions += [place < turn(to_micros(where.until) + 1, "")] if where.until else []
-        query = select(documents.c.source_id).where(place.is_not(None), *conditions).limit(_PAGE)
+        query = select(documents.c.kind, documents.c.source_id).where(place.is_not(None), *conditions).limit(_PAGE)
         query = query.order_by(place.desc() if newest_first else place, documents.c.id)
         read = 0
-        while page := self._db.values(query.offset(read)):
-            yield page
+        while page := self._db.rows(query.offset(read)):
+            yield [DocumentKey(self._team_id, *row) for row in page]
             read += len(page)

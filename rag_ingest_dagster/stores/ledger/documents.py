@@ -71,7 +71,7 @@ def as_record(row: Row[Any]) -> Record:
 
 
 def _place_in_conversation(state: Document | None) -> dict[str, str | None]:
-    if not (state and state.content and state.key.kind == "message") or state.author_kind == SYSTEM:
+    if not (state and state.content and state.message_id) or state.author_kind == SYSTEM:
         return dict.fromkeys(["conversation", "turn", "answers"])
     return {
         "conversation": conversation_name(state.key, state),

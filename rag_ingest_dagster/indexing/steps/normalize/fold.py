@@ -16,24 +16,21 @@ from rag_ingest_dagster.domain.media import SkipReason
 from rag_ingest_dagster.domain.partial import layers, sources
 from rag_ingest_dagster.domain.records import changed
 from rag_ingest_dagster.domain.versions import Version
-from rag_ingest_dagster.domain.visibility import CONFIDENTIAL
-from rag_ingest_dagster.domain.work import FOLD, GRAPH, LARGE_FILE_BYTES, Queue
+from rag_ingest_dagster.domain.visibility import CONFIDENTIAL, PUBLIC
+from rag_ingest_dagster.domain.work import FOLD, GRAPH, LARGE_FILE_BYTES, RECORDING_QUEUES, Queue
 from rag_ingest_dagster.engine.batch import Batch, ProgressMeter, live_targets
 from rag_ingest_dagster.engine.outcomes import announce
 from rag_ingest_dagster.indexing.steps.normalize.describe import describe_file, describe_mapped, describe_text
 from rag_ingest_dagster.indexing.steps.normalize.files import FileReader
 from rag_ingest_dagster.indexing.steps.normalize.profiles import recipes_for
+from rag_ingest_dagster.indexing.steps.normalize.recordings import ElsewhereError, Recordings
+from rag_ingest_dagster.indexing.steps.normalize.voice_notes import in_its_conversation
 from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.stores.ledger.documents import Placement, Record
 from rag_ingest_dagster.stores.ledger.work import Task
 
 # A killed run loses no more than this much folding.
 _SECONDS_BETWEEN_COMMITS = 1
-
-
-class _LargerThanAnnouncedError(Exception):
-    def __init__(self, size: int) -> None:
-        self.size = size
 
 
 def _holding_content(stack: Sequence[Version]) -> Collection[Version]:
@@ -61,8 +58,10 @@ def _rejection(history: History, version: Version, rejections: Mapping[tuple[str
 
 
 class Folder:
-    def __init__(self, batch: Batch, counts: Counter[str]) -> None:
-        self._batch = batch
+    def __init__(self, batch: Batch, counts: Counter[str], queue: Queue | None = None) -> None:
+        """It leaves the files that are too slow for that queue."""
+        self._batch, self._queue = batch, queue
+        self._recordings = Recordings(batch, queue)
         self._services = batch.services
         self._ledger = batch.services.ledger
         self._counts = counts
@@ -89,15 +88,15 @@ class Folder:
                 history = histories[task.document]
                 if unsettled and any(version.event_type in unsettled for version in history.versions):
                     history = changed(history, at_most=record.state.visibility if record.state else CONFIDENTIAL)
-                folded[task.document] = self._fold(record, history, rejections, task.forced)
-            except _LargerThanAnnouncedError as larger:
-                self._leave_to_its_own_run(record, larger.size)
+                folded[task.document] = self._fold(record, history, rejections, task)
+            except ElsewhereError as elsewhere:
+                self._leave(record, task, elsewhere)
             if time.monotonic() - committed_at > _SECONDS_BETWEEN_COMMITS:
                 self._commit(tasks, records, folded)
                 folded, committed_at = {}, time.monotonic()
         self._commit(tasks, records, folded)
 
-    def _fold(self, old: Record, history: History, rejections: dict[tuple[str, str], str], forced: bool) -> Record:
+    def _fold(self, old: Record, history: History, rejections: dict[tuple[str, str], str], task: Task) -> Record:
         failures: list[str] = []
         state, skipped = None, None
 
@@ -107,7 +106,8 @@ class Folder:
                 if reason := version.refusal or _rejection(history, version, rejections):
                     raise TerminalError(reason)
                 # Only the newest version is read again: an older one's bytes are no longer in the bucket.
-                state, skipped = self._describe(history, version, labels, old.state, again=forced and not failures)
+                again = task.forced and not failures
+                state, skipped = self._describe(task, history, version, labels, old.state, again=again)
             except TerminalError as error:
                 failures.append(str(error))
                 return False
@@ -131,7 +131,7 @@ class Folder:
         return changed(new, listed=newest is not None, unannounced=unannounced, run_id=self._batch.run_id)
 
     def _describe(
-        self, history: History, version: Version, labels: Labels, previous: Document | None, *, again: bool
+        self, task: Task, history: History, version: Version, labels: Labels, previous: Document | None, *, again: bool
     ) -> tuple[Document | None, str | None]:
         """Also says why it has no chunks, if so."""
         if not labels.indexed:
@@ -139,12 +139,15 @@ class Folder:
         settings, skipped = self._services.settings, None
         if version.media:
             progress = partial(self._meter.report, version.key.id)
+            transcribe = partial(self._recordings.transcribe, task, labels.visibility == PUBLIC, progress)
             reading, text = self._files.read(
-                version, previous, again=again, progress=progress, on_size=self._check_size
+                version, previous, again=again, progress=progress, on_found=self._check_queue, transcribe=transcribe
             )
             if reading.failure:
                 raise TerminalError(reading.failure)
             skipped = reading.skipped
+            if reading.spoken:
+                labels = in_its_conversation(labels, version.key.source_id, history, self._content)
             if version.dated is None:
                 version = changed(version, dated=reading.dated)
             build = partial(describe_file, version, labels, reading.content, text, settings)
@@ -166,15 +169,21 @@ class Folder:
     def _content(self, version: Version) -> Content:
         return self._events.content(version.receipt, version.key, self._services.mappings.edition(version.mapping or 0))
 
-    def _check_size(self, size: int) -> None:
-        if self._batch.queue == Queue.FILES and size >= LARGE_FILE_BYTES:
-            raise _LargerThanAnnouncedError(size)
+    def _check_queue(self, content_type: str, size: int) -> None:
+        """Its event may have given another type or size, or none."""
+        if self._services.extractor.transcribes(content_type):
+            if self._queue not in RECORDING_QUEUES:
+                raise ElsewhereError(Queue.VOICE_NOTES, size)
+        elif self._queue == Queue.FILES and size >= LARGE_FILE_BYTES:
+            raise ElsewhereError(Queue.LARGE_FILES, size)
 
-    def _leave_to_its_own_run(self, record: Record, size: int) -> None:
-        placement = Placement(record.key, record.partition, Queue.LARGE_FILES, size, record.position, record.listed)
-        with self._ledger.write():
-            self._ledger.documents.place([placement])
-            self._ledger.work.mark_each(FOLD, [record.key.id])
+    def _leave(self, record: Record, task: Task, to: ElsewhereError) -> None:
+        ledger, lease = self._ledger, self._batch.lease.id
+        placement = Placement(record.key, record.partition, to.queue, to.size, record.position, record.listed)
+        with self._batch.write():
+            if ledger.work.unchanged(lease, FOLD, [task]):
+                ledger.documents.place([placement])
+                ledger.work.mark_each(FOLD, [task.document], lease if self._batch.awaited else None)
 
     def _commit(self, page: Sequence[Task], old: dict[str, Record], folded: dict[str, Record]) -> None:
         ledger, lease = self._ledger, self._batch.lease.id
