@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
 from rag_ingest_dagster.domain.ids import Kind
-from rag_ingest_dagster.domain.labels import Metadata
+from rag_ingest_dagster.domain.labels import Metadata, message_id_of
 from rag_ingest_dagster.stores.vectors.protocol import Hit
 from rag_ingest_dagster.text.keywords import query_words
 from rag_ingest_dagster.text.words import findable, words
@@ -76,6 +76,11 @@ class Match:
     """With `explain`, what its score is made of."""
     before: tuple["Match", ...] = ()
     after: tuple["Match", ...] = ()
+
+    @property
+    def message_id(self) -> str | None:
+        """Of the message that it is, or whose voice note it is."""
+        return message_id_of(self.kind, self.source_id, self.metadata)
 
     def to_json(self) -> dict[str, Any]:
         return vars(self) | {

@@ -2,7 +2,7 @@
 
 import { stream } from "./api.js";
 import { author } from "./authors.js";
-import { sentAt } from "./chat.js";
+import { isSaid, sentAt } from "./chat.js";
 import { h, show } from "./dom.js";
 import { citation, exchange, sourceHeader, sourceName } from "./match.js";
 import { action, audience, icon, when } from "./parts.js";
@@ -45,7 +45,7 @@ function written({ answer, citations }, team) {
       h(
         "div",
         {},
-        h("a", { href: citation(match, team) }, match.kind === "message" && [author(match, team), " in "], sourceName(match)),
+        h("a", { href: citation(match, team) }, isSaid(match) && [author(match, team), " in "], sourceName(match)),
         " ",
         h("small", {}, match.page && `page ${match.page} · `, when(sentAt(match), { dateStyle: "medium" })),
         " ",

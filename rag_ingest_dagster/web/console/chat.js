@@ -5,11 +5,15 @@ import { author } from "./authors.js";
 import { h, show } from "./dom.js";
 import { action, audience, channelHref, documentHref, empty, notice, outLink, when } from "./parts.js";
 import { keep } from "./places.js";
+import { player } from "./player.js";
 import { prose, spansOf, spansOfWords, withheld } from "./prose.js";
 import { showing } from "./shown.js";
 import { warnings } from "./wording.js";
 
 const HUES = 6;
+
+/** A message, or a voice note in its place. */
+export const isSaid = (match) => match.kind === "message" || Boolean(match.metadata?.voice_note_of);
 
 export const sentAt = (match) => match.sent_at ?? match.created_at;
 
@@ -28,7 +32,7 @@ export function line(match, team_id, { isMain = false, timeOnly = false, spans, 
   const face = h("div");
   const name = author(match, team_id, (known) => show(face, avatar(known, match.user_id)));
   const byline = h("div", { class: "byline" }, h("strong", {}, name), h("a", { href: documentHref({ ...match, team_id }) }, time), extra, outLink(match.url, "Source"));
-  return h("div", { class: isMain ? "line main" : "line" }, face, h("div", {}, byline, words(match, spans)));
+  return h("div", { class: isMain ? "line main" : "line" }, face, h("div", {}, byline, words(match, spans), player(match, { ...match, team_id })));
 }
 
 const dayOf = (match) => new Date(sentAt(match)).toLocaleDateString([], { dateStyle: "full" });

@@ -1,7 +1,7 @@
 // One result of a search: a conversation, or a stretch of a document.
 
 import { get, query, read } from "./api.js";
-import { line, words } from "./chat.js";
+import { isSaid, line, words } from "./chat.js";
 import { h, show } from "./dom.js";
 import { action, audience, channelName, documentHref, entityHref, icon, outLink, typeName, when } from "./parts.js";
 import { player } from "./player.js";
@@ -24,11 +24,11 @@ export function citation(match, team_id) {
   return documentHref({ ...match, team_id }, { passage: match.source_ref.split("#").at(-1), word: marked.slice(0, MOST_CITED_WORDS) });
 }
 
-export const sourceName = (match) => (match.kind === "message" ? (channelName(match) ?? "Conversation") : (match.title ?? match.source_id));
+export const sourceName = (match) => (isSaid(match) ? (channelName(match) ?? "Conversation") : (match.title ?? match.source_id));
 
 /** With what stands around it. A neighbour that is taken away leaves by itself. */
 export function exchange(match, team_id) {
-  const isMessage = match.kind === "message";
+  const isMessage = isSaid(match);
   const alone = !match.before.length && !match.after.length;
   const one = (each, isMain) => (isMessage ? line(each, team_id, { isMain: isMain && !alone }) : h("div", {}, words(each)));
   const neighbour = (each) => {
@@ -40,7 +40,7 @@ export function exchange(match, team_id) {
 }
 
 export function sourceHeader(match, team_id, ...more) {
-  const place = match.kind === "message" ? [match.thread_id && "in a thread"] : [match.section !== match.title && match.section, match.page && `page ${match.page}`];
+  const place = isSaid(match) ? [match.thread_id && "in a thread"] : [match.section !== match.title && match.section, match.page && `page ${match.page}`];
   return h(
     "header",
     { class: "row" },
@@ -73,7 +73,7 @@ async function passagesAround(match, asked) {
 
 export function result(match, asked) {
   const { team_id } = asked;
-  const isMessage = match.kind === "message";
+  const isMessage = isSaid(match);
   const body = h("div", {}, exchange(match, team_id));
   const around = action(isMessage ? "Show the conversation" : "Show the text around it", async () => {
     const found = await (isMessage ? messagesAround : passagesAround)(match, asked);
@@ -88,7 +88,7 @@ export function result(match, asked) {
     sourceHeader(match, team_id, score),
     match.path && h("small", { class: "path advanced" }, match.path.map((step, at) => hop(step, at, team_id))),
     body,
-    player(match, { ...match, team_id }),
+    !isMessage && player(match, { ...match, team_id }),
     h(
       "footer",
       { class: "row" },

@@ -20,7 +20,7 @@ function stop() {
 }
 
 /** A player sends no token, so with one the bytes come here first. With a cookie it asks for the parts that it needs. */
-const address = async (path) => (session.token ? URL.createObjectURL(await call("GET", path, null, () => {}, "blob")) : path);
+const address = async (path) => (session.byCookie ? path : URL.createObjectURL(await call("GET", path, null, () => {}, "blob")));
 
 /** A button for a match or a chunk of a recording, or false. `key` names its document. */
 export function player({ section, title }, key) {
