@@ -92,7 +92,7 @@ class Document(Labels):
     @property
     def header(self) -> str | None:
         """The same at every visibility, so that a narrower label needs no new vector."""
-        if self.key.kind == "message":
+        if message_id_of(self.key.kind, self.key.source_id, self.metadata):
             return self.author_name and f"{self.author_name}:"
         # A file's name is found by keywords. Left out here, a renamed or copied file keeps its vectors.
         if not self.title or (self.media and (self.title == self.media.name or _FILE_NAME.search(self.title))):

@@ -21,7 +21,8 @@ class Block:
     """One unit of a document's structure. A table has a row on each line, and its first line is the header."""
 
     text: str
-    kind: Literal["heading", "paragraph", "code", "table"] = "paragraph"
+    kind: Literal["heading", "paragraph", "code", "table", "label"] = "paragraph"
+    """A label is a heading that only names its section, and stands in no passage's text."""
     level: int = 0
     """Of a heading. One below 0 opens a part, such as a file in an archive, that shares no passage with another."""
     page: int | None = None

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rag_ingest_dagster.domain.errors import SkipError
@@ -80,5 +80,5 @@ def _blocks(said: tuple[Said, ...]) -> Iterator[Block]:
         else:
             stretches.append([each])
     for stretch in stretches:
-        yield times_heading(int(stretch[0].start), round(stretch[-1].end))
+        yield replace(times_heading(int(stretch[0].start), round(stretch[-1].end)), kind="label")
         yield Block(" ".join(each.text for each in stretch))

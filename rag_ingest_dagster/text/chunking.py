@@ -40,7 +40,7 @@ def _pages_of_parts(blocks: Sequence[Block]) -> Iterator[tuple[int | None, Itera
 
     def place(block: Block) -> tuple[int, int | None]:
         nonlocal part, after_heading
-        opens = block.kind == "heading" and block.level < 0
+        opens = block.kind in ("heading", "label") and block.level < 0
         # A part's heading stays with the first of the parts within it.
         part, after_heading = part + (opens and not after_heading), opens
         return part, block.page
@@ -59,10 +59,12 @@ class _Outline:
         after_heading = False
         for block in blocks:
             is_heading = block.kind == "heading"
-            if is_heading:
+            if is_heading or block.kind == "label":
                 above = [entry for entry in self._path if entry[0] < block.level]
                 self._path = [*above, (block.level, cut_citation(heading_name(block)))]
                 self._section = cut_citation(" > ".join(name for _, name in self._path if name))
+            if block.kind == "label":
+                continue
             gap = Gap.AFTER_HEADING if after_heading else Gap.SECTION if is_heading else Gap.BLOCK
             # A Markdown block brings the line breaks that followed it; a block from a file's reader has none.
             text = block.text if block.text.endswith(("\n", "\r")) else block.text + "\n\n"

@@ -162,7 +162,8 @@ def test_a_voice_note_stands_in_its_conversation_until_it_is_deleted(heard):
     assert talk("medlar") == listed(channel="c", limit=1) == ["ask", "v.ogg", "thanks"]
     assert talk("graft") == ["ask", "v.ogg"]
     assert heard.search("from:bob") == ["v.ogg"]
-    assert talk("splendid") == listed(thread="thanks") == listed(thread="v") == ["v.ogg", "thanks"]
+    assert talk("splendid") == listed(thread="thanks") == ["v.ogg", "thanks"]
+    assert listed(thread="v") == ["ask", "v.ogg"]
     heard.capture(event("message.deleted", message_id="v", at=4))
     assert (heard.search("medlar", mode="keyword"), talk("graft"), talk("splendid")) == ([], ["ask"], ["thanks"])
 

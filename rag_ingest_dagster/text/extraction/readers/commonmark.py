@@ -12,10 +12,10 @@ from rag_ingest_dagster.text.markdown import parse_markdown
 
 _SAME_PARAGRAPH = r"(?!\n[ \t\r]*+\n)"
 _UNSEEN = re.compile(
-    rf"""(?P<kept> \\. | (?<!`)(?P<ticks>`++) (?:{_SAME_PARAGRAPH}[^`])*+ (?P=ticks) )
-    | (?<!~)~~(?![~\s]) (?:{_SAME_PARAGRAPH}(?!~~).)++ (?<=\S)~~
-    | <(?P<tag>del|s|strike)> (?:(?!</?(?P=tag)>).)*+ </(?P=tag)>
-    | <!-- (?:(?!<!--|-->).)*+ -->""",
+    rf"""(?P<kept> \\. | (?<!`)(?P<ticks>`++) (?>{_SAME_PARAGRAPH}[^`])*+ (?P=ticks) )
+    | (?<!~)~~(?![~\s]) (?>{_SAME_PARAGRAPH}(?!~~).)++ (?<=\S)~~
+    | <(?P<tag>del|s|strike)> (?>(?!</?(?P=tag)>).)*+ </(?P=tag)>
+    | <!-- (?>(?!<!--|-->).)*+ -->""",
     re.VERBOSE | re.DOTALL | re.IGNORECASE,
 )
 

@@ -9,7 +9,7 @@ from rag_ingest_dagster.text.extraction.readers.unseen import box, gap
 
 _DECLARED = re.compile(r"(?<![\w-])(display|visibility|text-decoration)(?:-line)?\s*:\s*([^;]*)", re.IGNORECASE)
 _UNSEEN_BY = {"display": "none", "visibility": "hidden", "text-decoration": "line-through"}
-_COMMENT = re.compile(r"/\*(?:[^*]|\*(?!/))*+(?:\*/)?|<!--|-->")
+_COMMENT = re.compile(r"/\*(?>[^*]|\*(?!/))*+(?:\*/)?|<!--|-->")
 _PLAIN_CLASS = re.compile(r"(\w*\.[\w-]+)")
 _NOT_TYPED = {"hidden", "password", "submit", "reset", "button", "image", "file", "search", "color"}
 

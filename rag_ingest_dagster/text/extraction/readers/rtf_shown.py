@@ -12,7 +12,7 @@ _UNSEEN = re.compile(f"{_OPENING}([^{_OPENING}{_CLOSING}]*+){_CLOSING}?")
 # The ends of paragraphs, and the marks of tables, headings, scripts and asides.
 _STRUCTURE = re.compile("(\n|\ufdd3\\d|[\ufdd0-\ufdda])")
 _FIELD_START = re.compile(r"(?=\{\\field(?![a-z]))")
-_ENTRY = re.compile(r"\{\\\*\\ffl(?![a-z]) ?((?:\\.|[^\\{}])*+)\}")
+_ENTRY = re.compile(r"\{\\\*\\ffl(?![a-z]) ?((?>\\.|[^\\{}])*+)\}")
 _BOX, _LIST, _AS_AT_FIRST = "1", "2", "25"
 
 
