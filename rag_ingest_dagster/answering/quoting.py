@@ -23,7 +23,7 @@ def best_quotes(exchanges: Sequence[Exchange]) -> list[Match]:
         return []
     best = answered[0]
     changes = [each for each in exchanges if each.answers and _takes_back(each.match, best.match)]
-    led_to = [each for each in exchanges if each.match.path and each.match.kind != "message"]
+    led_to = [each for each in exchanges if each.match.path and each.match.message_id is None]
     alike = [each for each in answered if each.likeness >= _SHARE_OF_THE_BEST * best.likeness]
     chosen = {each.match.source_ref: each for each in [*changes[:1], *alike, *led_to]}
     return [quote_of(each) for each in list(chosen.values())[:_MOST_QUOTES]]
@@ -31,7 +31,7 @@ def best_quotes(exchanges: Sequence[Exchange]) -> list[Match]:
 
 def _takes_back(later: Match, earlier: Match) -> bool:
     is_later = (later.sent_at or later.created_at) > (earlier.sent_at or earlier.created_at)
-    return is_later and later.kind == "message" and bool(later.highlights) and takes_back(later.snippet)
+    return is_later and bool(later.message_id and later.highlights) and takes_back(later.snippet)
 
 
 def quote_of(exchange: Exchange) -> Match:

@@ -40,7 +40,7 @@ def author(match: Match) -> str | None:
 
 def place(match: Match, *, with_place: bool = True) -> str:
     """A message's channel and time, or a document's title and the place in it."""
-    if match.kind == "message":
+    if match.message_id:
         channel = match.channel_id and f"#{match.channel_name or match.channel_id}"
         parts = [channel, f"{match.sent_at or match.created_at:%Y-%m-%d %H:%M} UTC"]
     else:
@@ -51,11 +51,11 @@ def place(match: Match, *, with_place: bool = True) -> str:
 
 def citation(match: Match, *, with_place: bool = True) -> str:
     """Names a source for a person."""
-    name = (author(match) or match.source_id)[:_NAME_CHARACTERS] if match.kind == "message" else None
+    name = (author(match) or match.source_id)[:_NAME_CHARACTERS] if match.message_id else None
     return ", ".join(filter(None, [name, place(match, with_place=with_place)]))
 
 
 def line(match: Match) -> str:
     """A message with its author, or a passage."""
-    name = author(match) if match.kind == "message" else None
+    name = author(match) if match.message_id else None
     return f"{name[:_NAME_CHARACTERS]}: {match.snippet}" if name else match.snippet

@@ -78,13 +78,13 @@ class Asker:
         # What the graph led to need not be like the query, but it stays only if what led there does.
         sure = {each.match.source_id for each in found if each.is_sure}
         near = [each for each in found if _is_near(each) or (each.match.path and each.match.path[0].source_id in sure)]
-        talks = self._talks([each.match for each in near if each.match.kind == "message"])
+        talks = self._talks([each.match for each in near if each.match.message_id])
         return [
             _with_roles(each, talks[each.match.source_id])
-            if each.match.kind == "message"
+            if each.match.message_id
             else replace(each, answers=[(each.match, 1.0)])
             for each in near
-            if each.match.kind != "message" or each.match.source_id in talks
+            if each.match.message_id is None or each.match.source_id in talks
         ]
 
     def _talks(self, messages: Sequence[Match]) -> dict[str, Talk]:
@@ -92,7 +92,7 @@ class Asker:
         if not messages or not (live := ledger.generations.live()):
             return {}
         rows = GuardedConversations(ledger.conversations, self.services.vector_reader, live, self.reach)
-        names = [DocumentKey(self.where.team_id, "message", each.source_id).chunk_id(0) for each in messages]
+        names = [DocumentKey(self.where.team_id, each.kind, each.source_id).chunk_id(0) for each in messages]
         chunks = rows.chunks(names).values()
         return {talk.own.source_id: talk for talk in Talks(self.where, rows).around([(each, LONG) for each in chunks])}
 

@@ -73,6 +73,6 @@ def _as_read(chunk: IngestChunk, question: IngestChunk | None) -> str:
 
 
 def _with_header(chunk: IngestChunk, text: str) -> str:
-    if chunk.kind == "message":
+    if chunk.message_id:
         return f"{chunk.author_name}: {text}" if chunk.author_name else text
     return f"{chunk.title}\n{text}" if chunk.title else text

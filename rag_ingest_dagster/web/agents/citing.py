@@ -20,16 +20,12 @@ def source_of(match: Match, *, with_place: bool) -> dict[str, Any]:
     """The fields of `Source`, but for its neighbours."""
     named = {"citation": citation(match, with_place=with_place), "author": author(match), "sent_at": time_of(match)}
     # Every message has this tag, and the author says who it is.
-    known = (
-        {"tags": tuple(each for each in match.tags if each != "chat"), "user_id": None}
-        if match.kind == "message"
-        else {}
-    )
+    known = {"tags": tuple(each for each in match.tags if each != "chat"), "user_id": None} if match.message_id else {}
     return {name: getattr(match, name) for name in COPIED} | named | known
 
 
 def found(match: Match, *, with_context: bool = True, every_time: bool = True) -> Found:
-    characters = _NEIGHBOUR_CHARACTERS if match.kind == "message" else SNIPPET_CHARACTERS
+    characters = _NEIGHBOUR_CHARACTERS if match.message_id else SNIPPET_CHARACTERS
     hops = (f"from {step.source_id} by the {step.way} {step.through}" for step in match.path or ())
     features = {
         name: {"value": round(each.value, 3), "contribution": round(each.contribution, 3)}

@@ -47,14 +47,14 @@ def read_document(agent: Agent, asked: ReadArguments) -> Reading:
     if asked.character and asked.character >= len(first.text):
         raise Refusal(404, "character: the passage is shorter than that", "character")
     source = source_of(with_channel_name(_as_match(first), reach), with_place=False)
-    if first.kind == "message" and asked.context and not (asked.passage or asked.character):
+    if first.message_id and asked.context and not (asked.passage or asked.character):
         conversations = GuardedConversations(services.ledger.conversations, services.vectors, live, reach)
         talk = Talks(SearchFilter(first.team_id, reach.visibilities), conversations)
         (before, _), (_, after) = talk.context([first, chunks[-1]], asked.context)
         for side, others in (("before", before), ("after", after)):
             matches = [_as_match(each) for each in others if each.key != record.key]
             source[side] = neighbours(matches, _NEIGHBOUR_CHARACTERS)
-    if first.kind == "message":
+    if first.message_id:
         shown = {first.source_id, *(each.source_id for side in ("before", "after") for each in source.get(side, ()))}
         source["more"] = _way_to_the_rest(Timeline(services.ledger.database, reach), first, shown)
     passages = [Passage(passage=c.chunk_index, section=c.section, page=c.page, text=c.text) for c in chunks]
@@ -64,7 +64,7 @@ def read_document(agent: Agent, asked: ReadArguments) -> Reading:
 
 def _way_to_the_rest(timeline: Timeline, message: IngestChunk, shown: set[str]) -> dict[str, str] | None:
     """The arguments for `read_messages`, if its thread or else its channel has a message that is not shown."""
-    scopes = {"thread": in_thread(message.team_id, message.thread_id or message.reply_to or message.source_id)}
+    scopes = {"thread": in_thread(message.team_id, message.thread_id or message.reply_to or str(message.message_id))}
     scopes |= {"around": in_channels([message.channel_id])} if message.channel_id else {}
     for argument, scope in scopes.items():
         if {each.key.source_id for each in timeline.walk([scope], None, len(shown) + 1)} - shown:

@@ -49,7 +49,7 @@ def search(agent: Agent, asked: SearchArguments) -> SearchResult:
 def _shown(match: Match, rank: int, asked: SearchArguments, grouped: bool) -> Found:
     """A weak match is nearly always beside the point, and so comes without its conversation."""
     if not grouped:
-        return found(match, with_context=asked.context is not None or match.kind == "message")
+        return found(match, with_context=asked.context is not None or bool(match.message_id))
     is_weak = asked.mode == "hybrid" and rank >= _ALWAYS_WHOLE and match.score < _LEAST_SCORE
     size = len(match.before) + len(match.after)
     shown = found(match, with_context=not is_weak, every_time=not rank)
