@@ -15,7 +15,7 @@ _REFERENCE = r"<(?P<target>[^<>|\n]+)(?:\|(?P<label>[^<>]*))?>|&(?P<entity>amp|l
 _EMOJI = r":(?P<emoji>[a-z0-9_+-]{1,80}):(?::skin-tone-(?P<tone>[2-6]):)?"
 _IN_CODE = re.compile(_REFERENCE)
 _UNSTYLED = re.compile(rf"(?P<code>```[\s\S]+?```|`[^`\n]+`)|{_REFERENCE}|{_EMOJI}")
-_STRUCK = r"(?<![^\W_])(?P<style>[*_]?)~(?P<struck>(?!\s)(?:<[^<>\n]*>|[^~\n])++)(?<!\s)~(?P=style)(?![^\W_]|/)"
+_STRUCK = r"(?<![^\W_])(?P<style>[*_]?)~(?P<struck>(?!\s)(?><[^<>|\n][^<>\n]*>|[^~\n])++)(?<!\s)~(?P=style)(?![^\W_]|/)"
 _STYLED = re.compile(f"{_UNSTYLED.pattern}|{_STRUCK}")
 _STRUCK_MARKDOWN = re.compile(r"```[\s\S]+?```|`[^`\n]+`|~~([^~\n]+)~~")
 _ENTITIES = {"amp": "&", "lt": "<", "gt": ">"}
