@@ -66,7 +66,9 @@ def slack(
     address = None if url is None else _workspace(url)
 
     def open_export(services: "Services", progress: "Progress") -> AbstractContextManager["Export"]:
-        return open_slack(export, services.settings.max_unpacked_bytes, progress, made_at, address)
+        # Or the import would take the links away from the messages that a connection has brought.
+        connected = {each.account_id: f"https://{each.account_name}" for each in services.ledger.connections.all(team)}
+        return open_slack(export, services.settings.max_unpacked_bytes, progress, made_at, address, connected)
 
     _import(open_export, team, as_json=as_json, confirm_deletes=confirm_deletes)
 

@@ -1,6 +1,6 @@
 """From the path that a user gave to an export that has been read through once."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import tzinfo
 from pathlib import Path
@@ -15,10 +15,16 @@ from rag_ingest_dagster.sources.exports.telegram_notices import Placed
 
 @contextmanager
 def open_slack(
-    path: Path, max_unpacked_bytes: int, progress: Progress, made_at: int | None = None, address: str | None = None
+    path: Path,
+    max_unpacked_bytes: int,
+    progress: Progress,
+    made_at: int | None = None,
+    address: str | None = None,
+    connected: Mapping[str, str] | None = None,
 ) -> Iterator[Export]:
+    """`connected` has the addresses of workspaces by their ids, for an export that is given none."""
     with open_archive(path, max_unpacked_bytes) as archive:
-        yield SlackExport(archive, progress, made_at, address)
+        yield SlackExport(archive, progress, made_at, address, connected or {})
 
 
 @contextmanager

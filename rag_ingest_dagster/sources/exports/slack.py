@@ -6,7 +6,7 @@ import unicodedata
 from array import array
 from bisect import insort
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -90,11 +90,18 @@ def _folded(name: str) -> str:
 
 
 class SlackExport:
-    def __init__(self, archive: Archive, progress: Progress, made_at: int | None, address: str | None) -> None:
+    def __init__(
+        self,
+        archive: Archive,
+        progress: Progress,
+        made_at: int | None,
+        address: str | None,
+        connected: Mapping[str, str],
+    ) -> None:
         self.archive, self.size = archive, 0
         self.notes: list[str] = []
         self.unread = Counter[str]()
-        self._reader = SlackReader(self._attachment, address)
+        self._reader = SlackReader(self._attachment)
         self._teams: set[str] = set()
         self._workspaces: dict[str, _Workspace] = defaultdict(_Workspace)
         self._days: list[tuple[str, str, _Workspace]] = []
@@ -104,6 +111,7 @@ class SlackExport:
             found[1] or found[2]: name for name in sorted(archive.sizes) if (found := _FETCHED.search(name))
         }
         self._read_lists()
+        self._reader.address = address or next((connected[each] for each in sorted(self._teams & {*connected})), None)
         self._find_days()
         self._survey(progress)
         dated = [self._dated(each, w, made_at) for w in self._workspaces.values() for each in w.conversations]
