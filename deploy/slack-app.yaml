@@ -31,6 +31,7 @@ settings:
       - channel_left
       - channel_rename
       - channel_unarchive
+      - file_deleted
       - group_archive
       - group_deleted
       - group_history_changed

@@ -96,20 +96,25 @@ class Reading:
             if page.older is None:
                 self._delete_unseen(self._unseen)
         self._seconds += time.monotonic() - started
-        self._move_cursor()
+        self._move_cursor(has_all_new=page.has_all_new)
         return page.older is not None
 
     def _delete_unseen(self, unseen: Unseen) -> None:
         session = self._session
         for ids in unseen.of(self.channel_id):
+            absent = versions_of(session.ledger, session.team_id, ids)
+            # A reply is hidden with its thread's first message.
+            threads = {each[0].thread_id or "" for each in absent.values() if self._hidden_before}
+            openers = versions_of(session.ledger, session.team_id, threads)
             gone = [
                 Deletion(name, versions[-1].channel_id or self.channel_id, self._began_at, missed=True)
-                for name, versions in versions_of(session.ledger, session.team_id, ids).items()
-                if versions[0].occurred_at >= self._hidden_before and versions[-1].receipt < self._began_at
+                for name, versions in absent.items()
+                if openers.get(versions[0].thread_id or "", versions)[0].occurred_at >= self._hidden_before
+                and versions[-1].receipt < self._began_at
             ]
             take(session, gone, self._began_at)
 
-    def _move_cursor(self) -> None:
+    def _move_cursor(self, *, has_all_new: bool) -> None:
         """Others may read the channel too, so it only says what holds whatever they have written meanwhile."""
         session, moved = self._session, dict[str, Any]({"compared_at": 0} if self.doubts else {})
         with session.ledger.write():
@@ -120,7 +125,7 @@ class Reading:
             elif self._page is None and self._since == cursor.next_since:
                 moved |= {"next_since": self._mark}
             elif self._since == cursor.since and cursor.next_since in (None, self._mark):
-                moved |= {"page": self._page, "next_since": self._mark}
+                moved |= {"page": self._page, "next_since": self._mark, "has_all_new": has_all_new}
             if self._page is None and self._unseen:
                 moved |= {"compared_at": self._began_at, "compare_seconds": round(self._seconds, 3)}
             session.records.advance(session.connection.id, self.channel_id, **moved)

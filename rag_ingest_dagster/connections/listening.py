@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from rag_ingest_dagster.connections.access import Access
 from rag_ingest_dagster.connections.history import Reading, Unseen, is_open, take_described
-from rag_ingest_dagster.connections.messages import take
+from rag_ingest_dagster.connections.messages import delete_file, take
 from rag_ingest_dagster.connections.pulling import note_failure
 from rag_ingest_dagster.connections.session import Session
 from rag_ingest_dagster.domain.clock import SECOND, now
@@ -26,6 +26,7 @@ from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.sources.connections.protocol import (
     ChannelChanged,
     ChannelDeleted,
+    FileDeleted,
     Left,
     Missed,
     News,
@@ -190,6 +191,8 @@ class _Listener:
                     self._doubt(channel_id)
                 case ChannelDeleted(channel_id):
                     self._access.delete(channel_id)
+                case FileDeleted(file_id):
+                    delete_file(self._session, file_id)
                 case UserChanged():
                     self._looks.put(each)
                 case Missed():

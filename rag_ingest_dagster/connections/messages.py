@@ -54,6 +54,12 @@ def take(session: Session, entries: Sequence[Entry], read_at: int | None) -> set
     return doubted
 
 
+def delete_file(session: Session, file_id: str) -> None:
+    """The stream also tells of files that the team never had."""
+    if stated_at := session.ledger.versions.newest_time(DocumentKey(session.team_id, "media", file_id).id, None):
+        session.capture([events.of_file_deletion(session.team_id, file_id, max(now(), stated_at))])
+
+
 def _said_at(message: Message) -> int:
     return message.edited_at or message.sent_at
 

@@ -42,6 +42,8 @@ class Followed:
     page: str | None = None
     next_since: str | None = None
     """An unfinished reading goes on at `page`, and has captured all from there up to this mark."""
+    has_all_new: bool = False
+    """What is left of that reading can only hold late replies to older messages."""
     compared_at: int = 0
     compare_seconds: float = 0
 
@@ -51,7 +53,7 @@ class Followed:
 
     @property
     def is_behind(self) -> bool:
-        return self.has_history and (self.since is None or self.page is not None)
+        return self.has_history and (self.since is None or (self.page is not None and not self.has_all_new))
 
     @property
     def is_closed(self) -> bool:

@@ -17,6 +17,7 @@ from rag_ingest_dagster.indexing.storage import live_generation
 from rag_ingest_dagster.searching import guarded
 from tests.support.events import TEAM
 from tests.support.matrix import MatrixWorld
+from tests.support.slack import Slack
 
 
 def until(condition, seconds=120):
@@ -103,6 +104,14 @@ def make_matrix(synapse, monkeypatch):
 @pytest.fixture
 def matrix(make_matrix):
     return make_matrix()
+
+
+@pytest.fixture
+def slack(monkeypatch):
+    with Slack(page_size=4) as world:
+        for name, value in world.environment.items():
+            monkeypatch.setenv(name, value)
+        yield world
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ from rag_ingest_dagster.stores.ledger.connections import Connections
 from tests.connections.conftest import Connected
 from tests.support.events import TEAM
 
-KINDS = [pytest.param("matrix", marks=pytest.mark.services)]
+KINDS = [pytest.param("matrix", marks=pytest.mark.services), pytest.param("slack", marks=pytest.mark.slow)]
 CHANGES = 70
 
 
@@ -122,6 +122,7 @@ def everything(connected, users):
 def test_after_pull_all_the_index_is_that_of_a_fresh_installation(kind, seed, request, make_home, monkeypatch):
     world, chance = request.getfixturevalue(kind), random.Random(seed)
     monkeypatch.setattr("rag_ingest_dagster.sources.connections.matrix.PAGE_EVENTS", 4)
+    monkeypatch.setattr("rag_ingest_dagster.sources.connections.slack.THREADS_IN_A_PAGE", 2)
     people, disturbed, killer = People(world, chance), Connected(make_home(), world).connect(), Killer(monkeypatch)
     with ExitStack() as live:
         for step in range(CHANGES):

@@ -12,9 +12,11 @@ from slack_sdk import WebClient
 from slack_sdk.socket_mode import SocketModeClient
 
 from rag_ingest_dagster.domain.errors import TerminalError, TransientError
+from rag_ingest_dagster.sources.connections import slack as module
 from rag_ingest_dagster.sources.connections.protocol import (
     ChannelChanged,
     ChannelDeleted,
+    FileDeleted,
     Left,
     Link,
     Missed,
@@ -72,6 +74,9 @@ def test_the_manifest_asks_for_the_scopes_that_are_checked_and_for_addresses():
 
 def test_the_check_names_all_that_is_missing_and_no_secret(slack, chat):
     assert chat.check().id == TEAM
+    for url in (slack.origin, slack.url.rstrip("/")):
+        with opened(slack, url=url) as other:
+            assert other.check().name == "orchard.example"
     slack.scopes -= {"files:read", "groups:history", "users:read.email"}
     with opened(slack, app_token=slack.token) as other, pytest.raises(RevokedError) as refusal:
         other.check()
@@ -88,9 +93,9 @@ def test_listings_are_whole_through_pages_and_rate_limits(slack, chat):
     lobby, secret = (slack.add_channel(name, name == "secret", invited=False) for name in ("lobby", "secret"))
     slack.rate_limit(2)
     chat.check()
-    slack.rate_limit(2)
+    slack.rate_limit(2, seconds=7)
     users = dict(chat.users())
-    assert (set(users), slack.waits) == ({APP_USER, slack.ada, guest, gone}, [0] * 4)
+    assert (set(users), slack.waits) == ({APP_USER, slack.ada, guest, gone}, [0, 0, 7, 7])
     assert (users[guest]["guest"], users[gone]["active"], users[slack.ada]["email"]) == (True, False, "ada@example.org")
     assert (chat.user(far)["guest"], chat.user(slack.ada)["guest"], chat.user("UNONE")) == (True, False, {})
     assert {each.id: (each.private, bool(each.unreadable)) for each in chat.channels()} == {
@@ -137,6 +142,24 @@ def test_a_catch_up_finds_replies_to_older_threads_and_reads_no_quiet_one(slack,
     slack.calls.clear()
     assert {late, new} <= set(messages_of(chat, general, since))
     assert (slack.calls["conversations.replies"], slack.calls["conversations.history"]) == (1, 3)
+
+
+def test_a_page_ends_after_some_threads_or_many_replies(slack, chat, monkeypatch):
+    monkeypatch.setattr(module, "THREADS_IN_A_PAGE", 2)
+    monkeypatch.setattr(module, "PAGE", 6)
+    slack.page_size, posts = 1000, set()
+    for replies in (1, 1, 1, 1, 1, 9):
+        posts.add(opener := slack.post(slack.general, slack.ada, "When?"))
+        posts.update(slack.post(slack.general, slack.ada, "Then", thread=opener) for _ in range(replies))
+    # The last has the notice that the app has joined.
+    assert [len(page.entries) for page in pages_of(chat, slack.general)] == [10, 4, 4, 3]
+    assert set(messages_of(chat, slack.general)) == posts
+
+
+def test_pages_that_never_end_are_an_outage(slack, chat):
+    slack.overrides["/api/conversations.history"] = answer(ok=True, messages=[{"ts": "5.000000"}], has_more=True)
+    with pytest.raises(TransientError, match="back in time"):
+        pages_of(chat, slack.general)
 
 
 def test_what_a_free_plan_hides_is_not_taken_as_deleted(slack, chat):
@@ -198,6 +221,8 @@ def test_a_shared_channels_file_is_looked_up_and_one_kept_elsewhere_is_left(slac
     posted = slack.post(slack.general, slack.ada, "", files=files)
     found = messages_of(chat, slack.general)[posted]
     assert ([each.name for each in found.files], found.text) == (["plan.txt"], "plan.txt\nBudget")
+    slack.overrides["/api/files.info"] = answer(ok=False, error="access_denied")
+    assert messages_of(chat, slack.general)[posted].files == []
 
 
 @contextmanager
@@ -232,12 +257,15 @@ def test_the_stream_says_what_history_would(slack, chat):
             lambda: slack.delete_files(general, posted),
         ):
             change()
+            if not slack.files:
+                assert isinstance(following(), FileDeleted)
             assert following() == messages_of(chat, general)[posted]
         reply = slack.post(general, ada, "Why?", thread=posted)
         assert following().thread_id == posted
         for gone in (posted, reply):
             slack.delete(general, gone)
             assert (type(found := following()), found.id, found.exact) == (Deletion, gone, True)
+        slack.delete(general, f"{general}:{min(slack.messages[general])}")
         said = {"type": "message", "channel": general, "channel_type": "channel", "text": "Theirs", "ts": "1.000001"}
         slack.emit(said, team="TOTHER")
         slack.leave(general, ada)

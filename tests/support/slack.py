@@ -50,7 +50,7 @@ class Slack(Workspace):
         self.token, self.app_token = "xoxb-of-the-stand-in", "xapp-of-the-stand-in"
         self.calls, self.hidden_before, self.overrides = Counter(), "0", {}
         """`overrides` has, for a path, the status, headers and body that answer in place of its own."""
-        self._is_cut_off, self._limited = False, 0
+        self._is_cut_off, self._limited, self._retry_after = False, 0, 0
         self._web = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._web.slack, self._stream = self, serve(self._serve_socket, "127.0.0.1", 0, close_timeout=0.2)
         self.origin = f"http://127.0.0.1:{self._web.server_port}"
@@ -82,8 +82,8 @@ class Slack(Workspace):
             self._sockets.pop().put(None)
 
     @atomic
-    def rate_limit(self, requests):
-        self._limited = requests
+    def rate_limit(self, requests, seconds=0):
+        self._limited, self._retry_after = requests, seconds
 
     @atomic
     def revoke(self):
@@ -137,7 +137,7 @@ class Slack(Workspace):
             return None
         if self._limited:
             self._limited -= 1
-            return 429, {"Retry-After": "0"}, b'{"ok": false, "error": "ratelimited"}'
+            return 429, {"Retry-After": str(self._retry_after)}, b'{"ok": false, "error": "ratelimited"}'
         if path in self.overrides:
             return self.overrides[path]
         if found := re.match(rf"/files-pri/{TEAM}-(\w+)/", path):
@@ -182,7 +182,11 @@ class Slack(Workspace):
         return self._of_conversation(method, _found(self._seen(), given["channel"], "channel"), given)
 
     def _seen(self):
-        listed = {name: each | {"is_member": APP_USER in self.members[name]} for name, each in self.channels.items()}
+        def flags(members):
+            is_shared = any(self.users[each]["team_id"] != TEAM for each in members)
+            return {"is_member": APP_USER in members, "is_shared": is_shared, "is_ext_shared": is_shared}
+
+        listed = {name: each | flags(self.members[name]) for name, each in self.channels.items()}
         return {name: each for name, each in listed.items() if each["is_member"] or not each["is_private"]}
 
     def _of_conversation(self, method, channel, given):
@@ -204,9 +208,8 @@ class Slack(Workspace):
             if m.get("thread_ts", m["ts"]) == m["ts"] or m.get("subtype") == "thread_broadcast"
         ]
         within = sorted((m for m in shown if hidden <= place_of(m) < latest), key=place_of, reverse=True)
-        return self._page("messages", within, given, falls=True) | {
-            "is_limited": any(place_of(m) < hidden for m in shown)
-        }
+        is_limited = any(place_of(m) < hidden for m in shown)
+        return self._page("messages", within, given, falls=True) | {"is_limited": is_limited}
 
     def _page(self, key, everything, given, falls=False):
         """A cursor names the next item, so that a change meanwhile skips nothing."""

@@ -1,5 +1,6 @@
 """What people do in the stand-in for Slack, and the events that Slack would send for it."""
 
+import copy
 import itertools
 import mimetypes
 import threading
@@ -78,7 +79,7 @@ class Workspace:
     @atomic
     def join(self, channel, user):
         self.members[channel].add(user)
-        self._in_channel(channel, "member_joined_channel", user=user)
+        self._in_channel(channel, "member_joined_channel", user=user, team=self.users[user]["team_id"])
         self._notice(channel, "channel_join", user)
 
     @atomic
@@ -153,11 +154,15 @@ class Workspace:
         self._replace(channel, message | {"text": text, "edited": edited})
 
     @atomic
-    def delete_files(self, channel, source_id):
+    def delete_files(self, channel, source_id, tells_message=True):
+        """Slack documents only `file_deleted` for this, so a test can leave the message's own event out."""
         message = self.messages[channel][source_id.partition(":")[2]]
         for file in message["files"]:
             del self.files[file["id"]]
-        self._replace(channel, message | {"files": [{"id": f["id"], "mode": "tombstone"} for f in message["files"]]})
+            self.emit({"type": "file_deleted", "file_id": file["id"], "event_ts": self._ts()})
+        message["files"] = [{"id": file["id"], "mode": "tombstone"} for file in message["files"]]
+        if tells_message:
+            self._replace(channel, message)
 
     @atomic
     def delete(self, channel, source_id):
@@ -171,6 +176,16 @@ class Workspace:
         self._count_replies(channel, message)
         said = {"hidden": True, "deleted_ts": ts, "previous_message": message, "ts": self._ts()}
         return self._in_channel(channel, "message", subtype="message_deleted", **said)
+
+    @atomic
+    def export(self):
+        """The files of its export, which has every channel and none of the bytes that people have shared."""
+        files = {"users.json": [each for each in self.users.values() if each["team_id"] == TEAM]}
+        for name, channel in self.channels.items():
+            listed = {"id": name, "name": channel["name"], "members": sorted(self.members[name])}
+            files.setdefault("groups.json" if channel["is_private"] else "channels.json", []).append(listed)
+            files[f"{channel['name']}/2026-01-01.json"] = sorted(self.messages[name].values(), key=place_of)
+        return copy.deepcopy(files)
 
 
 def _untyped(message):

@@ -70,6 +70,8 @@ class Page:
     """The first page's is the next reading's `since`, once this one has ended. Nothing may fall between the two."""
     hidden_before: int = 0
     """The service withholds what was sent before this time, so the absence of such a message is no delete."""
+    has_all_new: bool = False
+    """It reaches back to `since`. The older pages are read only for late replies, which may wait for the next pull."""
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,13 @@ class ChannelDeleted:
 
 
 @dataclass(frozen=True)
+class FileDeleted:
+    """For a service that does not say which messages had it."""
+
+    file_id: str
+
+
+@dataclass(frozen=True)
 class UserChanged:
     user_id: str
 
@@ -106,7 +115,7 @@ class Missed:
     """Old messages may have changed too, so the whole history is compared."""
 
 
-News = Message | Deletion | Left | ChannelChanged | ChannelDeleted | UserChanged | Missed
+News = Message | Deletion | Left | ChannelChanged | ChannelDeleted | FileDeleted | UserChanged | Missed
 
 
 class Chat(Protocol):

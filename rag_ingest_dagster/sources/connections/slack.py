@@ -6,16 +6,18 @@ import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
+from urllib.parse import urlsplit
 
 from slack_sdk.web import SlackResponse
 
 from rag_ingest_dagster.domain.clock import DAY, SECOND, now, to_micros
-from rag_ingest_dagster.domain.errors import SetupError
+from rag_ingest_dagster.domain.errors import SetupError, TransientError
 from rag_ingest_dagster.sources.connections.protocol import (
     Account,
     Channel,
     ChannelChanged,
     ChannelDeleted,
+    FileDeleted,
     Left,
     Link,
     Missed,
@@ -40,22 +42,35 @@ from rag_ingest_dagster.sources.exports.records import (
     objects_in,
     text_in,
 )
-from rag_ingest_dagster.sources.exports.slack_records import Record, SlackReader, facts_of, is_private, micros, ts_of
+from rag_ingest_dagster.sources.exports.slack_records import (
+    Record,
+    SlackReader,
+    facts_of,
+    is_notice,
+    is_private,
+    micros,
+    ts_of,
+)
 
 SCOPES = ("channels:history", "channels:read", "files:read", "groups:history", "groups:read", "users:read")
 PAGE = 500
+THREADS_IN_A_PAGE = 20
+"""Each thread takes a request, so a page ends after so many. That bounds its memory, and what a kill loses."""
 LOOK_BACK = 30 * DAY
 """A reply shows only in its thread's first message, so a catch-up also looks at the messages of this long before."""
 
 # Longer than a request may take, so that all which an answer lacks was sent after its mark.
 _OVERLAP = 60 * SECOND
 _PEOPLE = re.compile(r'(?:<@|"user(?:_id)?": ")([UW][A-Z0-9]+)')
+_SHARED = ("is_shared", "is_ext_shared", "is_org_shared")
 _OF_A_CHANNEL = ("channel_", "group_", "member_")
 
 
 class SlackChat:
     def __init__(self, link: Link) -> None:
         self._api, self._reader, self._workspace = SlackApi(link), SlackReader(self._attachment), ""
+        self._shared: list[str] = []
+        """The channels that other workspaces are in too."""
         self.streams = bool(link.app_token)
 
     def check(self) -> Account:
@@ -77,27 +92,40 @@ class SlackChat:
         if who.get("is_enterprise_install"):
             raise SetupError("the app is installed for a whole organisation; install it in one workspace")
         self._workspace, self._reader.address = text_in(who.get("team_id")), text_in(who.get("url"))
-        return Account(self._workspace, text_in(who.get("team")))
+        # `import slack` makes links of this name.
+        return Account(self._workspace, urlsplit(self._reader.address).netloc)
 
     def users(self) -> Iterable[tuple[str, UserFacts]]:
+        """Slack lists nobody of another workspace, so whoever else is in a shared channel is taken as a guest."""
+        others = set[str]()
+        for channel_id in self._shared:
+            with suppress(UnreadableChannelError):
+                others.update(self.members(channel_id))
         for user in map(object_in, self._api.listed("users.list", "members", limit=PAGE)):
-            self._reader.note_user(user)
-            yield text_in(user.get("id")), facts_of(user)
+            others.discard(user_id := text_in(user.get("id")))
+            yield user_id, self._facts(user)
+        yield from ((user_id, {"guest": True}) for user_id in sorted(others))
 
     def user(self, user_id: str) -> UserFacts:
         try:
-            user = self._api.one("users.info", "user", user=user_id)
+            return self._facts(self._api.one("users.info", "user", user=user_id))
         except GoneError:
             self._reader.names.setdefault(user_id, "")
             return {}
+
+    def _facts(self, user: Record) -> UserFacts:
         self._reader.note_user(user)
         teams = [user.get("team_id", self._workspace), *(object_in(user.get("enterprise_user")).get("teams") or ())]
-        # Somebody of another organisation reads only the channels that are shared with them.
-        return facts_of(user) | ({} if self._workspace in teams else {"guest": True})
+        is_outsider = self._workspace not in teams or user.get("is_stranger")
+        return facts_of(user) | ({"guest": True} if is_outsider else {})
 
     def channels(self) -> Iterable[Channel]:
-        listed = self._api.listed("conversations.list", "channels", types="public_channel,private_channel", limit=PAGE)
-        found = [self._channel(object_in(each)) for each in listed]
+        found, shared = [], []
+        kinds = "public_channel,private_channel"
+        for listed in map(object_in, self._api.listed("conversations.list", "channels", types=kinds, limit=PAGE)):
+            found.append(channel := self._channel(listed))
+            shared += [channel.id] if any(map(listed.get, _SHARED)) else []
+        self._shared = shared
         self._reader.open_channels = {each.id: each.name or "" for each in found if not each.private}
         return found
 
@@ -130,19 +158,26 @@ class SlackChat:
         """Pages go by time, since Slack's own cursors expire."""
         pages = self._api.pages("conversations.history", "messages", channel=channel_id, latest=page, limit=PAGE)
         found, answer = next(each for each in pages if each[0] or not each[1].get("has_more"))
-        records, after, mark = objects_in(found), micros(since) or 0, _answered_at(answer) - _OVERLAP
-        oldest = min(filter(None, (micros(each.get("ts")) for each in records)), default=micros(page) or mark)
-        by_ts = {}
+        after, mark = micros(since) or 0, _answered_at(answer) - _OVERLAP
+        records = sorted(objects_in(found), key=lambda each: micros(each.get("ts")) or 0, reverse=True)
+        oldest, by_ts, threads, is_cut = micros(page) or mark, dict[str, Record](), 0, False
         for record in records:
-            by_ts[text_in(record.get("ts"))] = record
+            sent_at = micros(record.get("ts"))
+            if is_cut := bool(sent_at and (threads == THREADS_IN_A_PAGE or len(by_ts) > PAGE)):
+                break
+            by_ts[text_in(record.get("ts"))], oldest = record, sent_at or oldest
             if record.get("reply_count") and (micros(record.get("latest_reply")) or mark + _OVERLAP) > after:
                 by_ts |= {text_in(each.get("ts")): each for each in self._thread(channel_id, text_in(record.get("ts")))}
-        has_more = bool(answer.get("has_more"))
+                threads += 1
+        has_more = is_cut or bool(answer.get("has_more"))
+        if has_more and page and oldest >= (micros(page) or 0):
+            raise TransientError("Slack's pages of history do not go back in time")
         return Page(
             entries=[self._entry(record, channel_id) for record in by_ts.values()],
             older=ts_of(oldest) if has_more and oldest > after - LOOK_BACK else None,
             mark=ts_of(mark),
             hidden_before=oldest if answer.get("is_limited") and not has_more else 0,
+            has_all_new=oldest <= after and not is_cut,
         )
 
     def _thread(self, channel_id: str, ts: str) -> list[Record]:
@@ -194,6 +229,10 @@ class SlackChat:
                 return self._of_message(event, channel_id)
             case "member_left_channel":
                 return [Left(channel_id, user_id)]
+            case "member_joined_channel" if event.get("team", self._workspace) != self._workspace:
+                return [UserChanged(user_id), ChannelChanged(channel_id)]
+            case "file_deleted":
+                return [FileDeleted(text_in(event.get("file_id")))]
             case "channel_deleted" | "group_deleted":
                 return [ChannelDeleted(channel_id)]
             case "channel_id_changed":
@@ -212,6 +251,9 @@ class SlackChat:
         # No event says that a channel has become private. Only its messages do.
         has_closed = event.get("channel_type") == "group" and channel_id in self._reader.open_channels
         news: list[News] = [ChannelChanged(channel_id)] if has_closed or subtype.startswith(_OF_A_CHANNEL) else []
+        # The delete of an unknown message has the whole channel compared, and no notice is known.
+        if subtype == "message_deleted" and is_notice(object_in(event.get("previous_message"))):
+            return news
         # The event's own time is that of any change, such as a link's preview, and history knows nothing of it.
         is_edit = subtype == "message_changed" and changed and changed.get("subtype") != "tombstone"
         entry = self._entry(changed if is_edit else event, channel_id)

@@ -36,7 +36,10 @@ _REFUSALS = {
     *("invalid_auth", "not_authed", "account_inactive", "token_revoked", "token_expired", "not_allowed_token_type"),
     *("missing_scope", "team_access_not_granted", "accesslimited"),
 }
-_GONE = ("user_not_found", "user_not_visible", "thread_not_found", "file_not_found", "file_deleted", "not_visible")
+_GONE = {
+    *("user_not_found", "user_not_visible", "thread_not_found"),
+    *("file_not_found", "file_deleted", "not_visible", "access_denied"),
+}
 
 
 class GoneError(TransientError):
@@ -46,7 +49,9 @@ class GoneError(TransientError):
 class SlackApi:
     def __init__(self, link: Link) -> None:
         self._link, self._url = link, httpx.URL(link.url or WebClient.BASE_URL)
-        self._client = WebClient(link.token, str(self._url), _TIMEOUT, logger=QUIET, retry_handlers=[])
+        # The workspace's own address, which `import slack` takes, has the API too.
+        base = self._url.join("/api/") if self._url.path == "/" else self._url
+        self._client = WebClient(link.token, f"{str(base).rstrip('/')}/", _TIMEOUT, logger=QUIET, retry_handlers=[])
         # Left to urllib, which also heeds NO_PROXY.
         self._client.proxy = None
         self._files = httpx.Client(headers={"Authorization": f"Bearer {self._client.token}"}, timeout=_TIMEOUT)

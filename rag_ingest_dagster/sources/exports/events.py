@@ -69,3 +69,7 @@ def of_message(team_id: str, message: Message, attachments: Collection[Body] | N
 def of_deletion(team_id: str, deletion: Deletion, time: int) -> Body:
     body = _event("message.deleted", team_id, time, message_id=deletion.id, channel_id=deletion.channel_id)
     return body | ({"actor": {"kind": MISSED_BY}} if deletion.missed else {})
+
+
+def of_file_deletion(team_id: str, file_id: str, time: int) -> Body:
+    return _event("file.deleted", team_id, time, file_id=file_id)

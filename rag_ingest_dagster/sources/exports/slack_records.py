@@ -55,6 +55,10 @@ def is_private(conversation: Record) -> bool:
     return any(conversation.get(flag) for flag in ("is_private", "is_group", "is_im", "is_mpim"))
 
 
+def is_notice(record: Record) -> bool:
+    return bool(_NOTICE.fullmatch(text_in(record.get("subtype"))))
+
+
 def name_of(user: Record) -> str:
     profile = object_in(user.get("profile")) or user
     names = (profile.get("display_name"), profile.get("real_name"), user.get("real_name"), user.get("name"))
@@ -99,7 +103,7 @@ class SlackReader:
 
     def entry(self, record: Record, channel_id: str, as_of: int = 0) -> Message | Deletion | LeftOut:
         subtype, time = text_in(record.get("subtype")), micros(record.get("ts"))
-        if _NOTICE.fullmatch(subtype):
+        if is_notice(record):
             return LeftOut("notices")
         if time is None:
             raise FlawError("its ts is missing, or is no time")
