@@ -30,7 +30,13 @@ def _matrix() -> Iterator[Any]:
         yield world
 
 
-_WORLDS = {"Synapse": _matrix}
+def _slack() -> Any:
+    from tests.support.slack import Slack
+
+    return Slack()
+
+
+_WORLDS = {"Synapse": _matrix, "Slack's stand-in": _slack}
 
 
 def _seconds(act: Callable[[], object], shows: Callable[[], bool]) -> float:

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from itertools import islice
+from itertools import islice, product
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -19,6 +19,10 @@ _START_MILLISECONDS = 1_700_000_000_000
 _ROOMS = [f"!room{number}" for number in range(4)]
 _USERS = [f"@user{number}:example.org" for number in range(199)]
 _MEMBERS = [{"type": "m.room.member", "state_key": each, "content": {"membership": "join"}} for each in _USERS]
+_MESSAGES_PER_THREAD, _REPLIES = 200, 4
+
+_Service = tuple[dict[str, str], list[str]]
+"""The variables and the options with which to connect."""
 
 
 def _answer(texts: Sequence[str], path: str, given: dict[str, str]) -> Any:
@@ -58,17 +62,39 @@ def _homeserver(texts: Sequence[str]) -> Iterator[str]:
             server.shutdown()
 
 
+@contextmanager
+def _matrix(texts: Sequence[str]) -> Iterator[_Service]:
+    with _homeserver(texts) as url:
+        yield {"RAG_MATRIX_TOKEN": "any"}, ["--url", url, "--token-env", "RAG_MATRIX_TOKEN"]
+
+
+@contextmanager
+def _slack(texts: Sequence[str]) -> Iterator[_Service]:
+    from tests.support.slack import Slack
+
+    with Slack(streams=False) as slack:
+        users, opener = [slack.add_user(f"user{number}") for number in range(len(_USERS))], None
+        channels = [slack.add_channel(room[1:], True, users) for room in _ROOMS]
+        for number, text in enumerate(texts):
+            row, place = divmod(number, _MESSAGES_PER_THREAD)
+            thread = opener if 0 < place <= _REPLIES else None
+            posted = slack.post(channels[row % len(channels)], users[number % len(users)], text, thread=thread)
+            opener = opener if place else posted
+        yield slack.environment, slack.connect_arguments
+
+
 def measure(bench: Bench) -> Figures:
-    figures: Figures = {"pull": [], "pull --all": []}
-    for count in bench.sizes.history:
+    figures: Figures = {}
+    for (kind, service), count in product({"matrix": _matrix, "slack": _slack}.items(), bench.sizes.history):
         texts = [event["payload"]["text"] for event in islice(corpus.messages(bench.pages), count)]
-        with _homeserver(texts) as url, fresh_home(free.VARIABLES | {"RAG_MATRIX_TOKEN": "any"}) as home:
-            home.run("connect", "matrix", "--team", corpus.TEAM, "--url", url, "--token-env", "RAG_MATRIX_TOKEN")
+        with service(texts) as (variables, options), fresh_home(free.VARIABLES | variables) as home:
+            home.run("connect", kind, "--team", corpus.TEAM, *options)
             for command, written in (("pull", count), ("pull --all", 0)):
                 process, result = home.run(*command.split())
                 if (result["messages"], result["chunks_written"]) != (count, written):
                     raise RuntimeError(f"`{command}` read {result['messages']} and wrote {result['chunks_written']}")
-                figures[command].append({"messages": count, "peak_mib": process.peak_mib, "seconds": process.seconds})
+                run = {"messages": count, "peak_mib": process.peak_mib, "seconds": process.seconds}
+                figures.setdefault(f"{kind.title()}: `{command}`", []).append(run)
     return figures
 
 
@@ -76,10 +102,10 @@ def report(figures: Figures) -> str:
     judged = []
     for command, (small, large) in figures.items():
         growth = large["peak_mib"] / small["peak_mib"]
-        measured = f"`{command}` of {large['messages']:,} messages, against {small['messages']:,}"
+        measured = f"{command} of {large['messages']:,} messages, against {small['messages']:,}"
         judged.append((measured, f"{growth:.2f}×", f"{_GROWTH}×", growth <= _GROWTH))
     rows = [
-        (f"`{command}`", f"{run['messages']:,}", f"{run['peak_mib']:,.0f}", f"{run['seconds']:.0f}")
+        (command, f"{run['messages']:,}", f"{run['peak_mib']:,.0f}", f"{run['seconds']:.0f}")
         for command, runs in figures.items()
         for run in runs
     ]
