@@ -64,7 +64,7 @@ def test_the_guide_leads_from_a_live_chat_to_an_agents_answer(tmp_path, synapse,
             assert re.fullmatch(rf"{best['author']}, #general, {time.gmtime().tm_year}-.* UTC", best["citation"])
             assert best["url"].startswith(f"https://matrix.to/#/{general}/")
             readable = {asked, answered, selling, f"CGEN:{ts(1)}", "handbook/pruning.md"}
-            assert agent.found("What are we selling?") == readable
+            assert agent.found("What are we selling?", group=False) == readable
 
             assert blocks("console") == ["rag-ingest dev\n"]
             dev.start()
@@ -73,6 +73,6 @@ def test_the_guide_leads_from_a_live_chat_to_an_agents_answer(tmp_path, synapse,
             dev.wait_for("the stream", lambda: ledger.connections.standing(connection.id).heard_at, 400)
             assert " live " in run("rag-ingest connections")
             fresh = world.post(board, ada, "We are selling the quinces too.")
-            dev.wait_for("the message", lambda: fresh in agent.found("selling quinces"))
+            dev.wait_for("the message", lambda: fresh in agent.found("selling quinces", group=False))
             world.leave(board, ada)
-            dev.wait_for("the leaving", lambda: not {fresh, selling} & agent.found("selling quinces"))
+            dev.wait_for("the leaving", lambda: not {fresh, selling} & agent.found("selling quinces", group=False))
