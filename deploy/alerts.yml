@@ -60,7 +60,7 @@ groups:
         annotations:
           summary: A chat service refuses a connection's token, or has long been away; see `rag-ingest connections`.
       - alert: RagHealthUnknown
-        expr: rag_check_state{state="unknown", check!~".*_sensor"} == 1
+        expr: rag_check_state{state="unknown", check!~".*_sensor|.*_schedule"} == 1
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -71,6 +71,18 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A reindex has stopped or is held back; `rag-ingest status` says how to resume or discard it.
+      - alert: RagHousekeepingNotDone
+        expr: rag_check_state{check="housekeeping", state=~"failed|warning"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Housekeeping has failed or is overdue, so retention is not applied; `rag-ingest status` says why.
+      - alert: RagAutomationStopped
+        expr: rag_check_state{check=~".*_schedule|health_sensor|failed_run_sensor", state=~"off|warning"} == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.check }} is off or fails; see Automation in the Dagster UI."
       - alert: RagMessagesWaiting
         expr: rag_consumer_wait_seconds > 900
         for: 5m

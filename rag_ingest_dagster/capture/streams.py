@@ -14,6 +14,7 @@ from rag_ingest_dagster.capture.positions import consumers, note_position, start
 from rag_ingest_dagster.capture.segments import SEGMENT_EVENTS, capture
 from rag_ingest_dagster.capture.stores import CaptureStores
 from rag_ingest_dagster.capture.unread import our_consumers
+from rag_ingest_dagster.domain.clock import SECOND, now, to_micros
 from rag_ingest_dagster.domain.errors import IngestError, TransientError
 from rag_ingest_dagster.local.servers import running_url
 from rag_ingest_dagster.logs import log
@@ -27,6 +28,8 @@ from rag_ingest_dagster.stores.ledger import Ledger
 _POLL_SECONDS = 0.5
 _NOTE_SECONDS = 5
 _STALLED_SECONDS = 180
+# A shorter one is not worth a second write.
+_NOTABLE_WAIT = 5 * SECOND
 _OUTCOMES_PER_FLUSH = 1000
 
 T = TypeVar("T")
@@ -81,11 +84,15 @@ class Streams:
         if not self.wait(seconds):
             return Counter()
         session, taken = self._connected(lambda session: (session, session.take(most or SEGMENT_EVENTS)))
-        raws = {}
+        raws, waits_began = {}, [now()]
         for reader, messages in zip(session.readers, taken, strict=True):
             name, stream = reader.consumer.name, reader.consumer.stream.name
             raws[name] = [raw_event(message, stream, self._origins[name]) for message in messages]
-        counts = capture(self._services, chain(*raws.values()), lease).counts
+            # A message that is older than its consumer has waited for us only since that was created.
+            waits_began += [max(raw.arrived_at, to_micros(reader.consumer.info.created)) for raw in raws[name][:1]]
+        captured = capture(self._services, chain(*raws.values()), lease)
+        if waits_began[0] - min(waits_began) > _NOTABLE_WAIT:
+            self._services.ledger.work.backdate(captured.subjects, min(waits_began))
         for name, stored in raws.items():
             self._unnoted[name].update(raw.position for raw in stored)
         try:
@@ -93,7 +100,7 @@ class Streams:
         except TransientError:
             # They are stored, and will come again as duplicates.
             self._disconnect()
-        return +counts
+        return +captured.counts
 
     def catch_up(self) -> None:
         """Waits, too, for what another reader has taken: it acknowledges that, or the server hands it out again."""

@@ -1,4 +1,4 @@
-"""When each sensor last ticked, and what it had to say, for the record of health."""
+"""When each sensor last ticked, and how Dagster has each schedule and sensor, for the record of health."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -8,6 +8,11 @@ from rag_ingest_dagster.stores.ledger.facts import Fact, Facts
 
 _TICKS = Fact["Tick"]("sensor:", read=lambda stored: Tick(*stored))
 _SWITCHED_OFF = Fact[list[str]]("sensors_off", [])
+AUTOMATION = Fact["Automation"](
+    "automation",
+    (0, 0, {}),
+    lambda stored: Automation(stored[0], stored[1], {name: Trigger(*each) for name, each in stored[2].items()}),
+)
 
 # A tick may take a minute before Dagster gives it up.
 _SILENT_SECONDS = 90
@@ -24,6 +29,26 @@ class Tick(NamedTuple):
     @property
     def recent(self) -> bool:
         return self.age < _SILENT_SECONDS
+
+
+class Trigger(NamedTuple):
+    """A schedule or a sensor."""
+
+    on: bool
+    failing: bool = False
+    """Its ticks end in an error."""
+    silent: bool = False
+    failed_run_at: int | None = None
+    """When the last run of a schedule's job was created, if it failed or was terminated."""
+
+
+class Automation(NamedTuple):
+    at: int
+    """When Dagster was asked."""
+    watched_since: int
+    """Since when it has been asked without a pause."""
+    triggers: dict[str, Trigger]
+    """By their names without a prefix."""
 
 
 def record_tick(facts: Facts, sensor: str, notice: str | None) -> None:

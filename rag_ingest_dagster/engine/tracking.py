@@ -6,7 +6,7 @@ under a lease, and again if that lease lapses.
 
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
@@ -153,6 +153,26 @@ def end(ledger: Ledger, operation_id: str, state: State, outcome: str) -> None:
 
 def forget(ledger: Ledger, name: OperationName) -> None:
     ledger.facts.remove(_OPERATIONS.of(name))
+
+
+def _with_runs(ledger: Ledger) -> list[Operation]:
+    return [each for each in (*_stored(ledger), *ledger.facts.under(_ENDED_REPLAYS).values()) if each and each.run_id]
+
+
+def run_ids(ledger: Ledger) -> list[str]:
+    return [str(each.run_id) for each in _with_runs(ledger)]
+
+
+def forget_runs(ledger: Ledger, lost: Collection[str]) -> None:
+    with ledger.write():
+        for operation in _with_runs(ledger):
+            if operation.run_id not in lost:
+                continue
+            if operation.name == "replay" and not operation.active:
+                # Not by `_save`, which would remove the team's next replay.
+                ledger.facts.put(_ENDED_REPLAYS.of(operation.options["team_id"]), replace(operation, run_id=None))
+            else:
+                _save(ledger, replace(operation, run_id=None))
 
 
 class Tracker:

@@ -1,15 +1,20 @@
 """Dead letters as people see and name them. A Failed document is listed among them."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 from rag_ingest_dagster.capture.reading import read_back
 from rag_ingest_dagster.domain.causes import as_text, cause_of, fault_in
 from rag_ingest_dagster.domain.clock import to_iso
+from rag_ingest_dagster.domain.documents import Status
 from rag_ingest_dagster.domain.errors import SetupError
+from rag_ingest_dagster.domain.events import Disposition
+from rag_ingest_dagster.engine.outcomes import status_targets
 from rag_ingest_dagster.stores.lake import Lake
 from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.dead_letters import EVENT, Letter
+from rag_ingest_dagster.stores.ledger.documents import has_work, with_outcome
 
 _EXCERPT_CHARACTERS = 10_000
 
@@ -51,6 +56,19 @@ def newest_letters(
     if cause is not None:
         reasons = [reason for reason in ledger.dead_letters.reasons(dismissed=dismissed) if cause_of(reason) == cause]
     return ledger.dead_letters.newest(reasons=reasons, dismissed=dismissed, limit=limit, offset=offset)
+
+
+def count_refused_again(ledger: Ledger, retried: Sequence[Letter]) -> int:
+    fates = ledger.journal.dispositions([each.receipt for each in retried if not each.document])
+    return sum(fate == Disposition.DEAD_LETTER for fate in fates.values())
+
+
+def outcomes(ledger: Ledger, retried: Sequence[str]) -> tuple[int, list[str]]:
+    """Of these documents, how many have failed again, and which still wait."""
+    with ledger.snapshot():
+        busy = has_work(status_targets(ledger.generations.live()))
+        failed = ledger.documents.ids_among(retried, with_outcome(Status.FAILED), ~busy)
+        return len(failed), ledger.documents.ids_among(retried, busy)
 
 
 def find_letter(ledger: Ledger, name: str, team_id: str | None = None, kind: str | None = None) -> Letter:

@@ -14,6 +14,7 @@ from rag_ingest_dagster.domain.clock import SECOND, now
 from rag_ingest_dagster.domain.errors import IngestError
 from rag_ingest_dagster.domain.health import Finding, State, spoken
 from rag_ingest_dagster.health import signs
+from rag_ingest_dagster.health.automation import WATCHED, housekeeping_finding, trigger_finding
 from rag_ingest_dagster.health.channels import undescribed_channels
 from rag_ingest_dagster.health.connections import connections_finding
 from rag_ingest_dagster.health.disk import DISK, disk_finding
@@ -87,6 +88,8 @@ def _looks(
         "lake_is_whole": lake_finding,
         "backup": partial(backup_finding, settings=settings),
         "reindex": signs.reindex,
+        "housekeeping": partial(housekeeping_finding, settings=settings),
+        **{name: partial(trigger_finding, settings=settings, name=name) for name in WATCHED},
     }
 
 

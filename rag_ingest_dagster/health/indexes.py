@@ -10,6 +10,7 @@ from rag_ingest_dagster.health.probes import part_finding
 from rag_ingest_dagster.settings import Settings
 from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.health import Proof
+from rag_ingest_dagster.upkeep.lake_check import LAKE
 
 STORES = ("milvus", "graph")
 
@@ -31,6 +32,12 @@ def faults_of(ledger: Ledger, store: str) -> Counter[str]:
     for target in [GRAPH] if store == "graph" else [each.name for each in ledger.generations.maintained()]:
         faults.update(ledger.health.faults(target))
     return faults
+
+
+def last_whole_audit(ledger: Ledger) -> int:
+    """The time since which the lake and both indexes have each had one, whoever ran it. 0 if one has had none."""
+    proofs = [ledger.health.proof(LAKE), *(proof_of(ledger, store) for store in STORES)]
+    return min(each.audited_at or 0 for each in proofs)
 
 
 def _unproven(settings: Settings, name: str, proof: Proof) -> Finding | None:

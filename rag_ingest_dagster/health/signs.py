@@ -5,7 +5,7 @@ from rag_ingest_dagster.capture.scan import SCAN_OFF, scan_notice
 from rag_ingest_dagster.domain.clock import DAY, SECOND, now, parse_time
 from rag_ingest_dagster.domain.health import Finding, State, spoken
 from rag_ingest_dagster.engine.batch import live_targets
-from rag_ingest_dagster.engine.ticks import last_ticks, switched_off
+from rag_ingest_dagster.engine.ticks import AUTOMATION, last_ticks, switched_off
 from rag_ingest_dagster.health.disk import disk_finding
 from rag_ingest_dagster.indexing.generations.progress import reindex_state
 from rag_ingest_dagster.local.servers import running_url
@@ -21,9 +21,10 @@ TRUSTED_SECONDS = 120
 """What was measured longer ago than this is unknown."""
 CAPTURE_LOCK = "capture_lock"
 ASK_DOCTOR = "`rag-ingest doctor` says what to check"
+SWITCH_ON = "switch it on under Automation in the Dagster UI"
+SEE_TICKS = "see its ticks under Automation in the Dagster UI"
 
 _SOURCES = {"nats": "NATS is not read", "bucket": "the bucket is not scanned"}
-_SWITCH_ON = "switch it on under Automation in the Dagster UI"
 
 
 def _counted(number: int, one: str, many: str) -> str:
@@ -77,8 +78,13 @@ def consumer_lag(ledger: Ledger, settings: Settings, unread: Unread | None) -> F
     summary += f", the oldest for {spoken(waited)}" if waited else ""
     off = unread.messages and "nats" in switched_off(ledger.facts)
     failed = off or unread.messages > settings.alert_consumer_lag or (waited or 0) > settings.alert_backlog_seconds
-    remedy = f"nats_sensor is off; {_SWITCH_ON}" if off else "see that nats_sensor ticks, or wait out the burst"
+    remedy = f"nats_sensor is off; {SWITCH_ON}" if off else "see that nats_sensor ticks, or wait out the burst"
     return _judged("consumer_lag", failed, summary, remedy, unread.messages, unread.at)
+
+
+def waiting_now(ledger: Ledger, unread: Unread | None) -> int:
+    """Messages in NATS, and documents with work left."""
+    return ledger.work.backlog(live_targets(ledger)).documents + (unread.messages if unread else 0)
 
 
 def backlog_age(ledger: Ledger, settings: Settings) -> Finding:
@@ -119,7 +125,7 @@ def failed_documents(ledger: Ledger) -> Finding:
 def sensor(ledger: Ledger, buckets: Buckets, settings: Settings, source: str) -> Finding:
     facts, name = ledger.facts, f"{source}_sensor"
     if source in switched_off(facts):
-        return Finding(name, State.OFF, f"{name} is off, so {_SOURCES[source]}", _SWITCH_ON)
+        return Finding(name, State.OFF, f"{name} is off, so {_SOURCES[source]}", SWITCH_ON)
     if not (tick := last_ticks(facts).get(source)):
         remedy = "start `rag-ingest dev` or the deployment"
         return Finding(name, State.UNKNOWN, f"it has not ticked, so {_SOURCES[source]}", remedy, at=None)
@@ -128,6 +134,9 @@ def sensor(ledger: Ledger, buckets: Buckets, settings: Settings, source: str) ->
         disk = disk_finding(settings)
         advice = disk.remedy if disk.state == State.FAILED else "start Dagster's daemon, or see its log"
         return Finding(name, State.FAILED, f"the {source} sensor has stopped ticking", advice, since=tick.time)
+    # A tick is recorded before it asks for runs, which may then fail.
+    if (trigger := facts.get(AUTOMATION).triggers.get(name)) and trigger.failing:
+        return Finding(name, State.WARNING, f"{name} fails at its ticks, so runs may not start", SEE_TICKS)
     if not tick.notice or tick.notice == SCAN_OFF:
         return Finding(name, State.OK, tick.notice or "it ticks", at=tick.time)
     # The scan's notice has its own advice.

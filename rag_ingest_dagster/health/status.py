@@ -51,7 +51,7 @@ def dagster_url(settings: Settings) -> str | None:
     return record.url if record else settings.dagster_url
 
 
-def _ask_nats(ledger: Ledger, nats: "NatsLink", settings: Settings) -> tuple[Finding | None, Unread | None]:
+def ask_nats(ledger: Ledger, nats: "NatsLink", settings: Settings) -> tuple[Finding | None, Unread | None]:
     from rag_ingest_dagster.capture.unread import ask_unread
 
     if not (settings.nats_url or running_url(settings, "nats")):
@@ -66,7 +66,7 @@ def status(services: Services, probes: Probes | None = None) -> dict[str, Any]:
     """A caller's own `probes` ask the embedded Milvus too, which starts it."""
     ledger, settings = services.ledger, services.settings
     # NATS before the ledger: a message that moves from the one to the other meanwhile is then not missed.
-    nats, asked = _ask_nats(ledger, services.nats, settings)
+    nats, asked = ask_nats(ledger, services.nats, settings)
     unasked = ["nats"] if probes or settings.milvus_uri else ["nats", "milvus"]
     measured = [*filter(None, [nats]), *(probes or Probes(services)).findings(but=unasked)]
     if "milvus" in unasked and not running_url(settings, "milvus"):

@@ -18,7 +18,7 @@ from rag_ingest_dagster.health.disk import DISK
 from rag_ingest_dagster.health.health import health
 from rag_ingest_dagster.health.indexes import STORES, proof_of
 from rag_ingest_dagster.health.probes import Probes
-from rag_ingest_dagster.health.signs import UNREAD, reads_streams
+from rag_ingest_dagster.health.signs import UNREAD, reads_streams, waiting_now
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.local.processes import recorded
 from rag_ingest_dagster.local.servers import restart_nats, running_url
@@ -26,6 +26,7 @@ from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.settings import Settings
 from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.facts import Fact
+from rag_ingest_dagster.upkeep.housekeeping import await_housekeeping
 from rag_ingest_dagster.upkeep.proof import prove
 
 if TYPE_CHECKING:
@@ -34,6 +35,9 @@ if TYPE_CHECKING:
 _ROUND_SECONDS = 30
 _LAST_ROUND = Fact[tuple[str | None, int]]("watch", (None, 0), tuple)
 _TOLD = Fact[dict[str, str]]("alerted", {})
+_TELLING_SINCE = Fact[int]("alerting:", 0)
+# Then whoever was calling the webhook is taken for dead.
+_TELLING_SECONDS = 60
 
 
 class Watch:
@@ -43,6 +47,7 @@ class Watch:
         self._seconds = min(_ROUND_SECONDS, services.settings.proof_seconds)
         self._next_round = time.monotonic() + after_seconds
         self._probes = Probes(services)
+        self._recorded: dict[str, str] = {}
         self._unrecorded: dict[str, str] = {}
         """What the webhook was told while the ledger could not note it."""
 
@@ -73,6 +78,9 @@ class Watch:
                 services.ledger.facts.put(_LAST_ROUND, (self._keeper, now()))
                 if self._probes.asked:
                     services.ledger.facts.put(UNREAD, self._probes.asked)
+                if waiting := waiting_now(services.ledger, self._probes.unread(measured)):
+                    services.ledger.activity.add(backlog=waiting)
+                await_housekeeping(services.ledger)
                 if self._proof_is_due():
                     prove(services)
         found = health(services, measured, probes=self._probes)
@@ -92,18 +100,32 @@ class Watch:
         """Of each finding that has begun to warn or fail. A call that fails is made again in the next round."""
         if not self._services.settings.alert_webhook:
             return
-        told = self._unrecorded
         with suppress(IngestError):
-            told = self._services.ledger.facts.get(_TOLD) | told
+            self._note_told()
         for finding in findings:
             # Trouble that goes out of sight for a while is the same trouble when it is seen again.
-            if finding.state == State.UNKNOWN or told.get(finding.name, State.OK) == finding.state:
-                continue
-            if not finding.alarming or tell_webhook(self._services.settings, finding):
-                self._unrecorded[finding.name] = finding.state
-        with suppress(IngestError):
-            note_told(self._services.ledger, self._unrecorded)
-            self._unrecorded = {}
+            if finding.state != State.UNKNOWN and self._is_news(finding) and self._claim(finding):
+                if not finding.alarming or tell_webhook(self._services.settings, finding):
+                    self._unrecorded[finding.name] = finding.state
+                with suppress(IngestError):
+                    self._note_told()
+                    self._services.ledger.facts.remove(_TELLING_SINCE.of(finding.name))
+
+    def _note_told(self) -> None:
+        note_told(self._services.ledger, self._unrecorded)
+        self._unrecorded, self._recorded = {}, self._services.ledger.facts.get(_TOLD)
+
+    def _is_news(self, finding: Finding) -> bool:
+        return (self._recorded | self._unrecorded).get(finding.name, State.OK) != finding.state
+
+    def _claim(self, finding: Finding) -> bool:
+        """After a start, the API, the live run and the sensor may all make a round at once. One of them tells."""
+        with suppress(IngestError), (ledger := self._services.ledger).write():
+            self._recorded, telling = ledger.facts.get(_TOLD), _TELLING_SINCE.of(finding.name)
+            if not self._is_news(finding) or now() - ledger.facts.get(telling) < _TELLING_SECONDS * SECOND:
+                return False
+            ledger.facts.put(telling, now())
+        return True
 
 
 def _revive_nats(nats: "NatsLink", settings: Settings, findings: Iterable[Finding]) -> None:

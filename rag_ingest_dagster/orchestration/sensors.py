@@ -1,8 +1,9 @@
 """The sensors: one tails NATS, one scans the bucket, and two raise alarms."""
 
 import logging
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache, partial
 from typing import Any
 
@@ -21,6 +22,7 @@ from rag_ingest_dagster.health.signs import TRUSTED_SECONDS
 from rag_ingest_dagster.health.watch import Watch, alert
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.logs import log
+from rag_ingest_dagster.orchestration.automation import note_automation
 from rag_ingest_dagster.orchestration.dispatch import Dispatcher, release_ended_live_runs
 from rag_ingest_dagster.orchestration.history import is_ours
 from rag_ingest_dagster.orchestration.instance import stopped_sensors
@@ -29,9 +31,12 @@ from rag_ingest_dagster.orchestration.names import Names
 from rag_ingest_dagster.orchestration.reports import show_left_reports
 from rag_ingest_dagster.orchestration.shown_checks import show_checks
 from rag_ingest_dagster.settings import Settings
+from rag_ingest_dagster.stores.ledger import Ledger
+from rag_ingest_dagster.stores.ledger.facts import Fact
 
 _CAPTURE_SECONDS = 8
 _REMEMBERED_FAILURES = 100
+_TOLD_RUNS = Fact[list[str]]("alerted_runs", [])
 # Dagster starts a tick every five seconds at best. One that stays for most of that sees an event as it arrives.
 _LINGER_SECONDS = 4
 
@@ -63,6 +68,7 @@ def _tick(services: Services, instance: dg.DagsterInstance, sensor: str, capture
     if REQUESTS in queues:
         dispatcher.fail_dead_runs(lease_seconds)
         show_left_reports(instance, services)
+        note_automation(instance, ledger)
     if {Queue.FILES, REQUESTS} <= queues:
         # The other sensor has no lease, and the record of health should say whether it was switched off.
         stopped_sensors(instance, ledger)
@@ -93,9 +99,8 @@ def _tick(services: Services, instance: dg.DagsterInstance, sensor: str, capture
 def _report_health(
     services: Services, instance: dg.DagsterInstance, watch: Watch, cursor: str | None
 ) -> dg.SensorResult:
-    if waiting := services.ledger.work.backlog(live_targets(services.ledger)).documents:
-        services.ledger.activity.add(backlog=waiting)
     stopped_sensors(instance, services.ledger)
+    note_automation(instance, services.ledger)
     show_left_reports(instance, services)
     # Just after a start the record is old, and the live run or the API is about to renew it.
     settled = (cursor or "").isdecimal() and now() - int(str(cursor)) < TRUSTED_SECONDS * SECOND
@@ -103,6 +108,16 @@ def _report_health(
         watch.round_if_due()
     show_checks(instance, services, unknown=settled)
     return dg.SensorResult(skip_reason="the checks show the record of health", cursor=str(now()))
+
+
+def _is_news(open_ledger: Callable[[], Ledger], run_id: str) -> bool:
+    """One run can fail twice in Dagster's log: by both sensors, or by a sensor and then by its own thawed worker."""
+    # The run may have failed just because the ledger is away.
+    with suppress(IngestError), (ledger := open_ledger()).write():
+        if run_id in (told := ledger.facts.get(_TOLD_RUNS)):
+            return False
+        ledger.facts.put(_TOLD_RUNS, [*told, run_id][-_REMEMBERED_FAILURES:])
+    return True
 
 
 def _report_failure(settings: Settings, context: dg.RunFailureSensorContext) -> None:
@@ -150,9 +165,6 @@ def build_sensors(provide: Callable[[], Services], names: Names, jobs: Sequence[
     def health_sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         return _report_health(provide(), instance(context), watch(), context.cursor)
 
-    # One run can fail twice in Dagster's log: by both sensors, or by a sensor and then by its own thawed worker.
-    told: deque[str] = deque(maxlen=_REMEMBERED_FAILURES)
-
     @dg.run_failure_sensor(
         name=names.of("failed_run_sensor"),
         minimum_interval_seconds=30,
@@ -160,8 +172,7 @@ def build_sensors(provide: Callable[[], Services], names: Names, jobs: Sequence[
         description="Calls RAG_ALERT_WEBHOOK for each run of ours that fails.",
     )
     def failed_run_sensor(context: dg.RunFailureSensorContext) -> None:
-        if (run := context.dagster_run).run_id not in told and is_ours(context.instance, run):
+        if is_ours(context.instance, run := context.dagster_run) and _is_news(lambda: provide().ledger, run.run_id):
             _report_failure(provide().settings, context)
-            told.append(run.run_id)
 
     return [nats_sensor, bucket_sensor, health_sensor, failed_run_sensor]

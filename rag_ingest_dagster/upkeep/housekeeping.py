@@ -2,18 +2,23 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
 
 from rag_ingest_dagster.capture.pairing import changing_segments
 from rag_ingest_dagster.capture.register import partition_with_room
 from rag_ingest_dagster.capture.segments import SEGMENT_BYTES
 from rag_ingest_dagster.domain.clock import DAY, now
+from rag_ingest_dagster.domain.errors import IngestError
 from rag_ingest_dagster.domain.events import LANES
+from rag_ingest_dagster.engine.tracking import failure_of
 from rag_ingest_dagster.indexing.generations.swap import drop_unknown_collections
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.settings import MIB, Settings
 from rag_ingest_dagster.stores.lake import Lake, Segment
 from rag_ingest_dagster.stores.ledger import Ledger
+from rag_ingest_dagster.stores.ledger.facts import Fact
 from rag_ingest_dagster.upkeep.backup import reach_backups
 from rag_ingest_dagster.upkeep.deleted_text import remove_deleted_text
 from rag_ingest_dagster.upkeep.pruning import prune_scratch, prune_texts, prune_vectors
@@ -28,7 +33,43 @@ _GROUP_SEGMENTS = 500
 _GROUP_EVENTS = 10_000
 
 
+class Kept(NamedTuple):
+    """How housekeeping last went."""
+
+    done_at: int = 0
+    tried_at: int = 0
+    failure: str | None = None
+    awaited_since: int = 0
+    """When it was first seen never to have been tried."""
+
+
+HOUSEKEEPING = Fact[Kept]("housekeeping", (), lambda stored: Kept(*stored))
+
+
+@contextmanager
+def _recorded(ledger: Ledger) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        with suppress(IngestError):
+            failed = ledger.facts.get(HOUSEKEEPING)._replace(tried_at=now(), failure=failure_of(error))
+            ledger.facts.put(HOUSEKEEPING, failed)
+        raise
+    ledger.facts.put(HOUSEKEEPING, Kept(now(), now()))
+
+
+def await_housekeeping(ledger: Ledger) -> None:
+    """Starts the clock in an installation that has had none, so that it shows if none ever comes."""
+    if ledger.facts.get(HOUSEKEEPING) == Kept():
+        ledger.facts.put(HOUSEKEEPING, Kept(awaited_since=now()))
+
+
 def keep_house(services: Services) -> Counter[str]:
+    with _recorded(services.ledger):
+        return _do_the_chores(services)
+
+
+def _do_the_chores(services: Services) -> Counter[str]:
     ledger, settings = services.ledger, services.settings
     counts = Counter(segments_adopted=adopt_segments(services))
     if ledger.facts.get(UNFINISHED_ERASURE):

@@ -1,7 +1,6 @@
 """Throughput and backlog as an unbroken series."""
 
 from rag_ingest_dagster.domain.clock import HOUR, now
-from rag_ingest_dagster.engine.batch import live_targets
 from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.activity import DELAY_BOUNDS, MINUTE, summed
 from rag_ingest_dagster.web.shapes import Activity, ActivityPoint, FreshnessBucket
@@ -10,7 +9,7 @@ _STEP_MINUTES = (1, 5, 15, 30, 60, 120)
 _MOST_POINTS = 96
 
 
-def activity(ledger: Ledger, hours: int) -> Activity:
+def activity(ledger: Ledger, hours: int, waiting: int) -> Activity:
     import pandas as pd
 
     end = now()
@@ -19,7 +18,7 @@ def activity(ledger: Ledger, hours: int) -> Activity:
     minutes = ledger.activity.since(start)
     rows = [(row.minute, row.finished, row.backlog) for row in minutes]
     # The ledger has no row for a quiet minute, so both ends are added for the series to span the whole time.
-    rows += [(start, 0, 0), (end, 0, ledger.work.backlog(live_targets(ledger)).documents)]
+    rows += [(start, 0, 0), (end, 0, waiting)]
     frame = pd.DataFrame(rows, columns=["time", "finished", "backlog"])
     frame["time"] = pd.to_datetime(frame["time"], unit="us", utc=True)
     steps = frame.resample(f"{step}min", on="time").agg({"finished": "sum", "backlog": "max"}).fillna(0)

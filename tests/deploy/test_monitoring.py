@@ -64,6 +64,8 @@ TROUBLES = {
     "RagConnectionFailing": {'rag_check_state{check="connections",state="failed"}': "1x180"},
     "RagHealthUnknown": {'rag_check_state{check="graph_matches_ledger",state="unknown"}': "1x180"},
     "RagReindexStopped": {'rag_check_state{check="reindex",state="warning"}': "1x180"},
+    "RagHousekeepingNotDone": {'rag_check_state{check="housekeeping",state="failed"}': "1x180"},
+    "RagAutomationStopped": {'rag_check_state{check="audit_schedule",state="off"}': "1x180"},
     "RagMessagesWaiting": {"rag_consumer_wait_seconds": "0+60x180"},
     "RagConsumerLagging": {'rag_consumer_lag{consumer="c"}': "20000x180"},
     "RagMessagesExpired": {'rag_expired_messages_total{consumer="c"}': "4x100 5x80"},

@@ -5,8 +5,11 @@ import pytest
 
 from rag_ingest_dagster import build_definitions
 from rag_ingest_dagster.domain.errors import IngestError, TransientError
+from rag_ingest_dagster.engine import tracking
+from rag_ingest_dagster.engine.worker import Worker
+from rag_ingest_dagster.indexing.steps.sequence import STEPS
 from rag_ingest_dagster.orchestration.build import definitions_for
-from rag_ingest_dagster.orchestration.history import is_ours, prune_history
+from rag_ingest_dagster.orchestration.history import housekeeping, is_ours, prune_history
 from rag_ingest_dagster.orchestration.instance import sync_partitions
 from tests.support.events import doc, message
 from tests.support.webhook import listening
@@ -127,6 +130,25 @@ def test_another_project_s_asset_of_the_same_name_is_not_ours_and_its_runs_are_n
     assert instance.get_materialized_partitions(theirs.key) == {partition}
 
 
+def test_nothing_links_to_a_run_that_is_gone(home):
+    def runs():
+        documents = {name: view["run_id"] for name, view in home.documents().items()}
+        return documents | {"repair": tracking.latest(home.ledger, "repair").run_id}
+
+    def by_a_run(*events):
+        run_id = home.instance.add_run(dg.DagsterRun("ingest")).run_id
+        subjects, worker = home.capture(*events).subjects, Worker(home.services, STEPS, "dagster", run_id)
+        with worker.operation("repair"), worker.working("test") as lease:
+            worker.finish(lease, subjects)
+        return run_id
+
+    kept, pruned = by_a_run(doc("kept", "text")), by_a_run(doc("old", "text"))
+    assert runs() == {"kept": kept, "old": pruned, "repair": pruned}
+    home.instance.delete_run(pruned)
+    housekeeping(home.services, home.instance)
+    assert runs() == {"kept": kept, "old": None, "repair": None}
+
+
 def test_a_sensor_takes_the_queues_of_one_whose_lease_has_lapsed(home):
     home.capture(message("m", "text"))
     # Not at its first tick, when the other is most likely starting too.
@@ -155,9 +177,10 @@ def test_a_run_that_fails_twice_in_the_log_reaches_the_webhook_once(make_home):
     with listening() as (url, told):
         home = make_home(alert_webhook=url)
         instance = home.instance
-        sensor = definitions_for(home.settings, lambda: home.services).resolve_sensor_def("failed_run_sensor")
         run = home.execute("repair").dagster_run
         for _ in range(2):
+            # As after a restart of the code server.
+            sensor = definitions_for(home.settings, lambda: home.services).resolve_sensor_def("failed_run_sensor")
             event = instance.report_run_failed(run, "Its lease lapsed.")
             sensor(dg.build_run_status_sensor_context(sensor.name, event, instance, run).for_run_failure())
     assert [(each["kind"], each["run_id"]) for each in told] == [("run_failed", run.run_id)]

@@ -2,6 +2,7 @@
 
 import re
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
@@ -11,6 +12,7 @@ from rag_ingest_dagster.domain.clock import HOUR, now
 from rag_ingest_dagster.domain.connections import Connection
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.engine import tracking
+from rag_ingest_dagster.upkeep import operations
 from rag_ingest_dagster.web.background import hosted
 from tests.indexing.generations.test_reindex import corpus, states
 from tests.support.events import TEAM, doc, uploaded
@@ -68,15 +70,21 @@ def test_dead_letters_are_paged_grouped_opened_dismissed_and_retried(page, site)
     expect(rows).to_have_count(1)
     press(rows.first, "Dismiss")
     expect(page.locator(".letters footer")).to_contain_text("151 to 200 of 200")
-    confirm(page, causes.first, "Dismiss")
+    confirm(page, page, "Dismiss all of this cause", "Dismiss")
     expect(rows).to_have_count(2)
     page.set_viewport_size(PHONE)
     assert fits(page)
 
+    toasts = page.locator(".toast")
+    press(page, "Retry all")
+    expect(toasts.last).to_contain_text("Trying 2 dead letters again")
+    site.home.settle()
+    expect(page.locator(".toast.bad")).to_have_text("2 dead letters failed again.")
     site.home.put(f"{TEAM}/absent.txt", "here after all")
     press(rows.last, "Retry")
-    expect(page.locator(".toasts")).to_contain_text("Trying 1 dead letter again")
+    expect(toasts.last).to_contain_text("Trying 1 dead letter again")
     site.home.settle()
+    expect(toasts.last).to_have_text("1 dead letter went through.")
     expect(rows).to_have_count(1)
     page.get_by_role("link", name="Dismissed").click()
     expect(page.locator(".letters footer")).to_contain_text("1 to 50 of 201")
@@ -123,6 +131,7 @@ def test_a_reindex_is_started_watched_resumed_promoted_rolled_back_and_discarded
         expect(page.locator(".figure", has_text="Waiting")).to_contain_text(re.compile(r"\D0"))
         released.set()
         expect(reindex).to_contain_text(re.compile("failed.*licence has run out.*rag-ingest reindex --model fake-2"))
+        expect(reindex).to_contain_text(re.compile(rf"2\d of {ready} · [45]\d%"))
 
         monkeypatch.setattr(embedder, "embed_documents", terminated)
         go(page, "Generations")
@@ -148,3 +157,24 @@ def test_a_reindex_is_started_watched_resumed_promoted_rolled_back_and_discarded
     finally:
         released.set()
         working.close()
+
+
+def test_a_failure_shows_beside_a_ready_generation_and_the_audit_card_follows_dagsters_audits(page, site, monkeypatch):
+    home = site.home
+    home.ingest(doc("audited", "pears"))
+    operations.reindex(home.runner, swap=False)
+    with monkeypatch.context() as patch, pytest.raises(TypeError):
+        patch.setattr(home.services, "embedder_named", None)
+        operations.reindex(home.runner, model="absent")
+    home.services.vectors.delete(home.ledger.generations.live(), [home.chunks()[0].chunk_id])
+    operations.compare(home.runner)
+    site.open(page, "activity")
+    expect(page.locator("[data-operation=reindex] .badge")).to_have_text("failed")
+    expect(page.locator("[data-trouble=reindex]")).to_contain_text("--model absent")
+    card = page.locator("[data-operation=audit]")
+    expect(card).to_contain_text(re.compile("failed.*1 missing"))
+    operations.replay(home.runner, None)
+    # Playwright has this thread's event loop.
+    with ThreadPoolExecutor(1) as other:
+        other.submit(home.execute, "audit").result()
+    expect(card).to_contain_text(re.compile("succeeded.*Dagster.*match the ledger"))

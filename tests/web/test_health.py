@@ -5,6 +5,7 @@ import os
 import re
 import resource
 import signal
+import threading
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -17,7 +18,10 @@ from rag_ingest_dagster.capture.streams import tail_streams
 from rag_ingest_dagster.domain.clock import HOUR, now
 from rag_ingest_dagster.domain.errors import TransientError
 from rag_ingest_dagster.domain.events import RawEvent
+from rag_ingest_dagster.domain.health import Finding, State
+from rag_ingest_dagster.engine.batch import live_targets
 from rag_ingest_dagster.engine.ticks import forget_ticks, note_switched_off, record_tick
+from rag_ingest_dagster.health.automation import TRIGGERS
 from rag_ingest_dagster.health.health import health
 from rag_ingest_dagster.health.signs import UNREAD
 from rag_ingest_dagster.health.watch import Watch
@@ -26,7 +30,10 @@ from rag_ingest_dagster.local.servers import restart_nats, stop_servers
 from rag_ingest_dagster.sources.nats_publisher import publish
 from rag_ingest_dagster.stores.ledger.facts import Fact
 from rag_ingest_dagster.upkeep.audit import audit
+from rag_ingest_dagster.upkeep.housekeeping import keep_house
+from tests.orchestration.test_automation import asked_anew, switch
 from tests.support.events import TEAM, doc, message, uploaded
+from tests.support.home import STEPS
 from tests.support.webhook import listening
 from tests.web.browser import PHONE, fits
 from tests.web.client import Api
@@ -81,6 +88,55 @@ def test_every_reader_tells_of_the_same_damage_and_the_webhook_once(make_home):
     assert not re.search(rf"\d|{TEAM}|/", answer.text)
     values = metrics(api)
     assert values["rag_check_state", name, "failed"] == values["rag_index_faults", "missing", "milvus"] == 1
+
+
+def test_of_three_processes_that_see_a_trouble_at_once_one_calls_the_webhook(make_home):
+    calling, answer = threading.Event(), threading.Event()
+    trouble = [Finding("nats", State.FAILED, "it is away")]
+
+    def slowly(_):
+        if not calling.is_set():
+            calling.set()
+            answer.wait()
+        return 200, {}
+
+    with listening(slowly) as (url, told):
+        services = make_home(alert_webhook=url).services
+        first, *others = (Watch(services, keeper) for keeper in ("api", "live", "health_sensor"))
+        (telling := threading.Thread(target=first.tell, args=[trouble])).start()
+        calling.wait()
+        for watch in others:
+            watch.tell(trouble)
+        answer.set()
+        telling.join()
+        others[0].tell(trouble)
+        assert len(told) == 1
+        others[1].tell([Finding("nats", State.OK, "it answers")])
+        first.tell(trouble)
+        assert len(told) == 2
+
+
+def test_the_chart_has_what_waits_in_nats_and_a_wait_goes_on_through_capture_and_fold(api, monkeypatch):
+    def charted():
+        return max(point["backlog"] for point in api.admin.get("/activity").json()["points"])
+
+    def waiting_since():
+        return home.ledger.work.backlog(live_targets(home.ledger)).since
+
+    home = api.home
+    monkeypatch.setattr("rag_ingest_dagster.capture.streams._NOTABLE_WAIT", 0)
+    tail_streams(home.services, 5)
+    publish(home.services.nats, [RawEvent(json.dumps(message(f"m{n}", "x")).encode(), "test", 1, 0) for n in range(6)])
+    assert charted() == api.admin.get("/status").json()["pending"] == 6
+    Watch(home.services, "api").round()
+    published = home.ledger.facts.get(UNREAD).oldest
+
+    tail_streams(home.services, 5)
+    assert abs(waiting_since() - published) <= 1
+    home.run(*STEPS[:2])
+    assert (home.pending, abs(waiting_since() - published) <= 1) == (6, True)
+    home.settle()
+    assert charted() == 6
 
 
 def test_a_failed_document_warns_until_it_is_dismissed(api):
@@ -219,7 +275,7 @@ def test_the_dashboard_asks_only_for_our_metrics_and_the_manual_has_every_findin
 
 
 @pytest.mark.services
-def test_the_activity_page_is_green_only_for_what_is_known_to_be_well(site, page):
+def test_the_activity_page_is_green_only_for_what_is_known_to_be_well(site, page, monkeypatch):
     home = site.home
     home.ingest(doc("d", "apples"))
     site.open(page, "activity")
@@ -228,7 +284,19 @@ def test_the_activity_page_is_green_only_for_what_is_known_to_be_well(site, page
     expect(page.locator("[data-proof=graph]")).to_contain_text("No sample has been taken yet")
 
     tick(home)
+    for name in TRIGGERS:
+        switch(home, name, name != "housekeeping_schedule")
+    asked_anew(home)
     Watch(home.services, "api").round()
+    with monkeypatch.context() as patch, pytest.raises(TypeError):
+        patch.setattr("rag_ingest_dagster.upkeep.housekeeping.apply_rules", None)
+        keep_house(home.services)
+    expect(page.locator("[data-trouble=housekeeping]")).to_contain_text("has failed")
+    expect(page.locator("[data-trouble=housekeeping_schedule]")).to_contain_text("retention is not applied")
+    expect(page.get_by_text("All is well.")).to_be_hidden()
+    switch(home, "housekeeping_schedule")
+    asked_anew(home)
+    keep_house(home.services)
     expect(page.get_by_text("All is well.")).to_be_visible()
     expect(page.locator("[data-proof=graph]")).to_contain_text("1 of 1 document verified")
     ledger = page.locator("[data-finding=ledger] .badge")

@@ -150,7 +150,7 @@ def test_the_form_issues_once_says_what_a_token_sees_and_asks_about_slips(page, 
 
     site.home.capture(*(channel("member.added", "c9", user_id=f"n{at}", team="form") for at in range(50)))
     page.goto(f"{site.url}/#/access-log")
-    expect(page.get_by_role("row").nth(1)).to_contain_text(re.compile("channel.member.added.*board.*n49"))
+    expect(page.locator("tbody tr").first).to_contain_text(re.compile("channel.member.added.*board.*n49"))
     page.get_by_role("link", name="Older").click()
     expect(page.get_by_role("row").filter(has_text="Laptop")).to_contain_text("Ada Lovell")
     assert fits(page)

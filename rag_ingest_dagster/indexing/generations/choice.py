@@ -32,6 +32,8 @@ def _readable(generation: Generation) -> Generation:
 
 def to_discard(ledger: Ledger, name: str | None = None) -> Generation | None:
     """None for a reindex that stopped before it had a generation, and left only its record."""
+    if not name and (state := reindex_state(ledger)) and state.needs_attention and not state.generation:
+        return None
     generation = ledger.generations.named(name) if name else ledger.generations.candidate()
     if generation and generation.state == GenerationState.LIVE:
         raise SetupError(f"{generation.name} is live; promote or roll back to another first")

@@ -118,10 +118,7 @@ class ReindexState:
 def reindex_state(ledger: Ledger) -> ReindexState | None:
     """None when no reindex is under way, and none has left anything to do."""
     with ledger.snapshot():
-        last, candidate = latest(ledger, "reindex"), ledger.generations.candidate()
-        # A reindex that failed before it had a generation says nothing of one that an earlier reindex left.
-        if last and not last.active and last.generation != (candidate and candidate.name):
-            last = None
+        last, candidate = _unfinished(ledger)
         if last and last.active:
             state, cause, progress = str(last.state), None, progress_of(ledger, last)
         elif candidate:
@@ -145,8 +142,18 @@ def reindex_state(ledger: Ledger) -> ReindexState | None:
     )
 
 
+def _unfinished(ledger: Ledger) -> tuple[Operation | None, Generation | None]:
+    """The last reindex and the generation that waits, as far as they belong together."""
+    last, candidate = latest(ledger, "reindex"), ledger.generations.candidate()
+    if last and last.state in _STOPPED and not last.generation:
+        # It stopped before it had a generation, and one that an earlier reindex left must not hide that.
+        return last, None
+    is_past = last and not last.active and last.generation != (candidate and candidate.name)
+    return None if is_past else last, candidate
+
+
 def _fate(candidate: Generation, last: Operation | None) -> tuple[str, str | None]:
-    if last and last.state in _STOPPED and candidate.state != GenerationState.READY:
+    if last and last.state in _STOPPED:
         return last.state, last.outcome
     if candidate.state == GenerationState.BUILDING:
         return "interrupted", "no reindex is filling it"
@@ -155,8 +162,8 @@ def _fate(candidate: Generation, last: Operation | None) -> tuple[str, str | Non
 
 def resume_options(ledger: Ledger) -> dict[str, Any]:
     """What a reindex must be given to go on with the last one. `force` is not carried over."""
-    last, candidate = latest(ledger, "reindex"), ledger.generations.candidate()
-    given = last.options if last and last.generation == (candidate and candidate.name) else {}
+    last, candidate = _unfinished(ledger)
+    given = last.options if last else {}
     options = {name: given[name] for name in ("model", "chunk_tokens", "gate", "team_id", "swap") if name in given}
     return options | ({"model": candidate.model.name, "chunk_tokens": candidate.chunk_tokens} if candidate else {})
 

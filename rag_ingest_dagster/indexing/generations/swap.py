@@ -60,12 +60,20 @@ def swap(worker: Worker, new: Generation, note: str | None = None) -> None:
             assert old
             ledger.generations.set_state(old.name, GenerationState.RETIRED)
             ledger.generations.set_state(new.name, GenerationState.LIVE, note)
+            if (waiting := ledger.generations.candidate()) and waiting.note:
+                ledger.generations.set_state(waiting.name, waiting.state, _outdated_note(waiting, new))
             body = {"generation": new.name, "previous": old.name, "model": new.model.name, "occurred_at": to_iso(now())}
             ledger.outbox.add([Outcome("rag.index.swapped", {"event_type": "rag.index.swapped", **body})])
             services.vectors.point_alias(new)
             record_live(services.lake, new)
     log("index_swapped", generation=new.name, previous=old.name)
     _drop_surplus(ledger, services.vectors, new)
+
+
+def _outdated_note(waiting: Generation, live: Generation) -> str:
+    """Its note has compared it with the generation that was live then."""
+    judged = "held back" if waiting.state == GenerationState.HELD else "judged"
+    return f"{judged} before {live.name} became live; the same reindex compares the two"
 
 
 def _drop_surplus(ledger: Ledger, vectors: VectorStore, live: Generation) -> None:

@@ -46,7 +46,9 @@ def index_vectors(batch: Batch) -> Counter[str]:
     for generation in batch.generations():
         batch.take_again(generation.name)
         ensure_storage(services.ledger, services.vectors, services.prepared_until, generation)
-        batch.show(Stage.WRITING)
+        # After a failure of the embedder, some have not come this far.
+        if not batch.lease.failures:
+            batch.show(Stage.WRITING)
         if write_pages(batch, generation.name, LockName.VECTORS, partial(_write_vectors, batch, generation, counts)):
             services.vectors.finish(generation)
     if counts["documents"]:

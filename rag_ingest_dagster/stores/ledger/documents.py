@@ -127,6 +127,16 @@ class Documents(LedgerPart):
         told = {"unannounced": None, "arrived_at": None, "run_id": run_id}
         self._db.change(update(documents).where(with_id(document_ids)).values(**told))
 
+    def run_ids(self) -> list[str]:
+        return self._db.values(select(documents.c.run_id).where(documents.c.run_id.is_not(None)).distinct())
+
+    def forget_runs(self, run_ids: Iterable[str]) -> None:
+        for some in batched(run_ids):
+            theirs = documents.c.run_id.in_(some)
+            # No index has the runs, so they are looked for outside the writes, which others wait for.
+            for batch in batched(self.ids(theirs)):
+                self._db.change(update(documents).where(with_id(batch), theirs).values(run_id=None))
+
     def get(self, document_ids: Iterable[str]) -> dict[str, Record]:
         return {row.id: as_record(row) for row in self._db.among(select(documents), documents.c.id, document_ids)}
 

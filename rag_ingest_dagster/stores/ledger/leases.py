@@ -6,15 +6,17 @@ from typing import Any
 from sqlalchemy import Row, case, delete, func, select, update
 
 from rag_ingest_dagster.domain.clock import SECOND, now
+from rag_ingest_dagster.domain.generations import GenerationState
 from rag_ingest_dagster.domain.work import BACK_OFF_SECONDS, WITHDRAW, Queue
 from rag_ingest_dagster.stores.ledger.activity import Activity
 from rag_ingest_dagster.stores.ledger.database import Database
 from rag_ingest_dagster.stores.ledger.queues import ANY_COMPANY
-from rag_ingest_dagster.stores.ledger.schema import leases, work
+from rag_ingest_dagster.stores.ledger.schema import generations, leases, work
 from rag_ingest_dagster.stores.ledger.work import Work
 
 # After a second crash a batch has this many times fewer documents, until the one that kills its worker is alone.
 _SHRINK_PER_CRASH = 8
+_BUILDING = select(generations.c.name).where(generations.c.state == GenerationState.BUILDING)
 
 
 class Leases:
@@ -68,7 +70,8 @@ class Leases:
                 .values(
                     lease=None,
                     stage=None,
-                    percent=None,
+                    # What a reindex has cut and embedded is kept, so it has still come that far.
+                    percent=case((work.c.target.in_(_BUILDING), work.c.percent)),
                     reason=reason,
                     not_before=case(waits, value=work.c.failures, else_=max(waits.values())),
                     failures=work.c.failures + 1,

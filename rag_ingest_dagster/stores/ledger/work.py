@@ -28,7 +28,7 @@ from sqlalchemy import (
 
 from rag_ingest_dagster.domain.clock import now
 from rag_ingest_dagster.domain.documents import Stage
-from rag_ingest_dagster.domain.work import HINT, WITHDRAW, Queue
+from rag_ingest_dagster.domain.work import FOLD, HINT, WITHDRAW, Queue
 from rag_ingest_dagster.stores.ledger.database import Database, batched
 from rag_ingest_dagster.stores.ledger.documents import AWAITED, with_id
 from rag_ingest_dagster.stores.ledger.schema import documents, work
@@ -101,11 +101,19 @@ class Work:
 
         Work marked `in_bulk` stays out of the queues that fresh events use. With `only_new`, a mark stays as it is.
         A mark for `upkeep` shows in no status and no backlog, until something else marks the document too.
+        One made `after_fold` goes on with the wait of the fold's mark, which must still stand.
         """
         self._db.change(self._marking(target == WITHDRAW, condition, **how), _given(target, lease, forced))
 
     def _marking(
-        self, removal: bool, condition: Any, *, in_bulk: bool = False, only_new: bool = False, upkeep: bool = False
+        self,
+        removal: bool,
+        condition: Any,
+        *,
+        in_bulk: bool = False,
+        only_new: bool = False,
+        upkeep: bool = False,
+        after_fold: bool = False,
     ) -> Any:
         queue: Any = literal(Queue.REMOVALS.value, Text) if removal else documents.c.queue
         if in_bulk:
@@ -117,6 +125,10 @@ class Work:
             **{name: documents.c[name] for name in ("team_id", "partition", "weight", "position")},
             **{name: bindparam(f"new_{name}", type_=work.c[name].type) for name in ("target", *_unstarted(None))},
         }
+        if after_fold:
+            fold = work.alias("fold")
+            began = select(fold.c.since).where(fold.c.document == documents.c.id, _unindexed(fold.c.target) == FOLD)
+            values["since"] = func.coalesce(began.scalar_subquery(), values["since"])
         insert = self._db.insert(work).from_select(list(values), select(*values.values()).where(condition))
         if only_new:
             return insert.on_conflict_do_nothing()
@@ -131,6 +143,11 @@ class Work:
         for batch in batched(document_ids):
             marking = self._kept_marking(target == WITHDRAW, _EACH, **how)
             self._db.change(marking, _given(target, lease, forced) | {"ids": batch})
+
+    def backdate(self, document_ids: Iterable[str], since: int) -> None:
+        """For documents whose events had waited since then before they were captured."""
+        for batch in batched(document_ids):
+            self._db.change(update(work).where(work.c.document.in_(batch), work.c.since > since).values(since=since))
 
     def doubt(self, target: str, document_ids: Sequence[str]) -> None:
         """Marks the documents, and leaves them marked even if another worker is about to finish them."""

@@ -1,12 +1,14 @@
 // The Dead letters page: their causes, the letters of one cause or all, and one letter's bytes.
 
-import { call, get, query } from "./api.js";
+import { call, get, query, read } from "./api.js";
 import { confirmed, openDialog } from "./dialog.js";
 import { drawer, h } from "./dom.js";
 import { KINDS, action, counted, documentHref, empty, facts, heading, poll, table, toast, when } from "./parts.js";
 import { advice } from "./reasons.js";
 
 const PAGE_SIZE = 50;
+const AWAITED_AT_ONCE = 1000;
+const OUTCOME_MS = 700;
 
 const letters = (count) => counted(count, "dead letter");
 
@@ -36,6 +38,23 @@ async function showBytes(letter) {
   if (mark) mark.scrollIntoView({ block: "center" });
 }
 
+/** How many of a retry have failed again, once each has been tried. */
+async function failures({ failed, waiting }, signal) {
+  while (waiting.length && !signal.aborted) {
+    const answer = await read("POST", "dead-letters/outcomes", { waiting: waiting.slice(0, AWAITED_AT_ONCE) });
+    failed += answer.failed;
+    waiting = [...answer.waiting, ...waiting.slice(AWAITED_AT_ONCE)];
+    if (answer.waiting.length) await new Promise((resolve) => setTimeout(resolve, OUTCOME_MS));
+  }
+  return failed;
+}
+
+function outcome(count, failed) {
+  if (!count) return ["There was nothing left to retry."];
+  if (!failed) return [`${letters(count)} went through.`];
+  return [failed === count ? `${letters(count)} failed again.` : `${failed.toLocaleString()} of ${letters(count)} failed again. The rest went through.`, "bad"];
+}
+
 export function deadLettersPage(page) {
   const cause = page.params.get("cause");
   const dismissed = page.params.has("dismissed") || null;
@@ -45,8 +64,12 @@ export function deadLettersPage(page) {
   const [groups, list] = ["causes", "letters"].map((name) => h("section", { class: `card flush ${name}` }));
 
   const retry = async (chosen) => {
-    const { count } = await call("POST", `dead-letters/retry${query(chosen)}`).finally(refresh);
-    toast(`Trying ${letters(count)} again. What fails again stays here.`);
+    const tried = await call("POST", `dead-letters/retry${query(chosen)}`).finally(refresh);
+    if (tried.waiting.length) toast(`Trying ${letters(tried.count)} again…`);
+    const failed = await failures(tried, page.signal);
+    if (page.signal.aborted) return;
+    toast(...outcome(tried.count, failed));
+    await refresh();
   };
   const dismiss = async (chosen, count) => {
     const about = "They leave this list and fail no check. Their bytes stay in the lake, and Retry under Dismissed brings them back.";
@@ -57,7 +80,9 @@ export function deadLettersPage(page) {
   const buttons = (chosen, count, more, mayHelp = true) =>
     h("div", { class: "row end" }, more, (mayHelp || dismissed) && action("Retry", () => retry({ ...chosen, dismissed }), "small"), !dismissed && action("Dismiss", () => dismiss(chosen, count), "small"));
 
-  const drawTop = drawer(top, (count) => count > 0 && [action("Retry all", () => retry({ dismissed })), !dismissed && action("Dismiss all", () => dismiss({ all: true }, count))]);
+  // They act on what is listed, and so on one cause while that is chosen.
+  const [listed, scope] = cause === null ? [{ all: true }, "all"] : [{ cause }, "all of this cause"];
+  const drawTop = drawer(top, (count) => count > 0 && [action(`Retry ${scope}`, () => retry({ cause, dismissed })), !dismissed && action(`Dismiss ${scope}`, () => dismiss(listed, count))]);
   const drawTabs = drawer(tabs, (counts) =>
     [["Open", null], ["Dismissed", true]].map(([name, value], at) =>
       h("a", { href: href({ dismissed: value, cause: null }), "aria-current": value === dismissed && "page" }, name, h("small", {}, counts[at].toLocaleString())),
@@ -112,7 +137,7 @@ export function deadLettersPage(page) {
     if (!found.length && (number > 1 || cause !== null)) {
       return location.replace(total ? href({ page: Math.ceil(total / PAGE_SIZE) }) : href({ cause: null }));
     }
-    drawTop(sum(causes));
+    drawTop(total);
     drawTabs([sum(open), sum(aside)]);
     drawGroups(causes);
     drawList([found, total]);

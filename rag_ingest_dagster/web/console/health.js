@@ -27,6 +27,14 @@ const TITLES = {
   lake_is_whole: "The lake is whole",
   backup: "Backup",
   reindex: "Reindex",
+  housekeeping: "Housekeeping",
+  health_sensor: "Health sensor",
+  failed_run_sensor: "Failed-run sensor",
+  housekeeping_schedule: "Housekeeping schedule",
+  audit_schedule: "Audit schedule",
+  reindex_schedule: "Reindex schedule",
+  backup_schedule: "Backup schedule",
+  pull_schedule: "Pull schedule",
 };
 // A check's name says what should hold, which above a failure would read as good news.
 const HEADLINES = {

@@ -44,6 +44,6 @@ export function plot({ points, step_minutes, width }) {
       bars,
       svg("polyline", { points: points.map((point, at) => `${x(at)},${y(point.backlog)}`).join(" ") }),
     ),
-    h("div", { class: "row wide" }, h("small", { class: "key bar" }, `Documents finished in ${step_minutes} min`), h("small", { class: "key line" }, "Documents waiting")),
+    h("div", { class: "row wide" }, h("small", { class: "key bar" }, `Documents finished in ${step_minutes} min`), h("small", { class: "key line" }, "Waiting, in NATS or to be indexed")),
   ];
 }

@@ -11,7 +11,7 @@ from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.generations import GenerationState as State
 from rag_ingest_dagster.engine import tracking
 from rag_ingest_dagster.engine.worker import Worker
-from rag_ingest_dagster.health.generations import describe_operation, list_generations
+from rag_ingest_dagster.health.generations import describe_operation, latest_operations, list_generations
 from rag_ingest_dagster.health.status import dagster_url
 from rag_ingest_dagster.indexing.generations import choice
 from rag_ingest_dagster.indexing.generations.build import configured_build
@@ -105,7 +105,7 @@ def read_operations(access: Admin) -> Operations:
     live, reindex = ledger.generations.live(), reindex_state(ledger)
     build = configured_build(services, live) if live else None
     return Operations(
-        latest=[OperationState(**describe_operation(ledger, each)) for each in tracking.operations(ledger)],
+        latest=[OperationState(**describe_operation(ledger, each)) for each in latest_operations(ledger)],
         reindex=Reindex(**asdict(reindex)) if reindex else None,
         next_build=Build(model=build[0], chunk_tokens=build[1]) if build else None,
         dagster=dagster_url(services.settings),

@@ -58,6 +58,19 @@ class Handled(BaseModel):
     count: int
 
 
+class Outcomes(BaseModel):
+    failed: int = Field(description="How many have failed again.")
+    waiting: list[str] = Field(description="The documents that are yet to be tried, for `/dead-letters/outcomes`.")
+
+
+class Retried(Handled, Outcomes):
+    pass
+
+
+class Awaited(BaseModel):
+    waiting: list[Name] = Field(max_length=1000, description="As a retry gave them.")
+
+
 def _find(access: Access, name: str, team_id: str | None, kind: str | None) -> Letter:
     try:
         return reports.find_letter(access.services.ledger, name, team_id, kind)
@@ -123,12 +136,21 @@ def read_a_dead_letter(
 
 
 @router.post("/dead-letters/retry", status_code=202, responses=refusals(404, 409))
-def retry_dead_letters(access: Admin, chosen: Chosen, worker: Background) -> Handled:
+def retry_dead_letters(access: Admin, chosen: Chosen, worker: Background) -> Retried:
     """For an admin: reads one, a group, or all that are not dismissed again, with today's code and limits."""
     letters = reports.newest_letters(access.services.ledger) if chosen is None else chosen
     handling.retry(access.services, letters, access.actor)
     worker.wake()
-    return Handled(count=len(letters))
+    ledger, documents = access.services.ledger, [each.document for each in letters if each.document]
+    failed, waiting = reports.outcomes(ledger, documents)
+    return Retried(count=len(letters), failed=failed + reports.count_refused_again(ledger, letters), waiting=waiting)
+
+
+@router.post("/dead-letters/outcomes", responses=refusals(400, 413))
+def tell_how_a_retry_went(access: Admin, asked: Awaited) -> Outcomes:
+    """For an admin: of the documents that a retry left waiting. It changes nothing."""
+    failed, waiting = reports.outcomes(access.services.ledger, asked.waiting)
+    return Outcomes(failed=failed, waiting=waiting)
 
 
 @router.post("/dead-letters/dismiss", responses=refusals(404, 409))

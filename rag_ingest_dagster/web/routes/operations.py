@@ -8,7 +8,8 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from rag_ingest_dagster.health.explain import explain
 from rag_ingest_dagster.health.health import health, parts_of
-from rag_ingest_dagster.health.status import status
+from rag_ingest_dagster.health.signs import waiting_now
+from rag_ingest_dagster.health.status import ask_nats, status
 from rag_ingest_dagster.searching.requests import Name
 from rag_ingest_dagster.web.activity import activity
 from rag_ingest_dagster.web.gate import max_file_bytes
@@ -77,7 +78,9 @@ def read_status(access: Admin, request: Request) -> dict[str, Any]:
 @router.get("/activity")
 def read_activity(access: Admin, hours: Annotated[int, Query(ge=1, le=168)] = 1) -> Activity:
     """For an admin: throughput and backlog, of all teams."""
-    return activity(access.services.ledger, hours)
+    services = access.services
+    _, unread = ask_nats(services.ledger, services.nats, services.settings)
+    return activity(services.ledger, hours, waiting_now(services.ledger, unread))
 
 
 @router.get("/explain/{id:text}")

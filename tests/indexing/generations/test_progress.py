@@ -7,7 +7,7 @@ from rag_ingest_dagster.engine import tracking
 from rag_ingest_dagster.health.generations import list_generations
 from rag_ingest_dagster.health.listing import count_by_status
 from rag_ingest_dagster.indexing.generations.progress import reindex_state
-from rag_ingest_dagster.upkeep.operations import discard, promote, reindex
+from rag_ingest_dagster.upkeep.operations import discard, promote, reindex, rollback
 from tests.indexing.generations.test_reindex import corpus
 from tests.support.events import doc
 from tests.support.home import STEPS
@@ -102,6 +102,25 @@ def test_each_way_to_stop_shows_its_cause_and_the_way_on(make_home, monkeypatch)
         discard(home.runner)
 
 
+def test_a_reindex_that_is_stopped_within_a_batch_keeps_its_count(home, monkeypatch):
+    monkeypatch.setattr("rag_ingest_dagster.indexing.steps.embed._FIRST_SLICE", 5)
+    home.ingest(*corpus(10))
+    embedder, seen = home.services.embedder_named("fake-96"), []
+    embed = embedder.embed_documents
+
+    def stopping(texts):
+        if embedder.embedded:
+            seen.append(reindex_state(home.ledger).done)
+            raise KeyboardInterrupt
+        return embed(texts)
+
+    monkeypatch.setattr(embedder, "embed_documents", stopping)
+    with pytest.raises(KeyboardInterrupt):
+        reindex(home.runner, model="fake-96")
+    state = reindex_state(home.ledger)
+    assert (state.state, [state.done], 4 <= state.done <= 5) == ("terminated", seen, True)
+
+
 def test_a_reindex_whose_model_does_not_load_shows_until_it_is_given_up(home, monkeypatch):
     def missing(name):
         raise SetupError(f"there is no model {name}")
@@ -114,3 +133,28 @@ def test_a_reindex_whose_model_does_not_load_shows_until_it_is_given_up(home, mo
     assert (state.state, state.generation, state.cause) == ("failed", None, "there is no model a model")
     assert "--model 'a model'" in state.remedy
     assert (discard(home.runner), reindex_state(home.ledger)) == (None, None)
+
+
+def test_a_reindex_that_fails_is_not_hidden_by_a_generation_that_is_ready(home, monkeypatch):
+    def fails(target, **options):
+        with monkeypatch.context() as patch, pytest.raises(TypeError):
+            patch.setattr(target, None)
+            reindex(home.runner, swap=False, **options)
+        state = reindex_state(home.ledger)
+        assert (state.state, state.needs_attention, conditions(home)[-1]) == ("failed", True, "ready")
+        return state
+
+    home.ingest(*corpus(1))
+    first = home.ledger.generations.live().name
+    reindex(home.runner)
+    ready = reindex(home.runner, swap=False).generation
+    state = fails("tests.support.home.StrictServices.embedder_named", model="absent")
+    assert (state.generation, "--model absent" in state.remedy) == (None, True)
+    assert (discard(home.runner), reindex_state(home.ledger).state) == (None, "ready")
+
+    assert "the one before" in reindex_state(home.ledger).cause
+    rollback(home.runner)
+    assert reindex_state(home.ledger).cause.startswith(f"judged before {first} became live")
+    assert fails("rag_ingest_dagster.upkeep.operations.judge").generation == ready
+    promote(home.runner)
+    assert reindex_state(home.ledger) is None

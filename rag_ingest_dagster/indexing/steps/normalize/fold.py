@@ -192,7 +192,6 @@ class Folder:
             tasks = ledger.work.unchanged(lease, FOLD, [task for task in page if task.document in folded])
             ids = [task.document for task in tasks]
             ledger.documents.save([folded[name] for name in ids])
-            ledger.work.finish(FOLD, tasks)
             forced = [task.document for task in tasks if task.forced]
             moved = [name for name in ids if folded[name].state != old[name].state]
             upkeep = {task.document for task in tasks if task.upkeep}
@@ -201,9 +200,10 @@ class Folder:
             for target in (GRAPH, *(generation.name for generation in ledger.generations.all())):
                 holder = lease if target in mine else None
                 quiet = upkeep if target in mine else set()
-                ledger.work.mark_each(target, [name for name in moved if name not in quiet], holder)
+                ledger.work.mark_each(target, [name for name in moved if name not in quiet], holder, after_fold=True)
                 ledger.work.mark_each(target, [name for name in moved if name in quiet], holder, upkeep=True)
                 ledger.work.mark_each(target, forced if holder else [], holder, forced=True, in_bulk=True)
+            ledger.work.finish(FOLD, tasks)
             ledger.work.show(lease, Stage.CHUNKING, document_ids=ids)
             announce(ledger, set(ids) - {*moved, *forced}, self._batch.run_id)
         self._counts["documents"] += len(ids)
