@@ -77,6 +77,25 @@ class People:
                 self.said[world.post(channel, author, text, thread=thread, file=file)] = channel, author, thread
 
 
+class SlackPeople(People):
+    """They also become guests, are deactivated, take new names, and delete files."""
+
+    def act(self):
+        super().act()
+        world, chance = self.world, self.chance
+        user, draw = chance.choice(self.users), chance.random()
+        if draw < 0.15:
+            flag = chance.choice(["is_restricted", "is_restricted", "deleted"])
+            world.change_user(user, **{flag: not world.users[user][flag]})
+        elif draw < 0.2:
+            world.change_user(user, profile={"display_name": chance.choice(["Ada", "Kiwi"]), "real_name": "Ada Pomar"})
+        elif draw < 0.25:
+            for name, (channel, *_) in self.said.items():
+                files = world.messages[channel][name.partition(":")[2]].get("files", ())
+                if files and files[0]["id"] in world.files and chance.random() < 0.5:
+                    world.delete_files(channel, name, tells_message=chance.random() < 0.5)
+
+
 class KilledError(Exception):
     pass
 
@@ -123,7 +142,8 @@ def test_after_pull_all_the_index_is_that_of_a_fresh_installation(kind, seed, re
     world, chance = request.getfixturevalue(kind), random.Random(seed)
     monkeypatch.setattr("rag_ingest_dagster.sources.connections.matrix.PAGE_EVENTS", 4)
     monkeypatch.setattr("rag_ingest_dagster.sources.connections.slack.THREADS_IN_A_PAGE", 2)
-    people, disturbed, killer = People(world, chance), Connected(make_home(), world).connect(), Killer(monkeypatch)
+    people = (SlackPeople if kind == "slack" else People)(world, chance)
+    disturbed, killer = Connected(make_home(), world).connect(), Killer(monkeypatch)
     with ExitStack() as live:
         for step in range(CHANGES):
             people.act()
