@@ -12,9 +12,9 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from benchmarks import corpus, free
 from benchmarks.bench import Bench
 from benchmarks.homes import fresh_home
-from benchmarks.tables import Figures, table, verdicts
+from benchmarks.import_ import growth_report
+from benchmarks.tables import Figures
 
-_GROWTH = 1.3
 _START_MILLISECONDS = 1_700_000_000_000
 _ROOMS = [f"!room{number}" for number in range(4)]
 _USERS = [f"@user{number}:example.org" for number in range(199)]
@@ -99,14 +99,4 @@ def measure(bench: Bench) -> Figures:
 
 
 def report(figures: Figures) -> str:
-    judged = []
-    for command, (small, large) in figures.items():
-        growth = large["peak_mib"] / small["peak_mib"]
-        measured = f"{command} of {large['messages']:,} messages, against {small['messages']:,}"
-        judged.append((measured, f"{growth:.2f}×", f"{_GROWTH}×", growth <= _GROWTH))
-    rows = [
-        (command, f"{run['messages']:,}", f"{run['peak_mib']:,.0f}", f"{run['seconds']:.0f}")
-        for command, runs in figures.items()
-        for run in runs
-    ]
-    return f"{verdicts(*judged)}\n\n{table(['Command', 'Messages', 'Peak, MiB', 'Seconds'], rows)}"
+    return growth_report(figures)

@@ -63,14 +63,19 @@ def measure(bench: Bench) -> Figures:
 
 
 def report(figures: Figures) -> str:
+    return growth_report({f"`import {product}`": runs for product, runs in figures.items()})
+
+
+def growth_report(figures: Figures) -> str:
+    """Each command has a small run and a large one."""
     judged = []
-    for product, (small, large) in figures.items():
+    for command, (small, large) in figures.items():
         growth = large["peak_mib"] / small["peak_mib"]
-        measured = f"`import {product}` of {large['messages']:,} messages, against {small['messages']:,}"
+        measured = f"{command} of {large['messages']:,} messages, against {small['messages']:,}"
         judged.append((measured, f"{growth:.2f}×", f"{_GROWTH}×", growth <= _GROWTH))
     rows = [
-        (product, f"{run['messages']:,}", f"{run['peak_mib']:,.0f}", f"{run['seconds']:.0f}")
-        for product, runs in figures.items()
+        (command, f"{run['messages']:,}", f"{run['peak_mib']:,.0f}", f"{run['seconds']:.0f}")
+        for command, runs in figures.items()
         for run in runs
     ]
-    return f"{verdicts(*judged)}\n\n{table(['Export', 'Messages', 'Peak, MiB', 'Seconds'], rows)}"
+    return f"{verdicts(*judged)}\n\n{table(['Command', 'Messages', 'Peak, MiB', 'Seconds'], rows)}"
