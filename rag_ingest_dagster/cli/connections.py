@@ -1,13 +1,12 @@
 """Commands that connect a team to its live chat, and catch it up."""
 
-from collections import Counter
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from rag_ingest_dagster.cli.feeding import finish
 from rag_ingest_dagster.cli.output import AsJson, counted, exit_unless, print_json, print_table, say, warn
-from rag_ingest_dagster.cli.results import KEPT_PROBLEMS, Result, conclude, result_of
+from rag_ingest_dagster.cli.results import Result, conclude, result_of, with_earlier
 from rag_ingest_dagster.cli.session import AnyTeam, Team, opened, operator, running
 from rag_ingest_dagster.domain.errors import IngestError, SetupError
 from rag_ingest_dagster.domain.health import spoken
@@ -15,8 +14,6 @@ from rag_ingest_dagster.domain.health import spoken
 if TYPE_CHECKING:
     from rag_ingest_dagster.connections.pulling import Pull
     from rag_ingest_dagster.engine.worker import Worker
-
-_SUMMED = ("events", "duplicates", "dead_letters", "ignored", "erased", "skipped", "failed")
 
 
 def connect(
@@ -123,8 +120,7 @@ def _work(pulling: "Pull", worker: "Worker", teams: set[str]) -> tuple[Result, I
     from rag_ingest_dagster.engine.leases import leased
     from rag_ingest_dagster.indexing.storage import live_generation
 
-    ledger, sums, stopped = worker.services.ledger, Counter[str](), None
-    problems: list[dict[str, Any]] = []
+    ledger, result, stopped = worker.services.ledger, Result(), None
     # The bar counts channels, and not the partitions of each wave.
     show, worker.on_progress = worker.on_progress, lambda *_: None
     with leased(ledger, worker.services.settings, "pull") as lease:
@@ -137,12 +133,10 @@ def _work(pulling: "Pull", worker: "Worker", teams: set[str]) -> tuple[Result, I
                     worker.finish(lease.id, wave.captured.subjects)
                 except IngestError as error:
                     stopped = error
-            result = result_of(worker, wave.captured, wave.problems)
-            sums.update({name: result[name] for name in _SUMMED})
-            problems = sorted(problems + result["problems"], key=lambda each: each["status"])[:KEPT_PROBLEMS]
+            result = with_earlier(result_of(worker, wave.captured, wave.problems), result)
         worker.on_progress = show
         # Such as what a killed pull had captured, or the messages of a channel that has been opened.
         waiting = Captured(subjects=ledger.connections.waiting(teams, live_targets(ledger)))
-        stopped = stopped or finish(worker, lease.id, waiting)
+        stopped = stopped or finish(worker, lease, waiting)
         lease.failures.update({"pull": stopped} if stopped else {})
-    return result_of(worker, Captured(), []) | dict(sums) | {"problems": problems}, stopped
+    return with_earlier(result_of(worker, Captured(), []), result), stopped

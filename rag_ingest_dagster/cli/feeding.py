@@ -17,6 +17,7 @@ from rag_ingest_dagster.settings import Settings
 
 if TYPE_CHECKING:
     from rag_ingest_dagster.capture.segments import Captured
+    from rag_ingest_dagster.engine.leases import Lease
     from rag_ingest_dagster.engine.worker import Worker
     from rag_ingest_dagster.installation.services import Services
 
@@ -70,8 +71,7 @@ def ingest(
         copied = copy_files(services, files, team, visibility, lease.id) if team else Copied()
         if events:
             capture_file(services, events, lease.id, copied.captured)
-        stopped = finish(worker, lease.id, copied.captured)
-        lease.failures.update({"ingest": stopped} if stopped else {})
+        stopped = finish(worker, lease, copied.captured)
         result = files_result(worker, copied)
     if copied.replaced:
         warn(
@@ -103,8 +103,7 @@ def sync(
             raise IngestError(refusal)
         with running(services) as worker, leased(services.ledger, services.settings, "sync") as lease:
             copied = syncing.carry_out(services, plan, visibility, None if dry_run else lease.id)
-            stopped = None if dry_run else finish(worker, lease.id, copied.captured)
-            lease.failures.update({"sync": stopped} if stopped else {})
+            stopped = None if dry_run else finish(worker, lease, copied.captured)
             result = files_result(worker, copied)
     changes = {"add": copied.added, "replace": copied.replaced, "remove": sorted(plan.surplus)}
     result |= {"added": len(copied.added), "removed": len(plan.surplus)}
@@ -126,7 +125,7 @@ def sync(
         conclude(result, stopped, as_json=as_json)
 
 
-def finish(worker: "Worker", lease: str, captured: "Captured", *, quietly: bool = False) -> IngestError | None:
+def finish(worker: "Worker", lease: "Lease", captured: "Captured", *, quietly: bool = False) -> IngestError | None:
     """With no sensor to do it, older work that is still waiting is done as well, and so is an upgrade of the index."""
     from rag_ingest_dagster.engine.batch import live_targets
     from rag_ingest_dagster.engine.hosts import ticking
@@ -139,8 +138,9 @@ def finish(worker: "Worker", lease: str, captured: "Captured", *, quietly: bool 
         _start_milvus_early(services.parts, services.settings)
         live_generation(services)
     try:
-        worker.finish(lease, captured.subjects, everything=not ticking(services.ledger))
+        worker.finish(lease.id, captured.subjects, everything=not ticking(services.ledger))
     except IngestError as error:
+        lease.failures["finish"] = error
         return error
     if migration_due(services.ledger) and not ticking(services.ledger):
         _upgrade(services)

@@ -2,33 +2,29 @@
 
 import math
 import re
-from collections import Counter
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import typer
 
 from rag_ingest_dagster.cli.feeding import finish
 from rag_ingest_dagster.cli.output import AsJson, counted, guarded, pass_json_on, say, warn
-from rag_ingest_dagster.cli.results import KEPT_PROBLEMS, Result, conclude, result_of
+from rag_ingest_dagster.cli.results import Result, conclude, result_of, with_earlier
 from rag_ingest_dagster.cli.session import Team, opened, running
 from rag_ingest_dagster.domain.clock import now, parse_time
-from rag_ingest_dagster.domain.errors import IngestError, SetupError
+from rag_ingest_dagster.domain.errors import SetupError
 
 if TYPE_CHECKING:
-    from rag_ingest_dagster.capture.importing import Importer
-    from rag_ingest_dagster.engine.worker import Worker
     from rag_ingest_dagster.installation.services import Services
     from rag_ingest_dagster.sources.exports.records import Export, Progress
 
 Opener = Callable[["Services", "Progress"], AbstractContextManager["Export"]]
 
 _COUNTS = ("messages", "deletions", "channels", "private_channels", "files", "absent_files")
-_SUMMED = ("events", "duplicates", "dead_letters", "ignored", "erased", "skipped", "failed")
 _LEFT_OUT = {"notices": "join or other notice", "empty": "textless message", "login_codes": "login code"}
 
 commands = typer.Typer(
@@ -123,8 +119,13 @@ def _import(open_export: Opener, team: str, *, as_json: bool, **choices: bool) -
         ):
             importer = Importer(services, export, team, lease.id, **choices)
             stage, waves = f"Importing {counted(export.size, 'record')}", math.ceil(export.size / WAVE)
-            result, stopped = _work(importer, worker, lease.id, lambda done: show(stage, min(done, waves), waves))
-            lease.failures.update({"import": stopped} if stopped else {})
+            result, stopped = Result(), None
+            show(stage, 0, waves)
+            # If indexing stops, the rest is still captured, so that the export is not needed again.
+            for done, (captured, unread) in enumerate(importer.waves(), start=1):
+                stopped = stopped or finish(worker, lease, captured, quietly=done > 1)
+                result = with_earlier(result_of(worker, captured, unread), result)
+                show(stage, min(done, waves), waves)
     result |= {name: importer.counts[name] for name in _COUNTS} | {
         "left_out": importer.left_out,
         "notes": importer.notes,
@@ -135,24 +136,6 @@ def _import(open_export: Opener, team: str, *, as_json: bool, **choices: bool) -
     if not as_json:
         _print_summary(result)
     conclude(result, stopped, as_json=as_json)
-
-
-def _work(
-    importer: "Importer", worker: "Worker", lease: str, show: Callable[[int], None]
-) -> tuple[Result, IngestError | None]:
-    """If indexing stops, the rest is still captured, so that the export is not needed again."""
-    result: Result = {}
-    sums, stopped = Counter[str](), None
-    problems: list[dict[str, Any]] = []
-    show(0)
-    for done, (captured, unread) in enumerate(importer.waves(), start=1):
-        stopped = stopped or finish(worker, lease, captured, quietly=done > 1)
-        result = result_of(worker, captured, unread)
-        sums.update({name: result[name] for name in _SUMMED})
-        # Thousands of photos without text must not crowd out one failure.
-        problems = sorted(problems + result["problems"], key=lambda each: each["status"])[:KEPT_PROBLEMS]
-        show(done)
-    return result | dict(sums) | {"problems": problems}, stopped
 
 
 def _print_summary(result: Result) -> None:

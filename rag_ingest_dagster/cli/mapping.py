@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -18,7 +19,7 @@ from rag_ingest_dagster.cli.output import (
     say,
     warn,
 )
-from rag_ingest_dagster.cli.results import KEPT_PROBLEMS, LISTED_PROBLEMS, tally
+from rag_ingest_dagster.cli.results import KEPT_PROBLEMS, LISTED_PROBLEMS, result_of, tally
 from rag_ingest_dagster.cli.session import opened, operator, running
 
 if TYPE_CHECKING:
@@ -107,15 +108,13 @@ def _take_up(services: "Services", done: str, warnings: list[str], as_json: bool
     from rag_ingest_dagster.cli.feeding import finish
     from rag_ingest_dagster.domain.senders import BEYOND_REACH
     from rag_ingest_dagster.engine.leases import leased
-    from rag_ingest_dagster.health.listing import problems_among
     from rag_ingest_dagster.upkeep.remapping import take_up
 
     with running(services) as worker, leased(services.ledger, services.settings, "mapping") as lease:
         remapped = take_up(services, lease.id, lambda *counts: worker.on_progress("Reading the lake", *counts))
         captured = remapped.captured
-        stopped = finish(worker, lease.id, captured)
-        lease.failures.update({"mapping": stopped} if stopped else {})
-    problems = problems_among(services.ledger, captured.subjects)
+        stopped = finish(worker, lease, captured)
+    # They come from the lake and no file, so they go by their document and not by a line.
     letters = [
         {"source_id": each.key and each.key.source_id, "id": str(each.raw.receipt), "status": "Dead letter"}
         | {"reason": each.reason}
@@ -125,20 +124,10 @@ def _take_up(services: "Services", done: str, warnings: list[str], as_json: bool
         {"source_id": each.key.source_id, "id": str(each.receipt), "status": "Refused", "reason": BEYOND_REACH}
         for each in remapped.beyond_reach[:KEPT_PROBLEMS]
     ]
-    result = {
+    result = result_of(worker, replace(captured, dead_letters=[]), [*letters, *refusals]) | {
         "doc_types": services.mappings.in_force().doc_types,
-        "events": captured.counts.total(),
-        "duplicates": captured.counts["duplicate"],
-        "dead_letters": captured.counts["dead-letter"],
-        "ignored": captured.counts["ignored"],
         "refused": len(remapped.beyond_reach),
-        "erased": captured.counts["erased"],
         "removed": remapped.removed,
-        "chunks_written": worker.counts["milvus_index.chunks_written"],
-        "chunks_embedded": worker.counts["chunk_embeddings.chunks_embedded"],
-        "skipped": sum(each["status"] == "Skipped" for each in problems),
-        "failed": sum(each["status"] == "Failed" for each in problems),
-        "problems": [*letters, *refusals, *problems[:KEPT_PROBLEMS]],
         "warnings": warnings,
     }
     if as_json:

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 LISTED_PROBLEMS = 50
 KEPT_PROBLEMS = 1000
 
+_SUMMED = ("events", "duplicates", "dead_letters", "ignored", "erased", "skipped", "failed")
+
 Result = dict[str, Any]
 
 
@@ -53,6 +55,14 @@ def result_of(worker: "Worker", captured: "Captured", problems: list[dict[str, A
             *sorted(problems, key=lambda problem: (problem["status"], problem["source_id"]))[:KEPT_PROBLEMS],
         ],
     }
+
+
+def with_earlier(result: Result, earlier: Result) -> Result:
+    """Adds the result of the waves before. The worker's counts cover those already."""
+    # Thousands of photos without text must not crowd out one failure.
+    problems = sorted(earlier.get("problems", []) + result["problems"], key=lambda each: each["status"])
+    sums = {name: result[name] + earlier.get(name, 0) for name in _SUMMED}
+    return result | sums | {"problems": problems[:KEPT_PROBLEMS]}
 
 
 def conclude(result: Result, stopped: IngestError | None, *, as_json: bool) -> None:

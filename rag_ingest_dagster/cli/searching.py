@@ -205,7 +205,7 @@ def eval_(
         if load:
             with running(services) as worker, leased(services.ledger, services.settings, "eval") as lease:
                 captured = capture(services, labelled.as_events(team), lease.id)
-                if stopped := finish(worker, lease.id, captured):
+                if stopped := finish(worker, lease, captured):
                     raise stopped
             for letter in captured.dead_letters[:1]:
                 raise TerminalError(f"document {letter.raw.position} of the corpus was refused: {letter.reason}")
