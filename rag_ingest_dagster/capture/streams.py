@@ -10,6 +10,9 @@ from functools import partial
 from itertools import chain
 from typing import Self, TypeVar
 
+from nats.aio.msg import Msg
+
+from rag_ingest_dagster.capture.overtaking import Sender, overtaking, sender_of
 from rag_ingest_dagster.capture.positions import consumers, note_position, starts
 from rag_ingest_dagster.capture.segments import SEGMENT_EVENTS, capture
 from rag_ingest_dagster.capture.stores import CaptureStores
@@ -41,9 +44,14 @@ class Streams:
     It is for one thread. Any number of processes may read at once: the server gives each message to one of them.
     """
 
-    def __init__(self, services: CaptureStores) -> None:
+    def __init__(self, services: CaptureStores, ahead: int = 0) -> None:
+        """Among the next `ahead` messages of a stream, other teams' overtake a flood."""
         self.behind = 0
         """How many messages waited behind those of the last pull."""
+        self.overtook: set[str] = set()
+        """The teams whose messages the last pull took ahead of a flood."""
+        self._ahead = ahead
+        self._senders: dict[str, Sender] = {}
         self._services = services
         self._session: Session | None = None
         self._origins: dict[str, str] = {}
@@ -82,8 +90,11 @@ class Streams:
         """
         self.behind = 0
         if not self.wait(seconds):
+            self.overtook = set()
             return Counter()
-        session, taken = self._connected(lambda session: (session, session.take(most or SEGMENT_EVENTS)))
+        most = most or SEGMENT_EVENTS
+        session, taken = self._connected(lambda session: (session, session.take(most, self._ahead)))
+        taken = self._overtaking(session, most) or taken
         raws, waits_began = {}, [now()]
         for reader, messages in zip(session.readers, taken, strict=True):
             name, stream = reader.consumer.name, reader.consumer.stream.name
@@ -101,6 +112,26 @@ class Streams:
             # They are stored, and will come again as duplicates.
             self._disconnect()
         return +captured.counts
+
+    def _overtaking(self, session: Session, most: int) -> list[list[Msg]] | None:
+        """Each reader's messages that go first. Every other pull is the flood's, so that it does not starve."""
+        floods = [list(reader.held) if len(reader.held) > most else [] for reader in session.readers]
+        its_turn, self.overtook = bool(self.overtook), set()
+        if not self._ahead or not any(floods):
+            self._senders = {}
+            return None
+        if its_turn:
+            return None
+        mappings, known = self._services.mappings.in_force(), self._senders
+        self._senders = senders = {
+            each.reply: known.get(each.reply) or sender_of(each.data, each.subject, mappings) for each in chain(*floods)
+        }
+        first = [
+            [held[place] for place in overtaking([senders[each.reply] for each in held], most)] if held else []
+            for held in floods
+        ]
+        self.overtook = {str(senders[each.reply].team_id) for each in chain(*first)}
+        return first if self.overtook else None
 
     def catch_up(self) -> None:
         """Waits, too, for what another reader has taken: it acknowledges that, or the server hands it out again."""

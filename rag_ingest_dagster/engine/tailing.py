@@ -2,14 +2,20 @@
 
 import threading
 import time
+from collections.abc import Collection
 
 from rag_ingest_dagster.domain.errors import IngestError
+from rag_ingest_dagster.engine.batch import live_targets
+from rag_ingest_dagster.engine.hosts import LIVE_QUEUES
 from rag_ingest_dagster.engine.worker import POLL_SECONDS, Worker
 from rag_ingest_dagster.stores.ledger.facts import Fact
 
 LIVE_NOTICE = Fact[str | None]("live_notice")
 """The fact that holds what is wrong with the streams."""
 _FLOOD_MESSAGES = 500
+# As many as can be captured well before the server hands them out again.
+_AHEAD_MESSAGES = 40_000
+_OVERTAKING_SECONDS = 1.5
 
 
 def tail(worker: Worker, wanted: threading.Event) -> None:
@@ -20,11 +26,13 @@ def tail(worker: Worker, wanted: threading.Event) -> None:
     if not wanted.wait(1):
         return
     try:
-        with Streams(worker.services) as streams:
+        with Streams(worker.services, _AHEAD_MESSAGES) as streams:
             while wanted.is_set() and not worker.stopped.is_set():
                 # Outcomes are published between pulls, so those are shorter while some may come.
                 pulled = streams.pull(POLL_SECONDS if time.monotonic() - worker.worked_at < 1 else 1)
                 flooded = streams.behind and max(streams.behind, pulled.total()) > _FLOOD_MESSAGES
+                if streams.overtook:
+                    _step_aside(worker, streams.overtook)
                 worker.caught_up.clear() if flooded else worker.caught_up.set()
                 if pulled:
                     worker.look()
@@ -35,3 +43,13 @@ def tail(worker: Worker, wanted: threading.Event) -> None:
         raise
     finally:
         worker.caught_up.set()
+
+
+def _step_aside(worker: Worker, teams: Collection[str]) -> None:
+    """Leaves the interpreter to the worker for a moment, until it has done these teams' urgent work."""
+    ledger, deadline = worker.services.ledger, time.monotonic() + _OVERTAKING_SECONDS
+    targets = live_targets(ledger)
+    worker.caught_up.set()
+    worker.look()
+    while time.monotonic() < deadline and ledger.queues.hold_any(teams, targets, LIVE_QUEUES):
+        time.sleep(0.02)

@@ -16,7 +16,7 @@ from rag_ingest_dagster.sources.nats_link import NatsLink, overlap
 
 # A process that dies leaves its messages unacknowledged for this long.
 _ACK_WAIT_SECONDS = 20
-_MAX_ACK_PENDING = 20_000
+_MAX_ACK_PENDING = 100_000
 _ACK_PENDING_OVER_LIMIT = 10121
 
 

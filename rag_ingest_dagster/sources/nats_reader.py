@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import count
 from typing import Any
@@ -16,6 +17,7 @@ from rag_ingest_dagster.settings import MIB
 from rag_ingest_dagster.sources.nats_consumers import Consumer
 
 _PULL_BYTES = 16 * MIB
+_PULL_MESSAGES = 4000
 _NANOSECONDS = 10**9
 # A process that freezes takes at most one message with it, and only within this time.
 _LISTEN_SECONDS = 1
@@ -89,26 +91,37 @@ class Reader:
             # A refusal comes at once, and so would the next.
             await asyncio.sleep(_LISTEN_SECONDS)
 
-    async def take(self, most: int) -> list[Msg]:
-        """What has arrived, and what waits behind it."""
+    async def take(self, most: int, ahead: int = 0) -> list[Msg]:
+        """What has arrived, and what waits behind it. It holds up to `ahead`, so that a later one can be put first."""
         # Past its bound on unacknowledged messages, the server neither delivers nor answers.
-        bound = self.consumer.info.config.max_ack_pending or 0
-        most = min(most, bound) if bound > 0 else most
-        while 0 < (had := len(self.held)) < most:
+        if (bound := self.consumer.info.config.max_ack_pending or 0) > 0:
+            # The other half is for whoever takes over, should this process die.
+            most, ahead = min(most, bound), min(ahead, bound // 2)
+        wanted = max(most, ahead)
+        if most < len(self.held) < wanted:
+            # What these say of the messages behind them is old.
+            self._stop_listening()
+            await self._ask(batch=1, no_wait=True)
+        while 0 < (had := len(self.held)) < wanted:
             deliveries, *_, behind = _delivery(self.held[-1])
             room = _PULL_BYTES - sum(len(message.data) for message in self.held)
             # Messages that are due to be delivered again are not counted among those behind.
             if room <= 0 or (behind, deliveries) == ("0", "1"):
                 break
             self._stop_listening()
-            await self._ask(batch=most - had, max_bytes=room, no_wait=True, expires=int(_TAKE_SECONDS * _NANOSECONDS))
+            batch = min(wanted - had, _PULL_MESSAGES)
+            await self._ask(batch=batch, max_bytes=room, no_wait=True, expires=int(_TAKE_SECONDS * _NANOSECONDS))
             if len(self.held) == had:
                 break
+        if len(self.held) > most:
+            # One that is held for long is delivered again.
+            self.held = list({_delivery(message)[1]: message for message in self.held}.values())
         return self.held[:most]
 
-    async def acknowledge(self, number: int) -> int:
-        """The first so many. Gives how many waited behind them."""
-        taken, self.held = self.held[:number], self.held[number:]
+    async def acknowledge(self, taken: Sequence[Msg]) -> int:
+        """Gives how many waited behind them."""
+        behind, gone = int(_delivery(self.held[-1])[-1]), set(map(id, taken))
+        self.held = [message for message in self.held if id(message) not in gone]
         for message in taken[:-1]:
             await self._client.publish(message.reply)
         try:
@@ -116,7 +129,7 @@ class Reader:
             await taken[-1].ack_sync(_ACKNOWLEDGE_SECONDS)
         finally:
             self._check_permissions()
-        return int(_delivery(taken[-1])[-1])
+        return len(self.held) + behind
 
     async def release(self) -> None:
         """Hands back what is held, so that the next reader need not wait for its redelivery."""

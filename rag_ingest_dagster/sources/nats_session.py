@@ -54,14 +54,14 @@ class Session:
         """Whether a message is held by then. With no time to wait, the server is asked what it has now."""
         return self._call(self._wait, seconds)
 
-    def take(self, most: int) -> list[list[Msg]]:
+    def take(self, most: int, ahead: int = 0) -> list[list[Msg]]:
         """Each reader's messages."""
-        return self._call(lambda: asyncio.gather(*(reader.take(most) for reader in self.readers)))
+        return self._call(lambda: asyncio.gather(*(reader.take(most, ahead) for reader in self.readers)))
 
     def acknowledge(self, taken: Sequence[Sequence[Msg]]) -> int:
         """Gives how many messages waited behind these."""
-        pairs = [(reader, len(messages)) for reader, messages in zip(self.readers, taken, strict=True) if messages]
-        return sum(self._call(lambda: asyncio.gather(*(reader.acknowledge(number) for reader, number in pairs))))
+        pairs = [(reader, messages) for reader, messages in zip(self.readers, taken, strict=True) if messages]
+        return sum(self._call(lambda: asyncio.gather(*(reader.acknowledge(messages) for reader, messages in pairs))))
 
     def refresh(self) -> Self:
         self._call(lambda: asyncio.gather(*map(Reader.refresh, self.readers)))

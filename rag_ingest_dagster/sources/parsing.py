@@ -33,7 +33,7 @@ _MAX_NAME_CHARACTERS = 512
 def parse_event(raw: RawEvent, limits: Limits, mappings: Mappings = NO_MAPPINGS) -> Event:
     try:
         _check_size(raw, limits, _OWNER_SEARCH_FACTOR)
-        body = _decode(raw.body)
+        body = decoded(raw.body)
         event = _identify(raw, body)
     except (TerminalError, RecursionError) as error:
         reason = str(error) if isinstance(error, TerminalError) else _too_deep(limits)
@@ -100,7 +100,7 @@ def _is_unset_time(event: Event) -> bool:
 
 def read_content(raw: RawEvent, key: DocumentKey, mappings: Mappings = NO_MAPPINGS) -> Content:
     """Of an event that is known to be that document's version, by those mappings. It spares working out all else."""
-    body = _decode(raw.body)
+    body = decoded(raw.body)
     if mappings.rules and (rule := mappings.rule_for(_name(event_type_of(body, raw.subject)))):
         return MappedEvent(rule, body, Limits()).content()
     return content_of(key, Fields(body, Limits()).section("payload"))
@@ -108,7 +108,7 @@ def read_content(raw: RawEvent, key: DocumentKey, mappings: Mappings = NO_MAPPIN
 
 def body_of(raw: RawEvent) -> dict[str, Any]:
     """Of an event that is known to be readable."""
-    return _decode(raw.body)
+    return decoded(raw.body)
 
 
 def event_type_of(body: dict[str, Any], subject: str | None = None) -> str | None:
@@ -120,7 +120,7 @@ def event_type_of(body: dict[str, Any], subject: str | None = None) -> str | Non
     return next((name for name in names if name in EVENT_TYPES), names[0] if names else None)
 
 
-def _decode(data: bytes) -> dict[str, Any]:
+def decoded(data: bytes) -> dict[str, Any]:
     try:
         body = json.loads(data.decode("utf-8-sig"))
     except UnicodeDecodeError as error:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cache, lru_cache
 from itertools import chain, zip_longest
 from typing import Any
@@ -56,6 +56,11 @@ class Queues:
         """Those with work that nobody has, and that is not backing off."""
         found = self._db.rows(_any_due(tuple(targets), tuple(among)))[0] if among else []
         return [queue for queue, has_work in zip(among, found, strict=True) if has_work]
+
+    def hold_any(self, teams: Collection[str], targets: Sequence[str], queues: Sequence[Queue]) -> bool:
+        """Whether they hold marks of these teams, taken or not."""
+        theirs = work.c.target.in_(targets), work.c.queue.in_(queues), work.c.team_id.in_(teams)
+        return bool(self._db.value(select(exists().where(*theirs))))
 
     def next_partition(self, queue: Queue, targets: Sequence[str]) -> str | None:
         """Where the team whose turn it is has its oldest work."""
