@@ -49,6 +49,8 @@ class Share:
     """That generation's marks, in place of those of the maintained ones."""
     lease: str | None = None
     """The marks of that lease, whose holder waits for them."""
+    positions: tuple[int, int] | None = None
+    """Of the lease's marks, only those for the fold from the first position to the last, and the removals."""
     workers: int = 1
     """How many serve the queue, and divide its teams."""
 
@@ -67,6 +69,8 @@ class Batch:
     """A command waits for it, and comes back for the marks that it leaves."""
     bypass_caches: bool = False
     interrupted: bool = False
+    begun: dict[Any, Any] = field(default_factory=dict)
+    """What a step has set going before its turn."""
     failed: dict[DocumentKey, str] = field(default_factory=dict)
     """The documents that have failed in it and are yet to be reported, each with its reason."""
 
@@ -113,7 +117,7 @@ def taken(services: Services, share: Share, run_id: str | None = None) -> Iterat
             batch.partitions = share.partitions or ledger.work.leased_partitions(lease.id, targets)
         elif share.lease:
             batch.awaited = True
-            ledger.work.hand_over(share.lease, lease.id, share.partitions)
+            ledger.work.hand_over(share.lease, lease.id, share.partitions, share.positions)
         elif share.generation:
             _take_generation(ledger, batch, share.generation)
         else:

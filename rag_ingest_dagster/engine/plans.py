@@ -5,12 +5,14 @@ A plan gives the next share to work, looking at the ledger anew each time. It gi
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
 
 from rag_ingest_dagster.domain.errors import TransientError
 from rag_ingest_dagster.domain.work import Queue
 from rag_ingest_dagster.engine.batch import Share, live_targets
 from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.documents import is_marked
+from rag_ingest_dagster.stores.ledger.work import within_bytes
 
 Plan = Iterator[Share | None]
 Progress = Callable[[str, int, int], None]
@@ -18,6 +20,7 @@ Progress = Callable[[str, int, int], None]
 FILLING, INDEXING = "Filling", "Indexing"
 
 _MAX_ROUNDS = 20
+_FIRST_SLICE_BYTES, _SLICE_BYTES, _SLICE_DOCUMENTS = 64 * 1024, 512 * 1024, 1000
 
 
 def next_shares(ledger: Ledger, queues: Sequence[Queue]) -> list[Share]:
@@ -51,6 +54,17 @@ def own_work(ledger: Ledger, lease: str, subjects: Collection[str], everything: 
             if not suspects and not waiting:
                 return
             yield suspects[0] if suspects else None
+
+
+def slices(ledger: Ledger, share: Share) -> list[Share]:
+    """A lease's share as several, if it is large. The first are small, so that the embedder soon has work."""
+    marks = ledger.work.to_fold(share.lease, share.partitions) if share.lease and not share.generation else []
+    cut: list[Share] = []
+    while marks:
+        some = within_bytes(marks[:_SLICE_DOCUMENTS], min(_FIRST_SLICE_BYTES << len(cut), _SLICE_BYTES))
+        cut.append(replace(share, positions=(some[0].position, some[-1].position)))
+        marks = marks[len(some) :]
+    return cut if len(cut) > 1 else []
 
 
 def filling(ledger: Ledger, generation: str, progress: Callable[[int, int], None]) -> Plan:

@@ -4,8 +4,9 @@ import logging
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ from rag_ingest_dagster.engine.batch import Batch, Share, live_targets, taken
 from rag_ingest_dagster.engine.faults import without_text
 from rag_ingest_dagster.engine.hosts import LIVE, LIVE_QUEUES, queues_of, serving_runs
 from rag_ingest_dagster.engine.leases import leased
-from rag_ingest_dagster.engine.plans import FILLING, filling, own_work
+from rag_ingest_dagster.engine.plans import FILLING, filling, own_work, slices
 from rag_ingest_dagster.engine.reports import Report, leave_reports
 from rag_ingest_dagster.engine.tracking import Name, Tracker, tracked
 from rag_ingest_dagster.installation.services import Services
@@ -45,6 +46,8 @@ class Step(NamedTuple):
     vital: bool = False
     """No later step runs if it fails. Otherwise each does what it can without those before it."""
     for_removals: bool = False
+    begin: Callable[[Batch, Batch | None, Executor], None] | None = None
+    """Leaves its slow part to the executor, but for what the batch before has left there."""
 
 
 class Worker:
@@ -73,12 +76,12 @@ class Worker:
         self._reports, self._reports_lock = dict[str, Report](), threading.Lock()
         self._tracker: Tracker | None = None
 
-    def work_on(self, batch: Batch, pauses: Sequence[float] = ()) -> Report:
+    def work_on(self, batch: Batch, pauses: Sequence[float] = (), steps: Sequence[Step] | None = None) -> Report:
         """Runs the steps on marks that are already taken. What fails is left in the lease's `failures`."""
         ledger = self.services.ledger
         shown = batch.partitions and all(partition in self._reports for partition in batch.partitions)
         done = Report(sample=[] if shown else [key.id for key in batch.sample(_SAMPLE_SIZE)])
-        for step in (each for each in self.steps if each.for_removals or batch.queue != Queue.REMOVALS):
+        for step in (each for each in steps or self.steps if each.for_removals or batch.queue != Queue.REMOVALS):
             started = time.monotonic()
             if counts := _attempt(step, batch, pauses):
                 counts["milliseconds"] = round(1000 * (time.monotonic() - started))
@@ -120,9 +123,46 @@ class Worker:
                 self.services.ledger.leases.reap()
                 continue
             try:
+                failures = self._work_overlapping(share)
                 self.work(share, self.retry_pauses)
             finally:
                 self.report()
+            for failure in failures:
+                raise failure
+
+    def _work_overlapping(self, share: Share) -> list[Exception]:
+        """Works most of a large share in slices, until one fails: while one is embedded, the next is cut.
+
+        Only the model has another thread. SQLite gives up the interpreter for each row, so beside a busy thread it
+        would crawl. A user's embedder may not expect another thread, and is spared this.
+        """
+        failures: list[Exception] = []
+        if self.services.parts.embedder is not None or not any(step.begin for step in self.steps):
+            return failures
+        with ExitStack() as unfinished:
+            executor = ThreadPoolExecutor(1, "ahead")
+            unfinished.callback(executor.shutdown, wait=False, cancel_futures=True)
+            earlier: Batch | None = None
+            rest: Iterator[Batch] = iter(())
+            for part in slices(self.services.ledger, share):
+                halves = unfinished.enter_context(closing(self._in_halves(part, earlier, executor)))
+                earlier = next(halves)
+                failures += [failure for ended in rest for failure in ended.lease.failures.values()]
+                rest = halves
+                if failures:
+                    break
+            return failures + [failure for ended in rest for failure in ended.lease.failures.values()]
+
+    def _in_halves(self, share: Share, earlier: Batch | None, executor: Executor) -> Generator[Batch, None, None]:
+        """Gives the batch when its slow step has begun, and again when its lease has ended."""
+        place, begin = next((place, step.begin) for place, step in enumerate(self.steps) if step.begin)
+        with taken(self.services, share, self.run_id) as batch:
+            self.work_on(batch, self.retry_pauses, self.steps[:place])
+            begin(batch, earlier, executor)
+            yield batch
+            self.work_on(batch, self.retry_pauses, self.steps[place:])
+        batch.begun.clear()
+        yield batch
 
     def finish(self, lease: str, subjects: Collection[str] = (), *, everything: bool = False) -> None:
         """Does the lease's work, and then does or waits for whatever else these documents still need."""

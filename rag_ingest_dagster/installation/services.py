@@ -15,6 +15,7 @@ from rag_ingest_dagster.local.privacy import make_private
 from rag_ingest_dagster.local.servers import ensure_milvus, replace_open_servers
 from rag_ingest_dagster.settings import Settings, revealed
 from rag_ingest_dagster.stores.ledger import INSTALLATION, REBUILDING, Ledger
+from rag_ingest_dagster.text.dictionary import keep_indexes_in
 
 if TYPE_CHECKING:
     from rag_ingest_dagster.embedding.protocol import Embedder, Reranker
@@ -40,6 +41,7 @@ class Services(CaptureStores):
         except OSError as error:
             raise SetupError(f"cannot create {error.filename}: {error.strerror}; check RAG_HOME") from error
         replace_open_servers(settings)
+        keep_indexes_in(settings.cache_dir / "dictionaries")
 
     @cached_property
     def ledger(self) -> Ledger:

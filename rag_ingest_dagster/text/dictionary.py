@@ -1,20 +1,46 @@
 """What simplemma's dictionaries of English, Spanish and Ukrainian know of a word."""
 
+import marshal
 import re
+import uuid
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import cache, lru_cache
+from pathlib import Path
 
 _LONGEST_WORD = 32
 _MOST_PARTS = 4
 _SCRIPTS = ((re.compile("[a-záéíóúüñ']+"), ("en", "es")), (re.compile("[а-яіїєґ']+"), ("uk",)))
+_folder: Path | None = None
+
+
+def keep_indexes_in(folder: Path) -> None:
+    """Indexing the dictionaries takes a second, which would else be part of every command that meets a word."""
+    global _folder
+    _folder = folder
 
 
 @cache
 def _dictionary(language: str) -> Mapping[str, str]:
     """Read when a word first needs it. Left packed, the three take 25 MiB and not 200."""
-    from simplemma.strategies.dictionaries import StreamDictionaryFactory
+    from simplemma import __version__
+    from simplemma.strategies.dictionaries.stream_dictionary_factory import StreamMap
 
-    return StreamDictionaryFactory().get_dictionary(language)
+    if not _folder:
+        return StreamMap(language)
+    file = _folder / f"{language}-{__version__}-{marshal.version}.index"
+    with suppress(OSError, EOFError, ValueError, TypeError):
+        words = object.__new__(StreamMap)
+        for name, value in zip(StreamMap.__slots__, marshal.loads(file.read_bytes()), strict=True):
+            setattr(words, name, value)
+        return words
+    words, draft = StreamMap(language), file.with_suffix(f".{uuid.uuid4().hex}")
+    # The cache may be read-only.
+    with suppress(OSError):
+        _folder.mkdir(parents=True, exist_ok=True)
+        draft.write_bytes(marshal.dumps([getattr(words, name) for name in StreamMap.__slots__]))
+        draft.replace(file)
+    return words
 
 
 def _languages(word: str) -> tuple[str, ...]:

@@ -3,6 +3,8 @@
 import time
 from collections import Counter
 from collections.abc import Sequence
+from concurrent.futures import Executor
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,21 @@ _SLICE_SECONDS = 2
 _FIRST_SLICE = 64
 _LARGEST_SLICE = 8192
 _TRIES_OF_A_SUSPECT = 3
+_MOST_AHEAD = 1024
+
+
+def begin_embedding(batch: Batch, earlier: Batch | None, executor: Executor) -> None:
+    """Only computes. Whatever goes wrong here, `embed` meets again and deals with."""
+    ledger = batch.services.ledger
+    with suppress(IngestError):
+        for generation in batch.generations():
+            ids = [task.document for task in next(ledger.work.pages(batch.lease.id, generation.name), [])]
+            others = batch.begun | (earlier.begun if earlier else {})
+            rows = ledger.passages.to_embed(generation, ids)[:_MOST_AHEAD]
+            texts = {key: row.text for row in rows if (key := (generation.model.identity, row.text_hash)) not in others}
+            if texts:
+                coming = executor.submit(batch.services.embedder(generation.model).embed_documents, [*texts.values()])
+                batch.begun |= {key: (coming, place) for place, key in enumerate(texts)}
 
 
 def embed(batch: Batch) -> Counter[str]:
@@ -75,10 +92,14 @@ class _Embedding:
 
     def _embed(self, rows: Sequence[Row[Any]]) -> None:
         model = self._generation.model
-        vectors = _embed_or_blame(self._batch.services.embedder(model), rows)
-        if not np.isfinite(vectors).all():
+        begun = ((row.text_hash, self._batch.begun.get((model.identity, row.text_hash))) for row in rows)
+        made = {name: each[0].result()[each[1]] for name, each in begun if each and not each[0].exception()}
+        if rest := [row for row in rows if row.text_hash not in made]:
+            vectors = _embed_or_blame(self._batch.services.embedder(model), rest)
+            made |= zip((row.text_hash for row in rest), vectors, strict=True)
+        if not np.isfinite(list(made.values())).all():
             raise TerminalError("the model gave no usable vector for a part of its text")
-        self._ledger.vector_cache.put(model.identity, dict(zip((row.text_hash for row in rows), vectors, strict=True)))
+        self._ledger.vector_cache.put(model.identity, made)
         self._counts["chunks_embedded"] += len(rows)
         self._counts["tokens_embedded"] += sum(row.tokens for row in rows)
 

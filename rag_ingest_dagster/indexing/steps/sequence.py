@@ -5,7 +5,7 @@ from collections import Counter
 from rag_ingest_dagster.domain.generations import Generation
 from rag_ingest_dagster.engine.batch import Batch
 from rag_ingest_dagster.engine.worker import Step
-from rag_ingest_dagster.indexing.steps.embed import embed
+from rag_ingest_dagster.indexing.steps.embed import begin_embedding, embed
 from rag_ingest_dagster.indexing.steps.graph import index_graph
 from rag_ingest_dagster.indexing.steps.index import index_vectors
 from rag_ingest_dagster.indexing.steps.normalize.step import normalize
@@ -28,7 +28,7 @@ OPENING = Step(_open_generation, vital=True, for_removals=True)
 _RAW = Step(verify_and_register, ("raw_events",), vital=True)
 _INDEXING = (
     Step(normalize, ("normalized_chunks",)),
-    Step(embed, ("chunk_embeddings",)),
+    Step(embed, ("chunk_embeddings",), begin=begin_embedding),
     Step(index_vectors, ("milvus_index",)),
     Step(index_graph, ("neo4j_graph",)),
 )

@@ -193,10 +193,21 @@ class Work:
         free = taking.where(_unindexed(work.c.target).in_(targets), work.c.lease.is_(None))
         self._db.change_among(free, work.c.document, document_ids or ())
 
-    def hand_over(self, lease: str, to: str, partitions: Sequence[str] | None = None) -> None:
+    def hand_over(
+        self, lease: str, to: str, partitions: Sequence[str] | None = None, positions: tuple[int, int] | None = None
+    ) -> None:
         """Removals go with the first partitions that are asked for, since that run may be the last to succeed."""
-        chosen = [] if partitions is None else [work.c.partition.in_(partitions) | (work.c.target == WITHDRAW)]
-        self._db.change(update(work).where(work.c.lease == lease, *chosen).values(lease=to))
+        handing = update(work).where(work.c.lease == lease).values(lease=to)
+        chosen: list[Any] = [] if partitions is None else [work.c.partition.in_(partitions)]
+        chosen += [] if positions is None else [work.c.target == FOLD, work.c.position.between(*positions)]
+        with self._db.write():
+            self._db.change(handing.where(*chosen))
+            self._db.change(handing.where(work.c.target == WITHDRAW))
+
+    def to_fold(self, lease: str, partitions: Sequence[str]) -> Sequence[Row[Any]]:
+        """The position and weight of each of the lease's marks for the fold, in order."""
+        chosen = work.c.lease == lease, work.c.target == FOLD, work.c.partition.in_(partitions)
+        return self._db.rows(select(work.c.position, work.c.weight).where(*chosen).order_by(work.c.position))
 
     def leave(self, lease: str, targets: Sequence[str]) -> None:
         """Gives these targets' marks back to their queues."""
