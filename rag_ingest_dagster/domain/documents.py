@@ -13,6 +13,7 @@ from rag_ingest_dagster.domain.ids import DocumentKey, fingerprint
 from rag_ingest_dagster.domain.labels import Labels, message_id_of
 from rag_ingest_dagster.domain.media import MediaRef
 from rag_ingest_dagster.domain.names import name_key
+from rag_ingest_dagster.domain.records import made
 from rag_ingest_dagster.domain.text import Passage
 from rag_ingest_dagster.domain.versions import record_from_json, record_to_json
 from rag_ingest_dagster.domain.visibility import CONFIDENTIAL
@@ -108,7 +109,8 @@ class Document(Labels):
     def chunk(self, index: int, passage: Passage) -> IngestChunk:
         key, media, provenance = self.key, self.media, self.provenance
         provenance["metadata"] = self.metadata or {}
-        return IngestChunk(
+        return made(
+            IngestChunk,
             chunk_id=key.chunk_id(index),
             kind=key.kind,
             team_id=key.team_id,

@@ -11,7 +11,7 @@ from rag_ingest_dagster.domain.channels import OPEN, Channel
 from rag_ingest_dagster.domain.defaults import Defaults
 from rag_ingest_dagster.domain.labels import AUTHOR, AUTHOR_IDS, Labels
 from rag_ingest_dagster.domain.partial import layers, with_layers
-from rag_ingest_dagster.domain.records import changed
+from rag_ingest_dagster.domain.records import changed, made
 from rag_ingest_dagster.domain.versions import Version
 from rag_ingest_dagster.domain.visibility import CHANNEL_MEMBERS, CONFIDENTIAL, PUBLIC, narrower
 
@@ -148,7 +148,7 @@ def _inherited(versions: Iterable[Version], labels: Labels) -> Labels:
     values = dict(vars(labels))
     for version in versions:
         values |= {name: named for name in _INHERITED if (named := getattr(version, name)) is not None}
-    return Labels(**values)
+    return made(Labels, **values)
 
 
 def _author(upserts: Sequence[Version]) -> dict[str, Any]:

@@ -1,7 +1,9 @@
 """Quicker forms of the standard library's helpers for records, for the paths that every message and search takes."""
 
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from dataclasses import MISSING, fields
+from functools import cache
+from typing import Any, Generic, TypeVar, cast
 
 T = TypeVar("T")
 
@@ -11,6 +13,19 @@ def changed(record: T, **changes: Any) -> T:
     copy = object.__new__(type(record))
     vars(copy).update(vars(record), **changes)
     return copy
+
+
+@cache
+def defaults_of(kind: Any) -> dict[str, Any]:
+    """None for a field that has none, or has a factory."""
+    return {each.name: None if each.default is MISSING else each.default for each in fields(kind)}
+
+
+def made(kind: type[T], /, **values: Any) -> T:
+    """As calling a frozen dataclass, which sets its thirty fields one by one. It checks no name."""
+    record = object.__new__(kind)
+    vars(record).update(defaults_of(cast(type, kind)), **values)
+    return record
 
 
 class cached(Generic[T]):

@@ -1,12 +1,12 @@
 """One statement about a document, without its text."""
 
-from dataclasses import MISSING, dataclass, fields
-from functools import cache
+from dataclasses import dataclass
 from typing import Any, Literal, NotRequired, TypedDict, TypeVar, cast
 
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.labels import Provenance
 from rag_ingest_dagster.domain.media import MediaRef, object_id
+from rag_ingest_dagster.domain.records import defaults_of, made
 from rag_ingest_dagster.domain.visibility import PUBLIC
 
 T = TypeVar("T")
@@ -110,14 +110,9 @@ class Version(Provenance):
         return record_from_json(cls, values)
 
 
-@cache
-def _defaults(kind: Any) -> dict[str, Any]:
-    return {each.name: each.default for each in fields(kind) if each.default is not MISSING}
-
-
 def record_to_json(record: Any) -> dict[str, Any]:
     """For a dataclass with a `key` and a `media` field. Defaults are left out, which halves a row."""
-    default = _defaults(cast(type, type(record))).get
+    default = defaults_of(cast(type, type(record))).get
     values = {name: value for name, value in vars(record).items() if value is not None and value != default(name)}
     values["key"] = [record.key.team_id, record.key.kind, record.key.source_id]
     if record.media:
@@ -126,12 +121,8 @@ def record_to_json(record: Any) -> dict[str, Any]:
 
 
 def record_from_json(kind: type[T], values: dict[str, Any]) -> T:
-    """Not through `__init__`, which sets the thirty fields of a frozen record one by one."""
-    record = object.__new__(kind)
-    restored = vars(record)
-    restored.update(_defaults(cast(type, kind)))
-    restored.update({name: tuple(value) if type(value) is list else value for name, value in values.items()})
+    restored: dict[str, Any] = {name: tuple(value) if type(value) is list else value for name, value in values.items()}
     restored["key"] = DocumentKey(*values["key"])
     if "media" in values:
         restored["media"] = MediaRef(**values["media"])
-    return record
+    return made(kind, **restored)

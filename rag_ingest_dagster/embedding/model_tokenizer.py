@@ -22,7 +22,9 @@ _TEXTS_AT_ONCE = 1024
 _REMEMBERED_WEIGHT = 6_000_000
 _WORD_WEIGHT = 24
 # By then the piece table has cost about half as much time as loading the whole vocabulary.
-_TABLE_WEIGHT = 150_000
+_TABLE_WEIGHT = 500_000
+# What a call of the table costs beside its words.
+_CALL_WEIGHT = 120
 
 _SPLIT_AT_SPACES = {"WhitespaceSplit", "Whitespace", "BertPreTokenizer"}
 _KEEP_SPACES = {"Precompiled", "BertNormalizer", "Lowercase", "NFC", "NFD", "NFKC", "NFKD", "StripAccents"}
@@ -112,7 +114,7 @@ class ModelTokenizer:
         # Normalizers disagree on the rarer kinds of white space, so those stay inside their words.
         split = [text.replace("\n", " ").split(" ") for text in texts]
         if new := list({word for words in split for word in words if word not in known}):
-            self._weight += sum(map(len, new)) + _WORD_WEIGHT * len(new)
+            self._weight += sum(map(len, new)) + _WORD_WEIGHT * len(new) + _CALL_WEIGHT
             known.update(zip(new, map(tuple, self._new_words(new)), strict=True))
         return [list(chain.from_iterable(map(known.__getitem__, words))) for words in split]
 

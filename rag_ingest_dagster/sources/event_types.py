@@ -11,7 +11,7 @@ from rag_ingest_dagster.domain.events import IMPORT_ORIGIN, Content, Disposition
 from rag_ingest_dagster.domain.ids import DocumentKey, Kind
 from rag_ingest_dagster.domain.labels import AUTHOR
 from rag_ingest_dagster.domain.media import DEFAULT_DISK, MediaRef, collection_of, scanned_key
-from rag_ingest_dagster.domain.records import changed
+from rag_ingest_dagster.domain.records import changed, made
 from rag_ingest_dagster.domain.text import storable
 from rag_ingest_dagster.domain.versions import Effect, Version
 from rag_ingest_dagster.sources.channel_events import CHANNEL_TYPES
@@ -31,7 +31,8 @@ _MAX_KEY_CHARACTERS = 4096
 
 
 def version_of(event: Event, key: DocumentKey, effect: Effect, **details: Any) -> Version:
-    return Version(
+    return made(
+        Version,
         key=key,
         digest=event.digest,
         receipt=event.raw.receipt,

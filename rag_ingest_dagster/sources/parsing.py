@@ -12,6 +12,7 @@ from rag_ingest_dagster.domain.dating import counted_time
 from rag_ingest_dagster.domain.errors import TerminalError
 from rag_ingest_dagster.domain.events import OWN_ORIGIN, Content, Disposition, Event, RawEvent, placed_digest
 from rag_ingest_dagster.domain.ids import DocumentKey, fingerprint
+from rag_ingest_dagster.domain.records import made
 from rag_ingest_dagster.domain.text import storable
 from rag_ingest_dagster.sources.envelope import Envelope
 from rag_ingest_dagster.sources.event_types import EVENT_TYPES, ID_FIELDS, NOTIFICATION, REMOVING_TYPES, content_of
@@ -182,8 +183,9 @@ def _identify(raw: RawEvent, body: dict[str, Any]) -> Event:
     user_id = _if_readable(lambda: envelope.author("user"))
     # Whoever changed a user or a channel's members may stand beside the payload, which names the member.
     others = _if_readable(lambda: envelope.anywhere("user_id")) or [] if family in ("channel", "user") else []
-    return Event(
-        raw,
+    return made(
+        Event,
+        raw=raw,
         digest=raw.digest
         or (placed_digest(digest, raw.place) if raw.place and time is None and not event_id else digest),
         disposition=Disposition.IGNORED,

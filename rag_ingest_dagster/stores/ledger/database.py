@@ -165,8 +165,11 @@ class Database:
         """A row that exists takes the columns in `update`, by default all. No key may come twice."""
         if not rows:
             return
-        statement = self._upserting(table, tuple(rows[0] if update is None else update))
-        if not self.is_sqlite:
+        self.change_each(self._upserting(table, tuple(rows[0] if update is None else update)), rows)
+
+    def change_each(self, statement: Any, rows: Sequence[Mapping[str, Any]]) -> None:
+        """For a statement that is built once, and whose parameters are all in the rows."""
+        if not (self.is_sqlite and rows):
             self.change(statement, rows)
             return
         # SQLAlchemy would spend longer on each row than SQLite does.
@@ -181,7 +184,7 @@ class Database:
     def _compile(self, statement: Any, given: tuple[str, ...]) -> tuple[str, list[str], list[Any]]:
         dialect = self.engine.dialect
         compiled = statement.compile(dialect=dialect, column_keys=list(given))
-        types = (statement.table.c[name].type.dialect_impl(dialect) for name in compiled.positiontup)
+        types = (compiled.binds[name].type.dialect_impl(dialect) for name in compiled.positiontup)
         return str(compiled), compiled.positiontup, [each.bind_processor(dialect) for each in types]
 
     def _upsert_statement(self, table: Table, update: tuple[str, ...]) -> Any:

@@ -17,6 +17,7 @@ from rag_ingest_dagster.stores.ledger.schema import documents, work
 from rag_ingest_dagster.stores.ledger.tallies import counting
 
 AWAITED = work.c.upkeep.is_not(True)
+_SAVE = update(documents).where(documents.c.id == bindparam("document"))
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class Record:
 
 
 _RECORD_NAMES = ["team_id", "kind", "source_id", *(each.name for each in fields(Record)[1:])]
+_RECORD_FIELDS = [each.name for each in fields(Record)]
 _RECORD_COLUMNS = itemgetter(*map(list(documents.c.keys()).index, _RECORD_NAMES))
 
 
@@ -67,7 +69,9 @@ def as_record(row: Row[Any]) -> Record:
     key = document.key if document else DocumentKey(team_id, kind, source_id)
     # Known here, and otherwise hashed anew for each record.
     vars(key)["id"] = row[0]
-    return Record(key, document, Status(outcome) if outcome else None, *rest)
+    record = object.__new__(Record)
+    vars(record).update(zip(_RECORD_FIELDS, (key, document, Status(outcome) if outcome else None, *rest), strict=True))
+    return record
 
 
 def _place_in_conversation(state: Document | None) -> dict[str, str | None]:
@@ -121,7 +125,7 @@ class Documents(LedgerPart):
             for record in records
         ]
         with counting(self._db, (record.key.id for record in records)):
-            self._db.change(update(documents).where(documents.c.id == bindparam("document")), rows)
+            self._db.change_each(_SAVE, rows)
 
     def announced(self, document_ids: Sequence[str], run_id: str | None) -> None:
         told = {"unannounced": None, "arrived_at": None, "run_id": run_id}

@@ -9,6 +9,8 @@ from rag_ingest_dagster.domain.clock import now
 from rag_ingest_dagster.stores.ledger.database import LedgerPart
 from rag_ingest_dagster.stores.ledger.schema import outbox
 
+_ADD = outbox.insert()
+
 
 class Outcome(NamedTuple):
     subject: str
@@ -18,7 +20,7 @@ class Outcome(NamedTuple):
 
 class Outbox(LedgerPart):
     def add(self, outcomes: Sequence[Outcome]) -> None:
-        self._db.change(outbox.insert(), [{**outcome._asdict(), "created_at": now()} for outcome in outcomes])
+        self._db.change_each(_ADD, [{**outcome._asdict(), "created_at": now()} for outcome in outcomes])
 
     def oldest(self, limit: int) -> Sequence[Row[Any]]:
         return self._db.rows(select(outbox).order_by(outbox.c.id).limit(limit))

@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
@@ -64,9 +65,10 @@ class Cutter:
             del wanted[task]
         self._events.load(_text_at(state)[0] for state in wanted.values() if not state.media)
         made: dict[str, tuple[Cut, Sequence[Passage]]] = {}
+        said = self._read_messages([state for state in wanted.values() if state.key.kind == "message"])
         for state in wanted.values():
             try:
-                if text := self._text(state):
+                if text := said.get(state.key.id) or self._text(state):
                     made[state.key.id] = self._cut(state, text)
             except TerminalError as error:
                 reject(self._batch, state, error, self._generation)
@@ -77,6 +79,18 @@ class Cutter:
                 ledger.passages.save(name, {document: cut for document, cut in made.items() if document in current})
                 ledger.passages.forget(list(emptied & current), [name])
         self._counts["chunks"] += sum(cut.chunks for cut, _ in made.values())
+
+    def _read_messages(self, states: Sequence[Document]) -> dict[str, Extraction | None]:
+        """The tokenizer learns their new words in one call, which is far cheaper than a call for each.
+
+        A text that fails here fails again alone, and is blamed there.
+        """
+        texts: dict[str, Extraction | None] = {}
+        with suppress(Exception):
+            texts = {state.key.id: self._text(state) for state in states} if len(states) > 1 else {}
+            if blocks := [block.text for text in texts.values() if text for block in text.blocks]:
+                self._services.embedder(self._generation.model).tokenizer.count(blocks)
+        return texts
 
     def _reuse(self, wanted: Mapping[Task, Document]) -> list[Task]:
         """Copies those of the live generation's cuts that today's chunker would only make again."""

@@ -12,7 +12,7 @@ from rag_ingest_dagster.domain.ids import DocumentKey, sha256
 from rag_ingest_dagster.domain.labels import Labels
 from rag_ingest_dagster.domain.links import web_address
 from rag_ingest_dagster.domain.partial import merged_content, sources
-from rag_ingest_dagster.domain.records import changed
+from rag_ingest_dagster.domain.records import changed, made
 from rag_ingest_dagster.domain.text import Extraction
 from rag_ingest_dagster.domain.versions import Version
 from rag_ingest_dagster.domain.visibility import CONFIDENTIAL
@@ -48,7 +48,8 @@ def _document(
     if labels.first_at is not None and labels.first_at >= version.shown_at:
         # It would change no row, and yet have a file that was only touched written again.
         labels = changed(labels, first_at=None)
-    document = Document(
+    document = made(
+        Document,
         key=version.key,
         digest=version.digest,
         receipt=version.receipt,
