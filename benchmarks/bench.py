@@ -26,6 +26,7 @@ class Sizes:
     single_messages: int = 5
     idle_seconds: int = 60
     messages: tuple[int, int] = (10_000, 100_000)
+    stored: tuple[int, int] = (100_000, 1_000_000)
     flood: int = 20_000
     pdf_pages: int = 500
     recording_seconds: int = 600
@@ -50,6 +51,7 @@ QUICK = Sizes(
     single_messages=2,
     idle_seconds=5,
     messages=(100, 500),
+    stored=(1000, 5000),
     flood=500,
     pdf_pages=20,
     recording_seconds=40,

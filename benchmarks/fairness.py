@@ -1,36 +1,35 @@
-"""One team's messages, published just after another team's flood. The real model embeds both."""
+"""One team's messages, published just after another team's flood, beside the last release and with the real model."""
 
 from itertools import islice
+from statistics import median
 
-from benchmarks import traffic
+from benchmarks import release, traffic
 from benchmarks.bench import Bench
+from benchmarks.dev import publish
+from benchmarks.homes import fresh_home
 from benchmarks.tables import Figures, listed, table, verdicts
 
 _FLOODER = "flood"
-_TARGET_SECONDS = 5
+_TARGET = 0.4
+
+
+def _round(bench: Bench, variables: dict[str, str]) -> list[float]:
+    with fresh_home(variables) as home, traffic.warm_dev(home, bench.messages) as dev:
+        publish(dev.nats_url, [each | {"team_id": _FLOODER} for each in islice(bench.messages, bench.sizes.flood)])
+        return [traffic.sent_steadily(dev, [each])[0] for each in islice(bench.messages, bench.sizes.single_messages)]
 
 
 def measure(bench: Bench) -> Figures:
-    """It leaves the flood unfinished, so no section may follow it in this `dev`."""
-    dev, sizes = bench.dev, bench.sizes
-    dev.wait_until_idle()
-    dev.publish([message | {"team_id": _FLOODER} for message in islice(bench.messages, sizes.flood)])
-    probes = []
-    for message in islice(bench.messages, sizes.single_messages):
-        in_stream = dev.in_stream()
-        [seconds] = traffic.delays(traffic.watch(dev, [(0, message)]), message["event_type"])
-        probes.append({"in_stream": in_stream, "seconds": seconds, "overtaken": sizes.flood - dev.rows(_FLOODER)})
-    return {"flood": sizes.flood, "probes": probes}
+    return {
+        "flood": bench.sizes.flood,
+        "rounds": release.in_turns(bench.sizes.rounds, lambda each: _round(bench, each)),
+    }
 
 
 def report(figures: Figures) -> str:
-    probes = figures["probes"]
-    slowest = max(probe["seconds"] for probe in probes)
-    measured = f"A message behind another team's {figures['flood']:,}, slowest of {len(probes)}"
-    rows = [
-        ("The flood's messages still in the stream when it was sent", ", ".join(str(p["in_stream"]) for p in probes)),
-        ("Searchable after, s", listed((probe["seconds"] for probe in probes), digits=2)),
-        ("The flood's messages not yet searchable then", ", ".join(str(probe["overtaken"]) for probe in probes)),
-    ]
-    judged = verdicts((measured, f"{slowest:.2f} s", f"{_TARGET_SECONDS} s", slowest <= _TARGET_SECONDS))
-    return f"{judged}\n\n{table(['', 'Each message in turn'], rows)}"
+    rounds = figures["rounds"]
+    today, before = (median(map(max, rounds[name])) for name in (release.TODAY, release.COMMIT))
+    measured = f"The slowest message behind another team's {figures['flood']:,}, against {release.COMMIT}"
+    judged = verdicts((measured, f"{today / before:.2f}×", f"{_TARGET}×", today / before <= _TARGET))
+    rows = [(name, listed(each, digits=2)) for name, runs in rounds.items() for each in runs]
+    return f"{judged}\n\n{table(['', 'Each message in turn: searchable after, s'], rows)}"

@@ -7,7 +7,9 @@ import subprocess
 import sys
 import tarfile
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 from benchmarks.bench import NoDataError
 from benchmarks.homes import REPOSITORY
@@ -17,7 +19,9 @@ from rag_ingest_dagster.embedding.loading import load_embedder
 from rag_ingest_dagster.locks import file_lock
 from rag_ingest_dagster.settings import load_settings
 
-COMMIT = "6110dc2"
+T = TypeVar("T")
+
+TODAY, COMMIT = "Today", "6110dc2"
 _PACKAGE = "rag_ingest_dagster"
 _PREPARE_MODEL = f"""
 import {_PACKAGE}
@@ -41,6 +45,16 @@ def variables() -> dict[str, str]:
     if not Path(imported).is_relative_to(folder):
         raise RuntimeError(f"Python imports {imported}, and not the last release in {folder}")
     return chosen
+
+
+def in_turns(rounds: int, measure: Callable[[dict[str, str]], T]) -> dict[str, list[T]]:
+    """Each release's figures, from its variables. The two take turns at going first."""
+    contenders = [(TODAY, {}), (COMMIT, variables())]
+    figures: dict[str, list[T]] = {name: [] for name, _ in contenders}
+    for number in range(rounds):
+        for name, chosen in contenders[:: -1 if number % 2 else 1]:
+            figures[name].append(measure(chosen))
+    return figures
 
 
 def _unpack(folder: Path) -> None:

@@ -4,17 +4,24 @@ import asyncio
 import json
 import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
 from itertools import islice
 from statistics import median
+from types import SimpleNamespace
+from typing import Any
 
 import nats
 import numpy as np
+from pymilvus import MilvusClient
 
 from benchmarks.bench import Bench
 from benchmarks.corpus import Event, deletion
-from benchmarks.dev import PATIENCE_SECONDS, Dev
+from benchmarks.dev import PATIENCE_SECONDS, Dev, started_dev, wait
+from benchmarks.homes import Home
 from benchmarks.tables import Figures, listed, table, verdicts
 from rag_ingest_dagster.domain.ids import DocumentKey
+from rag_ingest_dagster.embedding.loading import load_embedder
+from rag_ingest_dagster.settings import load_settings
 
 RATE = 10
 KINDS = {"message.created": "Publish to searchable", "message.deleted": "Delete to gone"}
@@ -22,6 +29,7 @@ KINDS = {"message.created": "Publish to searchable", "message.deleted": "Delete 
 _TURN = 50
 # A change is seen up to this much late. A look is by primary key, which costs little however large the index is.
 _LOOK_SECONDS = 0.05
+_WARM_SECONDS = 0.5
 
 
 def steady(bench: Bench, dev: Dev) -> Iterator[tuple[float, Event]]:
@@ -109,6 +117,26 @@ class _Traffic:
 
 def delays(figures: Figures, kind: str) -> list[float]:
     return [seen - sent for sent, seen in sorted(figures["times"][kind])]
+
+
+def sent_steadily(dev: Dev, events: list[Event]) -> list[float]:
+    """The delay of each. They are of one type."""
+    return delays(watch(dev, ((number / RATE, each) for number, each in enumerate(events))), events[0]["event_type"])
+
+
+@contextmanager
+def warm_dev(home: Home, messages: Iterator[Event]) -> Iterator[Any]:
+    """Of either release, so it has only what `watch` needs. Its live run has taken over from the sensors."""
+    with started_dev(home, {}) as endpoints, closing(MilvusClient(endpoints["milvus"])) as milvus:
+        dimension = load_embedder(load_settings()).info.dimension
+        dev: Any = SimpleNamespace(
+            nats_url=endpoints["nats"], milvus=milvus, alias=home.settings.milvus_alias, dimension=dimension
+        )
+        wait("the collection", lambda: milvus.has_collection(dev.alias))
+        for _ in range(20):
+            if max(sent_steadily(dev, list(islice(messages, 20)))) < _WARM_SECONDS:
+                break
+        yield dev
 
 
 def report(figures: Figures, target_seconds: float) -> str:
