@@ -67,6 +67,8 @@ class Batch:
     """Do the whole partitions again, whatever the ledger believes of them."""
     awaited: bool = False
     """A command waits for it, and comes back for the marks that it leaves."""
+    is_slice: bool = False
+    """Other batches of the same command follow, whose documents should not wait for a slow one of its own."""
     bypass_caches: bool = False
     interrupted: bool = False
     begun: dict[Any, Any] = field(default_factory=dict)
@@ -116,7 +118,7 @@ def taken(services: Services, share: Share, run_id: str | None = None) -> Iterat
             lease.teams = teams if all(teams) else None
             batch.partitions = share.partitions or ledger.work.leased_partitions(lease.id, targets)
         elif share.lease:
-            batch.awaited = True
+            batch.awaited, batch.is_slice = True, bool(share.positions)
             ledger.work.hand_over(share.lease, lease.id, share.partitions, share.positions)
         elif share.generation:
             _take_generation(ledger, batch, share.generation)

@@ -29,7 +29,9 @@ class ElsewhereError(Exception):
 
 def queues_served(batch: Batch) -> tuple[Queue | None, ...]:
     """In turn. A command comes back for what its batch leaves, so its quicker files can answer first."""
-    return (batch.queue,) if batch.queue else (None, *RECORDING_QUEUES) if batch.awaited else (Queue.RECORDINGS,)
+    if batch.queue or batch.is_slice:
+        return (batch.queue,)
+    return (None, *RECORDING_QUEUES) if batch.awaited else (Queue.RECORDINGS,)
 
 
 class Recordings:
