@@ -1,12 +1,20 @@
 """Other teams' events go ahead of one team's flood."""
 
 import json
+import threading
+from functools import partial
 
 import pytest
 
 from rag_ingest_dagster.capture.overtaking import Sender, overtaking, sender_of
 from rag_ingest_dagster.capture.positions import consumers
+from rag_ingest_dagster.capture.segments import capture
 from rag_ingest_dagster.capture.streams import Streams, uncaptured
+from rag_ingest_dagster.domain import clock
+from rag_ingest_dagster.engine import tailing
+from rag_ingest_dagster.engine.hosts import API
+from rag_ingest_dagster.engine.worker import Worker
+from rag_ingest_dagster.indexing.steps.sequence import STEPS, warm
 from rag_ingest_dagster.local.servers import ensure_nats
 from rag_ingest_dagster.sources.mappings.rules import NO_MAPPINGS
 from tests.support.events import channel, deleted, message, uploaded
@@ -62,3 +70,26 @@ def test_a_message_overtakes_a_flood_which_is_then_captured_whole(home):
         streams.catch_up()
     assert (waiting(), sum(map(len, captured()))) == (0, 48)
     assert [each["expired"] for each in consumers(home.ledger).values()] == [0]
+
+
+def test_a_serving_worker_indexes_the_message_before_it_captures_the_flood(home, monkeypatch):
+    monkeypatch.setattr("rag_ingest_dagster.capture.streams.SEGMENT_EVENTS", 10)
+    monkeypatch.setattr(tailing, "_OVERTAKING_SECONDS", 120)
+    worker, wanted, done, searchable = Worker(home.services, STEPS), threading.Event(), threading.Event(), []
+    warm(home.services)
+
+    def capturing(services, raws, lease):
+        searchable.append(home.texts("quiet"))
+        if len(searchable) == 2:
+            wanted.clear()
+            done.set()
+        return capture(services, raws, lease)
+
+    monkeypatch.setattr("rag_ingest_dagster.capture.streams.capture", capturing)
+    assert uncaptured(home.ledger, home.services.nats, home.settings) == 0
+    now = {"occurred_at": clock.to_iso(clock.now())}
+    on_nats(ensure_nats(home.settings), *map(sent, [*flood(30), message("q", "hello", team="quiet") | now]))
+    wanted.set()
+    with worker.serving(API, partial(tailing.tail, worker, wanted), grace=60):
+        assert done.wait(120)
+    assert searchable == [{}, {"q": ["hello"]}]
