@@ -10,7 +10,7 @@ import { followTransfers } from "./transfers.js";
 import { uploader } from "./upload.js";
 
 const PAGE_SIZE = 50;
-const SORTS = [["", "Newest first"], ["oldest", "Oldest first"], ["name", "Name, A to Z"], ["-name", "Name, Z to A"]];
+const SORTS = [["", "Last added"], ["oldest", "First added"], ["name", "Name, A to Z"], ["-name", "Name, Z to A"]];
 const SHOWS = [["", "Everything"], ["files", "Files and pages"], ["messages", "Messages"]];
 const KINDS = new Map([["files", ["doc", "media"]], ["messages", ["message"]]]);
 
@@ -30,8 +30,7 @@ function cells(state, refresh, { admin, read_only }) {
     Status: (tends || state.status !== "Indexed") && progress(state),
     Visibility: state.visibility && (tends || state.visibility !== "public") && audience(state.visibility),
     ...(admin && { Chunks: state.chunks }),
-    Updated: when(state.updated_at),
-    ...(tends && { "": buttons() }),
+    ...(tends ? { Updated: when(state.updated_at), "": buttons() } : { Written: when(state.sent_at ?? state.updated_at) }),
   };
 }
 
@@ -50,6 +49,7 @@ export function documentsPage(page) {
     const tab = (name, label, count) =>
       h("a", { href: href({ status: name }), "aria-current": name === status && "page" }, label, h("small", {}, count.toLocaleString()));
     const worthATab = Object.entries(counts).filter(([name, count]) => count || name === status || name === "Indexed");
+    if (me.read_only && !status && counts.Indexed === all) return null;
     return [tab(null, "All", all), worthATab.map(([name, count]) => tab(name, name === "Indexed" ? "Ready" : name, count))];
   });
   const drawList = drawer(list, ([states, { q, status, offset }]) => {
@@ -58,8 +58,9 @@ export function documentsPage(page) {
     const rows = states.slice(0, PAGE_SIZE).map((state) => cells(state, refresh, me));
     const inside = ["This looks only at names. ", h("a", { href: `#/search${query({ team, q })}` }, "Search inside them")];
     const none = q ? empty("search", `No name here has “${q}”`, inside) : empty("doc", "No documents here", !status && !me.read_only && "Upload a file to begin.");
+    const columns = Object.keys(rows[0] ?? {}).filter((name) => rows.some((row) => row[name] || row[name] === 0));
     return [
-      rows.length ? table(Object.keys(rows[0]), rows.map(Object.values)) : none,
+      rows.length ? table(columns, rows.map((row) => columns.map((name) => row[name]))) : none,
       turns.some(Boolean) && h("footer", { class: "row end" }, rows.length > 0 && h("small", {}, `${offset + 1} to ${offset + rows.length}`), turns),
     ];
   });

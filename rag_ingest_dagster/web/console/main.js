@@ -78,7 +78,7 @@ async function render() {
   reader.admin = me.admin;
   const toasts = h("div", { class: "toasts", role: "status" });
   if (!me.admin && !me.teams.length) return show(document.body, awayNotice, noTeam(me), toasts);
-  const [path, rest] = location.hash.slice(2).split("?");
+  const [path, rest] = location.hash.slice(2).split(/\?(.*)/s);
   const params = new URLSearchParams(rest);
   const name = Object.hasOwn(PAGES, path) && (me.admin || !PAGES[path].admin) ? path : "search";
   const named = teamNamed(me, params.get("team") ?? "");

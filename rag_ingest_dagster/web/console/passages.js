@@ -11,7 +11,8 @@ const WITH_A_CITATION = 2;
 
 function item({ chunk_index, section, page, artifact, text }, key, cited) {
   const isCited = chunk_index === cited?.index;
-  const place = [section, page && `page ${page}`, artifact].filter(Boolean);
+  const opensWithIt = section && text && prose(text).textContent.startsWith(section);
+  const place = [!opensWithIt && section, page && `page ${page}`, artifact].filter(Boolean);
   return h(
     "li",
     { class: isCited && "cited", "aria-current": isCited && "true" },

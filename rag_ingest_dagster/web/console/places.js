@@ -13,7 +13,7 @@ history.scrollRestoration = "manual";
 
 export function keep(values = {}) {
   history.replaceState({ ...history.state, scrolled: scrollY, ...values }, "");
-  const [name, rest] = location.hash.slice(2).split("?");
+  const [name, rest] = location.hash.slice(2).split(/\?(.*)/s);
   if (!Object.hasOwn(LISTS, name)) return;
   visits.delete(name);
   visits.set(name, { name, team: new URLSearchParams(rest).get("team"), hash: location.hash, state: history.state });

@@ -5,10 +5,10 @@ import { h } from "./dom.js";
 import { action, icon, toast } from "./parts.js";
 
 /** `about` has `source_id`, which for an answer is a list. */
-export function thumbs({ team_id, as_user, query }, about) {
+export function thumbs({ team_id, as_user, query, asked_at }, about) {
   const thumb = (label, useful) => {
     const press = async () => {
-      await call("POST", "rag/feedback", { team_id, as_user, query, useful, ...about });
+      await call("POST", "rag/feedback", { team_id, as_user, query, asked_at, useful, ...about });
       for (const each of both) each.setAttribute("aria-pressed", each === button);
       toast("Thank you. This was saved with your question, to improve search.", "good");
     };
