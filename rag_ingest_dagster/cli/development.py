@@ -31,6 +31,7 @@ from rag_ingest_dagster.stores.ledger import Ledger
 
 _SAMPLE = Path(__file__).parent.parent / "sample"
 _SAMPLE_TEAM = "orchard"
+_SAMPLE_EVENTS = ("chat.jsonl", "events.jsonl")
 _SAMPLE_FILE = "cider-press.md"
 _SAMPLE_QUESTION = "How cold should the apples be kept?"
 _EXTERNAL = ("nats_url", "bucket_url", "lake_url", "ledger_url", "milvus_uri", "neo4j_uri")
@@ -165,7 +166,7 @@ def _introduce(services: Services, supervisor: Supervisor, as_json: bool) -> Non
 
 def _show_sample(services: Services, supervisor: Supervisor, *, quiet: bool) -> None:
     ledger, key = services.ledger, f"{_SAMPLE_TEAM}/guides/{_SAMPLE_FILE}"
-    published = publish(services.nats, read_event_file(_SAMPLE / "events.jsonl"))
+    published = publish(services.nats, (event for name in _SAMPLE_EVENTS for event in read_event_file(_SAMPLE / name)))
     if not services.buckets.default.head(key):
         with (_SAMPLE / _SAMPLE_FILE).open("rb") as file:
             services.buckets.default.put(key, file)
