@@ -180,3 +180,72 @@ def test_a_long_history_is_shown_a_page_at_a_time(page, site):
     expect(row(page, "doc.upsert")).to_have_count(3)
     page.get_by_role("button", name="Show newer (100)").click()
     expect(row(page, "e102.")).to_contain_text("indexed", ignore_case=True)
+
+
+def test_a_document_takes_a_new_version_and_so_does_a_file_from_a_folder(page, site):
+    site.home.put("folders/guides/press.md", "first")
+    site.home.scan()
+    site.open(page, "documents", "folders")
+    dialog = page.get_by_role("dialog")
+    choose(page, {"press.md": b"second"})
+    expect(dialog).to_contain_text("It will be a new version of “guides/press.md”.")
+    dialog.get_by_role("button", name="Replace").click()
+    index(page, site)
+    assert site.home.texts("folders") == {"guides/press.md": ["second"]}
+
+    names(page).click()
+    expect(page.get_by_text("Upload a new version")).to_be_visible()
+    for name, data in {"empty.md": b"", "setup.exe": b"MZ\x90\0" + bytes(200)}.items():
+        choose(page, {name: data})
+        dialog.get_by_role("button", name="Replace").click()
+        expect(page.locator(".transfers .notice")).to_contain_text("Not uploaded.")
+        page.get_by_role("button", name="Dismiss").click()
+    assert not site.home.pending
+    choose(page, {"press, final.md": b"third"})
+    dialog.get_by_role("button", name="Replace").click()
+    index(page, site)
+    expect(page.locator(".chunks .text")).to_have_text("third")
+    assert site.home.texts("folders") == {"guides/press.md": ["third"]}
+
+
+def test_300_files_show_at_once_and_a_reload_warns_and_says_what_was_lost(page, site):
+    site.open(page, "documents", "bulk")
+    expect(page.locator(".applies")).to_contain_text("public")
+    page.route("**/uploads/plan", lambda route: None)
+    # A browser warns only of leaving a page that has been used.
+    page.get_by_role("heading", level=1).click()
+    choose(page, {f"{number}.txt": b"text" for number in range(300)})
+    expect(page.locator(".transfers")).to_contain_text("Checking 300 files")
+    warned = []
+    page.on("dialog", lambda dialog: (warned.append(dialog.type), dialog.accept()))
+    page.reload()
+    expect(page.locator(".transfers summary")).to_contain_text("300 files: Not uploaded, because the page was reloaded")
+    assert warned == ["beforeunload"]
+
+
+def test_files_of_one_name_are_both_kept_and_share_no_title(page, site):
+    site.open(page, "documents", "twins")
+    page.get_by_text("Labels", exact=True).click()
+    page.get_by_label("Title").fill("Rota")
+    twins = [{"name": "rota.txt", "mimeType": "text/plain", "buffer": text} for text in (b"day", b"night")]
+    page.locator("input[type=file]").set_input_files(twins)
+    dialog = page.get_by_role("dialog")
+    expect(dialog).to_contain_text(re.compile(r"will be “rota \(2\).txt”.*A title is for one file"))
+    dialog.get_by_role("button", name="Upload").click()
+    index(page, site, 2)
+    assert {name: each[:2] for name, each in labels(site, "twins").items()} == {
+        "rota.txt": ("day", "rota.txt"),
+        "rota (2).txt": ("night", "rota (2).txt"),
+    }
+
+
+def test_confidential_says_what_it_means_before_anything_is_sent(page, site):
+    site.open(page, "documents", "sealed", "public", "confidential")
+    page.get_by_label("Visibility").select_option("confidential")
+    meaning, before = "Nobody will be able to search or read its text here, or download the original", site.captured
+    expect(page.locator(".applies")).to_contain_text(meaning)
+    choose(page, {"wages.txt": b"wages"})
+    expect(page.get_by_role("dialog")).to_contain_text(meaning)
+    page.keyboard.press("Escape")
+    expect(page.locator(".transfers")).to_have_text("")
+    assert site.captured == before
