@@ -46,10 +46,9 @@ def test_a_pdf_is_uploaded_found_and_deleted(page, served):
     page.get_by_role("dialog").get_by_role("button", name="Delete").click()
     expect(page.get_by_text("This has been deleted.")).to_be_visible()
     search(page, "When does fruit ripen?")
-    expect(page.get_by_text("Nothing matches")).to_be_visible()
+    expect(page.locator(".empty")).to_contain_text("Nothing matches")
 
     served.run("token", "--revoke", token["id"])
-    page.get_by_role("button", name="Search", exact=True).click()
     expect(page.get_by_role("alert")).to_contain_text("revoked")
 
 
@@ -177,7 +176,7 @@ def test_an_admin_issues_a_token_for_one_user_and_revokes_it(page, new_page, ser
     page.locator("aside").get_by_label("Team").select_option("board")
     expect(page.locator("main")).to_contain_text("What board has written")
     search(page, "north field")
-    expect(page.get_by_text("Nothing matches")).to_be_visible()
+    expect(page.locator(".empty")).to_contain_text("Nothing matches")
     open_filters(page, advanced=True)
     page.get_by_label("As the user").fill(user)
     page.keyboard.press("Enter")

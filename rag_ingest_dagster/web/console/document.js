@@ -19,6 +19,9 @@ import { newVersionButton } from "./upload.js";
 const MESSAGES_AROUND = 21;
 const EVENTS_AT_A_TIME = 100;
 
+/** As the reader last left "Advanced", so that a walk through the graph need not open it at each step. */
+let isAdvancedOpen = null;
+
 const held = (store, description) =>
   store.unreachable ?? [description, store.differences?.length > 0 && h("small", { class: "reason" }, ` Differs: ${store.differences.join("; ")}`)];
 
@@ -96,7 +99,7 @@ export function documentPage(page) {
   const cited = /^\d{1,9}$/.test(params.get("passage") ?? "") ? { index: Number(params.get("passage")), words: params.getAll("word") } : null;
   const [above, explained, events, picture, text] = Array.from({ length: 5 }, () => h("div"));
   const cards = h("div", { class: "stack" }, h("div", { class: "columns" }, card("State", explained), card("Graph neighbours", picture)), card("Events", events));
-  const advanced = h("details", { class: "advanced-cards", open: me.admin, ontoggle: () => refresh() }, h("summary", {}, "Advanced"), cards);
+  const advanced = h("details", { class: "advanced-cards", open: isAdvancedOpen ?? me.admin, ontoggle: () => ((isAdvancedOpen = advanced.open), refresh()) }, h("summary", {}, "Advanced"), cards);
   const body = h("div", { class: "stack", hidden: true }, !me.read_only && transferList(team, key.source_id), card(null, text), advanced);
   const failed = (error) => notice(error.message);
 
