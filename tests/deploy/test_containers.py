@@ -73,7 +73,11 @@ def test_an_event_and_an_upload_are_indexed_by_launched_runs(make_stack, instanc
             assert web.post("/operations/repair", timeout=60).status_code == 202
             (repair,) = stack.wait(
                 "the repair",
-                lambda: [each for each in web.get("/operations", timeout=60).json()["latest"] if each["ended_at"]],
+                lambda: [
+                    each
+                    for each in web.get("/operations", timeout=60).json()["latest"]
+                    if each["name"] == "repair" and each["ended_at"]
+                ],
             )
         assert repair["state"] == "succeeded"
         stack.wait("its run", lambda: instance.get_run_by_id(repair["run_id"]).is_success)

@@ -111,16 +111,21 @@ def shown(dev):
     return {name: execution["status"] for name, execution in executions(dev).items()}
 
 
+def not_well(dev):
+    return {name: state for name, state in get(dev, "health").json()["checks"].items() if state != "ok"}
+
+
 def alerts(webhook, check):
     return [each for each in webhook[1] if each.get("check") == check]
 
 
-def test_a_new_installation_is_well_everywhere(dev, activity, webhook):
+def test_a_new_installation_is_well_but_for_the_schedules_that_were_switched_off(dev, activity, webhook):
     dev.wait_for("every check to pass", lambda: shown(dev) == dict.fromkeys(CHECKED_ASSETS, "SUCCEEDED"))
-    expect(activity.get_by_text("All is well.")).to_be_visible()
+    expect(activity.locator("[data-trouble]")).to_contain_text([f"{job}_schedule is off" for job in SCHEDULED[::-1]])
     expect(activity.locator("[data-proof=milvus]")).to_contain_text("6 of 6 documents verified")
     expect(activity.locator("[data-finding=graph] .badge.good")).to_be_visible()
-    dev.wait_for("/health to agree", lambda: set(get(dev, "health").json()["checks"].values()) == {"ok"})
+    off = {f"{job}_schedule": "off" for job in SCHEDULED}
+    dev.wait_for("/health to agree", lambda: not_well(dev) == off)
     assert not any(alerts(webhook, name) for name in CHECKED_ASSETS)
 
 
@@ -216,6 +221,8 @@ def test_each_schedule_fires_and_the_failed_audit_reaches_the_webhook_while_a_se
 
     runs = dev.wait_for("the schedules", fired, 400)
     assert {job: run["status"] for job, run in runs.items()} == dict.fromkeys(SCHEDULED, "SUCCESS")
+    expect(activity.locator("[data-trouble$=_schedule]")).to_have_count(0)
+    expect(activity.locator("[data-finding=housekeeping]")).to_contain_text("It was last done", ignore_case=True)
     (told,) = [each for each in alerts(webhook, "graph_matches_ledger") if each.get("run_id") == runs["audit"]["id"]]
     assert (told["kind"], bool(re.search("[1-9] orphaned", told["text"]))) == ("check_failed", True)
     lag = dev.wait_for("consumer_lag", lambda: (last := executions(dev)["consumer_lag"])["status"] == "FAILED" and last)

@@ -24,7 +24,8 @@ from werkzeug.serving import make_server
 
 class Provider:
     def __init__(self):
-        app = flask.Flask("provider")
+        # By this name Flask finds its pages.
+        app = flask.Flask(oidc_provider_mock.__name__)
         app.secret_key = "for its own pages"
         app.config["OAUTH2_ACCESS_TOKEN_GENERATOR"] = self._issue
         oidc_provider_mock.init_app(app)

@@ -13,9 +13,9 @@ HIDDEN = ["secret-doc", "secret-message", "secret-file", "secret-failed", "secre
 VISIBLE = ["guide", "note", "leaflet", "twin"]
 FOR_ADMINS = {"/metrics", "/status", "/activity", "/generations", "/dead-letters", "/dead-letters/retry"}
 FOR_ADMINS |= {"/explain/{id}", "/tokens", "/tokens/{id}", "/tokens/check", "/access-log"}
-FOR_ADMINS |= {"/dead-letters/{id}", "/dead-letters/dismiss", "/dead-letter-causes", "/operations"}
+FOR_ADMINS |= {"/dead-letters/{id}", "/dead-letters/dismiss", "/dead-letters/outcomes", "/dead-letter-causes"}
 CHANGES = {f"/operations/{name}" for name in ("reindex", "promote", "rollback", "discard")}
-FOR_ADMINS |= CHANGES | {"/operations/audit", "/operations/repair", "/connections"}
+FOR_ADMINS |= CHANGES | {"/operations", "/operations/audit", "/operations/repair", "/connections"}
 
 
 @pytest.fixture(scope="module")
@@ -64,6 +64,8 @@ def requests_to(method, path, team):
             yield path, {"json": {"id": name} | named}
     elif path == "/uploads/plan":
         yield path, {"json": {"ids": HIDDEN + VISIBLE} | named}
+    elif path == "/dead-letters/outcomes":
+        yield path, {"json": {"waiting": HIDDEN}}
     elif method == "POST" and path.startswith("/tokens"):
         yield path, {"json": {"team_id": team or TEAM, "visibilities": ["internal"]}}
     elif "{name}" in path:
@@ -97,6 +99,7 @@ def test_only_pages_are_left_out_of_the_routes_that_are_tested(api):
         "/uploads/plan",
         "/tokens",
         "/tokens/check",
+        "/dead-letters/outcomes",
     }
 
 
