@@ -25,15 +25,17 @@ def tail(worker: Worker, wanted: threading.Event) -> None:
     facts = worker.services.ledger.facts
     if not wanted.wait(1):
         return
+    # The teams that have overtaken a flood, and whose work is not done yet.
+    ahead: set[str] = set()
     try:
         with Streams(worker.services, _AHEAD_MESSAGES) as streams:
             while wanted.is_set() and not worker.stopped.is_set():
                 # Outcomes are published between pulls, so those are shorter while some may come.
                 pulled = streams.pull(POLL_SECONDS if time.monotonic() - worker.worked_at < 1 else 1)
                 flooded = streams.behind and max(streams.behind, pulled.total()) > _FLOOD_MESSAGES
-                if streams.overtook:
-                    _step_aside(worker, streams.overtook)
-                worker.caught_up.clear() if flooded else worker.caught_up.set()
+                if (ahead := streams.overtook | (ahead if flooded else set())) and _step_aside(worker, ahead):
+                    ahead = set()
+                worker.caught_up.clear() if flooded and not ahead else worker.caught_up.set()
                 if pulled:
                     worker.look()
                 streams.publish_outcomes()
@@ -45,11 +47,13 @@ def tail(worker: Worker, wanted: threading.Event) -> None:
         worker.caught_up.set()
 
 
-def _step_aside(worker: Worker, teams: Collection[str]) -> None:
-    """Leaves the interpreter to the worker for a moment, until it has done these teams' urgent work."""
+def _step_aside(worker: Worker, teams: Collection[str]) -> bool:
+    """Leaves the interpreter to the worker for a moment. Says whether it has done these teams' urgent work."""
     ledger, deadline = worker.services.ledger, time.monotonic() + _OVERTAKING_SECONDS
     targets = live_targets(ledger)
     worker.caught_up.set()
     worker.look()
-    while time.monotonic() < deadline and ledger.queues.hold_any(teams, targets, LIVE_QUEUES):
-        time.sleep(0.02)
+    while ledger.queues.hold_any(teams, targets, LIVE_QUEUES):
+        if time.monotonic() > deadline or worker.stopped.wait(0.02):
+            return False
+    return True

@@ -58,9 +58,9 @@ class Queues:
         return [queue for queue, has_work in zip(among, found, strict=True) if has_work]
 
     def hold_any(self, teams: Collection[str], targets: Sequence[str], queues: Sequence[Queue]) -> bool:
-        """Whether they hold marks of these teams, taken or not."""
+        """Whether they hold marks of these teams that are due, taken or not."""
         theirs = work.c.target.in_(targets), work.c.queue.in_(queues), work.c.team_id.in_(teams)
-        return bool(self._db.value(select(exists().where(*theirs))))
+        return bool(self._db.value(select(exists().where(*theirs, work.c.not_before <= now()))))
 
     def next_partition(self, queue: Queue, targets: Sequence[str]) -> str | None:
         """Where the team whose turn it is has its oldest work."""
