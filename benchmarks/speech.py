@@ -1,5 +1,6 @@
 """Transcribes clips whose words are known, beside plain transformers, and a long recording while chat goes on."""
 
+import os
 import re
 import sys
 import time
@@ -29,6 +30,8 @@ from tests.support.recordings import RATE, recording, silence, spoken
 
 _LEAST_SHARE, _LEAST_RATIO, _CITED_WITHIN, _CHAT_SECONDS = 0.9, 2, 15, 2
 _COMPARED_CLIPS = 2
+# Unless RAG_SPEECH_MODEL names another. The default one takes many minutes on a small machine.
+_MODEL = "openai/whisper-base"
 _SOUGHT = "The yellow submarine is parked behind the library."
 _PARTS = (
     ("The sales team", "Our new manager", "The finance office", "Every driver", "The night shift", "A customer"),
@@ -113,6 +116,7 @@ def _beside_chat(bench: Bench) -> Figures:
 
 
 def measure(bench: Bench) -> Figures:
+    os.environ.setdefault("RAG_SPEECH_MODEL", _MODEL)
     settings, clips = load_settings(), _clips(bench)
     heard, words = _ours(settings, list(clips)), {}
     for clip, text in clips.items():

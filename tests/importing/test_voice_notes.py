@@ -1,9 +1,12 @@
 """A voice note in an export answers with its words."""
 
+import pytest
+
 from tests.support.exports import chat, posted, write_folder
 from tests.support.recordings import recording, speech_endpoint, spoken
 
 
+@pytest.mark.slow
 def test_a_telegram_voice_note_has_its_message_s_author_access_and_place(commands, tmp_path):
     voice = {"file": "voice_messages/audio_1.ogg", "media_type": "voice_message", "mime_type": "audio/ogg"}
     talk = posted(1, "Is the press mended?"), posted(2, "", (2, "Bo"), reply_to_message_id=1, **voice)

@@ -48,6 +48,7 @@ def test_a_browser_s_recording_has_a_length_though_it_states_none(saved):
     assert sound.length(saved(recording(silence(5), kind="webm", live="1"))) == pytest.approx(5, abs=0.2)
 
 
+@pytest.mark.slow
 def test_whisper_detects_each_language_and_cites_the_time(hear):
     spanish = spoken("La reunión será en el centro de la ciudad.", "es")
     english, other = hear(recording(music(8), silence(2), spoken(KEYS), silence(30), spanish, kind="ogg"))
@@ -60,6 +61,7 @@ def test_silence_and_music_reach_no_model(hear):
         assert hear(recording(silence(5), music(35)), speech_url=url) == requests == []
 
 
+@pytest.mark.slow
 def test_windows_end_in_pauses_and_memory_does_not_grow(saved):
     def peak(minutes):
         path = saved(recording(*[spoken(KEYS), silence(0.7)] * 2, *[silence(60)] * minutes))

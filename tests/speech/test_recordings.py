@@ -15,6 +15,8 @@ from tests.support.events import TEAM, channel, deleted, event, message, uploade
 from tests.support.recordings import SMALLEST, recording, silence, speech_endpoint, spoken
 from tests.web.client import Api
 
+pytestmark = pytest.mark.slow
+
 KEYS = "Please bring the keys for the cold room."
 
 

@@ -209,6 +209,16 @@ def test_xlsx(texts):
     assert texts("a.xlsx", file.getvalue())[1::2] == [SHEET, "Fruit\nPears\nPlums\nLimes\nFigs"]
 
 
+def test_xlsx_without_shared_strings(texts):
+    file = io.BytesIO()
+    with xlsxwriter.Workbook(file, {"constant_memory": True}) as workbook:
+        sheet = workbook.add_worksheet()
+        sheet.write("A1", "Plums", workbook.add_format({"font_strikeout": True}))
+        sheet.write("B1", "Pears")
+    assert "xl/sharedStrings.xml" not in unzipped(file.getvalue())
+    assert texts("a.xlsx", file.getvalue())[1:] == ["Pears"]
+
+
 def test_xls(texts):
     workbook = xlwt.Workbook()
     sheet, struck = workbook.add_sheet("Stock"), xlwt.easyxf("font: struck_out on")

@@ -34,7 +34,14 @@ READ = ["Обрізка саду", FACTS, "Bring your own shears.\nAnd gloves."]
 
 
 @pytest.mark.parametrize("name", ["a.ics", "download"])
-@pytest.mark.parametrize("saved", [str.encode, lambda text: text.replace("\n", "\r\n").encode("utf-16")])
+@pytest.mark.parametrize(
+    "saved",
+    [
+        str.encode,
+        lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+        lambda text: text.replace("T\n", "T  \n").encode(),
+    ],
+)
 def test_a_calendar(extract, name, saved):
     extraction = extract(name, saved(CALENDAR))
     assert ([block.text for block in extraction.blocks], extraction.title) == (READ, READ[0])

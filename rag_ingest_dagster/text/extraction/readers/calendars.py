@@ -24,7 +24,8 @@ def read(path: Path, job: Job) -> Extraction:
     data = path.read_bytes()
     # A long line may be folded in the middle of a letter's bytes.
     text = decode(data if b"\0" in data else re.sub(rb"\r?\n[ \t]", b"", data))
-    if not (calendars := Calendar.from_ical(text.strip(), multiple=True)):
+    lines = (line.rstrip() for line in re.sub(r"\r?\n[ \t]", "", text.strip()).split("\n"))
+    if not (calendars := Calendar.from_ical("\n".join(lines), multiple=True)):
         raise TerminalError("corrupt file")
     entries = [(each, one.get("METHOD")) for one in calendars for each in one.walk() if each.name in _ENTRIES]
     title = entries[0][0].get("SUMMARY") if len(entries) == 1 else calendars[0].get("X-WR-CALNAME")

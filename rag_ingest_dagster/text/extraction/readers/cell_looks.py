@@ -40,6 +40,7 @@ Looks = Callable[[str], Iterator[Look]]
 
 _BUILT_IN = {"9": "0%", "10": "0.00%", "12": "# ?/?", "13": "# ??/??"}
 _RICH = (b"vertAlign", b"strike")
+_STRINGS = "xl/sharedStrings.xml"
 _COLUMNS = 16_384
 _ESCAPEMENTS = {1: RAISED, 2: LOWERED}
 _LONG_DURATION = re.compile(r"PT0*(2[4-9]|[3-9]\d|[1-9]\d{2,})H(\d+)M(\d+)")
@@ -75,8 +76,8 @@ def _xlsx(archive: zipfile.ZipFile) -> Looks:
     styles = parse_xml(archive.read("xl/styles.xml") if "xl/styles.xml" in archive.NameToInfo else b"<none/>")
     codes, struck = _xlsx_codes(styles), _xlsx_struck(styles)
     strings = {}
-    if struck or mentions(archive, "xl/sharedStrings.xml", *_RICH):
-        shared = enumerate(streamed(archive, "xl/sharedStrings.xml", "si"))
+    if _STRINGS in archive.NameToInfo and (struck or mentions(archive, _STRINGS, *_RICH)):
+        shared = enumerate(streamed(archive, _STRINGS, "si"))
         strings = {
             str(at): (rich_text(each), rich_text(each, True)) for at, each in shared if len(each.findall("{*}r"))
         }
