@@ -105,6 +105,18 @@ class Dev:
 
 
 @contextmanager
+def serving(home: Home) -> Iterator[psutil.Process]:
+    """`rag-ingest serve`, once it has recorded its address."""
+    environment = os.environ | home.variables
+    with subprocess.Popen([*RAG_INGEST, "serve"], stdout=subprocess.DEVNULL, env=environment) as process:
+        try:
+            wait("the API", lambda: process.poll() is not None or recorded(home.settings, "api"))
+            yield psutil.Process(process.pid)
+        finally:
+            process.terminate()
+
+
+@contextmanager
 def started_dev(home: Home, variables: dict[str, str]) -> Iterator[dict[str, str]]:
     """Gives the addresses that it prints once everything is up."""
     log = home.settings.home / "dev.log"

@@ -1,15 +1,13 @@
 """What one team can do to another through `rag-ingest serve`: costly searches, unfinished bodies, a long history."""
 
 import json
-import os
 import socket
-import subprocess
 import threading
 import time
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, suppress
 from http.client import HTTPConnection
 from itertools import islice
 from statistics import mean, median
@@ -20,8 +18,8 @@ import psutil
 
 from benchmarks import corpus, free
 from benchmarks.bench import Bench
-from benchmarks.dev import wait
-from benchmarks.homes import RAG_INGEST, Home, fresh_home
+from benchmarks.dev import serving, wait
+from benchmarks.homes import Home, fresh_home
 from benchmarks.tables import Figures, table, verdicts
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.local.processes import recorded
@@ -59,17 +57,6 @@ class _Api:
             response = connection.getresponse()
             answer = response.read()
         return time.monotonic() - started, response.status, answer, float(response.getheader("Retry-After", 0))
-
-
-@contextmanager
-def _serving(home: Home) -> Iterator[_Api]:
-    environment = os.environ | home.variables
-    with subprocess.Popen([*RAG_INGEST, "serve"], stdout=subprocess.DEVNULL, env=environment) as process:
-        try:
-            wait("the API", lambda: process.poll() is not None or recorded(home.settings, "api"))
-            yield _Api(home, psutil.Process(process.pid))
-        finally:
-            process.terminate()
 
 
 def _searches(api: _Api, bench: Bench, duration: float) -> list[float]:
@@ -160,7 +147,8 @@ def measure(bench: Bench) -> Figures:
     events += [event for name, count in edits.items() for event in _edits(name, count)]
     with fresh_home(free.VARIABLES) as home:
         home.run("ingest", "--events", corpus.write_events(bench.scratch / "neighbours.jsonl", events))
-        with _serving(home) as api:
+        with serving(home) as process:
+            api = _Api(home, process)
             wait("the model", lambda: api.call(corpus.TEAM, "/rag/search_docs", {"query": "warm"})[1] == 200)
             return {
                 # First, or they would fit into memory that the searches had left behind.

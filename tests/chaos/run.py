@@ -29,7 +29,7 @@ from tests.chaos.traffic import TEAMS, UNTIMED, Traffic
 from tests.support.dev import Dev, is_alive
 from tests.support.servers import PostgresServer
 
-VICTIMS = ("run", "live", "daemon", "milvus", "nats")
+VICTIMS = ("run", "live", "daemon", "milvus", "nats", "api")
 DISTURBANCES = (*VICTIMS, "freeze", "outage")
 _LEASE_SECONDS = 5
 _SETTLE_SECONDS = 600
@@ -95,6 +95,10 @@ def _at_work(dev, victim):
         return [run for run in dev.run_processes() if run not in live] if others else []
     if not (process := dev.recorded_process(victim)):
         return []
+    if victim == "api":
+        # The API itself, or one of its processes for search.
+        family = [process, *(each for each in process.children() if "searcher" in " ".join(each.cmdline()))]
+        return [random.choice(family)] if process.net_connections("tcp") else []
     if victim == "daemon":
         return (
             [process]
@@ -205,7 +209,7 @@ def _live_through(folder, traffic, kills, seed, report, say, **settings):
             dev.put(key, text)
         producer = Producer(dev.start(), traffic.events)
         backups = Backups(dev, traffic)
-        with searching_meanwhile(dev.settings, traffic, producer, report):
+        with searching_meanwhile(dev, traffic, producer, report):
             _disturb(dev, producer, backups, kills, seed, report, say)
             producer.send(producer.left)
             backups.wait()

@@ -1,56 +1,73 @@
-"""Searches a home for as long as it is disturbed, for text that a captured removal has taken away."""
+"""Searches a home through its API while it is disturbed, for text that a captured removal has taken away."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from datetime import datetime
+
+import httpx
 
 from rag_ingest_dagster.domain.errors import TransientError
-from rag_ingest_dagster.domain.search import SearchFilter
 from rag_ingest_dagster.installation.services import Services
-from rag_ingest_dagster.searching.guarded import search
-from tests.chaos.traffic import EVERY_TEXT
+from tests.chaos.traffic import EVERY_TEXT, TEAMS
 
-_PAUSE_SECONDS = 0.2
+_PAUSE_SECONDS = 0.3
 # The stores are likeliest to still hold what was removed last.
 _NEWEST = 40
+_TRY_LATER = (429, 503)
 
 
 @contextmanager
-def searching_meanwhile(settings, traffic, producer, report):
+def searching_meanwhile(dev, traffic, producer, report):
+    """The teams search at the same moment, so that their searches spread over the API's processes."""
     stop = threading.Event()
 
-    def watch():
+    def watch(ledger, api, pool):
         waiting, captured = list(traffic.removals), []
-        with closing(Services(settings)) as services:
-            while not stop.wait(_PAUSE_SECONDS):
-                try:
-                    sent = (each for each in waiting if each.place < producer.sent)
-                    captured += (new := [each for each in sent if services.ledger.journal.named(each.event_id)])
-                    waiting = [each for each in waiting if each not in new]
-                    _look(services, captured[-max(_NEWEST, len(new)) :], report)
-                except TransientError:
-                    report.searches["refused"] += 1
-                except Exception as error:
-                    report.differences.append(f"a search failed: {error!r}")
-                    return
+        while not stop.wait(_PAUSE_SECONDS):
+            try:
+                sent = (each for each in waiting if each.place < producer.sent)
+                captured += (new := [each for each in sent if ledger.journal.named(each.event_id)])
+                waiting = [each for each in waiting if each not in new]
+                by_team = {}
+                for each in captured[-max(_NEWEST, len(new)) :]:
+                    by_team.setdefault(each.target.team, []).append(each)
+                for outcome, wrong in pool.map(lambda theirs: _look(api, theirs), by_team.values()):
+                    report.searches[outcome] += 1
+                    report.differences += sorted(wrong - set(report.differences))
+            except TransientError:
+                report.searches["refused"] += 1
+            except Exception as error:
+                report.differences.append(f"a search failed: {error!r}")
+                return
 
-    thread = threading.Thread(target=watch, daemon=True)
-    thread.start()
+    with closing(Services(dev.settings)) as services, ThreadPoolExecutor(len(TEAMS)) as pool:
+        headers = {"Authorization": f"Bearer {services.ledger.tokens.issue(None)[1]}"}
+        with httpx.Client(base_url=dev.url("api"), headers=headers, timeout=120, trust_env=False) as api:
+            thread = threading.Thread(target=watch, args=(services.ledger, api, pool), daemon=True)
+            thread.start()
+            try:
+                yield
+            finally:
+                stop.set()
+                thread.join()
+
+
+def _look(api, removals):
+    """How one team's search ended, and what it should not have shown."""
+    filters = {"source_id": sorted({each.target.name for each in removals})}
+    asked = {"team_id": removals[0].target.team, "query": EVERY_TEXT, "filters": filters}
     try:
-        yield
-    finally:
-        stop.set()
-        thread.join()
-
-
-def _look(services, removals, report):
-    for team in {each.target.team for each in removals}:
-        theirs = [each for each in removals if each.target.team == team]
-        where = SearchFilter(team, source_id=tuple({each.target.name for each in theirs}))
-        for match in search(services, EVERY_TEXT, where, mode="keyword", top_k=100, context=1):
-            for shown in (match, *match.before, *match.after):
-                for removal in theirs:
-                    wrong = f"{shown.source_ref} answered after {removal.event_id} was captured"
-                    older = shown.source_id == removal.target.name and shown.created_at < removal.time
-                    if older and wrong not in report.differences:
-                        report.differences.append(wrong)
-        report.searches["answered"] += 1
+        response = api.post("/rag/search_docs", json=asked | {"mode": "keyword", "top_k": 100, "context": 1})
+    except httpx.TransportError:
+        return "not connected", set()
+    if response.status_code in _TRY_LATER:
+        return "refused", set()
+    assert response.status_code == 200, response.text
+    return "answered", {
+        f"{shown['source_ref']} answered after {removal.event_id} was captured"
+        for match in response.json()["matches"]
+        for shown in (match, *match["before"], *match["after"])
+        for removal in removals
+        if shown["source_id"] == removal.target.name and datetime.fromisoformat(shown["created_at"]) < removal.time
+    }
