@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -68,7 +68,7 @@ class Candidate:
     def of_line(cls, line: Line) -> "Candidate":
         return cls(line.place, line.text, line.sent_at, line.author, line.author_name, line)
 
-    @property
+    @cached
     def is_message(self) -> bool:
         """Or a voice note."""
         return self.place[0] == "message" or isinstance(self.source, Line) or self.source.message_id is not None
@@ -89,7 +89,7 @@ class Candidate:
         if isinstance(chunk := self.source, Line):
             return terms_of(self.text)
         about = filter(None, (chunk.title, chunk.section, chunk.file_name))
-        return terms_of(self.text).union(*map(terms_of, about))
+        return reduce(frozenset.union, map(terms_of, about), terms_of(self.text))
 
     @property
     def matching(self) -> float:

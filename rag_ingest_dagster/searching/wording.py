@@ -31,6 +31,7 @@ _TAKING_BACK = re.compile(
 )
 
 
+@lru_cache(maxsize=2048)
 def asks(text: str) -> bool:
     if _QUESTION_MARKS.search(text, len(text) - _QUESTION_CHARACTERS):
         return True

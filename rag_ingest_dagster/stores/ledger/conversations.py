@@ -1,11 +1,13 @@
 """Which messages stand around a message. Each look-up reads a few entries of an index, however long the thread."""
 
+import json
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
 from typing import Any
 
-from sqlalchemy import Integer, Text, bindparam, exists, literal_column, select, union_all
+import msgspec
+from sqlalchemy import Integer, Text, bindparam, cast, exists, literal, literal_column, select, union_all
 
 from rag_ingest_dagster.domain.chunks import IngestChunk, said_at
 from rag_ingest_dagster.domain.clock import to_micros
@@ -20,12 +22,13 @@ from rag_ingest_dagster.domain.conversations import (
 )
 from rag_ingest_dagster.domain.documents import Document
 from rag_ingest_dagster.domain.generations import Generation
-from rag_ingest_dagster.domain.ids import DocumentKey
+from rag_ingest_dagster.domain.ids import DocumentKey, Kind
 from rag_ingest_dagster.domain.labels import VOICE_NOTE_OF
 from rag_ingest_dagster.domain.text import Passage
 from rag_ingest_dagster.domain.visibility import CONFIDENTIAL, PUBLIC
 from rag_ingest_dagster.domain.work import FOLD, WITHDRAW
 from rag_ingest_dagster.stores.ledger.database import LedgerPart, batched
+from rag_ingest_dagster.stores.ledger.lists import among
 from rag_ingest_dagster.stores.ledger.passages import unpacked
 from rag_ingest_dagster.stores.ledger.schema import documents, passages, vectors, versions, work
 
@@ -33,12 +36,12 @@ _GENERATION = bindparam("generation", type_=Text)
 _LINES = (
     select(
         documents.c.id,
-        documents.c.state,
+        cast(documents.c.state, Text),
         passages.c.text,
         passages.c.section,
         vectors.c.vector,
         exists().where(
-            work.c.document == documents.c.id, work.c.target.in_([FOLD, WITHDRAW]) | (work.c.target == _GENERATION)
+            work.c.document == documents.c.id, work.c.target.in_([literal(FOLD), literal(WITHDRAW), _GENERATION])
         ),
     )
     .outerjoin(
@@ -46,7 +49,7 @@ _LINES = (
         (passages.c.document == documents.c.id) & (passages.c.generation == _GENERATION) & (passages.c.place == 0),
     )
     .outerjoin(vectors, (vectors.c.text_hash == passages.c.text_hash) & (vectors.c.model == bindparam("model")))
-    .where(documents.c.id.in_(bindparam("ids", expanding=True)))
+    .where(among(documents.c.id, "ids"))
 )
 
 
@@ -68,7 +71,7 @@ def _query() -> Any:
         "opener": (stands_for(bindparam("opener", type_=Text)), column.turn, "ahead"),
         "answered": (stands_for(bindparam("answered", type_=Text)), column.turn, "ahead"),
     }
-    readable = column.visibility.in_(bindparam("visibilities", expanding=True)) & column.turn.is_not(None)
+    readable = among(column.visibility, "visibilities") & column.turn.is_not(None)
     parts = (
         select(literal_column(f"'{name}'").label("list"), column.turn, column.id)
         .where(condition, readable, column.id != bindparam("own"))
@@ -102,36 +105,45 @@ class Conversations(LedgerPart):
         for batch in batched(document_ids):
             values = {"ids": batch, "generation": generation.name, "model": generation.model.identity}
             for name, state, text, section, vector, marked in self._db.rows(_LINES, values):
-                if state and (marked or vector is None):
-                    unsettled.append(DocumentKey(*state["key"]))
-                elif state:
-                    settled[name] = _line(state, Passage(text, 0, section), unpacked(vector))
+                if not (said := state and _read_state(state)):
+                    continue
+                if marked or vector is None:
+                    unsettled.append(DocumentKey(*said.key))
+                else:
+                    settled[name] = said.line(text, unpacked(vector), partial(_chunk, state, text, section))
         return settled, unsettled
 
 
-def _line(state: dict[str, Any], passage: Passage, vector: Any) -> Line:
-    """Straight from a state's JSON, since few of them are ever shown."""
-    readable, created_at = state.get("visibility") != CONFIDENTIAL, state["created_at"]
-    name = state.get("author_name") if readable else None
-    _, kind, source_id = state["key"]
-    return Line(
-        source_id,
-        passage.text if readable else "",
-        min(state.get("first_at", created_at), created_at),
-        state.get("user_id") or state.get("agent_id") or name,
-        name,
-        state.get("thread_id"),
-        state.get("reply_to"),
-        state.get("channel_id"),
-        state.get("visibility", PUBLIC),
-        vector,
-        None if kind == "message" else state.get("metadata", {}).get(VOICE_NOTE_OF, source_id),
-        chunk=partial(_chunk, state, passage),
-    )
+class _Said(msgspec.Struct, gc=False):
+    """The little of a state that a line needs, since few lines are ever shown."""
+
+    key: tuple[str, Kind, str]
+    created_at: int
+    first_at: int | None = None
+    visibility: str = PUBLIC
+    user_id: str | None = None
+    agent_id: str | None = None
+    author_name: str | None = None
+    thread_id: str | None = None
+    reply_to: str | None = None
+    channel_id: str | None = None
+    metadata: dict[str, Any] = {}
+
+    def line(self, text: str, vector: Any, chunk: Callable[[], IngestChunk]) -> Line:
+        _, kind, source_id = self.key
+        text, name = ("", None) if self.visibility == CONFIDENTIAL else (text, self.author_name)
+        sent_at = self.created_at if self.first_at is None else min(self.first_at, self.created_at)
+        said = source_id, text, sent_at, self.user_id or self.agent_id or name, name
+        place = self.thread_id, self.reply_to, self.channel_id, self.visibility
+        voice_note_of = None if kind == "message" else self.metadata.get(VOICE_NOTE_OF, source_id)
+        return Line(*said, *place, vector, voice_note_of, chunk=chunk)
 
 
-def _chunk(state: dict[str, Any], passage: Passage) -> IngestChunk:
-    return Document.from_json(state).chunk(0, passage).as_stored()
+_read_state = msgspec.json.Decoder(_Said | None).decode
+
+
+def _chunk(state: str, text: str, section: str | None) -> IngestChunk:
+    return Document.from_json(json.loads(state)).chunk(0, Passage(text, 0, section)).as_stored()
 
 
 def line_of(row: IngestChunk, vector: Any) -> Line:
