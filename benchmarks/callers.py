@@ -20,7 +20,6 @@ from benchmarks.tables import Figures, table, verdicts
 from rag_ingest_dagster.local.processes import recorded
 from rag_ingest_dagster.searching.search import NOTHING_FITS
 
-_TODAY = "Today"
 _MANY = 32
 _TARGET = 2.5
 _MOST_A_SECOND = 1000
@@ -68,7 +67,7 @@ def measure(bench: Bench) -> Figures:
     events = corpus.write_events(bench.scratch / "callers.jsonl", islice(bench.messages, bench.sizes.messages[0]))
     with ExitStack() as running:
         apis = {}
-        for name, variables in [(_TODAY, {}), (release.COMMIT, release.variables())]:
+        for name, variables in [(release.TODAY, {}), (release.COMMIT, release.variables())]:
             home = running.enter_context(fresh_home(variables | free.VARIABLES))
             home.run("ingest", "--events", events)
             token = home.run("token", "--team", corpus.TEAM)[1]["token"]
@@ -90,7 +89,7 @@ def report(figures: Figures) -> str:
         rate, p95 = ([median(run[key] for run in runs) for runs in rounds.values()] for key in ("rate", "p95_ms"))
         rates[name] = rate[1]
         rows.append((name, *(f"{each:.1f}" for each in rate), *(f"{each:.0f}" for each in p95)))
-    times = rates[_TODAY] / rates[release.COMMIT]
+    times = rates[release.TODAY] / rates[release.COMMIT]
     judged = (f"{_MANY} callers, against {release.COMMIT}", f"{times:.2f}×", f"{_TARGET}×", times >= _TARGET)
     header = ["", "Searches a second, one caller", f"{_MANY} callers", "p95 ms, one caller", f"{_MANY} callers"]
     return f"{verdicts(judged)}\n\n{table(header, rows)}"

@@ -7,7 +7,7 @@ CREATE TABLE rag_access_log (
 	details JSON NOT NULL, 
 	PRIMARY KEY (id)
 );
-INSERT INTO "rag_access_log" VALUES(1,1798695917961413,'python','erased','{"team_id": "orchard", "source_sha256": "1dd9fb612aac31eccdb1690a1ce14107cc79e9c70e2fc1485bf238b026c4f8dc", "documents": 1}');
+INSERT INTO "rag_access_log" VALUES(1,1798708947962848,'python','erased','{"team_id":"orchard","source_sha256":"1dd9fb612aac31eccdb1690a1ce14107cc79e9c70e2fc1485bf238b026c4f8dc","documents":1}');
 CREATE TABLE rag_activity (
 	minute BIGINT NOT NULL, 
 	finished INTEGER NOT NULL, 
@@ -15,7 +15,7 @@ CREATE TABLE rag_activity (
 	delays JSON, 
 	PRIMARY KEY (minute)
 );
-INSERT INTO "rag_activity" VALUES(1798695900000000,5,0,'[0, 0, 0, 1, 3, 0, 0, 1, 0, 0, 0, 0]');
+INSERT INTO "rag_activity" VALUES(1798708920000000,5,0,'[0,0,1,0,3,0,0,1,0,0,0,0]');
 CREATE TABLE rag_channels (
 	team_id TEXT NOT NULL, 
 	channel_id TEXT NOT NULL, 
@@ -30,7 +30,7 @@ CREATE TABLE rag_channels (
 	kept_open BOOLEAN DEFAULT 0 NOT NULL, 
 	PRIMARY KEY (team_id, channel_id)
 );
-INSERT INTO "rag_channels" VALUES('orchard','c','{"name": ["01017724420000000000000000000000000000000000000000000000000000000000000000000", "board", null], "private": ["01017724420000000001000000000000000000000000000000000000000000000000000000000", true, null], "create": ["01017724420000000000000000000000000000000000000000000000000000000000000000000", true, null]}','board',1,0,'',0,0,1,0);
+INSERT INTO "rag_channels" VALUES('orchard','c','{"name":["01017724420000000000000000000000000000000000000000000000000000000000000000000","board",null],"private":["01017724420000000001000000000000000000000000000000000000000000000000000000000",true,null],"create":["01017724420000000000000000000000000000000000000000000000000000000000000000000",true,null]}','board',1,0,'',0,0,1,0);
 CREATE TABLE rag_cuts (
 	document TEXT NOT NULL, 
 	generation TEXT NOT NULL, 
@@ -39,10 +39,13 @@ CREATE TABLE rag_cuts (
 	note TEXT, 
 	chunker TEXT, 
 	PRIMARY KEY (document, generation)
-);
-INSERT INTO "rag_cuts" VALUES('ce41e6796573ec4362890a09925712745bb2d2d59767b12073903fa77d18e54a','stored_5353b4dd_g1','3ba6515919258241d98c0ef89a173eb3fa06981a880a3b4edb7678fd90cec2fb',1,NULL,'8812b11db266bd1a');
-INSERT INTO "rag_cuts" VALUES('fed556861ac63828009e0770c408c2a5bfb57246bd9b9803fc39bbed3c6d231c','stored_5353b4dd_g1','9d50b800988f31ca2e53e2d892f7271935513b4aef39e95bb15e492dae32c6e4',1,NULL,'8812b11db266bd1a');
-INSERT INTO "rag_cuts" VALUES('0decb6b9284b77ee003f6b464b1aef139d6a02ec5932d9e20a23b967a82540a7','stored_5353b4dd_g1','7611249cb35a07bbcf6bea5300db2752a59dfb5ee677d8ef2a2cffb8abbd3f8a',1,NULL,'8812b11db266bd1a');
+)
+ WITHOUT ROWID
+
+;
+INSERT INTO "rag_cuts" VALUES('0decb6b9284b77ee003f6b464b1aef139d6a02ec5932d9e20a23b967a82540a7','stored_07bbeb4b_g1','7611249cb35a07bbcf6bea5300db2752a59dfb5ee677d8ef2a2cffb8abbd3f8a',1,NULL,'368a48e80c91c720');
+INSERT INTO "rag_cuts" VALUES('ce41e6796573ec4362890a09925712745bb2d2d59767b12073903fa77d18e54a','stored_07bbeb4b_g1','a1e2c74879016642618e9bb16b87890b3e9c458d0c5d9887e4a4ac4f77205cc4',1,NULL,'368a48e80c91c720');
+INSERT INTO "rag_cuts" VALUES('fed556861ac63828009e0770c408c2a5bfb57246bd9b9803fc39bbed3c6d231c','stored_07bbeb4b_g1','9d50b800988f31ca2e53e2d892f7271935513b4aef39e95bb15e492dae32c6e4',1,NULL,'368a48e80c91c720');
 CREATE TABLE rag_damage (
 	target TEXT NOT NULL, 
 	document TEXT NOT NULL, 
@@ -86,10 +89,10 @@ CREATE TABLE rag_documents (
 	channel_id TEXT, 
 	PRIMARY KEY (id)
 );
-INSERT INTO "rag_documents" VALUES('ce41e6796573ec4362890a09925712745bb2d2d59767b12073903fa77d18e54a','orchard','media','a.txt','media.2026-12-31.000','files',11,1798695891919486,1,'public','{"visibility": "public", "indexed": true, "key": ["orchard", "media", "a.txt"], "digest": "600f90dc23e0f511a9f60f477defa82b9f589c8cb88d1d347266e666eaa8eb6b", "receipt": 1798695891919486, "source_type": "media", "created_at": 1798695891864408, "content": "933bbb6aa04232cbe47b1b16c9f4dab1f4584ade028b021d9c05712e2c04f63c", "title": "a.txt", "media": {"id": "a.txt", "disk": "default", "key": "orchard/a.txt", "content_type": null, "owner_type": null, "owner_id": null, "collection": null, "tenant_ref": "orchard", "size": null}}','Indexed',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "rag_documents" VALUES('fed556861ac63828009e0770c408c2a5bfb57246bd9b9803fc39bbed3c6d231c','orchard','doc','d','events.2026-12-31.000','history',140,1798695916401826,1,'public','{"visibility": "public", "indexed": true, "first_at": 1772442000000000, "key": ["orchard", "doc", "d"], "digest": "67879b2dccac6491ccb7deca80128f575e5bf7f355a44ce06084d4721d4a204f", "receipt": 1798695916401826, "source_type": "doc", "created_at": 1772442001000000, "content": "16367aacb67a4a017c8da8ab95682ccb390863780f7114dda0a0e0c55644c7c4"}','Indexed',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "rag_documents" VALUES('b882b08ac5041a3bb33b213c33ee6fac8441a7147afde6f5339b360a69eafd57','orchard','doc','gone','events.2026-12-31.000','history',126,1798695916401828,1,'public',NULL,'Deleted',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "rag_documents" VALUES('0decb6b9284b77ee003f6b464b1aef139d6a02ec5932d9e20a23b967a82540a7','orchard','message','m','events.2026-12-31.000','history',172,1798695916401830,1,'team','{"visibility": "team", "indexed": true, "key": ["orchard", "message", "m"], "digest": "39062b17a164bd3cd097ac813a83a3a353e8bd3ef3b14e5f644829e920f4a545", "receipt": 1798695916401830, "source_type": "message", "created_at": 1772442000000000, "content": "ccc0e8da6b80e08e80d75a89afe11e8f2d5cd0f29a10f782104ca5f2648e8903", "tags": ["chat"]}','Indexed',NULL,NULL,NULL,NULL,NULL,'4fcb91ca2aff6b501a01af54','1017724420000000000001m',NULL,NULL);
+INSERT INTO "rag_documents" VALUES('ce41e6796573ec4362890a09925712745bb2d2d59767b12073903fa77d18e54a','orchard','media','a.txt','media.2026-12-31.000','files',11,1798708933298465,1,'public','{"key":["orchard","media","a.txt"],"digest":"8ae8f1bfaadb96252091676be57d5696519264010d7f7e9e736325d0e0902d37","receipt":1798708933298465,"source_type":"media","created_at":1798708933287571,"content":"346cb5648e8b2af894d0c83181d56a2b04bda0022d78363057882b7c810bc07c","title":"a.txt","media":{"id":"a.txt","disk":"default","key":"orchard/a.txt","content_type":null,"owner_type":null,"owner_id":null,"collection":null,"tenant_ref":"orchard","size":null},"visibility":"public"}','Indexed',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "rag_documents" VALUES('fed556861ac63828009e0770c408c2a5bfb57246bd9b9803fc39bbed3c6d231c','orchard','doc','d','events.2026-12-31.000','history',140,1798708946691345,1,'public','{"first_at":1772442000000000,"key":["orchard","doc","d"],"digest":"67879b2dccac6491ccb7deca80128f575e5bf7f355a44ce06084d4721d4a204f","receipt":1798708946691345,"source_type":"doc","created_at":1772442001000000,"content":"16367aacb67a4a017c8da8ab95682ccb390863780f7114dda0a0e0c55644c7c4","visibility":"public"}','Indexed',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "rag_documents" VALUES('b882b08ac5041a3bb33b213c33ee6fac8441a7147afde6f5339b360a69eafd57','orchard','doc','gone','events.2026-12-31.000','history',126,1798708946691347,1,'public',NULL,'Deleted',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "rag_documents" VALUES('0decb6b9284b77ee003f6b464b1aef139d6a02ec5932d9e20a23b967a82540a7','orchard','message','m','events.2026-12-31.000','history',172,1798708946691349,1,'team','{"visibility":"team","key":["orchard","message","m"],"digest":"39062b17a164bd3cd097ac813a83a3a353e8bd3ef3b14e5f644829e920f4a545","receipt":1798708946691349,"source_type":"message","created_at":1772442000000000,"content":"ccc0e8da6b80e08e80d75a89afe11e8f2d5cd0f29a10f782104ca5f2648e8903","tags":["chat"]}','Indexed',NULL,NULL,NULL,NULL,NULL,'4fcb91ca2aff6b501a01af54','1017724420000000000001m',NULL,NULL);
 CREATE TABLE rag_erasing (
 	document TEXT NOT NULL, 
 	PRIMARY KEY (document)
@@ -100,9 +103,9 @@ CREATE TABLE rag_erasures (
 	visibility TEXT, 
 	PRIMARY KEY (subject)
 );
-INSERT INTO "rag_erasures" VALUES('510a03ac80f67d6709a9c6a6f1c24ce1571839ec51ebdf1516b8f79850b4fd35',1798695917863617,'public');
-INSERT INTO "rag_erasures" VALUES('630657ce00d0270b93e0cc6a30f4ab65b2dd46209d815cab43b1ff95ae95a4c5',1798695917863617,NULL);
-INSERT INTO "rag_erasures" VALUES('bdc967c22cb75c3bf7f807016a9940e1eb1e4e569d8641253d1ba5990d52406a',1798695917863617,NULL);
+INSERT INTO "rag_erasures" VALUES('bdc967c22cb75c3bf7f807016a9940e1eb1e4e569d8641253d1ba5990d52406a',1798708947880039,NULL);
+INSERT INTO "rag_erasures" VALUES('630657ce00d0270b93e0cc6a30f4ab65b2dd46209d815cab43b1ff95ae95a4c5',1798708947880039,NULL);
+INSERT INTO "rag_erasures" VALUES('510a03ac80f67d6709a9c6a6f1c24ce1571839ec51ebdf1516b8f79850b4fd35',1798708947880039,'public');
 CREATE TABLE rag_events (
 	receipt INTEGER NOT NULL, 
 	segment TEXT NOT NULL, 
@@ -119,28 +122,28 @@ CREATE TABLE rag_events (
 	channel_id TEXT, 
 	PRIMARY KEY (receipt)
 );
-INSERT INTO "rag_events" VALUES(1798695891919486,'segments/media.2026-12-31.000/1798695891919486-34d2f972.parquet','600f90dc23e0f511a9f60f477defa82b9f589c8cb88d1d347266e666eaa8eb6b','version',1798695891864408,1,'ingest.object.seen',NULL,'ce41e6796573ec4362890a09925712745bb2d2d59767b12073903fa77d18e54a','orchard',NULL,NULL,NULL);
-INSERT INTO "rag_events" VALUES(1798695916401822,'segments/events.2026-12-31.000/1798695916401822-a241dcea.parquet','509f7db6053aa78c93832249b44a0dec549695dd50fd9caf63fa7271b132fab9','version',1772442000000000,1,'channel.created',NULL,NULL,'orchard',NULL,NULL,'c');
-INSERT INTO "rag_events" VALUES(1798695916401823,'segments/events.2026-12-31.000/1798695916401822-a241dcea.parquet','dd55614205f1cd5827f643e620ad3e47b9c93409783c23ac90dd644bce08f5e7','version',1772442000000000,1,'channel.member.added',NULL,NULL,'orchard',NULL,NULL,'c');
-INSERT INTO "rag_events" VALUES(1798695916401824,'segments/events.2026-12-31.000/1798695916401822-a241dcea.parquet','ee219b885b897bfedd01d1e20ac93a8493242a9724da59df5a979ad2b4f6b9a3','version',1772442000000000,1,'user.updated',NULL,NULL,'orchard','ada',NULL,NULL);
-INSERT INTO "rag_events" VALUES(1798695916401825,'segments/events.2026-12-31.000/1798695916401822-a241dcea.parquet','a68ca6c56cf57e1418b87487aaf25215e475bf98514b5dfa9006eaac92349676','version',1772442000000000,1,'doc.upsert',NULL,'fed556861ac63828009e0770c408c2a5bfb57246bd9b9803fc39bbed3c6d231c','orchard',NULL,NULL,NULL);
-INSERT INTO "rag_events" VALUES(1798695916401826,'segments/events.2026-12-31.000/1798695916401822-a241dcea.parquet','67879b2dccac6491ccb7deca80128f575e5bf7f355a44ce06084d4721d4a204f','version',1772442001000000,1,'doc.upsert',NULL,'fed556861ac63828009e0770c408c2a5bfb57246bd9b9803fc39bbed3c6d231c','orchard',NULL,NULL,NULL);
-INSERT INTO "rag_events" VALUES(1798695916401827,'segments/events.2026-12-31.000/1798695916401822-a241dcea.parquet','e5a7781b344fa8f2c6bdf9eec8d899d921bff50d6240b6e967340ec9fe6bc3c0','version',1772442000000000,1,'doc.upsert',NULL,'b882b08ac5041a3bb33b213c33ee6fac8441a7147afde6f5339b360a69eafd57','orchard',NULL,NULL,NULL);
-INSERT INTO "rag_events" VALUES(1798695916401828,'segments/events.2026-12-31.000/1798695916401822-a241dcea.parquet','f9cbf4832090d5ba3e466b903921c4cd473b332cf0938dab0ed8752b53eb45f4','version',1772442002000000,1,'doc.deleted',NULL,'b882b08ac5041a3bb33b213c33ee6fac8441a7147afde6f5339b360a69eafd57','orchard',NULL,NULL,NULL);
-INSERT INTO "rag_events" VALUES(1798695916401830,'segments/events.2026-12-31.000/1798695916401822-a241dcea.parquet','39062b17a164bd3cd097ac813a83a3a353e8bd3ef3b14e5f644829e920f4a545','version',1772442000000000,1,'message.created',NULL,'0decb6b9284b77ee003f6b464b1aef139d6a02ec5932d9e20a23b967a82540a7','orchard',NULL,NULL,NULL);
-INSERT INTO "rag_events" VALUES(1798695916401831,'segments/events.2026-12-31.000/1798695916401822-a241dcea.parquet','be302461cda285db3ed2d45fb767b23e08ca8808b35a638009937df22b332d73','dead-letter',1798695916401473,0,NULL,NULL,NULL,NULL,NULL,'broken JSON: Expecting property name enclosed in double quotes at character 1',NULL);
+INSERT INTO "rag_events" VALUES(1798708933298465,'segments/media.2026-12-31.000/1798708933298465-bb2fb787.parquet','8ae8f1bfaadb96252091676be57d5696519264010d7f7e9e736325d0e0902d37','version',1798708933287571,1,'ingest.object.seen',NULL,'ce41e6796573ec4362890a09925712745bb2d2d59767b12073903fa77d18e54a','orchard',NULL,NULL,NULL);
+INSERT INTO "rag_events" VALUES(1798708946691341,'segments/events.2026-12-31.000/1798708946691341-f6a74b10.parquet','509f7db6053aa78c93832249b44a0dec549695dd50fd9caf63fa7271b132fab9','version',1772442000000000,1,'channel.created',NULL,NULL,'orchard',NULL,NULL,'c');
+INSERT INTO "rag_events" VALUES(1798708946691342,'segments/events.2026-12-31.000/1798708946691341-f6a74b10.parquet','dd55614205f1cd5827f643e620ad3e47b9c93409783c23ac90dd644bce08f5e7','version',1772442000000000,1,'channel.member.added',NULL,NULL,'orchard',NULL,NULL,'c');
+INSERT INTO "rag_events" VALUES(1798708946691343,'segments/events.2026-12-31.000/1798708946691341-f6a74b10.parquet','ee219b885b897bfedd01d1e20ac93a8493242a9724da59df5a979ad2b4f6b9a3','version',1772442000000000,1,'user.updated',NULL,NULL,'orchard','ada',NULL,NULL);
+INSERT INTO "rag_events" VALUES(1798708946691344,'segments/events.2026-12-31.000/1798708946691341-f6a74b10.parquet','a68ca6c56cf57e1418b87487aaf25215e475bf98514b5dfa9006eaac92349676','version',1772442000000000,1,'doc.upsert',NULL,'fed556861ac63828009e0770c408c2a5bfb57246bd9b9803fc39bbed3c6d231c','orchard',NULL,NULL,NULL);
+INSERT INTO "rag_events" VALUES(1798708946691345,'segments/events.2026-12-31.000/1798708946691341-f6a74b10.parquet','67879b2dccac6491ccb7deca80128f575e5bf7f355a44ce06084d4721d4a204f','version',1772442001000000,1,'doc.upsert',NULL,'fed556861ac63828009e0770c408c2a5bfb57246bd9b9803fc39bbed3c6d231c','orchard',NULL,NULL,NULL);
+INSERT INTO "rag_events" VALUES(1798708946691346,'segments/events.2026-12-31.000/1798708946691341-f6a74b10.parquet','e5a7781b344fa8f2c6bdf9eec8d899d921bff50d6240b6e967340ec9fe6bc3c0','version',1772442000000000,1,'doc.upsert',NULL,'b882b08ac5041a3bb33b213c33ee6fac8441a7147afde6f5339b360a69eafd57','orchard',NULL,NULL,NULL);
+INSERT INTO "rag_events" VALUES(1798708946691347,'segments/events.2026-12-31.000/1798708946691341-f6a74b10.parquet','f9cbf4832090d5ba3e466b903921c4cd473b332cf0938dab0ed8752b53eb45f4','version',1772442002000000,1,'doc.deleted',NULL,'b882b08ac5041a3bb33b213c33ee6fac8441a7147afde6f5339b360a69eafd57','orchard',NULL,NULL,NULL);
+INSERT INTO "rag_events" VALUES(1798708946691349,'segments/events.2026-12-31.000/1798708946691341-f6a74b10.parquet','39062b17a164bd3cd097ac813a83a3a353e8bd3ef3b14e5f644829e920f4a545','version',1772442000000000,1,'message.created',NULL,'0decb6b9284b77ee003f6b464b1aef139d6a02ec5932d9e20a23b967a82540a7','orchard',NULL,NULL,NULL);
+INSERT INTO "rag_events" VALUES(1798708946691350,'segments/events.2026-12-31.000/1798708946691341-f6a74b10.parquet','be302461cda285db3ed2d45fb767b23e08ca8808b35a638009937df22b332d73','dead-letter',1798708946690868,0,NULL,NULL,NULL,NULL,NULL,'broken JSON: Expecting property name enclosed in double quotes at character 1',NULL);
 CREATE TABLE rag_facts (
 	name TEXT NOT NULL, 
 	value JSON, 
 	PRIMARY KEY (name)
 );
-INSERT INTO "rag_facts" VALUES('installation','"5353b4dd05444297"');
+INSERT INTO "rag_facts" VALUES('installation','"07bbeb4b47f24376"');
 INSERT INTO "rag_facts" VALUES('rebuilding','false');
 INSERT INTO "rag_facts" VALUES('lake_position',3);
-INSERT INTO "rag_facts" VALUES('scan','{"held": null, "due": 0}');
+INSERT INTO "rag_facts" VALUES('scan','{"held":null,"due":0}');
 INSERT INTO "rag_facts" VALUES('last_generation',1);
 INSERT INTO "rag_facts" VALUES('own_store','false');
-INSERT INTO "rag_facts" VALUES('delays','[[0, 0, 0, 1, 3, 0, 0, 1, 0, 0, 0, 0], 29.472734000000003, 1798695917797235]');
+INSERT INTO "rag_facts" VALUES('delays','[[0,0,1,0,3,0,0,1,0,0,0,0],17.18816,1798708947819561]');
 INSERT INTO "rag_facts" VALUES('unfinished_erasure','false');
 CREATE TABLE rag_format (
 	version_num VARCHAR(32) NOT NULL, 
@@ -158,7 +161,7 @@ CREATE TABLE rag_generations (
 	recipe JSON, 
 	PRIMARY KEY (name)
 );
-INSERT INTO "rag_generations" VALUES('stored_5353b4dd_g1',1,'{"name": "fake-4", "identity": "fake-4-4", "dimension": 4, "max_tokens": 510, "query_prompt": ""}',256,'live',NULL,NULL,'{"version": 4, "chunker": "8812b11db266bd1a"}');
+INSERT INTO "rag_generations" VALUES('stored_07bbeb4b_g1',1,'{"name":"fake-4","identity":"fake-4-4","dimension":4,"max_tokens":510,"query_prompt":""}',256,'live',NULL,NULL,'{"version":4,"chunker":"368a48e80c91c720"}');
 CREATE TABLE rag_leases (
 	id TEXT NOT NULL, 
 	purpose TEXT NOT NULL, 
@@ -190,7 +193,7 @@ CREATE TABLE rag_objects (
 	missing BOOLEAN NOT NULL, 
 	PRIMARY KEY (disk, "key")
 );
-INSERT INTO "rag_objects" VALUES('default',X'6F7263686172642F612E747874','11-1798695891529720471/1798695891550683767',0);
+INSERT INTO "rag_objects" VALUES('default',X'6F7263686172642F612E747874','11-1798708933071532124/1798708933074367334',0);
 CREATE TABLE rag_outbox (
 	id INTEGER NOT NULL, 
 	subject TEXT NOT NULL, 
@@ -199,11 +202,11 @@ CREATE TABLE rag_outbox (
 	document TEXT, 
 	PRIMARY KEY (id)
 );
-INSERT INTO "rag_outbox" VALUES(1,'rag.document.indexed','{"event_type": "rag.document.indexed", "team_id": "orchard", "kind": "media", "status": "Indexed", "chunks_count": 1, "source_id": "a.txt", "reason": null, "occurred_at": "2026-12-31T05:45:16.316334+00:00", "media_id": "a.txt", "chunks": 1, "owner_type": null, "owner_id": null, "collection": null}',1798695916316449,'ce41e6796573ec4362890a09925712745bb2d2d59767b12073903fa77d18e54a');
-INSERT INTO "rag_outbox" VALUES(2,'rag.media.ingested','{"event_type": "rag.media.ingested", "team_id": "orchard", "kind": "media", "status": "Indexed", "chunks_count": 1, "source_id": "a.txt", "reason": null, "occurred_at": "2026-12-31T05:45:16.316334+00:00", "media_id": "a.txt", "chunks": 1, "owner_type": null, "owner_id": null, "collection": null}',1798695916316451,'ce41e6796573ec4362890a09925712745bb2d2d59767b12073903fa77d18e54a');
-INSERT INTO "rag_outbox" VALUES(3,'rag.document.removed','{"event_type": "rag.document.removed", "team_id": "orchard", "kind": "doc", "status": "Deleted", "chunks_count": 0, "source_id": "gone", "reason": null, "occurred_at": "2026-12-31T05:45:17.198870+00:00"}',1798695917198969,'b882b08ac5041a3bb33b213c33ee6fac8441a7147afde6f5339b360a69eafd57');
-INSERT INTO "rag_outbox" VALUES(5,'rag.document.indexed','{"event_type": "rag.document.indexed", "team_id": "orchard", "kind": "message", "status": "Indexed", "chunks_count": 1, "source_id": "m", "reason": null, "occurred_at": "2026-12-31T05:45:17.783106+00:00"}',1798695917783211,'0decb6b9284b77ee003f6b464b1aef139d6a02ec5932d9e20a23b967a82540a7');
-INSERT INTO "rag_outbox" VALUES(6,'rag.document.indexed','{"event_type": "rag.document.indexed", "team_id": "orchard", "kind": "doc", "status": "Indexed", "chunks_count": 1, "source_id": "d", "reason": null, "occurred_at": "2026-12-31T05:45:17.783151+00:00"}',1798695917783214,'fed556861ac63828009e0770c408c2a5bfb57246bd9b9803fc39bbed3c6d231c');
+INSERT INTO "rag_outbox" VALUES(1,'rag.document.indexed','{"event_type":"rag.document.indexed","team_id":"orchard","kind":"media","status":"Indexed","chunks_count":1,"source_id":"a.txt","reason":null,"occurred_at":"2026-12-31T09:22:26.612584+00:00","media_id":"a.txt","chunks":1,"owner_type":null,"owner_id":null,"collection":null}',1798708946612628,'ce41e6796573ec4362890a09925712745bb2d2d59767b12073903fa77d18e54a');
+INSERT INTO "rag_outbox" VALUES(2,'rag.media.ingested','{"event_type":"rag.media.ingested","team_id":"orchard","kind":"media","status":"Indexed","chunks_count":1,"source_id":"a.txt","reason":null,"occurred_at":"2026-12-31T09:22:26.612584+00:00","media_id":"a.txt","chunks":1,"owner_type":null,"owner_id":null,"collection":null}',1798708946612630,'ce41e6796573ec4362890a09925712745bb2d2d59767b12073903fa77d18e54a');
+INSERT INTO "rag_outbox" VALUES(3,'rag.document.removed','{"event_type":"rag.document.removed","team_id":"orchard","kind":"doc","status":"Deleted","chunks_count":0,"source_id":"gone","reason":null,"occurred_at":"2026-12-31T09:22:27.155765+00:00"}',1798708947155832,'b882b08ac5041a3bb33b213c33ee6fac8441a7147afde6f5339b360a69eafd57');
+INSERT INTO "rag_outbox" VALUES(5,'rag.document.indexed','{"event_type":"rag.document.indexed","team_id":"orchard","kind":"message","status":"Indexed","chunks_count":1,"source_id":"m","reason":null,"occurred_at":"2026-12-31T09:22:27.812413+00:00"}',1798708947812491,'0decb6b9284b77ee003f6b464b1aef139d6a02ec5932d9e20a23b967a82540a7');
+INSERT INTO "rag_outbox" VALUES(6,'rag.document.indexed','{"event_type":"rag.document.indexed","team_id":"orchard","kind":"doc","status":"Indexed","chunks_count":1,"source_id":"d","reason":null,"occurred_at":"2026-12-31T09:22:27.812470+00:00"}',1798708947812493,'fed556861ac63828009e0770c408c2a5bfb57246bd9b9803fc39bbed3c6d231c');
 CREATE TABLE rag_partitions (
 	"key" TEXT NOT NULL, 
 	events INTEGER NOT NULL, 
@@ -211,7 +214,7 @@ CREATE TABLE rag_partitions (
 	last_event_at BIGINT, 
 	PRIMARY KEY ("key")
 );
-INSERT INTO "rag_partitions" VALUES('media.2026-12-31.000',1,1798695891864408,1798695891864408);
+INSERT INTO "rag_partitions" VALUES('media.2026-12-31.000',1,1798708933287571,1798708933287571);
 INSERT INTO "rag_partitions" VALUES('events.2026-12-31.000',10,1772442000000000,1772442002000000);
 CREATE TABLE rag_passages (
 	document TEXT NOT NULL, 
@@ -226,9 +229,9 @@ CREATE TABLE rag_passages (
 	header TEXT, 
 	PRIMARY KEY (document, generation, place)
 );
-INSERT INTO "rag_passages" VALUES('ce41e6796573ec4362890a09925712745bb2d2d59767b12073903fa77d18e54a','stored_5353b4dd_g1',0,'552b49dcb23b4558021df8fda10272de45986bce69dd80283fc0b2a2fa57c209',3,NULL,NULL,NULL,'from a file',NULL);
-INSERT INTO "rag_passages" VALUES('fed556861ac63828009e0770c408c2a5bfb57246bd9b9803fc39bbed3c6d231c','stored_5353b4dd_g1',0,'16367aacb67a4a017c8da8ab95682ccb390863780f7114dda0a0e0c55644c7c4',1,NULL,NULL,NULL,'second',NULL);
-INSERT INTO "rag_passages" VALUES('0decb6b9284b77ee003f6b464b1aef139d6a02ec5932d9e20a23b967a82540a7','stored_5353b4dd_g1',0,'ccc0e8da6b80e08e80d75a89afe11e8f2d5cd0f29a10f782104ca5f2648e8903',1,NULL,NULL,NULL,'written',NULL);
+INSERT INTO "rag_passages" VALUES('ce41e6796573ec4362890a09925712745bb2d2d59767b12073903fa77d18e54a','stored_07bbeb4b_g1',0,'552b49dcb23b4558021df8fda10272de45986bce69dd80283fc0b2a2fa57c209',3,NULL,NULL,NULL,'from a file',NULL);
+INSERT INTO "rag_passages" VALUES('fed556861ac63828009e0770c408c2a5bfb57246bd9b9803fc39bbed3c6d231c','stored_07bbeb4b_g1',0,'16367aacb67a4a017c8da8ab95682ccb390863780f7114dda0a0e0c55644c7c4',1,NULL,NULL,NULL,'second',NULL);
+INSERT INTO "rag_passages" VALUES('0decb6b9284b77ee003f6b464b1aef139d6a02ec5932d9e20a23b967a82540a7','stored_07bbeb4b_g1',0,'ccc0e8da6b80e08e80d75a89afe11e8f2d5cd0f29a10f782104ca5f2648e8903',1,NULL,NULL,NULL,'written',NULL);
 CREATE TABLE rag_rejections (
 	document TEXT NOT NULL, 
 	digest TEXT NOT NULL, 
@@ -243,8 +246,14 @@ CREATE TABLE rag_segments (
 	size BIGINT NOT NULL, 
 	PRIMARY KEY (path)
 );
-INSERT INTO "rag_segments" VALUES('segments/media.2026-12-31.000/1798695891919486-34d2f972.parquet','media.2026-12-31.000','66c2a175e51311b1db86e1aa06285eb997cde3c542ad781887dfa5348716085c',1,227);
-INSERT INTO "rag_segments" VALUES('segments/events.2026-12-31.000/1798695916401822-a241dcea.parquet','events.2026-12-31.000','6332db10d14fe34d25c1ff5b35581306a9b1cf845a356ec6c88b30768235e108',9,1190);
+INSERT INTO "rag_segments" VALUES('segments/media.2026-12-31.000/1798708933298465-bb2fb787.parquet','media.2026-12-31.000','1236b14dc905b7d743986779426afd94d4d4fe0b8d173405a9367351eac4bd35',1,227);
+INSERT INTO "rag_segments" VALUES('segments/events.2026-12-31.000/1798708946691341-f6a74b10.parquet','events.2026-12-31.000','d5d4c57ae4a5c71cc342939adce218e4085aca9b713c4d67a3cf6d3b6a58d3c8',9,1190);
+CREATE TABLE rag_sessions (
+	hash TEXT NOT NULL, 
+	holder TEXT, 
+	expires_at BIGINT NOT NULL, 
+	PRIMARY KEY (hash)
+);
 CREATE TABLE rag_tallies (
 	id TEXT NOT NULL, 
 	team_id TEXT NOT NULL, 
@@ -272,6 +281,7 @@ CREATE TABLE rag_tokens (
 	read_only BOOLEAN, 
 	user_id TEXT, 
 	expires_at BIGINT, 
+	name TEXT, 
 	PRIMARY KEY (id)
 );
 CREATE TABLE rag_users (
@@ -286,7 +296,7 @@ CREATE TABLE rag_users (
 	words TEXT NOT NULL, 
 	PRIMARY KEY (team_id, user_id)
 );
-INSERT INTO "rag_users" VALUES('orchard','ada','{"name": ["01017724420000000000000000000000000000000000000000000000000000000000000000000", "Ada", null]}','Ada',NULL,NULL,NULL,NULL,' ada');
+INSERT INTO "rag_users" VALUES('orchard','ada','{"name":["01017724420000000000000000000000000000000000000000000000000000000000000000000","Ada",null]}','Ada',NULL,NULL,NULL,NULL,' ada');
 CREATE TABLE rag_vectors (
 	text_hash TEXT NOT NULL, 
 	model TEXT NOT NULL, 
@@ -294,9 +304,9 @@ CREATE TABLE rag_vectors (
 	vector BLOB NOT NULL, 
 	PRIMARY KEY (text_hash, model)
 );
-INSERT INTO "rag_vectors" VALUES('552b49dcb23b4558021df8fda10272de45986bce69dd80283fc0b2a2fa57c209','fake-4-4',1798695911937691,X'4FF3643FFE53EA39FE53EA399B10E53E');
-INSERT INTO "rag_vectors" VALUES('ccc0e8da6b80e08e80d75a89afe11e8f2d5cd0f29a10f782104ca5f2648e8903','fake-4-4',1798695917347459,X'DDF0823ADDF0823ADDF0823AE8FF7F3F');
-INSERT INTO "rag_vectors" VALUES('16367aacb67a4a017c8da8ab95682ccb390863780f7114dda0a0e0c55644c7c4','fake-4-4',1798695917347461,X'DDF0823AE8FF7F3FDDF0823ADDF0823A');
+INSERT INTO "rag_vectors" VALUES('552b49dcb23b4558021df8fda10272de45986bce69dd80283fc0b2a2fa57c209','fake-4-4',1798708945685527,X'283B530F530F2937');
+INSERT INTO "rag_vectors" VALUES('16367aacb67a4a017c8da8ab95682ccb390863780f7114dda0a0e0c55644c7c4','fake-4-4',1798708947555476,X'1814003C18141814');
+INSERT INTO "rag_vectors" VALUES('ccc0e8da6b80e08e80d75a89afe11e8f2d5cd0f29a10f782104ca5f2648e8903','fake-4-4',1798708947555486,X'181418141814003C');
 CREATE TABLE rag_versions (
 	document TEXT NOT NULL, 
 	digest TEXT NOT NULL, 
@@ -311,12 +321,12 @@ CREATE TABLE rag_versions (
 	channel_id TEXT, 
 	PRIMARY KEY (document, digest)
 );
-INSERT INTO "rag_versions" VALUES('ce41e6796573ec4362890a09925712745bb2d2d59767b12073903fa77d18e54a','600f90dc23e0f511a9f60f477defa82b9f589c8cb88d1d347266e666eaa8eb6b','media.2026-12-31.000',1798695891864408,'orchard',0,NULL,'28733b8c1d48f0848635141a4f7b18a2ea12c84c27bbfd9d6b75bea05a424408',NULL,'{"key": ["orchard", "media", "a.txt"], "digest": "600f90dc23e0f511a9f60f477defa82b9f589c8cb88d1d347266e666eaa8eb6b", "receipt": 1798695891919486, "event_type": "ingest.object.seen", "effect": "create", "occurred_at": 1798695891864408, "arrived_at": 1798695891864408, "position": 0, "via": "scan", "visibility": "public", "lists_attachments": false, "media": {"id": "a.txt", "disk": "default", "key": "orchard/a.txt", "content_type": null, "owner_type": null, "owner_id": null, "collection": null, "tenant_ref": "orchard", "size": 11}, "etag": "11-1798695891529720471/1798695891550683767"}',NULL);
-INSERT INTO "rag_versions" VALUES('fed556861ac63828009e0770c408c2a5bfb57246bd9b9803fc39bbed3c6d231c','a68ca6c56cf57e1418b87487aaf25215e475bf98514b5dfa9006eaac92349676','events.2026-12-31.000',1772442000000000,'orchard',0,NULL,NULL,NULL,'{"key": ["orchard", "doc", "d"], "digest": "a68ca6c56cf57e1418b87487aaf25215e475bf98514b5dfa9006eaac92349676", "receipt": 1798695916401825, "event_type": "doc.upsert", "effect": "create", "occurred_at": 1772442000000000, "arrived_at": 1798695916401473, "position": 4, "via": "event", "lists_attachments": false}',NULL);
-INSERT INTO "rag_versions" VALUES('fed556861ac63828009e0770c408c2a5bfb57246bd9b9803fc39bbed3c6d231c','67879b2dccac6491ccb7deca80128f575e5bf7f355a44ce06084d4721d4a204f','events.2026-12-31.000',1772442001000000,'orchard',0,NULL,NULL,NULL,'{"key": ["orchard", "doc", "d"], "digest": "67879b2dccac6491ccb7deca80128f575e5bf7f355a44ce06084d4721d4a204f", "receipt": 1798695916401826, "event_type": "doc.upsert", "effect": "create", "occurred_at": 1772442001000000, "arrived_at": 1798695916401473, "position": 5, "via": "event", "lists_attachments": false}',NULL);
-INSERT INTO "rag_versions" VALUES('b882b08ac5041a3bb33b213c33ee6fac8441a7147afde6f5339b360a69eafd57','e5a7781b344fa8f2c6bdf9eec8d899d921bff50d6240b6e967340ec9fe6bc3c0','events.2026-12-31.000',1772442000000000,'orchard',0,NULL,NULL,NULL,'{"key": ["orchard", "doc", "gone"], "digest": "e5a7781b344fa8f2c6bdf9eec8d899d921bff50d6240b6e967340ec9fe6bc3c0", "receipt": 1798695916401827, "event_type": "doc.upsert", "effect": "create", "occurred_at": 1772442000000000, "arrived_at": 1798695916401473, "position": 6, "via": "event", "lists_attachments": false}',NULL);
-INSERT INTO "rag_versions" VALUES('b882b08ac5041a3bb33b213c33ee6fac8441a7147afde6f5339b360a69eafd57','f9cbf4832090d5ba3e466b903921c4cd473b332cf0938dab0ed8752b53eb45f4','events.2026-12-31.000',1772442002000000,'orchard',0,NULL,NULL,NULL,'{"key": ["orchard", "doc", "gone"], "digest": "f9cbf4832090d5ba3e466b903921c4cd473b332cf0938dab0ed8752b53eb45f4", "receipt": 1798695916401828, "event_type": "doc.deleted", "effect": "delete", "occurred_at": 1772442002000000, "arrived_at": 1798695916401473, "position": 7, "via": "event", "lists_attachments": false}',NULL);
-INSERT INTO "rag_versions" VALUES('0decb6b9284b77ee003f6b464b1aef139d6a02ec5932d9e20a23b967a82540a7','39062b17a164bd3cd097ac813a83a3a353e8bd3ef3b14e5f644829e920f4a545','events.2026-12-31.000',1772442000000000,'orchard',0,NULL,NULL,NULL,'{"key": ["orchard", "message", "m"], "digest": "39062b17a164bd3cd097ac813a83a3a353e8bd3ef3b14e5f644829e920f4a545", "receipt": 1798695916401830, "event_type": "message.created", "effect": "create", "occurred_at": 1772442000000000, "arrived_at": 1798695916401473, "position": 9, "via": "event", "visibility": "team", "lists_attachments": false}',NULL);
+INSERT INTO "rag_versions" VALUES('ce41e6796573ec4362890a09925712745bb2d2d59767b12073903fa77d18e54a','8ae8f1bfaadb96252091676be57d5696519264010d7f7e9e736325d0e0902d37','media.2026-12-31.000',1798708933287571,'orchard',0,NULL,'28733b8c1d48f0848635141a4f7b18a2ea12c84c27bbfd9d6b75bea05a424408',NULL,'{"key":["orchard","media","a.txt"],"receipt":1798708933298465,"event_type":"ingest.object.seen","effect":"create","arrived_at":1798708933287571,"position":0,"via":"scan","visibility":"public","media":{"id":"a.txt","disk":"default","key":"orchard/a.txt","content_type":null,"owner_type":null,"owner_id":null,"collection":null,"tenant_ref":"orchard","size":11},"etag":"11-1798708933071532124/1798708933074367334"}',NULL);
+INSERT INTO "rag_versions" VALUES('fed556861ac63828009e0770c408c2a5bfb57246bd9b9803fc39bbed3c6d231c','a68ca6c56cf57e1418b87487aaf25215e475bf98514b5dfa9006eaac92349676','events.2026-12-31.000',1772442000000000,'orchard',0,NULL,NULL,NULL,'{"key":["orchard","doc","d"],"receipt":1798708946691344,"event_type":"doc.upsert","effect":"create","arrived_at":1798708946690868,"position":4}',NULL);
+INSERT INTO "rag_versions" VALUES('fed556861ac63828009e0770c408c2a5bfb57246bd9b9803fc39bbed3c6d231c','67879b2dccac6491ccb7deca80128f575e5bf7f355a44ce06084d4721d4a204f','events.2026-12-31.000',1772442001000000,'orchard',0,NULL,NULL,NULL,'{"key":["orchard","doc","d"],"receipt":1798708946691345,"event_type":"doc.upsert","effect":"create","arrived_at":1798708946690868,"position":5}',NULL);
+INSERT INTO "rag_versions" VALUES('b882b08ac5041a3bb33b213c33ee6fac8441a7147afde6f5339b360a69eafd57','e5a7781b344fa8f2c6bdf9eec8d899d921bff50d6240b6e967340ec9fe6bc3c0','events.2026-12-31.000',1772442000000000,'orchard',0,NULL,NULL,NULL,'{"key":["orchard","doc","gone"],"receipt":1798708946691346,"event_type":"doc.upsert","effect":"create","arrived_at":1798708946690868,"position":6}',NULL);
+INSERT INTO "rag_versions" VALUES('b882b08ac5041a3bb33b213c33ee6fac8441a7147afde6f5339b360a69eafd57','f9cbf4832090d5ba3e466b903921c4cd473b332cf0938dab0ed8752b53eb45f4','events.2026-12-31.000',1772442002000000,'orchard',0,NULL,NULL,NULL,'{"key":["orchard","doc","gone"],"receipt":1798708946691347,"event_type":"doc.deleted","effect":"delete","arrived_at":1798708946690868,"position":7}',NULL);
+INSERT INTO "rag_versions" VALUES('0decb6b9284b77ee003f6b464b1aef139d6a02ec5932d9e20a23b967a82540a7','39062b17a164bd3cd097ac813a83a3a353e8bd3ef3b14e5f644829e920f4a545','events.2026-12-31.000',1772442000000000,'orchard',0,NULL,NULL,NULL,'{"key":["orchard","message","m"],"receipt":1798708946691349,"event_type":"message.created","effect":"create","arrived_at":1798708946690868,"position":9,"visibility":"team"}',NULL);
 CREATE TABLE rag_work (
 	document TEXT NOT NULL, 
 	target TEXT NOT NULL, 
@@ -341,26 +351,27 @@ CREATE TABLE rag_work (
 	PRIMARY KEY (document, target)
 );
 CREATE INDEX ix_rag_segments_partition ON rag_segments (partition);
-CREATE INDEX ix_rag_events_disposition ON rag_events (disposition);
 CREATE INDEX ix_rag_events_segment ON rag_events (segment);
-CREATE INDEX ix_rag_events_event_id ON rag_events (event_id) WHERE event_id IS NOT NULL;
-CREATE INDEX ix_rag_events_document ON rag_events (document) WHERE document IS NOT NULL;
 CREATE INDEX ix_rag_events_digest ON rag_events (digest);
-CREATE INDEX ix_rag_versions_occurred_at ON rag_versions (occurred_at);
-CREATE INDEX ix_rag_versions_parent ON rag_versions (parent) WHERE parent IS NOT NULL;
+CREATE INDEX ix_rag_events_access ON rag_events (receipt) WHERE event_type IN ('user.updated', 'channel.created', 'channel.updated', 'channel.deleted', 'channel.member.added', 'channel.member.removed', 'chat.user.updated', 'chat.channel.created', 'chat.channel.updated', 'chat.channel.deleted', 'chat.channel.member.added', 'chat.channel.member.removed');
+CREATE INDEX ix_rag_events_event_id ON rag_events (event_id) WHERE event_id IS NOT NULL;
+CREATE INDEX ix_rag_events_disposition ON rag_events (disposition);
+CREATE INDEX ix_rag_events_document ON rag_events (document) WHERE document IS NOT NULL;
 CREATE INDEX ix_rag_versions_partition ON rag_versions (partition);
 CREATE INDEX ix_rag_versions_object ON rag_versions (object) WHERE object IS NOT NULL;
+CREATE INDEX ix_rag_versions_parent ON rag_versions (parent) WHERE parent IS NOT NULL;
 CREATE INDEX ix_rag_versions_channel_id ON rag_versions (channel_id, team_id) WHERE channel_id IS NOT NULL;
+CREATE INDEX ix_rag_versions_occurred_at ON rag_versions (occurred_at);
 CREATE INDEX ix_rag_named_files ON rag_named_files (file);
 CREATE INDEX ix_rag_channels_relabelling ON rag_channels (team_id, relabelling) WHERE relabelling = 1;
 CREATE INDEX ix_rag_users_email ON rag_users (email);
-CREATE INDEX ix_rag_documents_conversation ON rag_documents (conversation, turn) WHERE conversation IS NOT NULL;
-CREATE INDEX ix_rag_documents_answers ON rag_documents (answers, turn) WHERE answers IS NOT NULL;
-CREATE INDEX ix_rag_documents_source ON rag_documents (source_id);
-CREATE INDEX ix_rag_documents_partition ON rag_documents (partition);
 CREATE INDEX ix_rag_documents_outcome ON rag_documents (outcome);
 CREATE INDEX ix_rag_documents_time ON rag_documents (team_id, turn);
 CREATE INDEX ix_rag_documents_team ON rag_documents (team_id, position);
+CREATE INDEX ix_rag_documents_source ON rag_documents (source_id);
+CREATE INDEX ix_rag_documents_conversation ON rag_documents (conversation, turn) WHERE conversation IS NOT NULL;
+CREATE INDEX ix_rag_documents_answers ON rag_documents (answers, turn) WHERE answers IS NOT NULL;
+CREATE INDEX ix_rag_documents_partition ON rag_documents (partition);
 CREATE INDEX ix_rag_tallies_team ON rag_tallies (team_id, label);
 CREATE INDEX ix_rag_work_turns ON rag_work (target, queue, team_id, position);
 CREATE INDEX ix_rag_work_lease ON rag_work (lease, target, position, document) WHERE lease IS NOT NULL;
