@@ -39,6 +39,7 @@ GROUPS = [
     {"search": "Search"},
     {"names": "Names in the graph"},
     {"channels": "Private channels"},
+    {"answers": "Agents and answers"},
 ]
 TITLES = {name: title for group in GROUPS for name, title in group.items()}
 _KEPT_SETTINGS = (

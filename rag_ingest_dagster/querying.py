@@ -15,7 +15,7 @@ from rag_ingest_dagster.health import channels
 from rag_ingest_dagster.installation.parts import Parts
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.searching import experts, guarded, messages
-from rag_ingest_dagster.searching.exchanges import Asker
+from rag_ingest_dagster.searching.asker import Asker
 from rag_ingest_dagster.searching.experts import Experts
 from rag_ingest_dagster.searching.matches import Matches
 from rag_ingest_dagster.searching.messages import Messages

@@ -15,7 +15,7 @@ from rag_ingest_dagster.answering.sources import Sources, gather, readings
 from rag_ingest_dagster.answering.wording import sentences_for
 from rag_ingest_dagster.domain.text import storable
 from rag_ingest_dagster.domain.visibility import PUBLIC
-from rag_ingest_dagster.searching.exchanges import Asker
+from rag_ingest_dagster.searching.asker import Asker
 from rag_ingest_dagster.searching.matches import Match
 from rag_ingest_dagster.searching.options import check_query
 from rag_ingest_dagster.text.chat_endpoint import ChatEndpoint, ChatError

@@ -29,7 +29,7 @@ _REWRITING = (
 
 def passage(number: int, match: Match) -> str:
     lines = [
-        line(each)[: None if each is match or each.kind != "message" else _NEIGHBOUR_CHARACTERS]
+        line(each)[: None if each is match or each.message_id is None else _NEIGHBOUR_CHARACTERS]
         for each in (*match.before, match, *match.after)
     ]
     heading = place(match) + (", written by a model" if match.artifact else "")

@@ -5,9 +5,8 @@ from dataclasses import replace
 
 from rag_ingest_dagster.answering.citations import Citations, without_marks
 from rag_ingest_dagster.answering.wording import line, place
-from rag_ingest_dagster.searching.exchanges import Exchange, seeks
+from rag_ingest_dagster.searching.exchanges import Exchange, best_change, seeks
 from rag_ingest_dagster.searching.matches import Match
-from rag_ingest_dagster.searching.wording import takes_back
 
 _MOST_QUOTES = 3
 _MOST_REPLIES = 6
@@ -22,22 +21,16 @@ def best_quotes(exchanges: Sequence[Exchange]) -> list[Match]:
     if not answered or answered[0].likeness < _SHARE_OF_THE_BEST * sure[0].likeness:
         return []
     best = answered[0]
-    changes = [each for each in exchanges if each.answers and _takes_back(each.match, best.match)]
     led_to = [each for each in exchanges if each.match.path and each.match.message_id is None]
     alike = [each for each in answered if each.likeness >= _SHARE_OF_THE_BEST * best.likeness]
-    chosen = {each.match.source_ref: each for each in [*changes[:1], *alike, *led_to]}
+    chosen = {each.match.source_ref: each for each in [*best_change(exchanges, best.match), *alike, *led_to]}
     return [quote_of(each) for each in list(chosen.values())[:_MOST_QUOTES]]
-
-
-def _takes_back(later: Match, earlier: Match) -> bool:
-    is_later = (later.sent_at or later.created_at) > (earlier.sent_at or earlier.created_at)
-    return is_later and bool(later.message_id and later.highlights) and takes_back(later.snippet)
 
 
 def quote_of(exchange: Exchange) -> Match:
     """Its answer, with the question before it. Of several possible answers none is chosen: the question is cited."""
     lead = exchange.match
-    if lead.kind != "message" or not exchange.answers:
+    if lead.message_id is None or not exchange.answers:
         return replace(lead, before=(), after=())
     answers = [each for each, _ in exchange.answers[:_MOST_REPLIES]]
     wanted = {each.source_id for each in (*answers, exchange.question or lead)}

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from rag_ingest_dagster.domain.search import SearchFilter
-from rag_ingest_dagster.searching.exchanges import Asker, Exchange
+from rag_ingest_dagster.searching.asker import Asker
+from rag_ingest_dagster.searching.exchanges import Exchange
 from rag_ingest_dagster.searching.matches import Match
 from rag_ingest_dagster.searching.plan import plan
 from rag_ingest_dagster.searching.wording import telling_terms

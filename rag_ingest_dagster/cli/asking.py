@@ -36,7 +36,7 @@ def ask(
     from rag_ingest_dagster.answering.ask import Answering
     from rag_ingest_dagster.answering.shapes import Question
     from rag_ingest_dagster.answering.wording import citation
-    from rag_ingest_dagster.searching.exchanges import Asker
+    from rag_ingest_dagster.searching.asker import Asker
     from rag_ingest_dagster.searching.requests import read_filters, read_reader, validated
 
     history = [{"role": "user", "content": each} for each in after or ()]
@@ -94,7 +94,7 @@ def experts(
 ) -> None:
     """List who has answered on a subject."""
     from rag_ingest_dagster.answering.wording import place
-    from rag_ingest_dagster.searching.exchanges import Asker
+    from rag_ingest_dagster.searching.asker import Asker
     from rag_ingest_dagster.searching.experts import ExpertsRequest, find_experts
     from rag_ingest_dagster.searching.requests import read_reader, validated
 

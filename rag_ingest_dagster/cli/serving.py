@@ -40,7 +40,7 @@ def mcp(
     as_user: Annotated[str | None, typer.Option(help="Answer with what this user may read.")] = None,
     visibility: Annotated[list[str] | None, typer.Option(help="Each one that it reaches. By default public.")] = None,
 ) -> None:
-    """Serve an agent the tools `search` and `read_document`, by MCP on standard input and output."""
+    """Serve an agent the tools that search, read and ask, by MCP on standard input and output."""
     from rag_ingest_dagster.engine.migration import migration_needed
     from rag_ingest_dagster.web.agents.stdio import local_token, serve_stdio, standard_output_taken
 

@@ -7,7 +7,8 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from rag_ingest_dagster.searching.exchanges import Asker, Exchange, author_of
+from rag_ingest_dagster.searching.asker import Asker
+from rag_ingest_dagster.searching.exchanges import Exchange, author_of
 from rag_ingest_dagster.searching.matches import Match
 from rag_ingest_dagster.searching.options import check_query
 from rag_ingest_dagster.searching.rules import LIKELY
@@ -79,8 +80,9 @@ def _contributions(exchange: Exchange) -> Iterator[tuple[str, Match]]:
         question = lead
     counted = {None, question and question.user_id}
     before = (replace(question, before=(), after=(), features=None),) if question else ()
+    least = max([LIKELY, *(chance / 2 for _, chance in exchange.answers)])
     for message, chance in exchange.answers:
-        if message.user_id and message.user_id not in counted and chance >= LIKELY:
+        if message.user_id and message.user_id not in counted and chance >= least:
             counted.add(message.user_id)
             worth = lead.score * chance
             yield message.user_id, replace(message, score=worth, before=before, after=(), features=None)

@@ -9,7 +9,7 @@ from typing import Any
 from rag_ingest_dagster.domain.readers import Reader
 from rag_ingest_dagster.domain.search import SearchFilter
 from rag_ingest_dagster.domain.visibility import CHANNEL_MEMBERS, PUBLIC
-from rag_ingest_dagster.searching.exchanges import Asker
+from rag_ingest_dagster.searching.asker import Asker
 from rag_ingest_dagster.searching.guarded import search
 from rag_ingest_dagster.searching.matches import Matches
 from rag_ingest_dagster.searching.messages import UnknownError

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from rag_ingest_dagster.health import channels
 from rag_ingest_dagster.searching import experts, messages
-from rag_ingest_dagster.searching.exchanges import Asker
+from rag_ingest_dagster.searching.asker import Asker
 from rag_ingest_dagster.searching.requests import Name
 from rag_ingest_dagster.web.routes.given import Reading, TeamQuery, refusals
 from rag_ingest_dagster.web.searching import left_out, reach_of, refusing
