@@ -6,7 +6,11 @@ from pathlib import Path
 
 import pytest
 
+from rag_ingest_dagster.answering.ask import Answering
+from rag_ingest_dagster.answering.shapes import Question
+from rag_ingest_dagster.domain.readers import Reader
 from rag_ingest_dagster.domain.search import SearchFilter
+from rag_ingest_dagster.searching.asker import Asker
 from rag_ingest_dagster.searching.evaluation import load_beir
 from rag_ingest_dagster.searching.guarded import score, search
 from rag_ingest_dagster.searching.search import NOTHING_FITS
@@ -46,3 +50,32 @@ def test_most_questions_without_an_answer_are_told_so_and_few_others(samples):
         return sum(NOTHING_FITS in page.warnings for page in pages) / len(pages)
 
     assert told(labelled.queries) <= 0.1 and told(labelled.unanswerable) >= 0.5
+
+
+def quoted(home, question):
+    answer = Answering(Asker(home.services, Reader("workspace", ("public",))), Question(question=question)).answer()
+    return [each.source_id for cited in answer.citations for each in (cited, *cited.before, *cited.after)]
+
+
+@pytest.mark.parametrize(
+    ("question", "in_order"),
+    [
+        ("¿cuál es el código de la puerta lateral?", ["o4"]),
+        ("does the company pay for English lessons?", ["f22"]),
+        # Each of these two was decided, and later changed.
+        ("what day is salary paid?", ["f19", "f1"]),
+        ("how much is a box of six bottles?", ["v19", "v1"]),
+    ],
+)
+def test_a_question_is_answered_from_another_language(samples, question, in_order):
+    assert [each for each in quoted(samples, question) if each in in_order] == in_order
+
+
+@pytest.mark.slow
+def test_quotes_hold_most_answers_and_are_seldom_given_where_there_is_none(samples):
+    labelled = load_beir(BENCHMARKS / "workspace", "dev")
+    missed = [
+        text for key, text in labelled.queries.items() if labelled.qrels[key].keys().isdisjoint(quoted(samples, text))
+    ]
+    made_up = [text for text in labelled.unanswerable.values() if quoted(samples, text)]
+    assert len(missed) <= 4 and len(made_up) <= 2, (missed, made_up)

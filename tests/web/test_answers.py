@@ -42,6 +42,8 @@ def api(tmp_path_factory, milvus_uri):
         said("bonus", "will there be a bonus this winter?", "birch", "c0"),
         said("party", "The autumn party is in the barn", "cedar", "c0", at=9 * DAY),
         said("moved", "Change of plan: the party moves to the mill", "cedar", "c0", at=20 * DAY),
+        said("jam", "the label printer jams daily", "hazel", "c0", at=30 * DAY),
+        said("tray", "Hazel: empty its lower tray", "cedar", "c0", at=30 * DAY + 20),
         said("q1", "why is postgres vacuum slow?", "birch", "c2"),
         said("a1", "raise the cost limit", "alder", "c2", at=9, thread_id="q1"),
         said("f1", "postgres vacuum is slow still, postgres vacuum!", "birch", "c2", at=20, thread_id="q1"),
@@ -86,6 +88,10 @@ def test_with_no_endpoint_the_reply_is_quoted_with_its_question(api):
     assert (cited(answer), answer["answered"], answer["generated"]) == (["code"], True, False)
     passage = ask(api.public, "keep apples at which degrees?")
     assert (cited(passage), passage["answer"][-11:]) == (["guide"], "— Guide [1]")
+
+
+def test_trouble_that_is_told_as_a_statement_is_quoted_with_its_reply(api):
+    assert "Cedar: Hazel: empty its lower tray" in ask(api.public, "label printer jams")["answer"]
 
 
 def test_what_takes_a_decision_back_comes_first(api):

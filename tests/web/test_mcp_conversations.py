@@ -7,6 +7,8 @@ from tests.support.home import Home
 from tests.web.client import Api
 from tests.web.test_mcp import beside, connect, url  # noqa: F401
 
+pytestmark = pytest.mark.slow
+
 DAY = 86_400
 REPLIES = [f"entry {number}" for number in range(500)]
 

@@ -54,7 +54,7 @@ def answers(client, labels):
     return [*(each.json() for each in responses), *results]
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, *(pytest.param(each, marks=pytest.mark.slow) for each in (1, 2, 3))])
 def test_nothing_reaches_farther_than_search(api, seed):
     team, services = f"team{seed}", api.home.services
     events, late = workspace(random.Random(seed), team)
@@ -85,6 +85,7 @@ def test_nothing_reaches_farther_than_search(api, seed):
     assert reaches[1] > reaches[0] > reaches[-1] == set()
 
 
+@pytest.mark.slow
 def test_counts_experts_and_answers_are_as_if_the_hidden_had_never_been_written(api):
     events, _ = workspace(random.Random(7), "whole")
     api.home.ingest(*events)
