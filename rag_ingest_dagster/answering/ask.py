@@ -12,7 +12,7 @@ from rag_ingest_dagster.answering.citations import Citations
 from rag_ingest_dagster.answering.quoting import best_quotes, quote_of, quoted, quoted_stretch
 from rag_ingest_dagster.answering.shapes import Answer, Question
 from rag_ingest_dagster.answering.sources import Sources, gather, readings
-from rag_ingest_dagster.answering.wording import sentences_for
+from rag_ingest_dagster.answering.wording import place, sentences_for
 from rag_ingest_dagster.domain.text import storable
 from rag_ingest_dagster.domain.visibility import PUBLIC
 from rag_ingest_dagster.searching.asker import Asker
@@ -131,6 +131,10 @@ class Answering:
                     yield piece
         except ChatError as error:
             self._do_without_the_model(error)
+            return written, False
+        if any(f"] {place(each)}\n" in written for each in given):
+            # A very small model goes on with the prompt, whose headings then pass for citations.
+            self._warn("The sources are quoted, since the model only copied them.")
             return written, False
         if self._citations.matches and written:
             return written, True

@@ -72,7 +72,7 @@ class Exchange:
 def overruling(later: Match, earlier: Match) -> int:
     """How many signs there are that it takes the earlier one back: each word that they share, and any of the query."""
     is_later = (later.sent_at or later.created_at) > (earlier.sent_at or earlier.created_at)
-    if not (is_later and later.message_id and takes_back(later.snippet)):
+    if not (is_later and later.message_id and takes_back(later.snippet)) or asks(later.snippet):
         return 0
     return len(telling_terms(later.snippet) & telling_terms(earlier.snippet)) + bool(later.highlights)
 

@@ -53,6 +53,14 @@ def requests_to(method, path, team):
             for filters in ({}, {"visibility": ["public", "internal", "confidential"]}, {"tags": ["cider"]}):
                 asked = {"query": "press cider", "mode": mode, "expand": True, "top_k": 30, "filters": filters}
                 yield path, {"json": asked | named}
+    elif path == "/rag/ask":
+        for filters in ({}, {"visibility": ["public", "internal", "confidential"]}):
+            yield path, {"json": {"question": "cider", "filters": filters} | named}
+    elif path == "/rag/feedback":
+        for name in HIDDEN:
+            yield path, {"json": {"query": "cider", "source_id": name, "useful": True} | named}
+    elif path == "/experts":
+        yield path, {"params": {"q": "cider"} | named}
     elif path == "/ingest/one":
         yield path, {"json": doc("secret-doc", "overwritten", team=team or TEAM)}
     elif path == "/ingest/batch":
@@ -92,6 +100,8 @@ def test_only_pages_are_left_out_of_the_routes_that_are_tested(api):
     }
     assert with_body - CHANGES == {
         "/rag/search_docs",
+        "/rag/ask",
+        "/rag/feedback",
         "/ingest/one",
         "/ingest/batch",
         "/documents",

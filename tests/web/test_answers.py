@@ -150,6 +150,7 @@ def test_a_model_s_answer_cites_only_what_it_was_given(api, chat):
         ("The passages do not say.", False, None),
         ("It is 1234.", True, "cited none"),
         ("", True, "cited none"),
+        ("[1] #ops, 2026-03-02 09:00 UTC\nBirch: what is", True, "only copied"),
         (401, True, "RAG_CHAT_API_KEY"),
     ],
 )
