@@ -20,11 +20,21 @@ def api(tmp_path_factory, milvus_uri):
     home.ingest(
         channel("created", "C01", name="ops"),
         channel("created", "C02", name="dev"),
+        channel("created", "C04", name="yard"),
         channel("created", "C09", name="board", private=True),
         message("x1", "good morning", **ops),
         message("x2", "what is the code of the side gate?", at=DAY, user_id="birch", **ops),
         message("x3", "4471, then the hash key", at=DAY + 60, user_id="alder", reply_to="x2", **ops),
         message("x4", "long " * 900, at=2 * DAY, **ops),
+        *(
+            message(f"p{at}", "is the pump loud?", at=at * 9 * DAY, user_id="birch", channel_id="C04")
+            for at in range(3)
+        ),
+        *(
+            message(f"p{at}-{n}", f"try {n}", at=at * 9 * DAY + n, thread_id=f"p{at}", channel_id="C04")
+            for at in range(3)
+            for n in range(1, 7)
+        ),
         message("y", "the migration diary", **dev),
         *(message(f"y{at}", text, at=at + 1, thread_id="y", **dev) for at, text in enumerate(REPLIES)),
     )
@@ -44,6 +54,7 @@ def test_an_agent_lists_the_channels_reads_a_day_and_a_long_thread_and_gets_a_ci
     assert {each["name"]: each["messages"] for each in agent.answer("list_channels")["channels"]} == {
         "ops": 4,
         "dev": 501,
+        "yard": 21,
     }
     day = read_all(agent, channel="#ops", since="2026-03-03", until="2026-03-03")
     assert day == ["what is the code of the side gate?", "4471, then the hash key"]
@@ -66,3 +77,15 @@ def test_pages_that_a_budget_ends_early_join_up_and_a_cut_is_marked(connect):  #
     assert ([each["cut"] for each in page["messages"]], page["next"]) == ([True], None)
     assert "more" not in agent.answer("read_document", source_id="x2")
     assert agent.refusal("read_messages", channel="board") == agent.refusal("read_messages", channel="nowhere")
+
+
+def test_later_matches_are_in_brief_and_say_so_unless_groups_are_asked_for(connect):  # noqa: F811
+    agent, asked = connect(), {"query": "pump loud in:#yard", "top_k": 3}
+    brief, whole = (agent.answer("search", **asked, **more)["matches"] for more in ({}, {"group": True}))
+    assert [(len(each["after"]), "cut" in each, "author" in each) for each in brief] == [
+        (6, False, True),
+        (4, True, True),
+        (2, True, False),
+    ]
+    assert [(len(each["after"]), each["author"]) for each in whole] == [(6, "birch")] * 3
+    assert brief[2]["citation"].startswith("birch, #yard, 2026-03-")

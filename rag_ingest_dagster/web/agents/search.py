@@ -1,16 +1,19 @@
 """The tool `search`."""
 
+from dataclasses import replace
+
 from rag_ingest_dagster.searching.conversation import GROUP_SIZE
 from rag_ingest_dagster.searching.matches import Match
 from rag_ingest_dagster.searching.options import MAX_OFFSET
 from rag_ingest_dagster.searching.requests import SearchRequest
+from rag_ingest_dagster.searching.wording import asks
 from rag_ingest_dagster.web.agents.agent import Agent
 from rag_ingest_dagster.web.agents.citing import ever_shorter, fits, found, most_that_fits
 from rag_ingest_dagster.web.agents.shapes import Found, SearchArguments, SearchResult
 from rag_ingest_dagster.web.searching import search_as
 
 _USUAL_CONTEXT = 2
-_ALWAYS_WHOLE, _LEAST_SCORE = 2, 0.5
+_BESIDE_THE_SECOND, _BESIDE_THE_REST, _LEAST_SCORE = 4, 2, 0.5
 
 
 def search(agent: Agent, asked: SearchArguments) -> SearchResult:
@@ -47,11 +50,20 @@ def search(agent: Agent, asked: SearchArguments) -> SearchResult:
 
 
 def _shown(match: Match, rank: int, asked: SearchArguments, grouped: bool) -> Found:
-    """A weak match is nearly always beside the point, and so comes without its conversation."""
     if not grouped:
         return found(match, with_context=asked.context is not None or bool(match.message_id))
-    is_weak = asked.mode == "hybrid" and rank >= _ALWAYS_WHOLE and match.score < _LEAST_SCORE
-    size = len(match.before) + len(match.after)
-    shown = found(match, with_context=not is_weak, every_time=not rank)
-    shown.cut = size >= (1 if is_weak else GROUP_SIZE)
+    brief = match if asked.group or not rank else _in_brief(match, rank, asked.mode)
+    shown, size = found(brief, every_time=not rank), len(match.before) + len(match.after)
+    shown.cut = size >= GROUP_SIZE or len(brief.before) + len(brief.after) < size
+    if match.message_id and rank > 1 and not asked.group:
+        # Its citation says all three.
+        shown.author = shown.sent_at = shown.channel_id = None
     return shown
+
+
+def _in_brief(match: Match, rank: int, mode: str) -> Match:
+    """With its nearest neighbours, the replies first. A weak match has none, unless it is a question."""
+    is_weak = mode == "hybrid" and match.score < _LEAST_SCORE and not asks(match.snippet)
+    count = _BESIDE_THE_SECOND if rank == 1 else 0 if is_weak else _BESIDE_THE_REST
+    after = match.after[:count]
+    return replace(match, before=match.before[-max(count - len(after), 1) :] if count else (), after=after)

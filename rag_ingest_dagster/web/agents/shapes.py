@@ -37,7 +37,7 @@ class SearchArguments(Arguments, create_model("Search", **_of_a_search)):  # typ
         None, ge=0, le=MAX_CONTEXT, description="So many neighbours on each side of every match, in place of `group`."
     )
     group: bool | None = Field(
-        None, description="One match for each conversation, with the rest around it. The default, without `context`."
+        None, description="One match for each conversation. The default, but then all after the first are in brief."
     )
     expand: bool = Field(True, description="Also follow names, links and replies from the best matches.")
 
