@@ -164,6 +164,8 @@ def test_a_voice_note_stands_in_its_conversation_until_it_is_deleted(heard):
     assert talk("medlar") == listed(channel="c", limit=1) == ["ask", "v.ogg", "thanks"]
     assert talk("graft") == ["ask", "v.ogg"]
     assert heard.search("from:bob") == ["v.ogg"]
+    answer = Api(heard).client(TEAM).post("/rag/ask", json={"question": "Which tree do we graft?"}).json()
+    assert "v.ogg" in [each["source_id"] for each in answer["citations"]]
     assert talk("splendid") == listed(thread="thanks") == ["v.ogg", "thanks"]
     assert listed(thread="v") == ["ask", "v.ogg"]
     heard.capture(event("message.deleted", message_id="v", at=4))

@@ -119,7 +119,7 @@ def new_page(browser):
         opened = []
 
         def check(sent):
-            address = urlsplit(sent.url)
+            address = urlsplit(sent.url.removeprefix("blob:"))
             opened[:] = opened or [address.netloc]
             if address.hostname != "127.0.0.1" or address.netloc not in opened:
                 faults.append(sent.url)
@@ -133,7 +133,7 @@ def new_page(browser):
     yield make
     for context in contexts:
         context.close()
-    assert not faults
+    assert not faults, faults
 
 
 @pytest.fixture
