@@ -13,6 +13,7 @@ from rag_ingest_dagster.indexing.steps.normalize.withdraw import withdraw
 from rag_ingest_dagster.indexing.steps.raw import follow_hints, verify_and_register
 from rag_ingest_dagster.indexing.storage import ensure_storage, live_generation
 from rag_ingest_dagster.installation.services import Services
+from rag_ingest_dagster.text.dictionary import lemmas
 
 
 def _open_generation(batch: Batch) -> Counter[str]:
@@ -45,7 +46,9 @@ STEPS = (
 
 
 def warm(services: Services) -> Generation:
-    """Loads the live generation's collection and model, so that no batch or caller waits for them."""
+    """Loads the live generation's collection and model, and the dictionaries, so that no batch or caller waits."""
     ensure_storage(services.ledger, services.vectors, services.prepared_until, live := live_generation(services))
     services.embedder(live.model).embed_queries(["warm"])
+    for word in ("warm", "теплий"):
+        lemmas(word)
     return live
