@@ -12,17 +12,15 @@ from rag_ingest_dagster.local.processes import LOOPBACK
 from rag_ingest_dagster.local.supervisor import LOCATION_NAME
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.orchestration.names import PARTITION_TAG
-from tests.support.dev import Dev
+from tests.support.dev import ASSETS, Dev
 from tests.support.events import message
 
 pytestmark = pytest.mark.services
 
-ASSETS = ["raw_events", "normalized_chunks", "chunk_embeddings", "milvus_index", "neo4j_graph"]
 PATIENCE_MILLISECONDS = 90_000
 COUNTS = """query($id: ID!) {runOrError(runId: $id) {... on Run {
     assetMaterializations {metadataEntries {label ... on IntMetadataEntry {intValue}}}
 }}}"""
-NEWEST = "{assetNodes {assetMaterializations(limit: 1) {runId partition}}}"
 CHECKS = """{assetNodes {assetChecksOrError {... on AssetChecks {
     checks {name executionForLatestMaterialization {status}}
 }}}}"""
@@ -96,7 +94,7 @@ def test_a_backfill_of_every_partition_from_the_ui_changes_nothing_and_embeds_no
     for text in (*partitions, f"Materialized ({len(partitions)})"):
         expect_text(page, text)
     page.goto("/asset-groups")
-    for name in ASSETS:
+    for name in ("connections", *ASSETS):
         expect_text(page, name)
 
     assert dev.wait_for("the backfill", launch_backfill(dev, page), 300) == "COMPLETED_SUCCESS"
@@ -186,7 +184,8 @@ def test_a_command_s_work_shows_in_the_assets_with_no_run(dev):
     assert dev.json("ingest", "--events", "events.jsonl")["chunks_written"] == 1
 
     dev.wait_for(
-        "its report", lambda: {node["assetMaterializations"][0]["runId"] for node in dev.graphql(NEWEST)} == {""}
+        "its report",
+        lambda: {node["assetMaterializations"][0]["runId"] for node in dev.newest_materializations()} == {""},
     )
     assert dev.runs() == earlier
 
@@ -202,7 +201,7 @@ def test_the_lineage_shows_the_live_run_s_partition_and_a_backfill_of_it_succeed
         return look()
 
     def reported():
-        newest = [node["assetMaterializations"][0] for node in dev.graphql(NEWEST)]
+        newest = [node["assetMaterializations"][0] for node in dev.newest_materializations()]
         return all(each["runId"] == live for each in newest) and newest[0]["partition"]
 
     partition = dev.wait_for("the live run's materializations", lambda: with_traffic(reported))

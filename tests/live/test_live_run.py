@@ -50,10 +50,9 @@ def test_events_from_nats_and_the_api_need_no_run_of_their_own_and_show_as_mater
 
     assert {dev.wait_for_status(name)["run_id"] for name in ("streamed", "posted")} == {live}
     assert [run["id"] for run in dev.runs()] == [live]
-    query = "{assetNodes {assetMaterializations(limit: 1) {runId partition}}}"
     [partition] = dev.services.ledger.journal.partitions()
     shown = [{"assetMaterializations": [{"runId": live, "partition": partition}]}] * 5
-    dev.wait_for("the materializations", lambda: dev.graphql(query) == shown)
+    dev.wait_for("the materializations", lambda: dev.newest_materializations() == shown)
 
 
 def test_a_delete_passes_a_batch_that_hangs_in_the_embedder(dev):

@@ -25,6 +25,8 @@ from tests.support.events import TEAM
 
 CHECKOUT = Path(__file__).parents[2]
 PROGRAMS = Path(sys.executable).parent
+ASSETS = ["raw_events", "normalized_chunks", "chunk_embeddings", "milvus_index", "neo4j_graph"]
+"""Those that a batch writes. `connections` is materialized only by a pull."""
 RECORDED = ("dev", "code", "daemon", "dagster", "api", "milvus", "nats")
 ENDED = ("SUCCESS", "FAILURE", "CANCELED")
 # Long enough for a machine's first export of the model.
@@ -160,6 +162,12 @@ class Dev:
         answer = httpx.post(f"{self.url('dagster')}/graphql", json=body, timeout=60, trust_env=False).json()
         assert "errors" not in answer, answer["errors"]
         return next(iter(answer["data"].values()))
+
+    def newest_materializations(self):
+        query = """query($keys: [AssetKeyInput!]) {
+            assetNodes(assetKeys: $keys) {assetMaterializations(limit: 1) {runId partition}}
+        }"""
+        return self.graphql(query, keys=[{"path": [name]} for name in ASSETS])
 
     def runs(self):
         """Dagster's run history, newest first."""
