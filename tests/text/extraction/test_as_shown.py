@@ -103,6 +103,21 @@ def test_html(texts):
     assert texts("a.html", page + "".join(f"<p>{line}</p>" for line in lines)) == list(lines.values())
 
 
+@pytest.mark.parametrize(("script", "last"), [("", "E"), ("<script>reveal()</script>", "E later")])
+def test_html_that_is_styled_by_id_or_by_place(texts, script, last):
+    lines = {
+        '<b class="price">A <i><u class="was">300</u></i>450</b> <u class="was">kept</u>': "A 450 kept",
+        '<span class="done">B <b>1</b>2 <i><b>3</b></i></span>': "B 2 3",
+        'C <b id="old">1</b>2 <b class="x y">3</b><b class="x">4</b>': "C 2 4",
+        '<span class="tip">D <em>pointed at</em></span>': "D pointed at",
+        'E <b id="late">later</b>': last,
+    }
+    page = "<style>.price .was, span.done > b, #old, .x.y {text-decoration:line-through} #late, .tip em {display:none}"
+    page += f".tip:hover em {{display:inline}} b {{display:inline}}</style>{script}"
+    page += '<style media="print">.price, #late {display:none}</style>'
+    assert texts("a.html", page + "".join(f"<p>{line}</p>" for line in lines)) == list(lines.values())
+
+
 def test_mail_books_and_xml(texts):
     mail = "Subject: Price\nContent-Type: text/html\n\n<p>Pay <s>300</s>450</p>"
     assert texts("a.eml", mail)[1:] == ["Pay 450"]
@@ -200,13 +215,17 @@ def test_xlsx(texts):
             filtered.write(number, 0, row[0])
         sheet.write_rich_string("B2", struck, "300", "450")
         sheet.write("B3", 300, struck)
+        sheet.write_comment("C2", "Our margin")
+        sheet.write_comment("A4", "Not for sale")
+        sheet.write_comment("B3", "Sold out")
         sheet.set_column("C:C", options={"hidden": True})
         sheet.set_row(3, options={"hidden": True})
         sheet.set_row(4, options={"hidden": True, "level": 1})
         filtered.autofilter("A1:A5")
         filtered.filter_column(0, "x != Pears")
         filtered.set_row(1, options={"hidden": True})
-    assert texts("a.xlsx", file.getvalue())[1::2] == [SHEET, "Fruit\nPears\nPlums\nLimes\nFigs"]
+    whole = "Fruit\nPears\nPlums\nLimes\nFigs"
+    assert texts("a.xlsx", file.getvalue()) == ["Sheet1", SHEET, "Sold out", "Sheet2", whole]
 
 
 def test_xlsx_without_shared_strings(texts):
@@ -237,9 +256,10 @@ def test_ods(texts):
         written = "".join(cell.format("C" if each == "300" else "", each) for each in cells)
         return f"<table:table-row {how}>{written}</table:table-row>"
 
+    note = "<office:annotation><text:p>Not for sale</text:p></office:annotation>"
     table = '<table:table-column table:number-columns-repeated="2"/><table:table-column table:visibility="collapse"/>'
     table += row("Fruit", "Price", "Cost") + row("Pears", '<text:span text:style-name="S">3</text:span>450')
-    table += row("Plums", "300") + row("Limes", how='table:visibility="collapse"')
+    table += row("Plums", "300") + row(f"Limes</text:p>{note}<text:p>", how='table:visibility="collapse"')
     table += row("Figs", "9", how='table:visibility="filter"')
     file = opendocument("spreadsheet", f'<table:table table:name="Stock">{table}</table:table>')
     assert texts("a.ods", with_styles(file, S=("text", STRUCK), C=("table-cell", STRUCK))) == ["Stock", SHEET]

@@ -33,6 +33,7 @@ class Look(NamedTuple):
     column: int
     code: str = ""
     text: str = ""
+    hidden: bool = False
 
 
 Looks = Callable[[str], Iterator[Look]]
@@ -104,9 +105,10 @@ def _xlsx(archive: zipfile.ZipFile) -> Looks:
             number, column = int(node.get("r") or number + 1), -1
             for cell in node.iterchildren("{*}c"):
                 column = _column(reference.rstrip("0123456789")) if (reference := cell.get("r")) else column + 1
-                code, text = ("", GAP) if column in hidden or (is_hidden and not filtered) else look(cell)
-                if code or text:
-                    yield Look(number - 1, column, code, text)
+                if column in hidden or (is_hidden and not filtered):
+                    yield Look(number - 1, column, text=GAP, hidden=True)
+                elif any(shown := look(cell)):
+                    yield Look(number - 1, column, *shown)
 
     return looks
 
@@ -142,6 +144,12 @@ def rich_text(string: Node, in_struck_cell: bool = False) -> str:
     return "".join(parts).replace("_x000D_", "")
 
 
+def cell_at(reference: str | None) -> tuple[int, int] | None:
+    """The row and column of such as `B7`."""
+    found = re.fullmatch(r"([A-Za-z]{1,3})(\d{1,7})", reference or "")
+    return (int(found[2]) - 1, _column(found[1])) if found else None
+
+
 @functools.lru_cache(maxsize=16_384)
 def _column(letters: str) -> int:
     return functools.reduce(lambda total, letter: total * 26 + ord(letter) - ord("A") + 1, letters.upper(), 0) - 1
@@ -174,8 +182,9 @@ def _ods(archive: zipfile.ZipFile) -> Looks:
                 else _ods_text(cell, scripts)
             )
             for across in columns:
-                if shown := GAP if is_hidden or (across < len(layout) and layout[across][0]) else text:
-                    found[sheet] += [Look(numbers[sheet] + down, across, text=shown) for down in range(rows)]
+                hidden = is_hidden or (across < len(layout) and layout[across][0])
+                if shown := GAP if hidden else text:
+                    found[sheet] += [Look(numbers[sheet] + down, across, "", shown, hidden) for down in range(rows)]
         numbers[sheet] += rows
     return lambda sheet: iter(found.pop(sheet, ()))
 
@@ -227,8 +236,8 @@ def _xls(path: Path) -> Looks:
         for row in range(sheet.nrows):
             for column, kind in enumerate(sheet.row_types(row)):
                 style, runs = sheet.cell_xf_index(row, column), sheet.rich_text_runlist_map.get((row, column))
-                if row in rows or column in columns or (style in struck and not runs):
-                    yield Look(row, column, text=GAP)
+                if (is_hidden := row in rows or column in columns) or (style in struck and not runs):
+                    yield Look(row, column, text=GAP, hidden=is_hidden)
                 elif runs:
                     fonts = [(0, book.xf_list[style].font_index), *runs]
                     yield Look(row, column, text=_xls_text(book, sheet.cell_value(row, column), fonts))

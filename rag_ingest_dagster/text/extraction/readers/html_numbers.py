@@ -36,7 +36,12 @@ def write_equations(root: Node) -> None:
 
 
 def stylesheets(root: Node) -> str:
-    return "\n".join(style.text or "" for style in root.iter("style"))
+    """One that is not for every screen is written as the conditional rule that it is."""
+    sheets = ((style.get("media", "").lower().split(","), style.text or "") for style in root.iter("style"))
+    return "\n".join(
+        css if {"", "all", "screen"} & set(map(str.strip, media)) else f"@media other {{{css}}}"
+        for media, css in sheets
+    )
 
 
 @lru_cache(maxsize=4)

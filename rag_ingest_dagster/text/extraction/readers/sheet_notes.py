@@ -5,8 +5,7 @@ import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from rag_ingest_dagster.domain.text import Block
-from rag_ingest_dagster.text.extraction.readers.cell_looks import open_xls, rich_text, sheet_parts
+from rag_ingest_dagster.text.extraction.readers.cell_looks import cell_at, open_xls, rich_text, sheet_parts
 from rag_ingest_dagster.text.extraction.readers.drawings import drawing_blocks
 from rag_ingest_dagster.text.extraction.readers.opendocument import inline_text, mark_scripts, script_styles, styles_of
 from rag_ingest_dagster.text.extraction.readers.opendocument_shown import drop_styled, unseen_styles
@@ -17,15 +16,16 @@ from rag_ingest_dagster.text.extraction.sniffing import is_compound
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _XLSX_PARTS = ("xl/comments", "xl/threadedComments/", "xl/drawings/", "xl/diagrams/data")
 
-Notes = Iterator[tuple[str, str]]
-"""Each with the name of its sheet."""
+Cell = tuple[int, int] | None
+Notes = Iterator[tuple[str, Cell, str]]
+"""Each with the name of its sheet, and the row and column that it is on."""
 
 
-def notes_by_sheet(path: Path) -> dict[str, list[Block]]:
-    found: dict[str, list[Block]] = collections.defaultdict(list)
-    for sheet, text in dict.fromkeys(_notes(path)):
+def notes_by_sheet(path: Path) -> dict[str, dict[Cell, list[str]]]:
+    found: dict[str, dict[Cell, list[str]]] = collections.defaultdict(dict)
+    for sheet, cell, text in _notes(path):
         if text := resolved(text).strip():
-            found[sheet].append(Block(text))
+            found[sheet].setdefault(cell, []).append(text)
     return found
 
 
@@ -46,9 +46,14 @@ def _xlsx(archive: zipfile.ZipFile) -> Notes:
         threaded = {comment.get("ref") for comment in threads}
         for root in roots:
             notes = (note for note in root.iter("{*}comment") if note.get("ref") not in threaded)
-            yield from ((sheet, rich_text(note) or "".join(note.itertext("{*}t", with_tail=False))) for note in notes)
-            yield from ((sheet, block.text) for block in drawing_blocks(root))
-        yield from ((sheet, comment.findtext("{*}text") or "") for comment in threads)
+            for note in notes:
+                yield (
+                    sheet,
+                    cell_at(note.get("ref")),
+                    rich_text(note) or "".join(note.itertext("{*}t", with_tail=False)),
+                )
+            yield from ((sheet, None, block.text) for block in drawing_blocks(root))
+        yield from ((sheet, cell_at(each.get("ref")), each.findtext("{*}text") or "") for each in threads)
 
 
 def _attached(archive: zipfile.ZipFile, part: str) -> list[str]:
@@ -60,12 +65,18 @@ def _ods(archive: zipfile.ZipFile) -> Notes:
     if not mentions(archive, "content.xml", b"<office:annotation", b"<draw:"):
         return
     scripts, unseen = script_styles(archive), unseen_styles(styles_of(archive))
+    rows: collections.Counter[str] = collections.Counter()
     for node in streamed(archive, "content.xml", "table-row", "shapes"):
         sheet = next(node.iterancestors(f"{_TABLE}table")).get(f"{_TABLE}name")
-        for paragraph in filter(_is_not_a_cells_own, node.findall(".//{*}p")):
-            drop_styled(paragraph, unseen)
-            mark_scripts(paragraph, scripts)
-            yield sheet, inline_text(paragraph)
+        is_row, column = node.tag.endswith("row"), 0
+        for cell in node.iterchildren("{*}*"):
+            for paragraph in filter(_is_not_a_cells_own, cell.findall(".//{*}p")):
+                drop_styled(paragraph, unseen)
+                mark_scripts(paragraph, scripts)
+                is_note = is_row and next(paragraph.iterancestors("{*}annotation"), None) is not None
+                yield sheet, (rows[sheet], column) if is_note else None, inline_text(paragraph)
+            column += int(cell.get(f"{_TABLE}number-columns-repeated") or 1)
+        rows[sheet] += is_row * int(node.get(f"{_TABLE}number-rows-repeated") or 1)
 
 
 def _is_not_a_cells_own(paragraph: Node) -> bool:
@@ -75,5 +86,5 @@ def _is_not_a_cells_own(paragraph: Node) -> bool:
 def _xls(path: Path) -> Notes:
     book = open_xls(path)
     for name in book.sheet_names() if book else ():
-        yield from ((name, note.text) for note in book.sheet_by_name(name).cell_note_map.values())
+        yield from ((name, cell, note.text) for cell, note in book.sheet_by_name(name).cell_note_map.items())
         book.unload_sheet(name)

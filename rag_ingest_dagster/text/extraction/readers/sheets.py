@@ -2,7 +2,7 @@
 
 import datetime
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from python_calamine import CalamineSheet, CalamineWorkbook, PasswordError, SheetTypeEnum, SheetVisibleEnum
@@ -13,7 +13,7 @@ from rag_ingest_dagster.text.extraction.readers.cell_looks import Look, looks_of
 from rag_ingest_dagster.text.extraction.readers.number_formats import formatted
 from rag_ingest_dagster.text.extraction.readers.packages import open_package, refuse_encrypted_office
 from rag_ingest_dagster.text.extraction.readers.scripts import resolved
-from rag_ingest_dagster.text.extraction.readers.sheet_notes import notes_by_sheet
+from rag_ingest_dagster.text.extraction.readers.sheet_notes import Cell, notes_by_sheet
 from rag_ingest_dagster.text.extraction.readers.tables import table_blocks
 
 
@@ -28,11 +28,21 @@ def read(path: Path, job: Job) -> Extraction:
     with looks_of(path) as looks:
         for index, sheet in enumerate(workbook.sheets_metadata):
             if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible:
-                tables = table_blocks(_rows(workbook.get_sheet_by_index(index), looks(sheet.name)))
-                if content := [*tables, *notes.get(sheet.name, ())]:
+                own = notes.get(sheet.name, {})
+                rows = _rows(workbook.get_sheet_by_index(index), _dropping_hidden_notes(looks(sheet.name), own))
+                said = dict.fromkeys(text for texts in own.values() for text in texts)
+                if content := [*table_blocks(rows), *map(Block, said)]:
                     blocks += [Block(sheet.name, "heading", 1), *content]
                 job.progress((index + 1) / len(workbook.sheet_names))
     return Extraction(tuple(blocks))
+
+
+def _dropping_hidden_notes(looks: Iterable[Look], notes: dict[Cell, list[str]]) -> Iterator[Look]:
+    """In passing, since a sheet's looks are streamed once."""
+    for look in looks:
+        if look.hidden:
+            notes.pop((look.row, look.column), None)
+        yield look
 
 
 def _workbook(path: Path) -> CalamineWorkbook:
