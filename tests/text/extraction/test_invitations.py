@@ -66,6 +66,28 @@ def test_whole_days_cancellations_tasks_and_a_damaged_time(texts):
         texts("a.ics", CALENDAR[:90])
 
 
+def test_exceptions_time_zones_and_refusals(texts):
+    zone = "America/Los_Angeles"
+    entries = {
+        f"DTSTART;TZID={zone}:20260424T180000\nRRULE:FREQ=MONTHLY;BYDAY=-1FR;UNTIL=20260801T065959Z\n"
+        "EXDATE:20260530T010000Z\nEXDATE:never\nRDATE;VALUE=PERIOD:20260602T010000Z/PT1H": [
+            f"When: Friday 2026-04-24 18:00 {zone}\nRepeats: monthly, on the last Friday, until 2026-07-31\n"
+            f"Also on: Monday 2026-06-01 18:00 {zone}\nNot on: Friday 2026-05-29 18:00 {zone}; never"
+        ],
+        "RECURRENCE-ID:20260417T100000Z\nDTSTART:20260417T230000Z\nDTEND:20260417T233000Z": [
+            "When: Saturday 2026-04-18 01:00 – 01:30 Europe/Madrid\nInstead of: Friday 2026-04-17 12:00 Europe/Madrid"
+        ],
+        "DTSTART;TZID=Orchard time:20260417T090000\nATTENDEE;PARTSTAT=DECLINED:mailto:crew@example.org\n"
+        "DESCRIPTION:Pay 300450\nX-ALT-DESC;FMTTYPE=text/html:<p style='margin:0\\;'>Pay <s>300</s>450\\,\\nnow</p>": [
+            "When: Friday 2026-04-17 09:00 Orchard time\nAttendees: crew@example.org (declined)",
+            "Pay 450, now",
+        ],
+    }
+    events = "".join(f"BEGIN:VEVENT\n{each}\nEND:VEVENT\n" for each in entries)
+    read = texts("a.ics", f"BEGIN:VCALENDAR\nX-WR-TIMEZONE:Europe/Madrid\n{events}END:VCALENDAR\n")
+    assert read == [text for each in entries.values() for text in ("Untitled", *each)]
+
+
 @pytest.mark.parametrize("kind", ["alternative", "mixed"])
 def test_an_invitation_keeps_its_body_beside_its_time_and_place(texts, kind):
     mail = f"Subject: Pruning\nContent-Type: multipart/{kind}; boundary=b\n\n--b\n\nSee you there.\n--b\n"
