@@ -41,6 +41,8 @@ def explain(services: Services, name: str, team_id: str | None = None) -> dict[s
     records = [
         each for each in ledger.documents.get(ids).values() if each.listed and team_id in (None, each.key.team_id)
     ]
+    attached = {version.key.id for version in ledger.versions.attached_to(each.key.id for each in records)} - ids
+    records += [each for each in ledger.documents.get(attached).values() if each.listed and _message_of(each) == name]
     # An event that never became a version may still have named the document that is asked about.
     teams = [team_id] if team_id else ledger.journal.teams_with_dead_letters()
     possible = [DocumentKey(team, kind, name).id for team in teams for kind in KINDS]
@@ -50,14 +52,24 @@ def explain(services: Services, name: str, team_id: str | None = None) -> dict[s
     unshown = {row.document for row in events if row.document} - shown
     loose = _with_refusals(loose, ledger.versions.histories(list(unshown)).values())
     erased = bool(team_id and ledger.erasures.markers(map(document_subject, possible)))
-    documents = [
-        explain_document(ledger, services.vectors, services.graph, record)
-        for record in sorted(records, key=lambda record: record.key)
-    ]
+    records.sort(key=lambda record: record.key)
+    documents = [explain_document(ledger, services.vectors, services.graph, record) for record in records]
+    told = list(zip(records, documents, strict=True))
+    voice_notes = {
+        (each.key.team_id, _message_of(each)): each.key.source_id for each, view in told if view["searchable"]
+    }
+    for each, view in told:
+        if view["status"] == Status.SKIPPED and (file := voice_notes.get((each.key.team_id, each.key.source_id))):
+            view["verdict"] = f"It has no text, and its voice note {file} answers for it"
     # A Slack message's id begins with its channel's.
     channels = {name, name.partition(":")[0], *(each.state.channel_id or "" for each in records if each.state)}
     found = {"id": name, "documents": documents, "events": list(loose.values()), "erased": erased and not documents}
     return found | {"connections": about_channels(ledger, team_id, channels)}
+
+
+def _message_of(record: Record) -> str | None:
+    """Whose voice note it is."""
+    return record.state.message_id if record.state and record.key.kind == "media" else None
 
 
 def explain_document(ledger: Ledger, vectors: VectorStore, graph: GraphStore, record: Record) -> dict[str, Any]:

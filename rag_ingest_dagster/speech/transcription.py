@@ -27,7 +27,7 @@ class Heard:
 
 
 def too_long(limit: float) -> SkipError:
-    return too_large(f"over {limit:,g} seconds (RAG_MAX_RECORDING_SECONDS)")
+    return too_large(f"over {limit:,.15g} seconds (RAG_MAX_RECORDING_SECONDS)")
 
 
 @dataclass(frozen=True)

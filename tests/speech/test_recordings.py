@@ -7,6 +7,7 @@ from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.search import SearchFilter
 from rag_ingest_dagster.domain.work import FOLD, Queue
 from rag_ingest_dagster.engine.batch import Share
+from rag_ingest_dagster.health.explain import explain
 from rag_ingest_dagster.indexing.steps.normalize import recordings
 from rag_ingest_dagster.searching import guarded
 from rag_ingest_dagster.upkeep.pruning import prune_texts
@@ -111,6 +112,8 @@ def test_one_that_is_too_long_is_skipped_unheard_and_outside_the_queue_of_meetin
         "over 60 seconds (RAG_MAX_RECORDING_SECONDS)",
         [],
     )
+    home = home.reopened(max_recording_seconds=120)
+    assert (read_again(home), len(home.texts()["a.wav"])) == (1, 3)
     home.close()
 
 
@@ -163,6 +166,10 @@ def test_a_voice_note_stands_in_its_conversation_until_it_is_deleted(heard):
 
     assert talk("medlar") == listed(channel="c", limit=1) == ["ask", "v.ogg", "thanks"]
     assert talk("graft") == ["ask", "v.ogg"]
+    assert [each["verdict"] for each in explain(heard.services, "v")["documents"]] == [
+        "Searchable",
+        "It has no text, and its voice note v.ogg answers for it",
+    ]
     assert heard.search("from:bob") == ["v.ogg"]
     answer = Api(heard).client(TEAM).post("/rag/ask", json={"question": "Which tree do we graft?"}).json()
     assert "v.ogg" in [each["source_id"] for each in answer["citations"]]

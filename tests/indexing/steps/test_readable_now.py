@@ -79,6 +79,19 @@ def test_so_are_those_of_a_type_that_is_now_allowed_or_registered(make_home):
     home.close()
 
 
+def test_so_are_those_over_a_limit_that_is_now_higher(make_home):
+    home = make_home(max_file_bytes=1000, max_archive_files=1)
+    for name, size in {"a.txt": 200, "gone.txt": 200, "huge.txt": 500}.items():
+        home.put(f"orchard/{name}", "Pears " * size)
+    home.put("orchard/b.zip", zipped({"a.txt": "Plums", "b.txt": "Figs"}))
+    home.scan()
+    assert (set(home.statuses().values()), read_again(home)) == ({("Skipped", "too-large")}, 0)
+    (home.bucket / "orchard/gone.txt").unlink()
+    home = home.reopened(max_file_bytes=2000, max_archive_files=2)
+    assert (read_again(home), set(home.texts())) == (4, {"a.txt", "b.zip"})
+    home.close()
+
+
 def test_so_are_those_that_lacked_ocr(make_home):
     home = make_home(ocr_languages="nothing")
     home.put("orchard/a.png", saved(page_image("The pears are ripe.").crop((0, 0, 600, 200)), "PNG"))

@@ -21,6 +21,7 @@ from rag_ingest_dagster.text.extraction.versions import has_ocr_languages
 
 # The ledger holds these sentences, also from the first release, and they are all that it knows of the file's type.
 _REFUSAL = re.compile(r"no reader for (\S+)|(\S+) is not allowed \(RAG_\w+\)")
+_LIMIT = re.compile(r"over ([\d,.e+]+) \w+ \((RAG_\w+)\)|.*; (RAG_\w+) is (\d+)")
 _NEEDS_OCR = "it needs OCR"
 
 
@@ -40,6 +41,10 @@ def refusal(extractor: Extractor, parts: Parts, settings: Settings, content_type
 
 def is_lifted(extractor: Extractor, parts: Parts, settings: Settings, detail: str, name: str) -> bool:
     """Whether a refusal no longer holds for the file of that name."""
+    if found := _LIMIT.fullmatch(detail):
+        setting = (found[2] or found[3]).removeprefix("RAG_").lower()
+        limit = (setting == "max_file_bytes" and parts.max_bytes) or getattr(settings, setting, 0)
+        return limit > float((found[1] or found[4]).replace(",", ""))
     refused = _refused_type(extractor, detail)
     if refused == formats.UNKNOWN and name.lower().endswith(_admitted_endings(extractor, parts, settings)):
         return True
@@ -47,11 +52,12 @@ def is_lifted(extractor: Extractor, parts: Parts, settings: Settings, detail: st
 
 
 def _readable_now(ledger: Ledger, extractor: Extractor, parts: Parts, settings: Settings) -> Any:
-    """A condition on documents: skipped for a type that is now read, or failed for OCR that is now installed.
+    """A condition on documents: skipped for a type now read or a limit now raised, or failed for OCR now installed.
 
     It opens no file, and asks Tesseract only if some file needed it.
     """
-    details = skip_details(ledger.database, SkipReason.UNSUPPORTED_TYPE)
+    reasons = SkipReason.UNSUPPORTED_TYPE, SkipReason.TOO_LARGE
+    details = [detail for reason in reasons for detail in skip_details(ledger.database, reason)]
     chosen = skipped_with([detail for detail in details if is_lifted(extractor, parts, settings, detail, "")])
     if unknown := [detail for detail in details if _refused_type(extractor, detail) == formats.UNKNOWN]:
         chosen |= skipped_with(unknown) & file_ending_in(_admitted_endings(extractor, parts, settings))

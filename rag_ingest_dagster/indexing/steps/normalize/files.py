@@ -27,7 +27,7 @@ from rag_ingest_dagster.text.extraction import formats
 
 # Only the bytes can tell what these are: much that is named .doc is RTF or HTML, and .msg is also a name for text.
 _VAGUE_TYPES = (formats.UNKNOWN, formats.DOC, formats.MSG)
-_GONE = f"{SkipReason.UNSUPPORTED_TYPE}: it left its bucket before its type could be read; upload it again"
+_GONE = "it left its bucket before it could be read; upload it again"
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ class FileReader:
                 )
             ):
                 # Still a skip: a failure would bring back the text of the version that it replaced.
-                reading = replace(kept, skipped=_GONE)
+                reading = replace(kept, skipped=f"{kept.skipped.partition(': ')[0]}: {_GONE}")
             elif kept and (text or not kept.content):
                 return kept, text
             else:
