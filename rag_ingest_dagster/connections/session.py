@@ -41,9 +41,14 @@ class StoppedError(IngestError):
     """Whoever hosts the connection is ending."""
 
 
-def _secret(name: str) -> str:
+def _given(name: str, file_first: bool) -> str:
     """Read anew each time, so that a new token in .env needs no restart."""
-    if not (value := (os.environ.get(name) or DotEnvSettingsSource(Settings).env_vars.get(name.lower()) or "").strip()):
+    inherited, written = os.environ.get(name), DotEnvSettingsSource(Settings).env_vars.get(name.lower())
+    return ((written or inherited if file_first else inherited or written) or "").strip()
+
+
+def _secret(name: str, file_first: bool) -> str:
+    if not (value := _given(name, file_first)):
         # Somebody may have given the token itself.
         named = f"the variable {name}" if name.isupper() else "the variable of that name"
         raise SetupError(f"{named} is not set; put the token in it, in the environment or .env of every process")
@@ -52,9 +57,9 @@ def _secret(name: str) -> str:
     return value
 
 
-def _open(connection: Connection, wait: Callable[[float], None]) -> Chat:
-    app_token = _secret(connection.app_token_env) if connection.app_token_env else None
-    return open_chat(connection.kind, Link(connection.url, _secret(connection.token_env), app_token, wait))
+def _open(connection: Connection, wait: Callable[[float], None], file_first: bool = False) -> Chat:
+    app_token = _secret(connection.app_token_env, file_first) if connection.app_token_env else None
+    return open_chat(connection.kind, Link(connection.url, _secret(connection.token_env, file_first), app_token, wait))
 
 
 def _account_of(connection: Connection) -> Account:
@@ -124,15 +129,25 @@ class Session:
     ) -> None:
         self.services, self.connection, self.stop = services, connection, stop
         self.ledger, self.records, self.team_id = services.ledger, services.ledger.connections, connection.team_id
-        self._on_captured = on_captured
+        self._on_captured, self._file_first = on_captured, False
 
     @cached_property
     def chat(self) -> Chat:
-        return _open(self.connection, self.wait)
+        return _open(self.connection, self.wait, self._file_first)
 
     def check(self) -> None:
         """Raises `RevokedError` if the service refuses the credentials."""
-        _same_account(self.connection, self.ask(self.chat.check))
+        try:
+            account = self.ask(self.chat.check)
+        except RevokedError:
+            # Dagster and pymilvus copy .env into the environment at their start, where an old token hides a new one.
+            names = filter(None, (self.connection.token_env, self.connection.app_token_env))
+            if all(_given(name, True) == _given(name, self._file_first) for name in names):
+                raise
+            self.close()
+            self._file_first = True
+            account = self.ask(self.chat.check)
+        _same_account(self.connection, account)
 
     def close(self) -> None:
         if chat := vars(self).pop("chat", None):

@@ -160,6 +160,21 @@ def test_a_revoked_token_fails_its_finding_closes_its_channels_and_hurts_no_othe
     assert (finding(home).state, connected.read_by("anybody", "pears")) == ("ok", {"pears"})
 
 
+def test_a_new_token_in_the_file_outranks_a_refused_one_in_the_environment(connected, matrix, tmp_path, monkeypatch):
+    matrix.post(matrix.add_channel("general", False, []), matrix.owner, "pears")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(listening, "_REFUSED_SECONDS", 0.1)
+    (variable,) = matrix.environment
+    (tmp_path / ".env").write_text(f"{variable}=wrong\n")
+    connected.pull()
+    matrix.revoke()
+    with connected.listening():
+        until(lambda: connected.view["state"] == "revoked")
+        (tmp_path / ".env").write_text(f"{variable}={matrix.new_token()}\n")
+        connected.soon(lambda: connected.read_by("anybody", "pears"))
+    connected.pull()
+
+
 def test_an_outage_closes_private_channels_only_after_a_day(connected, matrix, board):
     connected.pull()
     matrix.cut_off(True)
