@@ -31,6 +31,13 @@ def confirm(page, within, name, verb=None):
     press(page.get_by_role("dialog"), verb or name)
 
 
+def test_a_low_window_shows_the_way_to_sign_out(page, site):
+    site.open(page, "connections")
+    for height in (720, 500):
+        page.set_viewport_size({"width": 1280, "height": height})
+        expect(page.get_by_role("button", name="Sign out")).to_be_in_viewport(ratio=1)
+
+
 def test_connections_show_their_state_lag_and_what_they_cannot_read(page, site):
     site.open(page, "connections")
     expect(page.locator("main")).to_contain_text("No connection yet")

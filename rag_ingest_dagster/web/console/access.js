@@ -1,6 +1,7 @@
 // For an admin: tokens, and the access log.
 
 import { call, get, query } from "./api.js";
+import { author } from "./authors.js";
 import { confirmed } from "./dialog.js";
 import { drawer, h, show } from "./dom.js";
 import { action, badge, card, empty, field, heading, notice, poll, table, teamNamed, when } from "./parts.js";
@@ -96,7 +97,7 @@ export function tokensPage(page) {
   const row = (token) => [
     named(token.name ?? token.id, [token.team_id ?? "Admin", token.name && token.id].filter(Boolean).join(" · ")),
     h("span", { class: "reason" }, token.sees),
-    token.user_id ? `Reads as ${token.user_id}` : token.read_only ? "Reads" : "Reads and writes",
+    token.user_id ? h("span", { title: token.user_id }, "Reads as ", author({ user_id: token.user_id }, token.team_id)) : token.read_only ? "Reads" : "Reads and writes",
     when(token.created_at),
     token.expires_at ? when(token.expires_at) : "Never",
     h("div", { class: "row end" }, token.ended ? badge(token.ended) : action("Revoke", () => revoke(token), "danger small")),

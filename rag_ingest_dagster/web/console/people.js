@@ -26,7 +26,7 @@ const tiles = (people, team) => h("ul", { class: "tiles" }, people.map((each) =>
 export const members = (team, { channel_id, private: isPrivate }) =>
   growing("members", { ...AT_A_TIME, step: 12 }, async (limit) => {
     const { people, total } = await get(`people${query({ team_id: team, channel: channel_id, limit })}`);
-    const none = h("p", { class: "muted" }, isPrivate ? "Nobody is in it." : "None are on record.");
+    const none = h("p", { class: "muted" }, isPrivate ? "Nobody is in it." : "It is open, so it needs no list of members.");
     return [total ? h("ul", { class: "members" }, people.map((each) => h("li", {}, badge(each, team)))) : none, total > limit];
   });
 
