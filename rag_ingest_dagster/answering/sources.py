@@ -51,7 +51,7 @@ class Sources:
 def gather(asker: Asker, query: str, asked_at: datetime) -> Sources:
     directory = Directory(asker.services.ledger.database, asker.reach)
     marked, readable = _with_marked_channels(query, directory), asker.reach.narrowed(asker.where)
-    plain = _OVERVIEW.sub(lambda word: word[0] if marked[: word.start()][-1:] in ("#", "@", "-") else "", marked)
+    plain = _without_overview_words(marked, directory)
     asked = plan(plain, readable, asked_at, directory)
     # A bare name is a channel only together with a time: "in sales" may well be the subject.
     if asked.is_stretch and (marked == query or asked.where.since):
@@ -64,8 +64,22 @@ def gather(asker: Asker, query: str, asked_at: datetime) -> Sources:
 
 
 def _with_marked_channels(query: str, directory: Directory) -> str:
-    named = directory.channels({found[1] for found in list(_BARE_NAME.finditer(query))[:_MOST_NAMES]})
-    return _BARE_NAME.sub(lambda found: f"in #{found[1]}" if named.get(found[1]) else found[0], query)
+    places = list(_BARE_NAME.finditer(directory.with_names_as_words(query)))[:_MOST_NAMES]
+    names = {place: query[slice(*place.span(1))] for place in places}
+    named = directory.channels(set(names.values()))
+    for place in reversed(places):
+        if named[names[place]]:
+            query = f"{query[: place.start()]}in #{query[place.start(1) :]}"
+    return query
+
+
+def _without_overview_words(query: str, directory: Directory) -> str:
+    """Those in a name stay, as in #main or #Board decisions."""
+    text = directory.with_names_as_words(query) if "#" in query else query
+    for word in reversed(list(_OVERVIEW.finditer(text))):
+        if text[word.start() - 1 : word.start()] not in ("#", "@", "-"):
+            query = query[: word.start()] + query[word.end() :]
+    return query
 
 
 def _stretch(asker: Asker, query: str, where: SearchFilter, asked_at: datetime) -> list[Match]:

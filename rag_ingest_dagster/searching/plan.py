@@ -21,6 +21,7 @@ _MARKS = {
     "user_id": re.compile(rf"(?<![^\s(¿])(?:(?P<sure>(?:from|de|від): ?@)|from:){_NAME}", re.I),
 }
 """Without `sure`, these are plain words unless they name something."""
+_MAY_MARK = re.compile(r"#|\bin:", re.I)
 _UNKNOWN = {
     "channel_id": "No channel that you can read has the id or name `{}`.",
     "user_id": "Nothing that you can read was written by a user with the id or name `{}`.",
@@ -78,7 +79,8 @@ def _filtered(
     """The filter with ids for names and with those of the query, and where these stand in it."""
     spans = []
     for column, look_up in (("channel_id", directory.channels), ("user_id", directory.authors)):
-        marks = list(_MARKS[column].finditer(bare))[:_MOST_MARKS]
+        text = directory.with_names_as_words(bare) if column == "channel_id" and _MAY_MARK.search(bare) else bare
+        marks = list(_MARKS[column].finditer(text))[:_MOST_MARKS]
         named = {mark: typed[slice(*mark.span("name"))].strip('"') for mark in marks}
         given = where.ids.get(column)
         if not (given or named):

@@ -65,11 +65,11 @@ def reach_of(access: Access, team_id: str | None) -> Reach:
 
 
 @contextmanager
-def refusing() -> Iterator[None]:
+def refusing(*, has_filters: bool = True) -> Iterator[None]:
     """Gives a request's error its status and its field."""
     try:
         yield
     except RequestError as error:
-        place = "filters." if error.field in Filters.model_fields else ""
+        place = "filters." if has_filters and error.field in Filters.model_fields else ""
         status = 404 if isinstance(error, UnknownError) else 422
         raise Refusal(status, f"{place}{error}", f"{place}{error.field}") from None

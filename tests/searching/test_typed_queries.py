@@ -135,6 +135,26 @@ def test_filters_and_a_time_alone_give_that_stretch(office):
     assert (list(page), page.warnings) == ([], ["No message that you can read is from 2026-03-06."])
 
 
+def test_a_channel_s_name_may_have_several_words(team):
+    names = ["Sales", "Sales Europe", "🍐 Monday meeting", "Склад (Київ)", "sales-asia", "Sales secrets"]
+    team.ingest(
+        *(channel("created", f"c{n}", name=name, private=n == 5) for n, name in enumerate(names)),
+        *(said(f"m{n}", "pump asia secrets", 10, place=f"c{n}") for n in range(len(names))),
+    )
+    for query, found in {
+        "pump #sales": "m0",
+        "pump in #sales europe?": "m1",
+        "in:Sales Europe pump": "m1",
+        "pump #sales-europe": "m1",
+        "pump #monday meeting": "m2",
+        "#🍐 Monday meeting yesterday": "m2",
+        "pump у:#склад (київ)": "m3",
+        "#sales asia": "m0",
+        "#sales secrets": "m0",
+    }.items():
+        assert team.ids(query, mode="keyword", asked_at=ASKED) == [found], query
+
+
 def test_filters_and_times_are_not_searched_as_words_unless_nothing_was_said_then(office, monkeypatch):
     embedder, embedded = office.home.embedder, []
     embed = embedder.embed_queries

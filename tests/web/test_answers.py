@@ -126,6 +126,20 @@ def test_a_question_about_a_channel_s_day_reads_that_day(api, question):
     assert (cited(answer), answer["answered"]) == (["van", "lunch"], True)
 
 
+def test_a_question_names_a_channel_of_several_words(home):
+    home.ingest(channel("created", "c1", name="Main hall"), said("van", "The van is here", "cedar"))
+    for question in (
+        "What happened in #Main hall yesterday?",
+        "Summarise the main decisions in the main hall yesterday",
+    ):
+        assert cited(ask(Api(home).public, question, asked_at="2026-03-03T10:00:00Z")) == ["van"], question
+
+
+def test_a_refusal_names_a_field_that_the_request_has(api):
+    refused = api.public.post("/rag/feedback", json={"query": "gate", "source_id": "nothing", "useful": True})
+    assert (refused.status_code, refused.json()["field"]) == (404, "source_id")
+
+
 def test_the_model_reads_the_day_that_a_question_is_about(api, chat):
     ask(api.public, "was anybody annoyed in #ops yesterday?", asked_at="2026-03-06T10:00:00Z")
     assert ("garage" in chat.sent, "Lunch" in chat.sent, "4471" in chat.sent) == (True, True, False)

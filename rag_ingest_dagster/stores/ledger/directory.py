@@ -1,9 +1,10 @@
 """What one reader may know by name or by time: channels, authors, and the messages of a stretch."""
 
+import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from sqlalchemy import or_, select
+from sqlalchemy import Select, or_, select
 
 from rag_ingest_dagster.domain.clock import to_micros
 from rag_ingest_dagster.domain.conversations import turn
@@ -25,6 +26,13 @@ _COLUMNS = {
 }
 
 
+def _spellings(name: str) -> tuple[str, ...]:
+    """Its own first. A room "🍐 Board room" is also typed without its picture, and as `Board-room`."""
+    name = name.removeprefix("#")
+    words = [word for word in name.split() if any(map(str.isalnum, word))] if " " in name else []
+    return (name, " ".join(words), "-".join(words)) if words else (name,)
+
+
 class Directory:
     """What the reader may not read is as unknown here as what does not exist."""
 
@@ -36,9 +44,7 @@ class Directory:
         """For each id or name, the ids that it stands for. An id comes before another's name."""
         bare = {each: each.removeprefix("#") for each in given}
         ids = {*given, *bare.values()}
-        told = channels.c.described | channels.c.name.is_not(None)
-        query = select(channels.c.channel_id, channels.c.name)
-        query = query.where(channels.c.team_id == self._team_id, told, ~channels.c.deleted, ~channels.c.erased)
+        query = self._told_channels()
         known = self._reach.open_among([row[0] for row in self._db.among(query, channels.c.channel_id, ids)])
         for some in batched(ids) if not known.issuperset(given) else ():
             known |= self._tallied("channel_id", tallies.c.value.in_(some))
@@ -48,11 +54,29 @@ class Directory:
                 self._reach.open_among(parts) if (parts := parts_of(self._db, self._team_id, bare[each])) else set()
             )
         if wanted := {bare[each].casefold() for each in given if not found[each]}:
-            named = {key: name.casefold().removeprefix("#") for key, name in self._db.rows(query) if name}
-            readable = self._reach.open_among([key for key, name in named.items() if name in wanted])
+            named = {key: _spellings(name.casefold()) for key, name in self._db.rows(query) if name}
+            readable = self._reach.open_among([key for key, names in named.items() if not wanted.isdisjoint(names)])
             for each in (each for each in given if not found[each]):
-                found[each] = {key for key in readable if named[key] == bare[each].casefold()}
+                name = bare[each].casefold()
+                alike = {key for key in readable if name in named[key]}
+                found[each] = {key for key in alike if named[key][0] == name} or alike
         return found
+
+    def with_names_as_words(self, text: str) -> str:
+        """Has `_` for each character of a channel's name of several words, so that a pattern takes it whole."""
+        rows, folded = self._db.rows(self._told_channels().where(channels.c.name.contains(" "))), text.casefold()
+        met = [
+            (key, each) for key, name in rows for each in _spellings(name) if " " in each and each.casefold() in folded
+        ]
+        readable = self._reach.open_among([key for key, _ in met]) if met else set()
+        for name in sorted({name for key, name in met if key in readable}, key=lambda name: (-len(name), name)):
+            text = re.sub(rf"(?<![\w-]){re.escape(name)}(?![\w-])", "_" * len(name), text, flags=re.IGNORECASE)
+        return text
+
+    def _told_channels(self) -> Select[Any]:
+        told = channels.c.described | channels.c.name.is_not(None)
+        query = select(channels.c.channel_id, channels.c.name)
+        return query.where(channels.c.team_id == self._team_id, told, ~channels.c.deleted, ~channels.c.erased)
 
     def _tallied(self, label: str, condition: Any) -> set[str]:
         """The values that some readable document has."""

@@ -75,7 +75,7 @@ def _event(name: str, data: object) -> str:
 def give_feedback(asked: FeedbackRequest, access: Caller, team_id: TeamQuery = None) -> Noted:
     """Stores a thumb with its query, in place of the same giver's earlier one."""
     services, access = access.services, access.for_user(asked.as_user)
-    with refusing():
+    with refusing(has_filters=False):
         # The search that found it may have named any visibility that the token reaches.
         named = reach_of(replace(access, user_id=access.token.user_id), asked.team_id or team_id).reader
         reach = services.ledger.reach(replace(named, user_id=access.user_id, may_join=access.may_join))

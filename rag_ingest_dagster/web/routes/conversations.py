@@ -59,7 +59,7 @@ class MessagesQuery(messages.MessagesRequest):
 @router.get("/messages", responses=refusals(404))
 def read_messages(asked: Annotated[MessagesQuery, Query()], access: Reading) -> Messages:
     """A page of a channel, a thread or a time. Notices of the system, such as who joined, are not among them."""
-    with refusing():
+    with refusing(has_filters=False):
         page = messages.read_messages(access.services.ledger, reach_of(access, asked.team_id), asked)
     page.warnings.extend(left_out(access))
     return Messages.model_validate(page.to_json())
@@ -72,7 +72,7 @@ class ExpertsQuery(experts.ExpertsRequest):
 @router.get("/experts")
 def find_experts(asked: Annotated[ExpertsQuery, Query()], access: Reading) -> Experts:
     """Those who answered on the subject, in messages that the caller may read. Asking counts for nothing."""
-    with refusing():
+    with refusing(has_filters=False):
         found = experts.find_experts(Asker(access.services, reach_of(access, asked.team_id).reader), asked)
     found.warnings.extend(left_out(access))
     return Experts.model_validate(found.to_json())
