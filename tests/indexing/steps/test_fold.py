@@ -204,7 +204,8 @@ def test_explain_gives_the_fate_of_each_event(home):
         1,
     )
     assert "text must be a string" in explain(home.services, "never")["events"][0]["reason"]
-    assert explain(home.services, "d", "another") == {"id": "d", "documents": [], "events": [], "erased": False}
+    nothing = {"id": "d", "documents": [], "events": [], "erased": False, "connections": []}
+    assert explain(home.services, "d", "another") == nothing
 
 
 def test_partitions_close_at_their_bound(make_home):

@@ -12,7 +12,7 @@ _UNSEEN_BY = {"display": "none", "visibility": "hidden", "text-decoration": "lin
 _COMMENT = re.compile(r"/\*(?>[^*]|\*(?!/))*+(?:\*/)?|<!--|-->")
 _PLAIN_CLASS = re.compile(r"(\w*\.[\w-]+)")
 # Never by tags alone, since a book's sheets are read as one, whichever chapter each is for.
-_SELECTOR = re.compile(r"(?=.*[.#])(?:[.#]?[\w-]++)++(?:[ >](?:[.#]?[\w-]++)++)*+")
+_SELECTOR = re.compile(r"(?=.*[.#])(?>[.#]?[\w-]++)++(?>[ >](?>[.#]?[\w-]++)++)*+")
 _NOT_TYPED = {"hidden", "password", "submit", "reset", "button", "image", "file", "search", "color"}
 
 Selector = tuple[tuple[str, ...], ...]
