@@ -199,7 +199,8 @@ def test_tokens_that_are_read_only_bound_or_expiring_and_the_log_of_them(api, mo
         return token, client
 
     (_, reading), (token, ada), (_, brief) = issued(read_only=True), issued(user_id="ada"), issued(expires_days=1)
-    writing = [(method, path) for method, path in api.operations() if method != "GET" and "search" not in path]
+    # Searching, asking and giving a thumb are for readers.
+    writing = [(method, path) for method, path in api.operations() if method != "GET" and not path.startswith("/rag/")]
     for client in (reading, ada):
         answers = {client.request(method, path.format(id="d", team_id=TEAM)).text for method, path in writing}
         assert answers == {'{"detail":"this token is read-only","field":null}'}
