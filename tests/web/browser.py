@@ -70,7 +70,11 @@ class Site(Api):
         _, secret = self.tokens.issue(team, visibilities or ["public"], **how)
         page.goto(f"{self.url}/#token={secret}")
         expect(page.locator("aside")).to_be_visible()
-        page.goto(f"{self.url}/#/{path}")
+        if page.url != (wanted := f"{self.url}/#/{path}"):
+            # The first page stays until the next is drawn, and what a test typed into it would be lost.
+            first = page.locator("main").element_handle()
+            page.goto(wanted)
+            first.wait_for_element_state("hidden")
 
 
 @pytest.fixture(scope="module")

@@ -149,7 +149,7 @@ def test_an_admin_sees_every_page_with_markup_as_text(page, served):
     for name, shown in [
         ("Documents", "locked.pdf"),
         ("Names", "img src"),
-        ("Activity", "Documents waiting"),
+        ("Activity", "Waiting to be indexed"),
         ("Activity", "and 95% within"),
         ("Dead letters", "encrypted"),
         ("Generations", "384 dimensions"),

@@ -67,7 +67,8 @@ class Neo4jTransaction(Transaction):
     def find(self, addresses: Collection[Address]) -> dict[Address, StoredNode]:
         by_key = {address.key: address for address in addresses}
         rows = self.run("UNWIND $keys AS key MATCH (n:RagIngest {rag_key: key}) RETURN n", keys=list(by_key))
-        return {by_key[node["rag_key"]]: self._node(node) for (node,) in rows}
+        # One that another writer deletes just as it is read comes without its properties.
+        return {by_key[key]: self._node(node) for (node,) in rows if (key := node.get("rag_key"))}
 
     def load(self, handles: Collection[Any]) -> list[StoredNode]:
         query = f"{_EACH_NODE} AND n.rag_installation = $installation RETURN n"

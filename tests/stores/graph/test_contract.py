@@ -8,7 +8,7 @@ import pytest
 
 from rag_ingest_dagster.domain.errors import SetupError, TerminalError
 from rag_ingest_dagster.domain.graph import Edge, Node, Spoke
-from rag_ingest_dagster.stores.graph import ladybug, ladybug_transaction, protocol, ranking
+from rag_ingest_dagster.stores.graph import ladybug, ladybug_transaction, neo4j, protocol, ranking
 from rag_ingest_dagster.stores.graph.schema import ID_PROPERTIES
 from tests.stores.graph.subgraphs import assert_holds, listed, repair, subgraph
 
@@ -149,7 +149,7 @@ def test_a_document_that_cannot_be_stored_is_terminal(graph, refused):
 
 
 def test_scans_come_in_pages_and_allow_writes_between_them(graph, monkeypatch):
-    for module in (protocol, ladybug, ladybug_transaction):
+    for module in (protocol, ladybug, ladybug_transaction, neo4j):
         monkeypatch.setattr(module, "PAGE_SIZE", 40)
     written = [subgraph(f"m{number}", Topic=[f"t{number % 50}"]) for number in range(100)]
     graph.write(written)
