@@ -48,7 +48,7 @@ def _race(bench: Bench, postgres: PostgresServer, workers: int) -> Figures:
     (instance / "dagster.yaml").write_bytes(_INSTANCE.read_bytes())
     variables = waiting.VARIABLES | {"RAG_LEDGER_URL": ledger_url, "RAG_LIVE_WORKERS": str(workers)}
     variables |= dict.fromkeys(["RAG_DAGSTER_HOME", "DAGSTER_HOME"], str(instance))
-    variables["DAGSTER_POSTGRES_URL"] = postgres.new_database()
+    variables["DAGSTER_POSTGRES_URL"] = postgres.new_database().replace("postgresql:", "postgresql+psycopg2:")
     with (
         RedisServer() as redis,
         fresh_home(variables | dict.fromkeys(["CELERY_BROKER_URL", "CELERY_RESULT_BACKEND"], redis.url)) as home,
