@@ -17,13 +17,13 @@ from rag_ingest_dagster.domain.defaults import Defaults
 from rag_ingest_dagster.domain.work import WITHDRAW
 from rag_ingest_dagster.stores.ledger.database import Database, batched
 from rag_ingest_dagster.stores.ledger.facts import Fact, Facts
-from rag_ingest_dagster.stores.ledger.lists import among
+from rag_ingest_dagster.stores.ledger.lists import is_listed
 from rag_ingest_dagster.stores.ledger.schema import channels, describing_teams, documents, members, versions, work
 
 _DEFAULTS = Fact[Defaults]("defaults", {}, lambda stored: Defaults(**stored), vars)
 _ERASED: dict[str, Any] = {"name": None, "statements": {}, "kept_open": False, "erased": True}
 
-_SOME = select(channels).where(channels.c.team_id == bindparam("team"), among(channels.c.channel_id, "ids"))
+_SOME = select(channels).where(channels.c.team_id == bindparam("team"), is_listed(channels.c.channel_id, "ids"))
 _DESCRIBES = select(describing_teams).where(describing_teams.c.team_id == bindparam("team"))
 _OF_ITS_CHANNEL = (channels.c.team_id == documents.c.team_id) & (channels.c.channel_id == documents.c.channel_id)
 _WITHDRAWING = (work.c.target == WITHDRAW) & (work.c.document == documents.c.id)

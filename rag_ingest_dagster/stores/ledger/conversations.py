@@ -28,7 +28,7 @@ from rag_ingest_dagster.domain.text import Passage
 from rag_ingest_dagster.domain.visibility import CONFIDENTIAL, PUBLIC
 from rag_ingest_dagster.domain.work import FOLD, WITHDRAW
 from rag_ingest_dagster.stores.ledger.database import LedgerPart, batched
-from rag_ingest_dagster.stores.ledger.lists import among
+from rag_ingest_dagster.stores.ledger.lists import is_listed
 from rag_ingest_dagster.stores.ledger.passages import unpacked
 from rag_ingest_dagster.stores.ledger.schema import documents, passages, vectors, versions, work
 
@@ -49,7 +49,7 @@ _LINES = (
         (passages.c.document == documents.c.id) & (passages.c.generation == _GENERATION) & (passages.c.place == 0),
     )
     .outerjoin(vectors, (vectors.c.text_hash == passages.c.text_hash) & (vectors.c.model == bindparam("model")))
-    .where(among(documents.c.id, "ids"))
+    .where(is_listed(documents.c.id, "ids"))
 )
 
 
@@ -71,7 +71,7 @@ def _query() -> Any:
         "opener": (stands_for(bindparam("opener", type_=Text)), column.turn, "ahead"),
         "answered": (stands_for(bindparam("answered", type_=Text)), column.turn, "ahead"),
     }
-    readable = among(column.visibility, "visibilities") & column.turn.is_not(None)
+    readable = is_listed(column.visibility, "visibilities") & column.turn.is_not(None)
     parts = (
         select(literal_column(f"'{name}'").label("list"), column.turn, column.id)
         .where(condition, readable, column.id != bindparam("own"))

@@ -18,17 +18,17 @@ class _Texts(TypeDecorator[Any]):
         return json.dumps(list(value), ensure_ascii=False) if dialect.name == "sqlite" else list(value)
 
 
-class _Among(FunctionElement[Any]):
+class _IsListed(FunctionElement[Any]):
     inherit_cache = True
 
 
-def among(column: Any, parameter: str) -> Any:
+def is_listed(column: Any, parameter: str) -> Any:
     """The condition that a column's text is one of those in that parameter."""
-    return _Among(column, bindparam(parameter, type_=_Texts))
+    return _IsListed(column, bindparam(parameter, type_=_Texts))
 
 
-@compiles(_Among)
-def _written(element: _Among, compiler: Any, **how: Any) -> str:
+@compiles(_IsListed)
+def _written(element: _IsListed, compiler: Any, **how: Any) -> str:
     column, texts = (compiler.process(each, **how) for each in element.clauses)
     is_sqlite = compiler.dialect.name == "sqlite"
     return f"{column} IN (SELECT value FROM json_each({texts}))" if is_sqlite else f"{column} = ANY({texts})"

@@ -21,7 +21,7 @@ from rag_ingest_dagster.domain.work import FOLD, WITHDRAW
 from rag_ingest_dagster.stores.ledger.channels import Channels
 from rag_ingest_dagster.stores.ledger.database import Database, batched
 from rag_ingest_dagster.stores.ledger.documents import Documents, Record, is_marked, with_id
-from rag_ingest_dagster.stores.ledger.lists import among
+from rag_ingest_dagster.stores.ledger.lists import is_listed
 from rag_ingest_dagster.stores.ledger.schema import documents, work
 from rag_ingest_dagster.stores.ledger.versions import Versions
 
@@ -36,7 +36,7 @@ _BRIEFS = select(
     documents.c.visibility,
     documents.c.channel_id,
     is_marked([FOLD, WITHDRAW]),
-).where(among(documents.c.id, "ids"))
+).where(is_listed(documents.c.id, "ids"))
 _WITHDRAWING = select(work.c.document).where(work.c.target == WITHDRAW)
 
 
