@@ -8,6 +8,7 @@ from typing import Any
 
 from sqlalchemy import select
 
+from rag_ingest_dagster.capture.reading import read_back
 from rag_ingest_dagster.domain.clock import parse_time, to_iso
 from rag_ingest_dagster.domain.events import Disposition, Event
 from rag_ingest_dagster.domain.senders import actor_of
@@ -47,11 +48,10 @@ def read_access_log(
 
 
 def _captured(ledger: Ledger, lake: Lake, limits: Limits, receipts: list[int]) -> Iterator[tuple[int, dict[str, Any]]]:
-    for segment, chosen in ledger.journal.segments_holding(receipts).items():
-        for raw in lake.read_events(segment, chosen):
-            event = parse_event(raw, limits)
-            entry = {"time": to_iso(raw.receipt), "actor": actor_of(raw.origin), "details": _details(ledger, event)}
-            yield raw.receipt, entry | {"action": str(event.event_type).removeprefix("chat.")}
+    for raw in read_back(lake, ledger.journal, receipts):
+        event = parse_event(raw, limits)
+        entry = {"time": to_iso(raw.receipt), "actor": actor_of(raw.origin), "details": _details(ledger, event)}
+        yield raw.receipt, entry | {"action": str(event.event_type).removeprefix("chat.")}
 
 
 def _details(ledger: Ledger, event: Event) -> dict[str, Any]:
