@@ -51,7 +51,7 @@ def slack(
     as_json: AsJson = False,
 ) -> None:
     """Import a Slack export. Importing it again, or a later one, adds no duplicates."""
-    from rag_ingest_dagster.sources.exports.opening import open_slack
+    from rag_ingest_dagster.sources.exports.slack import open_slack
 
     try:
         made_at = None if exported_at is None else parse_time(exported_at)
@@ -91,7 +91,7 @@ def telegram(
     as_json: AsJson = False,
 ) -> None:
     """Import Telegram Desktop's JSON export of a chat or an account. Importing it again adds no duplicates."""
-    from rag_ingest_dagster.sources.exports.opening import open_telegram
+    from rag_ingest_dagster.sources.exports.telegram import open_telegram
     from rag_ingest_dagster.stores.ledger.imported import thread_of
 
     try:

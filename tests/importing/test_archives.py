@@ -8,8 +8,9 @@ import zipfile
 import pytest
 
 from rag_ingest_dagster.domain.errors import SetupError
-from rag_ingest_dagster.sources.exports.opening import open_slack, open_telegram
 from rag_ingest_dagster.sources.exports.records import Message
+from rag_ingest_dagster.sources.exports.slack import open_slack
+from rag_ingest_dagster.sources.exports.telegram import open_telegram
 from tests.support.exports import as_bytes, chat, posted, said, slack_files, ts, write_folder, write_zip
 
 SLACK = slack_files({"врожай-й": [said(1, "Груші 🍐")], "board": [said(2, "secret")]})

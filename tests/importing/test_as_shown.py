@@ -2,8 +2,9 @@
 
 import pytest
 
-from rag_ingest_dagster.sources.exports.opening import open_slack, open_telegram
 from rag_ingest_dagster.sources.exports.records import Message
+from rag_ingest_dagster.sources.exports.slack import open_slack
+from rag_ingest_dagster.sources.exports.telegram import open_telegram
 from tests.importing.test_slack import markup, rich
 from tests.support.exports import USERS, chat, posted, said, slack_files, write_folder
 

@@ -44,32 +44,31 @@ class _TooDeepError(Exception):
 
 
 class JsonStream:
-    """Stands at the start of a value. Each value must be taken: with `value`, `skip`, `keys` or `items`."""
+    """Stands at the start of a value, to be read with `value`, `names` or `items`. What is not read is passed over."""
 
     def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
+        self.file = file
         self._events = ijson.basic_parse(_Mended(file))
         self._kind, self._value = next(self._events)
-
-    @property
-    def position(self) -> int:
-        return self._file.tell()
 
     def is_at(self, kind: type) -> bool:
         return _OPENING.get(self._kind) is kind
 
-    def keys(self) -> Iterator[str]:
-        for kind, key in self._events:
-            if kind == "end_map":
+    def names(self) -> Iterator[str]:
+        """Of an object's members. Any other value has none."""
+        for self._kind, name in self._events if self._kind == "start_map" else ():  # noqa: B020
+            if self._kind == "end_map":
                 return
             self._kind, self._value = next(self._events)
-            yield key
+            yield name
+            self._skip()
 
     def items(self) -> Iterator[None]:
-        for self._kind, self._value in self._events:  # noqa: B020
+        for self._kind, self._value in self._events if self._kind == "start_array" else ():  # noqa: B020
             if self._kind == "end_array":
                 return
             yield
+            self._skip()
 
     def value(self, depth: int = 0) -> Any:
         if self._kind not in _OPENING:
@@ -77,14 +76,14 @@ class JsonStream:
         if depth > _MAX_DEPTH:
             raise _TooDeepError
         if self._kind == "start_map":
-            return {key: self.value(depth + 1) for key in self.keys()}
+            return {name: self.value(depth + 1) for name in self.names()}
         return [self.value(depth + 1) for _ in self.items()]
 
-    def skip(self) -> None:
+    def _skip(self) -> None:
         depth = int(self._kind in _OPENING)
         while depth:
-            kind = next(self._events)[0]
-            depth += (kind in _OPENING) - (kind in ("end_map", "end_array"))
+            self._kind = next(self._events)[0]
+            depth += (self._kind in _OPENING) - (self._kind in ("end_map", "end_array"))
 
     def finish(self) -> None:
         """Raises if anything follows."""

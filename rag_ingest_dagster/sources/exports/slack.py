@@ -7,12 +7,13 @@ from array import array
 from bisect import insort
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from rag_ingest_dagster.domain.errors import SetupError
-from rag_ingest_dagster.sources.exports.archive import Archive
+from rag_ingest_dagster.sources.exports.archive import Archive, open_archive
 from rag_ingest_dagster.sources.exports.json_stream import listed_in
 from rag_ingest_dagster.sources.exports.records import (
     Attachment,
@@ -241,8 +242,21 @@ class SlackExport:
 
     def _attachment(self, file: dict[str, Any]) -> Attachment | None:
         file_id = text_in(file.get("id"))
-        with suppress(KeyError):
-            path = self._fetched[file_id]
-            name = text_in(file.get("name")) or posixpath.basename(path)
-            return Attachment(file_id, name, path, text_in(file.get("mimetype")) or None)
-        return None
+        if not (path := self._fetched.get(file_id)):
+            return None
+        name = text_in(file.get("name")) or posixpath.basename(path)
+        return Attachment(file_id, name, path, text_in(file.get("mimetype")) or None)
+
+
+@contextmanager
+def open_slack(
+    path: Path,
+    max_unpacked_bytes: int,
+    progress: Progress,
+    made_at: int | None = None,
+    address: str | None = None,
+    connected: Mapping[str, str] | None = None,
+) -> Iterator[SlackExport]:
+    """`connected` has the addresses of workspaces by their ids, for an export that is given none."""
+    with open_archive(path, max_unpacked_bytes) as archive:
+        yield SlackExport(archive, progress, made_at, address, connected or {})

@@ -1,17 +1,19 @@
 """Telegram Desktop's JSON export, of one chat or of a whole account: `result.json`, with folders of files beside it."""
 
+import itertools
 import posixpath
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, tzinfo
+from pathlib import Path
 from typing import Any
 
 from rag_ingest_dagster.domain.clock import parse_time, to_micros
 from rag_ingest_dagster.domain.errors import SetupError
-from rag_ingest_dagster.sources.exports.archive import Archive
+from rag_ingest_dagster.sources.exports.archive import Archive, beside, is_zip, open_archive
 from rag_ingest_dagster.sources.exports.json_stream import JsonStream, streamed
 from rag_ingest_dagster.sources.exports.records import (
     NUMBER,
@@ -35,8 +37,7 @@ from rag_ingest_dagster.sources.exports.telegram_notices import Placed, Threads
 from rag_ingest_dagster.sources.exports.telegram_text import blocks_in, unread_in, words_of
 from rag_ingest_dagster.sources.exports.wording import lines
 
-AS_JSON = 'in Telegram Desktop, export it again with the format "Machine-readable JSON"'
-
+_AS_JSON = 'in Telegram Desktop, export it again with the format "Machine-readable JSON"'
 _RESULT = "result.json"
 _USER = re.compile(r"(?:user)?[0-9]{1,18}")
 _MEDIA = re.compile(
@@ -56,33 +57,22 @@ class _Result:
     """By their places in the file, since a chat's id may stand after its messages."""
     owner: str | None = None
     owner_names: dict[str, str] = field(default_factory=dict)
-    count: int = 0
 
     def records(self, stream: JsonStream) -> Iterator[tuple[Chat, Any]]:
-        self.count = 0
-        for key in stream.keys() if stream.is_at(dict) else ():
+        places = itertools.count(1)
+        for key in stream.names():
             if key == "personal_information":
                 said = {name: text_in(value) for name, value in object_in(stream.value()).items()}
                 self.owner = f"user{said['user_id']}" if said.get("user_id") else None
                 self.owner_names = {"name": said["username"].removeprefix("@")} if said.get("username") else {}
-            elif key in ("chats", "left_chats") and stream.is_at(dict):
-                for inner in stream.keys():  # noqa: SIM118
-                    yield from self._list(stream, was_left=key == "left_chats") if inner == "list" else _skipped(stream)
+            elif key in ("chats", "left_chats"):
+                for _ in (each for name in stream.names() if name == "list" for each in stream.items()):
+                    chat = self.chats[next(places)]
+                    chat.was_left = key == "left_chats"
+                    for inner in stream.names():
+                        yield from _part_of_chat(stream, inner, chat)
             else:
                 yield from _part_of_chat(stream, key, self.chats[0])
-
-    def _list(self, stream: JsonStream, *, was_left: bool) -> Iterator[tuple[Chat, Any]]:
-        for _ in stream.items() if stream.is_at(list) else _skipped(stream):
-            self.count += 1
-            chat = self.chats[self.count]
-            chat.was_left = was_left
-            for key in stream.keys() if stream.is_at(dict) else _skipped(stream):
-                yield from _part_of_chat(stream, key, chat)
-
-
-def _skipped(stream: JsonStream) -> tuple[()]:
-    stream.skip()
-    return ()
 
 
 def _part_of_chat(stream: JsonStream, key: str, chat: Chat) -> Iterator[tuple[Chat, Any]]:
@@ -92,11 +82,9 @@ def _part_of_chat(stream: JsonStream, key: str, chat: Chat) -> Iterator[tuple[Ch
             yield chat, object_in(stream.value())
     elif key in ("id", "name", "type"):
         chat.header[key] = stream.value()
-    else:
-        stream.skip()
 
 
-def results_in(archive: Archive) -> list[str]:
+def _results_in(archive: Archive) -> list[str]:
     """A file that someone sent may have the same name."""
     own = {path: posixpath.basename(path).lower() for path in sorted(archive.sizes)}
     found = [path for path, name in own.items() if name == _RESULT]
@@ -105,7 +93,7 @@ def results_in(archive: Archive) -> list[str]:
     if "channels.json" in own.values():
         raise SetupError(f"{archive.path} looks like a Slack export; use `rag-ingest import slack`")
     is_html = any(name.endswith(".html") for name in own.values())
-    raise archive.refusal("is an HTML export" if is_html else f"has no {_RESULT}", AS_JSON)
+    raise archive.refusal("is an HTML export" if is_html else f"has no {_RESULT}", _AS_JSON)
 
 
 def _is_attached(path: str, result: str) -> bool:
@@ -138,10 +126,10 @@ class TelegramExport:
     def _survey(self, result: _Result, progress: Progress, placed: Placed) -> None:
         with streamed(self.archive, result.name) as stream:
             if not stream.is_at(dict):
-                raise SetupError(f"{self.archive.place_of(result.name)} is no Telegram export; {AS_JSON}")
+                raise SetupError(f"{self.archive.place_of(result.name)} is no Telegram export; {_AS_JSON}")
             for chat, record in result.records(stream):
                 if self.size % 1000 == 0:
-                    progress(stream.position, self.archive.sizes[result.name])
+                    progress(stream.file.tell(), self.archive.sizes[result.name])
                 self.size += 1
                 with suppress(FlawError):
                     if time := newest(self._time(record, "date")):
@@ -150,9 +138,9 @@ class TelegramExport:
                         chat.as_of = newest(chat.as_of, time, self._time(record, "edited"))
         chats = [chat for chat in result.chats.values() if chat.has_messages]
         if not chats:
-            raise SetupError(f"{self.archive.place_of(result.name)} has no chats; {AS_JSON}, and with chats ticked")
+            raise SetupError(f"{self.archive.place_of(result.name)} has no chats; {_AS_JSON}, and with chats ticked")
         if not all(NUMBER.fullmatch(chat.id) for chat in chats):
-            raise SetupError(f"a chat of {self.archive.place_of(result.name)} has no id; {AS_JSON}")
+            raise SetupError(f"a chat of {self.archive.place_of(result.name)} has no id; {_AS_JSON}")
         for chat in (each for each in chats if not each.sends_codes):
             chat.notices.conclude(chat.id, placed, may_be_forum=chat.type.endswith("supergroup"))
             self.conversations += chat.conversations(result.owner, in_account=chat is not result.chats.get(0))
@@ -264,3 +252,18 @@ def _kind_of(holder: dict[str, Any]) -> str:
 
 def _has_file(holder: dict[str, Any]) -> bool:
     return any(map(holder.get, ("file", "photo", "file_skip_reason"))) and _kind_of(holder) not in _WORDLESS
+
+
+@contextmanager
+def open_telegram(
+    path: Path, max_unpacked_bytes: int, progress: Progress, zone: tzinfo | None = None, placed: Placed = lambda _: None
+) -> Iterator[TelegramExport]:
+    if path.is_dir() or is_zip(path):
+        with open_archive(path, max_unpacked_bytes) as archive:
+            yield TelegramExport(archive, _results_in(archive), zone, progress, placed)
+        return
+    archive = beside(path)
+    with suppress(OSError), path.open("rb") as file:
+        if file.read(64).lstrip(b"\xef\xbb\xbf \r\n").startswith(b"<"):
+            raise SetupError(f"{path} is an HTML export; {_AS_JSON}")
+    yield TelegramExport(archive, [path.name], zone, progress, placed)
