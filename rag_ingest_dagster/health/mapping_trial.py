@@ -13,7 +13,7 @@ from rag_ingest_dagster.domain.labels import Provenance
 from rag_ingest_dagster.domain.partial import CONTENT_FIELDS, layers, merged_content
 from rag_ingest_dagster.sources.fields import Limits
 from rag_ingest_dagster.sources.mappings.rules import Mappings, Rule
-from rag_ingest_dagster.sources.parsing import body_of, parse_event
+from rag_ingest_dagster.sources.parsing import decoded, parse_event
 
 MAX_SAMPLES = 10_000
 
@@ -74,7 +74,7 @@ def _found_nothing(mappings: Mappings, events: Sequence[Event]) -> Iterator[str]
     found: dict[tuple[str, str, str], bool] = {}
     for event in events:
         if rule := mappings.rule_for(event.event_type):
-            body = body_of(event.raw)
+            body = decoded(event.raw.body)
             for expression in (*rule.expressions.values(), *rule.metadata.values()):
                 name = rule.doc_type, expression.name, expression.source
                 found[name] = found.get(name) or expression.finds_something(body)

@@ -1,11 +1,11 @@
 """The parts that every event has, wherever its envelope keeps them."""
 
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Any
 
-from rag_ingest_dagster.domain.clock import parse_time
 from rag_ingest_dagster.domain.conversations import SYSTEM
 from rag_ingest_dagster.domain.errors import TerminalError
+from rag_ingest_dagster.domain.records import cached
 from rag_ingest_dagster.domain.visibility import CONFIDENTIAL, clean_visibility, narrower
 from rag_ingest_dagster.sources.details import Details
 from rag_ingest_dagster.sources.fields import Fields, Limits, wrong_type
@@ -21,16 +21,17 @@ class Envelope:
 
     def __init__(self, body: dict[str, Any], limits: Limits) -> None:
         self.top = Fields(body, limits)
-        self._payload: Fields | None = None
         self._places = places_in(body)
 
-    @property
+    @cached
     def payload(self) -> Fields:
-        self._payload = self._payload or self.top.section("payload")
-        return self._payload
+        return self.top.section("payload")
 
     def anywhere(self, name: str) -> list[str]:
         return [value for place in self._places if name in place and (value := self.top.as_id(name, place[name]))]
+
+    def first(self, name: str) -> str | None:
+        return next(iter(self.anywhere(name)), None)
 
     def team_id(self) -> str | None:
         teams = set(self.anywhere("team_id") + self.anywhere("owner_team_id"))
@@ -39,15 +40,8 @@ class Envelope:
         return next(iter(teams), None)
 
     def time(self) -> int | None:
-        for name in ("occurred_at", "ts"):
-            if (value := self.top.values.get(name)) not in (None, ""):
-                try:
-                    return parse_time(value)
-                except ValueError:
-                    raise TerminalError(
-                        f"unreadable time: {name} must be ISO 8601, or epoch seconds or milliseconds"
-                    ) from None
-        return None
+        time = self.top.time("occurred_at")
+        return self.top.time("ts") if time is None else time
 
     def author(self, kind: str) -> str | None:
         """`kind` is `user` or `agent`."""
@@ -84,7 +78,7 @@ class Envelope:
         top = self.top.values
         return "type" in top or ("meta" in top and str(top.get("event_type", "chat.")).startswith("chat."))
 
-    @cached_property
+    @cached
     def details(self) -> Details:
         return Details(self.payload, self.acting_author)
 
@@ -107,8 +101,8 @@ class Envelope:
         return {
             "visibility": self.visibility(),
             "indexed": self.payload.flag("indexed"),
-            "channel_id": next(iter(self.anywhere("channel_id")), None),
-            "project_id": next(iter(self.anywhere("project_id")), None),
+            "channel_id": self.first("channel_id"),
+            "project_id": self.first("project_id"),
             "user_id": self.author("user"),
             "agent_id": self.author("agent"),
             **self.details.values,

@@ -16,7 +16,7 @@ from rag_ingest_dagster.domain.text import storable
 from rag_ingest_dagster.domain.versions import Effect, Version
 from rag_ingest_dagster.sources.channel_events import CHANNEL_TYPES
 from rag_ingest_dagster.sources.envelope import Envelope
-from rag_ingest_dagster.sources.fields import Fields
+from rag_ingest_dagster.sources.fields import Fields, if_readable
 from rag_ingest_dagster.sources.user_events import USER_TYPES
 
 Interpreter = Callable[[Event, Envelope], Event]
@@ -74,7 +74,8 @@ def _storage_key(fields: Fields, name: str) -> str | None:
 
 
 def _media(fields: Fields, key: DocumentKey, storage_key: str) -> dict[str, Any]:
-    in_team_folder = scanned_key(storage_key).team_id == key.team_id
+    scanned = scanned_key(storage_key)
+    folder = collection_of(scanned.source_id) if scanned.team_id == key.team_id else None
     return {
         "title": cut_citation(fields.text("title") or fields.text("name") or fields.text("filename")),
         "tags": fields.tags(),
@@ -85,12 +86,7 @@ def _media(fields: Fields, key: DocumentKey, storage_key: str) -> dict[str, Any]
             content_type=fields.id("mime", "content_type", "mime_type"),
             owner_type=fields.id("owner_type"),
             owner_id=fields.id("owner_id"),
-            collection=fields.id("collection")
-            or (
-                fields.as_id("collection", collection_of(scanned_key(storage_key).source_id))
-                if in_team_folder
-                else None
-            ),
+            collection=fields.id("collection") or fields.as_id("collection", folder),
             tenant_ref=key.team_id,
             size=fields.size("size"),
         ),
@@ -155,11 +151,8 @@ def _doc(event: Event, envelope: Envelope) -> Event:
 
 def _deleted(family: str, event: Event, envelope: Envelope) -> Event:
     key = _key(envelope, family)
-    try:
-        labels = envelope.labels()
-    except TerminalError:
-        # A flaw in a field that a delete does not need must not leave the text answering.
-        labels = {}
+    # A flaw in a field that a delete does not need must not leave the text answering.
+    labels = if_readable(envelope.labels) or {}
     return stating(event, version_of(event, key, "delete", **labels))
 
 

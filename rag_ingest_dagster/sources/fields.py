@@ -1,13 +1,16 @@
 """Typed reads of an event's fields. An error names the field and never quotes its value."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
+from rag_ingest_dagster.domain.clock import parse_time
 from rag_ingest_dagster.domain.errors import TerminalError
 from rag_ingest_dagster.domain.text import storable
 from rag_ingest_dagster.settings import Settings
+
+T = TypeVar("T")
 
 _NOT_IN_AN_ID = re.compile("[\0\ud800-\udfff]")
 _MAX_TAG_BYTES = 512
@@ -32,6 +35,13 @@ def wrong_type(name: str, value: object, wanted: str) -> TerminalError:
     return TerminalError(f"wrong type: {name} must be {wanted}, not {_KINDS.get(type(value), 'null')}")
 
 
+def if_readable(read: Callable[..., T], *arguments: Any) -> T | None:
+    try:
+        return read(*arguments)
+    except TerminalError:
+        return None
+
+
 @dataclass(frozen=True)
 class Fields:
     values: Mapping[str, Any]
@@ -53,6 +63,14 @@ class Fields:
     def flag(self, name: str) -> bool | None:
         return self._typed(name, bool)
 
+    def time(self, name: str) -> int | None:
+        if (value := self.values.get(name)) in (None, ""):
+            return None
+        try:
+            return parse_time(value)
+        except ValueError:
+            raise TerminalError(f"unreadable time: {name} must be ISO 8601, or epoch seconds or milliseconds") from None
+
     def size(self, name: str) -> int | None:
         value = self.values.get(name)
         if value is None:
@@ -65,8 +83,8 @@ class Fields:
         """The first of these fields that is given."""
         return next(filter(None, (self.as_id(name, self.values.get(name)) for name in names)), None)
 
-    def required_id(self, name: str, *other_names: str) -> str:
-        if value := self.id(name, *other_names):
+    def required_id(self, name: str) -> str:
+        if value := self.id(name):
             return value
         raise TerminalError(f"missing {name}")
 

@@ -155,18 +155,19 @@ def _followed(event: Event, envelope: Envelope) -> Event:
     return replace(event, disposition=Disposition.FOLLOWED, verdict=verdict, reason=payload.text("reason"))
 
 
-def _own(interpret: Interpreter, event: Event, envelope: Envelope) -> Event:
+def read_own(event: Event, envelope: Envelope) -> Event:
     values = envelope.top.values
     # Earlier releases put an event of ours after one that was dated ahead.
     time = min(values["micros"], event.raw.receipt or values["micros"])
+    interpret = OWN_TYPES[str(event.event_type)]
     return interpret(replace(event, occurred_at=time, timed=True, follows=values["follows"]), envelope)
 
 
 OWN_TYPES: dict[str, Interpreter] = {
-    SEEN: partial(_own, partial(_finding, "create")),
-    GONE: partial(_own, partial(_finding, "delete")),
-    "ingest.media.named": partial(_own, _named),
-    "ingest.document.deleted": partial(_own, _deleted),
-    _NARROWED: partial(_own, _narrowed),
-    "ingest.hint.followed": partial(_own, _followed),
+    SEEN: partial(_finding, "create"),
+    GONE: partial(_finding, "delete"),
+    "ingest.media.named": _named,
+    "ingest.document.deleted": _deleted,
+    _NARROWED: _narrowed,
+    "ingest.hint.followed": _followed,
 }

@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from rag_ingest_dagster.domain.clock import DAY, to_datetime
 from rag_ingest_dagster.domain.dating import counted_time
@@ -16,12 +16,10 @@ from rag_ingest_dagster.domain.records import made
 from rag_ingest_dagster.domain.text import storable
 from rag_ingest_dagster.sources.envelope import Envelope
 from rag_ingest_dagster.sources.event_types import EVENT_TYPES, ID_FIELDS, NOTIFICATION, REMOVING_TYPES, content_of
-from rag_ingest_dagster.sources.fields import Fields, Limits
+from rag_ingest_dagster.sources.fields import Fields, Limits, if_readable
 from rag_ingest_dagster.sources.mappings.reading import MappedEvent
 from rag_ingest_dagster.sources.mappings.rules import NO_MAPPINGS, Mappings
-from rag_ingest_dagster.sources.own_events import OWN_TYPES
-
-T = TypeVar("T")
+from rag_ingest_dagster.sources.own_events import read_own
 
 # For publishing a line whose own type is no subject of the stream. It has to arrive, to be recorded as what it is.
 UNTYPED_SUBJECT = "message.untyped"
@@ -51,9 +49,9 @@ def parse_event(raw: RawEvent, limits: Limits, mappings: Mappings = NO_MAPPINGS)
             envelope = Envelope(body, limits)
             interpret, time = partial(_interpret, envelope=envelope), envelope.time
             removes = event.event_type in REMOVING_TYPES
-        if not (excess := _flaw(partial(_check_size, raw, limits)) or _flaw(partial(_check_depth, raw, body, limits))):
+        if not (excess := _flaw(_check_size, raw, limits) or _flaw(_check_depth, raw, body, limits)):
             checks_time = rule or (event.event_type in EVENT_TYPES and raw.origin != OWN_ORIGIN)
-            return _read(event, interpret, _flaw(partial(_check_time, raw, time)) if checks_time else None)
+            return _read(event, interpret, _flaw(_check_time, raw, time) if checks_time else None)
         if not removes:
             raise excess
         return _read(event, interpret, excess)
@@ -71,9 +69,9 @@ def _dated(event: Event) -> Event:
     return replace(event, occurred_at=time, timed=event.timed and time == stated, ahead=ahead if event.timed else None)
 
 
-def _flaw(check: Callable[[], None]) -> TerminalError | None:
+def _flaw(check: Callable[..., None], *arguments: Any) -> TerminalError | None:
     try:
-        check()
+        check(*arguments)
     except TerminalError as error:
         return error
     return None
@@ -105,11 +103,6 @@ def read_content(raw: RawEvent, key: DocumentKey, mappings: Mappings = NO_MAPPIN
     if mappings.rules and (rule := mappings.rule_for(_name(event_type_of(body, raw.subject)))):
         return MappedEvent(rule, body, Limits()).content()
     return content_of(key, Fields(body, Limits()).section("payload"))
-
-
-def body_of(raw: RawEvent) -> dict[str, Any]:
-    """Of an event that is known to be readable."""
-    return decoded(raw.body)
 
 
 def event_type_of(body: dict[str, Any], subject: str | None = None) -> str | None:
@@ -157,13 +150,6 @@ def _check_depth(raw: RawEvent, body: dict[str, Any], limits: Limits) -> None:
         raise TerminalError(_too_deep(limits))
 
 
-def _if_readable(read: Callable[[], T]) -> T | None:
-    try:
-        return read()
-    except TerminalError:
-        return None
-
-
 def _name(value: object) -> str | None:
     return storable(str(value))[:_MAX_NAME_CHARACTERS] if isinstance(value, str | int) else None
 
@@ -172,17 +158,17 @@ def _identify(raw: RawEvent, body: dict[str, Any]) -> Event:
     """Whose event this is and when it happened, as far as that can be told even of a bad or unknown one."""
     envelope = Envelope(body, _OWNER_LIMITS)
     event_type = event_type_of(body, raw.subject)
-    team_id = _if_readable(envelope.team_id)
-    time = _if_readable(envelope.time)
+    team_id = if_readable(envelope.team_id)
+    time = if_readable(envelope.time)
     family = (event_type or "").removeprefix("chat.").partition(".")[0]
     key = None
     for kind, field in [ID_FIELDS[family]] if family in ID_FIELDS else ID_FIELDS.values():
-        if team_id and not key and (ids := _if_readable(lambda: envelope.anywhere(field))):  # noqa: B023
-            key = DocumentKey(team_id, kind, ids[0])
+        if team_id and not key and (source_id := if_readable(envelope.first, field)):
+            key = DocumentKey(team_id, kind, source_id)
     digest, event_id = fingerprint(event_type, body), _name(body.get("event_id"))
-    user_id = _if_readable(lambda: envelope.author("user"))
+    user_id = if_readable(envelope.author, "user")
     # Whoever changed a user or a channel's members may stand beside the payload, which names the member.
-    others = _if_readable(lambda: envelope.anywhere("user_id")) or [] if family in ("channel", "user") else []
+    others = if_readable(envelope.anywhere, "user_id") or [] if family in ("channel", "user") else []
     return made(
         Event,
         raw=raw,
@@ -195,8 +181,8 @@ def _identify(raw: RawEvent, body: dict[str, Any]) -> Event:
         event_id=event_id,
         team_id=team_id,
         user_id=user_id,
-        people=tuple(filter(None, (user_id, _if_readable(envelope.actor_id), *others))),
-        channel_id=next(iter(_if_readable(lambda: envelope.anywhere("channel_id")) or ()), None),
+        people=tuple(filter(None, (user_id, if_readable(envelope.actor_id), *others))),
+        channel_id=if_readable(envelope.first, "channel_id"),
         key=key,
     )
 
@@ -205,7 +191,7 @@ def _interpret(event: Event, envelope: Envelope) -> Event:
     if event.event_type is None:
         raise TerminalError("missing event_type")
     if event.raw.origin == OWN_ORIGIN:
-        return OWN_TYPES[event.event_type](event, envelope)
+        return read_own(event, envelope)
     if event.event_type not in EVENT_TYPES:
         return replace(event, reason="not an event type that is indexed")
     return EVENT_TYPES[event.event_type](event, envelope)

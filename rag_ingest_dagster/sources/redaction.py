@@ -10,7 +10,7 @@ from rag_ingest_dagster.domain.errors import TerminalError
 from rag_ingest_dagster.domain.events import Event, RawEvent
 from rag_ingest_dagster.domain.labels import listed
 from rag_ingest_dagster.sources.envelope import places_in
-from rag_ingest_dagster.sources.fields import Fields, Limits
+from rag_ingest_dagster.sources.fields import Fields, Limits, if_readable
 from rag_ingest_dagster.sources.mappings.expressions import Expression
 from rag_ingest_dagster.sources.mappings.rules import Rule
 
@@ -21,10 +21,7 @@ def without_users(event: Event, user_ids: Collection[str], rule: Rule | None = N
     """From wherever an envelope names its author, its actor or a channel's members, and from where its rule looks."""
 
     def is_erased(value: object) -> bool:
-        try:
-            return _ANY_ID.as_id("id", value) in user_ids
-        except TerminalError:
-            return False
+        return if_readable(_ANY_ID.as_id, "id", value) in user_ids
 
     body = json.loads(event.raw.body.decode("utf-8-sig"))
     wrote = event.user_id in user_ids
@@ -48,14 +45,7 @@ def without_users(event: Event, user_ids: Collection[str], rule: Rule | None = N
 
 def _blank_sources(body: dict[str, Any], expression: Expression, tells: Callable[[object], bool]) -> None:
     """Blanks the values that the expression's result is made of, and none that merely equal it, as a task's id may."""
-
-    def result() -> object:
-        try:
-            return expression.of(body)
-        except TerminalError:
-            return None
-
-    if not tells(told := result()):
+    if not tells(told := if_readable(expression.of, body)):
         return
     places, nodes = [], list[Any]([body])
     for node in nodes:
@@ -72,8 +62,8 @@ def _blank_sources(body: dict[str, Any], expression: Expression, tells: Callable
             # A function such as join() takes no null, and the event has to stay readable.
             expression.of(body)
             break
-    without = result()
+    without = if_readable(expression.of, body)
     for node, name, value in places:
         node[name] = value
-        if result() != without:
+        if if_readable(expression.of, body) != without:
             node[name] = blank

@@ -8,6 +8,7 @@ from jmespath import exceptions
 from jmespath.functions import Functions
 
 from rag_ingest_dagster.domain.errors import TerminalError
+from rag_ingest_dagster.sources.fields import if_readable
 
 MAX_EXPRESSION_CHARACTERS = 2000
 _MAX_DEPTH = 50
@@ -37,10 +38,7 @@ class Expression:
         return root["value"] if root["type"] == "field" else None
 
     def finds_something(self, body: dict[str, Any]) -> bool:
-        try:
-            return self.of(body) is not None
-        except TerminalError:
-            return False
+        return if_readable(self.of, body) is not None
 
     def of(self, body: dict[str, Any]) -> Any:
         try:

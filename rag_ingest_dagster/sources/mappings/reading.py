@@ -1,11 +1,8 @@
 """What a rule makes of an event."""
 
-from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 from rag_ingest_dagster.domain.chunks import cut_citation
-from rag_ingest_dagster.domain.clock import parse_time
 from rag_ingest_dagster.domain.errors import TerminalError
 from rag_ingest_dagster.domain.events import Content, Event
 from rag_ingest_dagster.domain.ids import DocumentKey
@@ -17,7 +14,7 @@ from rag_ingest_dagster.domain.visibility import clean_visibility
 from rag_ingest_dagster.sources.details import Details
 from rag_ingest_dagster.sources.envelope import Envelope
 from rag_ingest_dagster.sources.event_types import stating, version_of
-from rag_ingest_dagster.sources.fields import Fields, Limits
+from rag_ingest_dagster.sources.fields import Fields, Limits, if_readable
 from rag_ingest_dagster.sources.mappings.rules import Mappings, Rule
 
 # What the stores take. It alone holds for an event that was ignored at its capture, and so admitted.
@@ -42,7 +39,7 @@ class MappedEvent:
         return Fields({}, self._limits).as_id(name, self._value(name))
 
     def _place(self, name: str) -> str | None:
-        return self._id(name) or next(iter(self._envelope.anywhere(name)), None)
+        return self._id(name) or self._envelope.first(name)
 
     def team_id(self) -> str | None:
         """A team's token is checked against the envelope, where the event may have come before its mapping."""
@@ -61,18 +58,11 @@ class MappedEvent:
         return DocumentKey(team_id, "doc", source_id)
 
     def time(self) -> int | None:
-        if (value := self._value("time")) in (None, ""):
-            return self._envelope.time()
-        try:
-            return parse_time(value)
-        except ValueError:
-            raise TerminalError("unreadable time: time must be ISO 8601, or epoch seconds or milliseconds") from None
-
-    def mapped_user_id(self) -> str | None:
-        return self._id("user_id")
+        time = Fields({"time": self._value("time")}, self._limits).time("time")
+        return self._envelope.time() if time is None else time
 
     def _user_id(self) -> str | None:
-        return self.mapped_user_id() or self._envelope.author("user")
+        return self._id("user_id") or self._envelope.author("user")
 
     def _visibility(self) -> str | None:
         fields = Fields({"visibility": self._value("visibility")}, self._limits)
@@ -86,7 +76,7 @@ class MappedEvent:
         values["metadata"] = {key: each.of(self._body) for key, each in keyed.items()} or self._value("metadata")
         # Whoever acted lends their name only to what they wrote.
         actor = self._envelope.acting_author
-        if (user_id := self.mapped_user_id()) and str(actor.get("id")) != user_id:
+        if (user_id := self._id("user_id")) and str(actor.get("id")) != user_id:
             actor = {}
         return Details(Fields(values, self._limits), actor)
 
@@ -118,18 +108,14 @@ class MappedEvent:
 
     def identified(self, event: Event) -> Event:
         """Whose it is and when it happened, as far as that can be told even if it is a dead letter."""
-        found: dict[str, Any] = {"key": None}
-        reads: dict[str, Callable[[], object]] = {
-            "team_id": self.team_id,
-            "key": self.key,
-            "user_id": self._user_id,
-            "channel_id": lambda: self._place("channel_id"),
-            "occurred_at": self.time,
+        read: dict[str, Any] = {
+            "team_id": if_readable(self.team_id),
+            "key": if_readable(self.key),
+            "user_id": if_readable(self._user_id),
+            "channel_id": if_readable(self._place, "channel_id"),
+            "occurred_at": if_readable(self.time),
         }
-        for name, read in reads.items():
-            with suppress(TerminalError):
-                if (value := read()) is not None:
-                    found[name] = value
+        found = {name: value for name, value in read.items() if value is not None or name == "key"}
         people = tuple(dict.fromkeys(filter(None, (found.get("user_id"), *event.people))))
         return changed(event, **found, people=people, timed=event.timed or "occurred_at" in found)
 
@@ -138,10 +124,8 @@ class MappedEvent:
         if sender and sender["checked_by"] == self._rule.fingerprint:
             sender = None
         if self._rule.delete:
-            labels: dict[str, Any] = {}
             # A flaw in a field that a delete does not need must not leave the text answering.
-            with suppress(TerminalError):
-                labels = self._labels(self._details())
+            labels = if_readable(lambda: self._labels(self._details())) or {}
             return stating(event, version_of(event, key, "delete", mapping=edition, sender=sender, **labels))
         said, details = self._said(), self._details()
         version = version_of(event, key, "create", mapping=edition, sender=sender, **self._labels(details))
