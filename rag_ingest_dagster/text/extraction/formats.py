@@ -57,7 +57,7 @@ _OCR = "ocr hyphens tesseract pillow pyspellchecker"
 _LEGACY_OFFICE = "packages scripts unseen tables titles office-oxide"
 _ODF = f"{_MATHML} opendocument opendocument_shown tables titles lxml"
 _SHEETS = f"{_ODF} cell_looks sheet_notes drawings omml number_formats python-calamine xlrd"
-_RTF = "rtf_asides rtf_numbers rtf_shown omml formulas scripts unseen packages tables striprtf"
+_RTF = "rtf_source omml formulas scripts unseen packages tables striprtf"
 _PDF = f"{_OCR} pdf_words pdf_shown layout scripts unseen annotations pictures packages titles pypdfium2"
 _DELIMITED = "tables unseen decoding chardet"
 

@@ -3,7 +3,6 @@
 import contextlib
 import email.utils
 import struct
-import tempfile
 from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
@@ -103,7 +102,7 @@ def _message(message: _Item, job: Job) -> Iterator[Block]:
         # A signed mail keeps its body and attachments as they were sent, in one attachment.
         yield from mail.mime_blocks(attachments[0].data(_DATA), job)
         return
-    yield from _body(message, job)
+    yield from _body(message)
     for attachment in attachments:
         yield from _attachment(attachment, job)
 
@@ -134,18 +133,15 @@ def _headers(message: _Item) -> Block:
     return Block("\n".join(f"{name}: {value}" for name, value in headers.items() if value))
 
 
-def _body(message: _Item, job: Job) -> list[Block]:
+def _body(message: _Item) -> list[Block]:
     """HTML keeps tables and headings. RTF comes last, since it is most often a wrapping of one of the others."""
     html = mail.decoded(message.data(_HTML), message.html_charset) or message.text(_HTML)
     for text, is_html in ((html, True), (message.text(_BODY), False)):
         blocks = mail.body_blocks(text, is_html) if text.strip() else []
         if any(block.text.strip() for block in blocks):
             return blocks
-    if not (packed := message.data(_RTF)):
-        return []
-    with tempfile.NamedTemporaryFile() as file:
-        Path(file.name).write_bytes(compressed_rtf.decompress(packed).rstrip(b"\0"))
-        return list(rtf.read(Path(file.name), job).blocks)
+    packed = message.data(_RTF)
+    return list(rtf.read_rtf(compressed_rtf.decompress(packed).rstrip(b"\0")).blocks) if packed else []
 
 
 def _attachment(attachment: _Item, job: Job) -> list[Block]:

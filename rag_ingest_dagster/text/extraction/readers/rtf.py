@@ -3,16 +3,20 @@
 import re
 from pathlib import Path
 
-from striprtf.striprtf import rtf_to_text
-
 from rag_ingest_dagster.domain.errors import TerminalError
 from rag_ingest_dagster.domain.text import Block, Extraction
 from rag_ingest_dagster.text.extraction.job import Job
-from rag_ingest_dagster.text.extraction.readers.rtf_asides import with_asides_marked, with_asides_moved
-from rag_ingest_dagster.text.extraction.readers.rtf_numbers import with_equations_as_text, with_scripts_marked
-from rag_ingest_dagster.text.extraction.readers.rtf_shown import with_form_values, with_unseen_marked, without_unseen
+from rag_ingest_dagster.text.extraction.readers.rtf_source import (
+    ASIDE,
+    UNSEEN,
+    text_of,
+    with_equations_as_text,
+    with_form_values,
+    with_marks,
+)
 from rag_ingest_dagster.text.extraction.readers.scripts import resolved, resolved_blocks
 from rag_ingest_dagster.text.extraction.readers.tables import table_blocks
+from rag_ingest_dagster.text.extraction.readers.unseen import gap
 
 # Unicode reserves these for a program's internal use.
 _CELL, _ROW, _IN_TABLE, _HEADING = "\ufdd0\ufdd1\ufdd2\ufdd3"
@@ -30,10 +34,18 @@ _REWRITES = {
     r"(?<!\\)\\intbl(?![a-z]) ?": _IN_TABLE,
     r"(?<!\\)\\outlinelevel([0-8]) ?": _HEADING + r"\1",
 }
+_UNSEEN = re.compile("{0}([^{0}{1}]*+){1}?".format(*UNSEEN))
+_ASIDE_OR_END = re.compile("({0}[^{0}{1}]*+{1}|[\n{2}])".format(*ASIDE, _CELL))
+# The ends of paragraphs, and the marks of tables, headings, scripts and asides.
+_STRUCTURE = re.compile("(\n|\ufdd3\\d|[\ufdd0-\ufdda])")
 
 
 def read(path: Path, job: Job) -> Extraction:
-    source = path.read_bytes().removeprefix(b"\xef\xbb\xbf").strip().decode("latin-1")
+    return read_rtf(path.read_bytes())
+
+
+def read_rtf(data: bytes) -> Extraction:
+    source = data.removeprefix(b"\xef\xbb\xbf").strip().decode("latin-1")
     if not source.startswith("{\\rtf"):
         raise TerminalError("corrupt file: it is not RTF; save it again and upload it")
     if "\\bin" not in source:
@@ -41,12 +53,30 @@ def read(path: Path, job: Job) -> Extraction:
         source = re.sub(r"[\x80-\xff]", lambda byte: f"\\'{ord(byte[0]):02x}", source)
     for pattern, replacement in _REWRITES.items():
         source = re.sub(pattern, replacement, source)
-    source = with_asides_marked(
-        with_unseen_marked(with_scripts_marked(with_equations_as_text(with_form_values(source))))
-    )
-    # Characters beyond the basic plane arrive as two surrogates.
-    text = rtf_to_text(source, errors="replace").encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    return Extraction(resolved_blocks(_blocks(with_asides_moved(without_unseen(text), _CELL))))
+    text = text_of(with_marks(with_equations_as_text(with_form_values(source))))
+    return Extraction(resolved_blocks(_blocks(_with_asides_moved(_without_unseen(text)))))
+
+
+def _without_unseen(text: str) -> str:
+    def structure(found: re.Match[str]) -> str:
+        return "".join(part if at % 2 else gap(part) for at, part in enumerate(_STRUCTURE.split(found[1])))
+
+    return _UNSEEN.sub(structure, text).replace(UNSEEN.closing, "")
+
+
+def _with_asides_moved(text: str) -> str:
+    """They stand in the middle of a sentence. Each goes after its paragraph, or to the end of its cell."""
+    parts: list[str] = []
+    waiting: list[str] = []
+    for piece in _ASIDE_OR_END.split(f"{text}\n"):
+        if piece.startswith(ASIDE.opening):
+            waiting.append(piece)
+        elif piece in ("\n", _CELL):
+            parts += *(("\n" if piece == "\n" else " ") + aside for aside in waiting), piece
+            waiting = []
+        else:
+            parts.append(piece)
+    return "".join(parts).replace(ASIDE.opening, "").replace(ASIDE.closing, "")
 
 
 def _blocks(text: str) -> list[Block]:
