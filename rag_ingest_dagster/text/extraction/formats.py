@@ -34,87 +34,60 @@ ZIP = "application/zip"
 
 @dataclass(frozen=True)
 class Format:
-    """Lists are separated by spaces. `uses` names the other modules and the libraries that shape the result."""
+    """Lists are separated by spaces."""
 
     reader: str
     extensions: str
     aliases: str = ""
-    uses: str = ""
     textual: bool = False
 
 
 RECORDING = "recording"
 """The reader of what is transcribed."""
 
-_TEXT = "plain decoding markdown chardet"
-_MARKDOWN = "commonmark unseen decoding markdown chardet"
-_MATHML = "mathml formulas scripts unseen packages"
-_HTML = f"{_MATHML} html html_numbers html_shown elements tables decoding chardet unstructured lxml"
-_OFFICE = (
-    "packages drawings number_formats omml formulas scripts unseen pictures elements tables titles unstructured lxml"
-)
-_OCR = "ocr hyphens tesseract pillow pyspellchecker"
-_LEGACY_OFFICE = "packages scripts unseen tables titles office-oxide"
-_ODF = f"{_MATHML} opendocument opendocument_shown tables titles lxml"
-_SHEETS = f"{_ODF} cell_looks sheet_notes drawings omml number_formats python-calamine xlrd"
-_RTF = "rtf_source omml formulas scripts unseen packages tables striprtf"
-_PDF = f"{_OCR} pdf_words pdf_shown layout scripts unseen annotations pictures packages titles pypdfium2"
-_DELIMITED = "tables unseen decoding chardet"
-
-PICTURE_OCR = f"image {_OCR}"
-"""What also shapes the result of a format that uses `pictures`, when RAG_OCR_PICTURES is on."""
-
 FORMATS = {
-    TEXT: Format("plain", "txt text log rst", "", _TEXT, True),
+    TEXT: Format("plain", "txt text log rst", textual=True),
     MARKDOWN: Format(
-        "commonmark", "md markdown mdown mdx", "text/x-markdown text/md text/x-web-markdown", _MARKDOWN, True
+        "commonmark", "md markdown mdown mdx", "text/x-markdown text/md text/x-web-markdown", textual=True
     ),
-    CSV: Format("delimited", "csv", "application/csv text/x-csv text/comma-separated-values", _DELIMITED, True),
-    TSV: Format("delimited", "tsv tab", "text/tsv", _DELIMITED, True),
-    HTML: Format("html", "html htm xhtml", "application/xhtml+xml", _HTML, True),
-    XML: Format("xml", "xml fb2 rss atom", "text/xml", f"{_MATHML} decoding chardet lxml", True),
+    CSV: Format("delimited", "csv", "application/csv text/x-csv text/comma-separated-values", textual=True),
+    TSV: Format("delimited", "tsv tab", "text/tsv", textual=True),
+    HTML: Format("html", "html htm xhtml", "application/xhtml+xml", textual=True),
+    XML: Format("xml", "xml fb2 rss atom", "text/xml", textual=True),
     JSON: Format(
         "json",
         "json jsonl ndjson",
         "text/json application/x-ndjson application/jsonl application/x-jsonlines",
-        "decoding chardet",
-        True,
+        textual=True,
     ),
-    EML: Format("mail", "eml mht mhtml", "application/eml multipart/related", "members", True),
-    MSG: Format("outlook", "msg", "application/x-msg application/msoutlook", "members python-oxmsg compressed-rtf"),
-    ZIP: Format("archive", "zip", "application/x-zip application/x-zip-compressed multipart/x-zip", "members"),
-    NOTEBOOK: Format("notebook", "ipynb", "application/x-ipynb application/vnd.jupyter", f"{_MARKDOWN} {_HTML}", True),
-    CALENDAR: Format("calendars", "ics ical", "application/ics text/x-vcalendar", f"{_HTML} icalendar", True),
-    VTT: Format("transcript", "vtt", "text/webvtt", _TEXT, True),
+    EML: Format("mail", "eml mht mhtml", "application/eml multipart/related", textual=True),
+    MSG: Format("outlook", "msg", "application/x-msg application/msoutlook"),
+    ZIP: Format("archive", "zip", "application/x-zip application/x-zip-compressed multipart/x-zip"),
+    NOTEBOOK: Format("notebook", "ipynb", "application/x-ipynb application/vnd.jupyter", textual=True),
+    CALENDAR: Format("calendars", "ics ical", "application/ics text/x-vcalendar", textual=True),
+    VTT: Format("transcript", "vtt", "text/webvtt", textual=True),
     SRT: Format(
-        "transcript", "srt", "text/srt text/x-srt text/x-subrip application/srt application/x-srt", _TEXT, True
+        "transcript", "srt", "text/srt text/x-srt text/x-subrip application/srt application/x-srt", textual=True
     ),
-    DOC: Format(
-        "legacy_office", "doc dot", "application/doc application/x-msword application/vnd.ms-word", _LEGACY_OFFICE
-    ),
-    PPT: Format("legacy_office", "ppt pps pot", "application/mspowerpoint application/x-mspowerpoint", _LEGACY_OFFICE),
-    RTF: Format("rtf", "rtf", "text/rtf application/x-rtf text/richtext", _RTF),
-    PDF: Format("pdf", "pdf", "application/x-pdf application/acrobat text/pdf", _PDF),
-    DOCX: Format(
-        "docx",
-        "docx docm dotx",
-        "application/vnd.ms-word.document.macroenabled.12",
-        f"{_OFFICE} docx_shown python-docx",
-    ),
-    PPTX: Format("pptx", "pptx pptm ppsx potx", "", f"{_OFFICE} python-pptx"),
-    XLSX: Format("sheets", "xlsx xlsm", "application/vnd.ms-excel.sheet.macroenabled.12", _SHEETS),
-    XLS: Format("sheets", "xls", "application/msexcel application/x-msexcel", _SHEETS),
-    ODS: Format("sheets", "ods", "", _SHEETS),
-    ODT: Format("opendocument", "odt", "application/x-vnd.oasis.opendocument.text", _ODF),
-    ODP: Format("opendocument", "odp", "", _ODF),
-    EPUB: Format("epub", "epub", "application/epub", _HTML),
-    "image/png": Format("image", "png", "image/x-png image/apng", _OCR),
-    "image/jpeg": Format("image", "jpg jpeg jpe jfif", "image/jpg image/pjpeg", _OCR),
-    "image/tiff": Format("image", "tif tiff", "image/tif image/x-tiff", _OCR),
-    "image/bmp": Format("image", "bmp", "image/x-bmp image/x-ms-bmp", _OCR),
-    "image/gif": Format("image", "gif", "", _OCR),
-    "image/webp": Format("image", "webp", "", _OCR),
-    HEIC: Format("image", "heic heif hif", "image/heif image/heic-sequence image/heif-sequence", f"{_OCR} pi-heif"),
+    DOC: Format("legacy_office", "doc dot", "application/doc application/x-msword application/vnd.ms-word"),
+    PPT: Format("legacy_office", "ppt pps pot", "application/mspowerpoint application/x-mspowerpoint"),
+    RTF: Format("rtf", "rtf", "text/rtf application/x-rtf text/richtext"),
+    PDF: Format("pdf", "pdf", "application/x-pdf application/acrobat text/pdf"),
+    DOCX: Format("docx", "docx docm dotx", "application/vnd.ms-word.document.macroenabled.12"),
+    PPTX: Format("pptx", "pptx pptm ppsx potx"),
+    XLSX: Format("sheets", "xlsx xlsm", "application/vnd.ms-excel.sheet.macroenabled.12"),
+    XLS: Format("sheets", "xls", "application/msexcel application/x-msexcel"),
+    ODS: Format("sheets", "ods"),
+    ODT: Format("opendocument", "odt", "application/x-vnd.oasis.opendocument.text"),
+    ODP: Format("opendocument", "odp"),
+    EPUB: Format("epub", "epub", "application/epub"),
+    "image/png": Format("image", "png", "image/x-png image/apng"),
+    "image/jpeg": Format("image", "jpg jpeg jpe jfif", "image/jpg image/pjpeg"),
+    "image/tiff": Format("image", "tif tiff", "image/tif image/x-tiff"),
+    "image/bmp": Format("image", "bmp", "image/x-bmp image/x-ms-bmp"),
+    "image/gif": Format("image", "gif"),
+    "image/webp": Format("image", "webp"),
+    HEIC: Format("image", "heic heif hif", "image/heif image/heic-sequence image/heif-sequence"),
     "audio/ogg": Format(RECORDING, "ogg oga opus", "audio/opus audio/vorbis audio/x-ogg application/ogg"),
     "audio/mpeg": Format(RECORDING, "mp3", "audio/mp3 audio/x-mp3 audio/x-mpeg audio/mpeg3"),
     "audio/mp4": Format(RECORDING, "m4a m4b", "audio/m4a audio/x-m4a"),

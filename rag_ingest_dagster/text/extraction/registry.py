@@ -15,7 +15,7 @@ from rag_ingest_dagster.domain.media import SkipReason
 from rag_ingest_dagster.domain.text import Block, Extraction
 from rag_ingest_dagster.text.extraction import formats, sniffing
 from rag_ingest_dagster.text.extraction.job import Job, StockReader
-from rag_ingest_dagster.text.extraction.versions import digest, function_version, part_version
+from rag_ingest_dagster.text.extraction.versions import digest, function_version, part_version, parts_of
 
 if TYPE_CHECKING:
     from rag_ingest_dagster.settings import Settings
@@ -139,15 +139,12 @@ class Extractor:
         if self.transcribes(name):
             # No change to our code or a library is worth hours of transcribing.
             return digest(settings.speech_model)
-        # The members of a mail or an archive may be of any stock format, and the limits decide which are left out.
-        has_members = "members" in formats.FORMATS[name].uses.split()
-        used = formats.FORMATS.values() if has_members else [formats.FORMATS[name]]
-        limits = [str(getattr(settings, limit)) for limit in _MEMBER_LIMITS] if has_members else []
-        parts = {part for known in used for part in (known.reader, "embedded", *known.uses.split())}
-        if pictures := settings.ocr_pictures and "pictures" in parts:
-            parts.update(formats.PICTURE_OCR.split())
-        languages = settings.ocr_languages if "ocr" in parts else ()
-        return digest(name, *map(part_version, sorted(parts)), *languages, *limits, str(pictures))
+        parts, limits = parts_of(reader.module, with_pictures=settings.ocr_pictures), []
+        if "members" in parts:
+            # The members of a mail or an archive may be of any stock format, and the limits decide which are left out.
+            parts = parts_of(*(known.reader for known in formats.FORMATS.values()), with_pictures=settings.ocr_pictures)
+            limits = [str(getattr(settings, limit)) for limit in _MEMBER_LIMITS]
+        return digest(name, *map(part_version, parts), *(settings.ocr_languages if "ocr" in parts else ()), *limits)
 
     def _is_stock(self, content_type: str) -> bool:
         return isinstance(self._readers[content_type], StockReader)

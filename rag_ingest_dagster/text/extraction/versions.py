@@ -4,8 +4,10 @@ import functools
 import hashlib
 import importlib.metadata
 import inspect
+import re
 import shutil
 import subprocess
+import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from types import CodeType
@@ -13,18 +15,40 @@ from typing import Any
 
 _HERE = Path(__file__).parent
 _CONSTANTS = (str, bytes, int, float, type(None))
+_OUR_IMPORT = re.compile(r"from rag_ingest_dagster\.text\.(?:extraction\.readers(?:\.| import )|(?!extraction))(\w+)")
+_OTHER_IMPORT = re.compile(r"^ *(?:from|import) (?!rag_ingest_dagster)(\w+)", re.MULTILINE)
+_DISTRIBUTIONS = {"PIL": "pillow", "spellchecker": "pyspellchecker", "oxmsg": "python-oxmsg", "pptx": "python-pptx"}
+_USED_WITHOUT_IMPORT = {"elements": ["unstructured"], "docx": ["python-docx"], "ocr": ["tesseract"]}
 
 
 def digest(*parts: str) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
+def _source(name: str) -> str:
+    """Empty unless it is one of our modules."""
+    files = (_HERE / "readers" / f"{name}.py", _HERE.parent / f"{name}.py")
+    return next((file.read_text(encoding="utf-8") for file in files if file.exists()), "")
+
+
+@functools.cache
+def parts_of(*readers: str, with_pictures: bool) -> list[str]:
+    """The modules and libraries that shape these readers' results: all that they import, at any remove."""
+    parts = list({*readers, "embedded"})
+    for part in parts:
+        source = _source(part)
+        ours = {name for name in _OUR_IMPORT.findall(source) if with_pictures or name != "pictures"}
+        libraries = set(_OTHER_IMPORT.findall(source)) - sys.stdlib_module_names
+        others = (_DISTRIBUTIONS.get(name, name) for name in libraries)
+        parts += ours.union(others, _USED_WITHOUT_IMPORT.get(part, ())).difference(parts)
+    return sorted(parts)
+
+
 @functools.cache
 def part_version(name: str) -> str:
     """Of one of our modules, of Tesseract, or of an installed library, which is not imported."""
-    for source in (_HERE / "readers" / f"{name}.py", _HERE.parent / f"{name}.py"):
-        if source.exists():
-            return digest(source.read_text(encoding="utf-8"))
+    if source := _source(name):
+        return digest(source)
     if name != "tesseract":
         return importlib.metadata.version(name)
     if not shutil.which(name):

@@ -15,10 +15,11 @@ from oxmsg.storage import Storage
 
 from rag_ingest_dagster.domain.text import Block, Extraction
 from rag_ingest_dagster.text.extraction.job import Job, encrypted
-from rag_ingest_dagster.text.extraction.readers import mail, rtf
+from rag_ingest_dagster.text.extraction.readers import mail
 from rag_ingest_dagster.text.extraction.readers.calendars import when
 from rag_ingest_dagster.text.extraction.readers.members import inside, under
 from rag_ingest_dagster.text.extraction.readers.packages import refuse_encrypted_office
+from rag_ingest_dagster.text.extraction.readers.rtf import read_rtf
 
 # Property ids, from [MS-OXPROPS].
 _CLASS, _SUBJECT, _SENT_AT, _BODY, _RTF, _HTML = 0x001A, 0x0037, 0x0039, 0x1000, 0x1009, 0x1013
@@ -141,7 +142,7 @@ def _body(message: _Item) -> list[Block]:
         if any(block.text.strip() for block in blocks):
             return blocks
     packed = message.data(_RTF)
-    return list(rtf.read_rtf(compressed_rtf.decompress(packed).rstrip(b"\0")).blocks) if packed else []
+    return list(read_rtf(compressed_rtf.decompress(packed).rstrip(b"\0")).blocks) if packed else []
 
 
 def _attachment(attachment: _Item, job: Job) -> list[Block]:
