@@ -1,8 +1,6 @@
 """Tries each part as a run would, and says how to mend those that fail."""
 
 import logging
-import shutil
-import subprocess
 import uuid
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -22,6 +20,7 @@ from rag_ingest_dagster.health.status import without_secrets
 from rag_ingest_dagster.indexing.generations.build import reindex_notice
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.logs import log
+from rag_ingest_dagster.text.extraction.versions import lacking_ocr_languages
 from rag_ingest_dagster.text.profiles.profile import ProfileError
 
 
@@ -172,19 +171,17 @@ class _Checks:
         return f"{embedder.info.name} gives vectors of {len(vector)} dimensions"
 
     def ocr(self) -> str:
-        if not shutil.which("tesseract"):
+        if (missing := lacking_ocr_languages(self._settings.ocr_languages)) is None:
             raise SetupError(
                 "Tesseract is missing, so scans and pictures fail; install tesseract-ocr (Homebrew: tesseract)"
             )
-        installed = subprocess.run(["tesseract", "--list-langs"], capture_output=True, text=True, check=True).stdout
-        wanted = [language for each in self._settings.ocr_languages for language in each.split("+")]
-        if missing := [language for language in wanted if language not in installed.splitlines()]:
+        if missing:
             packages = " ".join(f"tesseract-ocr-{language.replace('_', '-')}" for language in missing)
             raise SetupError(
                 f"Tesseract lacks {', '.join(missing)}; install {packages} (Homebrew: tesseract-lang), "
                 "or change RAG_OCR_LANGUAGES"
             )
-        return f"Tesseract reads {', '.join(wanted)}"
+        return f"Tesseract reads {', '.join(self._settings.ocr_languages).replace('+', ', ')}"
 
     def profiles(self) -> str:
         if not (url := self._settings.profile_url):

@@ -56,12 +56,12 @@ def part_version(name: str) -> str:
     return subprocess.run([name, "--version"], capture_output=True, text=True, check=False).stdout.partition("\n")[0]
 
 
-def has_ocr_languages(languages: Iterable[str]) -> bool:
-    """Asks each time, since they may be installed while we run."""
+def lacking_ocr_languages(languages: Iterable[str]) -> list[str] | None:
+    """None if Tesseract itself is missing. Asks each time, since they may be installed while we run."""
     if not shutil.which("tesseract"):
-        return False
+        return None
     listing = subprocess.run(["tesseract", "--list-langs"], capture_output=True, text=True, check=False).stdout
-    return {language for each in languages for language in each.split("+")} <= set(listing.splitlines())
+    return [language for each in languages for language in each.split("+") if language not in listing.splitlines()]
 
 
 def function_version(function: Any) -> str:

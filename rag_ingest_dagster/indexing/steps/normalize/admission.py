@@ -17,7 +17,7 @@ from rag_ingest_dagster.stores.ledger.unread import (
 )
 from rag_ingest_dagster.text.extraction import formats
 from rag_ingest_dagster.text.extraction.registry import Extractor
-from rag_ingest_dagster.text.extraction.versions import has_ocr_languages
+from rag_ingest_dagster.text.extraction.versions import lacking_ocr_languages
 
 # The ledger holds these sentences, also from the first release, and they are all that it knows of the file's type.
 _REFUSAL = re.compile(r"no reader for (\S+)|(\S+) is not allowed \(RAG_\w+\)")
@@ -61,7 +61,7 @@ def _readable_now(ledger: Ledger, extractor: Extractor, parts: Parts, settings: 
     chosen = skipped_with([detail for detail in details if is_lifted(extractor, parts, settings, detail, "")])
     if unknown := [detail for detail in details if _refused_type(extractor, detail) == formats.UNKNOWN]:
         chosen |= skipped_with(unknown) & file_ending_in(_admitted_endings(extractor, parts, settings))
-    if ledger.documents.some_ids(failed_with(_NEEDS_OCR)) and has_ocr_languages(settings.ocr_languages):
+    if ledger.documents.some_ids(failed_with(_NEEDS_OCR)) and lacking_ocr_languages(settings.ocr_languages) == []:
         chosen |= failed_with(_NEEDS_OCR)
     return chosen
 

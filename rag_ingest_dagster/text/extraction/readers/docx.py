@@ -28,7 +28,7 @@ from rag_ingest_dagster.text.extraction.readers.packages import (
     related_parts,
     stated_title,
 )
-from rag_ingest_dagster.text.extraction.readers.pictures import Pictures, pictures_in
+from rag_ingest_dagster.text.extraction.readers.pictures import Pictures
 from rag_ingest_dagster.text.extraction.readers.scripts import (
     ALIGNMENTS,
     LOWERED,
@@ -104,8 +104,8 @@ class _Editor:
         _write_symbols(root)
         _mark_scripts(root, self._script_styles)
         self._write_drawings(name, root)
-        if self._pictures:
-            self._write_pictures(name, root, self._pictures)
+        for picture, blocks in self._pictures.in_part(self._archive, name, root, None) if self._pictures else ():
+            _add_text_box(picture, blocks)
 
     def _write_drawings(self, name: str, root: Node) -> None:
         """A chart or a diagram is a part of its own."""
@@ -113,13 +113,6 @@ class _Editor:
         for reference in list(root.iter("{*}chart", "{*}relIds")):
             if part := parts.get(reference.get(f"{RELATION}dm") or reference.get(f"{RELATION}id")):
                 _add_text_box(reference, drawing_blocks(office_part(self._archive, part)))
-
-    def _write_pictures(self, name: str, root: Node, pictures: Pictures) -> None:
-        """A picture's text becomes a text box in its place."""
-        parts = related_parts(self._archive, name)
-        for picture, relation in pictures_in(root):
-            if relation in parts:
-                _add_text_box(picture, pictures.read(self._archive.read(parts[relation]), None))
 
 
 def _add_text_box(holder: Node, blocks: Iterable[Block]) -> None:

@@ -1,14 +1,14 @@
 """Pictures and scans, by OCR. Each page of a TIFF is read; of an animation, the first frame."""
 
-import math
 from pathlib import Path
+from typing import IO
 
 import pi_heif
 from PIL import Image, ImageOps
 
 from rag_ingest_dagster.domain.text import Block, Extraction
 from rag_ingest_dagster.text.extraction.job import Job
-from rag_ingest_dagster.text.extraction.readers.ocr import MAX_PIXELS, MAX_SIDE, check_pixels, recognize
+from rag_ingest_dagster.text.extraction.readers.ocr import check_pixels, fitting_scale, recognize
 
 # Pillow knows more, and for some it would start another program.
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP", "HEIF")
@@ -17,10 +17,14 @@ _SCREEN_PIXELS = 1_500_000
 pi_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
 
 
-def read(path: Path, job: Job) -> Extraction:
+def opened(file: Path | IO[bytes]) -> Image.Image:
     # The limit on unpacked bytes stands in for Pillow's own.
     Image.MAX_IMAGE_PIXELS = None
-    with Image.open(path, formats=_FORMATS) as image:
+    return Image.open(file, formats=_FORMATS)
+
+
+def read(path: Path, job: Job) -> Extraction:
+    with opened(path) as image:
         # A HEIC file opens at its main picture, which need not be its first.
         frames = range(getattr(image, "n_frames", 1)) if image.format == "TIFF" else [image.tell()]
         pages = len(frames)
@@ -51,7 +55,6 @@ def grey(image: Image.Image) -> Image.Image:
 
 
 def scaled(image: Image.Image) -> Image.Image:
-    """Letters in a screenshot are too small for Tesseract, and a huge picture takes too much memory."""
-    pixels = image.width * image.height
-    scale = min(2 if pixels < _SCREEN_PIXELS else 1, math.sqrt(MAX_PIXELS / pixels), MAX_SIDE / max(image.size))
+    """Letters in a screenshot are too small for Tesseract."""
+    scale = fitting_scale(image.size, 2 if image.width * image.height < _SCREEN_PIXELS else 1)
     return image.resize((max(int(image.width * scale), 1), max(int(image.height * scale), 1)), Image.Resampling.LANCZOS)

@@ -3,9 +3,9 @@
 import collections
 import functools
 import io
+import math
 import os
 import re
-import shutil
 import statistics
 import subprocess
 
@@ -15,10 +15,11 @@ from rag_ingest_dagster.domain.errors import TerminalError
 from rag_ingest_dagster.domain.text import Block
 from rag_ingest_dagster.text.extraction.job import Job
 from rag_ingest_dagster.text.extraction.readers.hyphens import BREAK, mended
+from rag_ingest_dagster.text.extraction.versions import lacking_ocr_languages
 
-MAX_PIXELS = 36_000_000
+_MAX_PIXELS = 36_000_000
 """Larger pictures are scaled down to this, which is A2 at 300 dots an inch."""
-MAX_SIDE = 32_000
+_MAX_SIDE = 32_000
 """Tesseract's own limit."""
 
 _BYTES_PER_PIXEL = 4
@@ -34,23 +35,21 @@ def check_pixels(size: tuple[int, int], job: Job) -> None:
     job.check_unpacked(size[0] * size[1] * _BYTES_PER_PIXEL, "bytes of pixels")
 
 
+def fitting_scale(size: tuple[float, float], wanted: float) -> float:
+    """A huge picture takes too much memory."""
+    return min(wanted, math.sqrt(_MAX_PIXELS / math.prod(size)), _MAX_SIDE / max(size))
+
+
 def recognize(image: Image.Image, job: Job, page: int | None) -> list[Block]:
     """`image` is greyscale."""
     if len(set(image.getextrema())) == 1:
         return []
-    installed = _installed_languages()
-    if missing := [language for language in job.ocr_languages if not set(language.split("+")) <= installed]:
-        # This process may well be the one that gets the retry.
-        _installed_languages.cache_clear()
-        raise TerminalError(
-            f"it needs OCR, and Tesseract lacks {', '.join(missing)}; "
-            f"install tesseract-ocr-{missing[0]} or change RAG_OCR_LANGUAGES, then retry"
-        )
+    _check_languages(job.ocr_languages)
     picture = io.BytesIO()
     image.save(picture, "PPM")
     paragraphs = _tesseract(picture.getvalue(), job, _AS_IT_LIES)
     # Finding the orientation takes about as long again, so it is kept for pages that read badly.
-    if paragraphs and _confidence(*paragraphs) < _DOUBTFUL and "osd" in installed:
+    if paragraphs and _confidence(*paragraphs) < _DOUBTFUL and not lacking_ocr_languages(["osd"]):
         turned = _tesseract(picture.getvalue(), job, _FIND_ORIENTATION)
         paragraphs = max(paragraphs, turned, key=lambda reading: _confidence(*reading))
     texts = ("".join(text for text, _ in words) for words in paragraphs if _confidence(words) >= _NOISE)
@@ -58,11 +57,15 @@ def recognize(image: Image.Image, job: Job, page: int | None) -> list[Block]:
 
 
 @functools.cache
-def _installed_languages() -> set[str]:
-    if not shutil.which("tesseract"):
+def _check_languages(languages: tuple[str, ...]) -> None:
+    """Only a success is remembered, since this process may well be the one that gets the retry."""
+    if (missing := lacking_ocr_languages(languages)) is None:
         raise TerminalError("it needs OCR, and Tesseract is missing; install tesseract-ocr, then retry")
-    listing = subprocess.run(["tesseract", "--list-langs"], capture_output=True, text=True, check=False)
-    return set(listing.stdout.splitlines()[1:])
+    if missing:
+        raise TerminalError(
+            f"it needs OCR, and Tesseract lacks {', '.join(missing)}; "
+            f"install tesseract-ocr-{missing[0]} or change RAG_OCR_LANGUAGES, then retry"
+        )
 
 
 def _tesseract(picture: bytes, job: Job, mode: str) -> list[list[Word]]:

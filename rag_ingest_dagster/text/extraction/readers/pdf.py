@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import functools
-import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,7 +16,7 @@ from rag_ingest_dagster.text.extraction.job import Job, encrypted
 from rag_ingest_dagster.text.extraction.readers.annotations import Annotation, annotations
 from rag_ingest_dagster.text.extraction.readers.hyphens import BREAK, mended
 from rag_ingest_dagster.text.extraction.readers.layout import page_blocks
-from rag_ingest_dagster.text.extraction.readers.ocr import MAX_PIXELS, MAX_SIDE, recognize
+from rag_ingest_dagster.text.extraction.readers.ocr import fitting_scale, recognize
 from rag_ingest_dagster.text.extraction.readers.pdf_words import words
 from rag_ingest_dagster.text.extraction.readers.pictures import Pictures
 from rag_ingest_dagster.text.extraction.readers.titles import confirmed_title
@@ -86,8 +85,7 @@ def _page(page: pdfium.PdfPage, number: int, job: Job, pictures: Pictures | None
         return _with_new(blocks, list(_pictures(page, number, pictures))) if pictures else blocks
     if not raw.FPDFPage_CountObjects(page):
         return blocks
-    width, height = page.get_size()
-    scale = min(_OCR_SCALE, math.sqrt(MAX_PIXELS / (width * height)), MAX_SIDE / max(width, height))
+    scale = fitting_scale(page.get_size(), _OCR_SCALE)
     seen = recognize(page.render(scale=scale, grayscale=True).to_pil().convert("L"), job, number)
     return seen if garbled else _with_new(blocks, seen)
 

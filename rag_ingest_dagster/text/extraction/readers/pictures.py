@@ -2,17 +2,17 @@
 
 import hashlib
 import io
-from collections.abc import Callable
+import zipfile
+from collections.abc import Callable, Iterator
 
 from PIL import Image
 
 from rag_ingest_dagster.domain.text import Block
 from rag_ingest_dagster.text.extraction.job import Job
+from rag_ingest_dagster.text.extraction.readers.image import grey, opened, scaled
 from rag_ingest_dagster.text.extraction.readers.ocr import check_pixels, recognize
-from rag_ingest_dagster.text.extraction.readers.packages import RELATION, Node
+from rag_ingest_dagster.text.extraction.readers.packages import RELATION, Node, related_parts
 
-# Pillow knows more, and for some it would start another program.
-_FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP")
 _MIN_SHORT_SIDE, _MIN_LONG_SIDE = 12, 64
 """In pixels. Anything smaller is a rule, a bullet or an icon."""
 _MIN_LETTERS = 3
@@ -26,11 +26,18 @@ class Pictures:
         self._job = job
         self._seen: set[bytes] = set()
 
-    def read(self, data: bytes, page: int | None) -> list[Block]:
-        # The limit on unpacked bytes stands in for Pillow's own.
-        Image.MAX_IMAGE_PIXELS = None
+    def in_part(
+        self, archive: zipfile.ZipFile, name: str, root: Node, page: int | None
+    ) -> Iterator[tuple[Node, list[Block]]]:
+        """The pictures of a Word or PowerPoint part, each with its text."""
+        parts = related_parts(archive, name)
+        for node in list(root.iter("{*}blip", "{urn:schemas-microsoft-com:vml}imagedata")):
+            if part := parts.get(node.get(f"{RELATION}embed") or node.get(f"{RELATION}id")):
+                yield node, self._read(archive.read(part), page)
+
+    def _read(self, data: bytes, page: int | None) -> list[Block]:
         try:
-            image = Image.open(io.BytesIO(data), formats=_FORMATS)
+            image = opened(io.BytesIO(data))
         except (OSError, ValueError):
             # A vector drawing, or a damaged picture, which is no reason to lose the document.
             return []
@@ -41,9 +48,6 @@ class Pictures:
         self, data: bytes, size: tuple[int, int], draw: Callable[[], Image.Image], page: int | None
     ) -> list[Block]:
         """`data` only tells one picture from another."""
-        # Its codecs need not be loaded for every document.
-        from rag_ingest_dagster.text.extraction.readers.image import grey, scaled
-
         identity = hashlib.sha256(data).digest()
         if identity in self._seen or min(size) < _MIN_SHORT_SIDE or max(size) < _MIN_LONG_SIDE:
             return []
@@ -58,9 +62,3 @@ class Pictures:
         # A document of many pictures must not seem to have stalled.
         self._job.progress(0)
         return [block for block in blocks if sum(map(str.isalnum, block.text)) >= _MIN_LETTERS]
-
-
-def pictures_in(part: Node) -> list[tuple[Node, str]]:
-    """The pictures of a Word or PowerPoint part, each with the id of the relation that leads to its bytes."""
-    found = part.iter("{*}blip", "{urn:schemas-microsoft-com:vml}imagedata")
-    return [(node, node.get(f"{RELATION}embed") or node.get(f"{RELATION}id")) for node in found]

@@ -23,19 +23,21 @@ from rag_ingest_dagster.text.extraction.readers.packages import (
     related_parts,
     stated_title,
 )
-from rag_ingest_dagster.text.extraction.readers.pictures import Pictures, pictures_in
+from rag_ingest_dagster.text.extraction.readers.pictures import Pictures
 from rag_ingest_dagster.text.extraction.readers.scripts import resolved_blocks
 from rag_ingest_dagster.text.extraction.readers.titles import confirmed_title
 
+_MAIN = "ppt/presentation.xml"
 _DRAWN_APART = ("/chart", "/diagramData", "/comments")
 
 
 def read(path: Path, job: Job) -> Extraction:
     with open_package(path, job) as archive:
-        job.check_pages(len(office_part(archive, "ppt/presentation.xml").findall("{*}sldIdLst/{*}sldId")))
+        listed = office_part(archive, _MAIN).findall("{*}sldIdLst/{*}sldId")
+        job.check_pages(len(listed))
         package = edited_office_package(archive, _edit)
         title = stated_title(archive, "docProps/core.xml")
-        pictured = _pictures(archive, job) if job.ocr_pictures else {}
+        pictured = dict(_pictures(archive, listed, job)) if job.ocr_pictures else {}
     by_slide: dict[int, list[Block]] = collections.defaultdict(list)
     for element in partition("pptx", file=package, include_page_breaks=False):
         page = element.metadata.page_number
@@ -53,16 +55,11 @@ def read(path: Path, job: Job) -> Extraction:
     return Extraction(resolved, confirmed_title(title, resolved), len(slides))
 
 
-def _pictures(archive: zipfile.ZipFile, job: Job) -> dict[int, list[Block]]:
-    pictures, slides = Pictures(job), related_parts(archive, "ppt/presentation.xml")
-    by_slide: dict[int, list[Block]] = collections.defaultdict(list)
-    for page, entry in enumerate(office_part(archive, "ppt/presentation.xml").iterfind("{*}sldIdLst/{*}sldId"), 1):
-        slide = slides[entry.get(f"{RELATION}id")]
-        parts = related_parts(archive, slide)
-        for _, relation in pictures_in(office_part(archive, slide)):
-            if relation in parts:
-                by_slide[page] += pictures.read(archive.read(parts[relation]), page)
-    return by_slide
+def _pictures(archive: zipfile.ZipFile, listed: list[Node], job: Job) -> Iterator[tuple[int, list[Block]]]:
+    pictures, parts = Pictures(job), related_parts(archive, _MAIN)
+    for page, slide in enumerate((parts[entry.get(f"{RELATION}id")] for entry in listed), 1):
+        found = pictures.in_part(archive, slide, office_part(archive, slide), page)
+        yield page, [block for _, blocks in found for block in blocks]
 
 
 def _edit(name: str, root: Node) -> None:
