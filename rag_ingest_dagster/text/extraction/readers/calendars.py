@@ -13,6 +13,7 @@ from rag_ingest_dagster.domain.errors import TerminalError
 from rag_ingest_dagster.domain.text import Block, Extraction
 from rag_ingest_dagster.text.extraction.job import Job
 from rag_ingest_dagster.text.extraction.readers.decoding import decode
+from rag_ingest_dagster.text.extraction.readers.html import read_html
 
 _ENTRIES = ("VEVENT", "VTODO", "VJOURNAL")
 _DAYS = {name[:2].upper(): name for name in calendar.day_name}
@@ -105,13 +106,13 @@ def _blocks(entry: Any, whole: Any) -> Iterator[Block]:
     yield Block("\n".join(f"{name}: {value}" for name, value in facts.items() if value))
     # The plain description has the struck words of Outlook's formatted one, unmarked.
     pages = map(_unescaped, _all(entry, "X-ALT-DESC"))
-    if formatted := [block for page in pages for block in _html(page) if block.text.strip()]:
+    if formatted := [block for page in pages for block in read_html(page).blocks if block.text.strip()]:
         yield from formatted
         return
     for description in _all(entry, "DESCRIPTION"):
         # Google writes it in HTML.
         if re.search(r"</(?:a|b|i|u|s|p|li|span|div)>|<br\s*/?>", description):
-            yield from _html(description.replace("\n", "<br>"))
+            yield from read_html(description.replace("\n", "<br>")).blocks
         else:
             yield from (Block(paragraph.strip()) for paragraph in re.split(r"\n\s*\n", description))
 
@@ -119,12 +120,6 @@ def _blocks(entry: Any, whole: Any) -> Iterator[Block]:
 def _unescaped(value: str) -> str:
     """icalendar leaves that undone for a property outside the standard."""
     return re.sub(r"\\([\\;,nN])", lambda found: "\n" if found[1] in "nN" else found[1], value)
-
-
-def _html(page: str) -> tuple[Block, ...]:
-    from rag_ingest_dagster.text.extraction.readers.html import read_html
-
-    return read_html(str(page)).blocks
 
 
 def _person(address: Any) -> str:

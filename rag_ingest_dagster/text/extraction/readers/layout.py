@@ -7,6 +7,8 @@ import statistics
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from more_itertools import split_when
+
 from rag_ingest_dagster.domain.text import Block
 from rag_ingest_dagster.text.extraction.readers.hyphens import BREAK
 
@@ -68,14 +70,11 @@ def _without_page_number(pieces: list[Span], page: int) -> list[Span]:
 
 def _pieces(spans: Iterable[Span], gap: float) -> list[Span]:
     """Joins neighbours on a line that are less than `gap` apart."""
-    groups: list[list[Span]] = []
-    for span in spans:
-        last = groups[-1][-1] if groups else None
-        if last and last.level_with(span) and max(span.left - last.right, last.left - span.right) < gap * span.height:
-            groups[-1].append(span)
-        else:
-            groups.append([span])
-    return [_joined(group) for group in groups]
+
+    def are_apart(last: Span, span: Span) -> bool:
+        return not last.level_with(span) or max(span.left - last.right, last.left - span.right) >= gap * span.height
+
+    return [_joined(group) for group in split_when(spans, are_apart)]
 
 
 def _joined(spans: list[Span]) -> Span:
@@ -140,26 +139,15 @@ def _is_prose(pieces: list[Span]) -> bool:
 
 def _top_down(pieces: list[Span]) -> list[Line]:
     """Sorts by position, but keeps together the lines that were drawn as one stack, such as an address."""
-    stacks: list[list[Span]] = []
-    for piece in pieces:
-        if stacks and (_follows(stacks[-1][-1], piece) or stacks[-1][-1].level_with(piece)):
-            stacks[-1].append(piece)
-        else:
-            stacks.append([piece])
-    stacks.sort(key=lambda stack: stack[0].middle)
+    stacks = split_when(pieces, lambda last, piece: not (_follows(last, piece) or last.level_with(piece)))
     rows: list[list[list[Span]]] = []
-    for stack in stacks:
+    for stack in sorted(stacks, key=lambda stack: stack[0].middle):
         if rows and rows[-1][0][0].level_with(stack[0]):
             rows[-1].append(stack)
         else:
             rows.append([stack])
-    lines: list[Line] = []
-    for row in rows:
-        for piece in itertools.chain.from_iterable(sorted(row, key=lambda stack: stack[0].left)):
-            if lines and lines[-1][-1].level_with(piece):
-                lines[-1].append(piece)
-            else:
-                lines.append([piece])
+    ordered = (piece for row in rows for stack in sorted(row, key=lambda stack: stack[0].left) for piece in stack)
+    lines = split_when(ordered, lambda last, piece: not last.level_with(piece))
     return [_pieces(line, _CELL_GAP) for line in lines]
 
 
@@ -197,13 +185,7 @@ def _paragraphs(lines: list[Span], usual_height: float, page: int) -> Iterator[B
     steps = sorted((below.middle - above.middle) / above.height for above, below in itertools.pairwise(lines))
     # A paragraph ends at a step clearly longer than the usual one, which is long in double-spaced text.
     limit = min(max(steps[len(steps) // 4], 1) * 1.3, 2.6) if len(steps) > 2 else _PARAGRAPH_STEP
-    paragraphs: list[list[Span]] = []
-    for line in lines:
-        if paragraphs and _continues(paragraphs[-1][-1], line, limit):
-            paragraphs[-1].append(line)
-        else:
-            paragraphs.append([line])
-    for paragraph in paragraphs:
+    for paragraph in split_when(lines, lambda above, below: not _continues(above, below, limit)):
         text = _unwrapped(paragraph)
         size = paragraph[0].height / usual_height
         if size >= _HEADING_HEIGHT and len(paragraph) <= 2 and len(text) <= 120 and sum(map(str.isalpha, text)) > 2:

@@ -14,6 +14,7 @@ from rag_ingest_dagster.domain.text import Block, Extraction
 from rag_ingest_dagster.text.extraction.formats import CALENDAR
 from rag_ingest_dagster.text.extraction.job import Job, encrypted
 from rag_ingest_dagster.text.extraction.readers.decoding import decode
+from rag_ingest_dagster.text.extraction.readers.html import read_html
 from rag_ingest_dagster.text.extraction.readers.members import read_member, why_not_read
 
 Part = Any
@@ -78,9 +79,6 @@ def decoded(data: bytes, charset: str | None) -> str:
 
 def body_blocks(text: str, is_html: bool) -> list[Block]:
     if is_html:
-        # Plain mail should not wait for unstructured to load.
-        from rag_ingest_dagster.text.extraction.readers.html import read_html
-
         return list(read_html(text).blocks)
     return [Block(paragraph.strip()) for paragraph in re.split(r"\n\s*\n", text.replace("\r\n", "\n"))]
 

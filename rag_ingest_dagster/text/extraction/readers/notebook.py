@@ -12,6 +12,7 @@ from rag_ingest_dagster.text.embedded import without_base64
 from rag_ingest_dagster.text.extraction.job import Job
 from rag_ingest_dagster.text.extraction.readers.commonmark import as_shown
 from rag_ingest_dagster.text.extraction.readers.decoding import decode
+from rag_ingest_dagster.text.extraction.readers.html import read_html
 from rag_ingest_dagster.text.markdown import heading_name
 
 # What Python prints for a figure, a widget or any object that has no text: <Figure size 640x480 with 1 Axes>.
@@ -68,9 +69,6 @@ def _output(output: dict[str, Any]) -> Iterator[Block]:
     elif "text/markdown" in forms:
         yield from _prose(_joined(forms["text/markdown"]))
     elif "text/html" in forms and (is_placeholder or not plain or "<table" in _joined(forms["text/html"])):
-        # A notebook without tables should not wait for unstructured to load.
-        from rag_ingest_dagster.text.extraction.readers.html import read_html
-
         yield from read_html(_joined(forms["text/html"])).blocks
     elif not is_placeholder and _WIDGET not in forms:
         # A progress bar writes its line over and over.

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import pypdfium2 as pdfium
 import pypdfium2.raw as raw
+from more_itertools import split_when
 
 from rag_ingest_dagster.text.extraction.readers.hyphens import BREAK
 from rag_ingest_dagster.text.extraction.readers.layout import Span
@@ -72,13 +73,9 @@ class _Layer:
         self._text = with_accents_joined(self._text, self._handle, self.turns)
         if not self.turns:
             self._text = without_struck(self._text, self._layer)
-        touching: list[_Word] = []
-        for word in map(self._word, _WORD.finditer(self._text)):
-            if touching and not _touch(touching[-1].span, word.span):
-                yield from self._joined(touching)
-                touching = []
-            touching.append(word)
-        yield from self._joined(touching)
+        found = map(self._word, _WORD.finditer(self._text))
+        for touching in split_when(found, lambda before, after: not _touch(before.span, after.span)):
+            yield from self._joined(touching)
 
     def _word(self, word: re.Match[str]) -> _Word:
         first, last = self._first, self._last
