@@ -14,16 +14,14 @@ from rag_ingest_dagster.text.extraction.readers.opendocument_shown import (
     DRAW,
     OFFICE,
     PRESENTATION,
-    STYLE,
     TABLE,
     TEXT,
+    Styles,
     drop_hidden,
-    drop_styled,
-    unseen_styles,
     write_form_values,
 )
 from rag_ingest_dagster.text.extraction.readers.packages import Node, open_package, parse_xml, stated_title
-from rag_ingest_dagster.text.extraction.readers.scripts import LOWERED, RAISED, Script, resolved_blocks
+from rag_ingest_dagster.text.extraction.readers.scripts import resolved_blocks
 from rag_ingest_dagster.text.extraction.readers.tables import table_blocks
 from rag_ingest_dagster.text.extraction.readers.titles import confirmed_title
 
@@ -40,9 +38,7 @@ def read(path: Path, job: Job) -> Extraction:
         _write_equations(body, archive)
         write_form_values(body)
         drop_hidden(body)
-        if unseen := unseen_styles(styles_of(archive)):
-            drop_styled(body, unseen)
-        mark_scripts(body, script_styles(archive))
+        Styles(archive).apply(body)
         title = stated_title(archive, "meta.xml")
     etree.strip_elements(body, *_DROPPED, with_tail=False)
     slides = body.findall(f"{OFFICE}presentation/{DRAW}page")
@@ -50,43 +46,6 @@ def read(path: Path, job: Job) -> Extraction:
     blocks = resolved_blocks(block for page, slide in enumerate(slides, 1) for block in _blocks(slide, page))
     blocks = blocks if slides else resolved_blocks(_blocks(body, None))
     return Extraction(blocks, confirmed_title(title, blocks), len(slides) or None)
-
-
-def mark_scripts(node: Node, scripts: dict[str, Script | None]) -> bool:
-    """Tells whether anything in it is raised or lowered."""
-    spans = [(span, scripts.get(span.get(f"{TEXT}style-name"))) for span in node.iter(f"{TEXT}span")]
-    for span, script in spans:
-        if script:
-            span.text = script.opening + (span.text or "")
-            etree.SubElement(span, f"{TEXT}span").text = script.closing
-    return any(script for _, script in spans)
-
-
-def script_styles(archive: zipfile.ZipFile) -> dict[str, Script | None]:
-    scripts: dict[str, Script | None] = {}
-    for style in styles_of(archive):
-        if style.get(f"{STYLE}family") == "text":
-            script = scripts.get(style.get(f"{STYLE}parent-style-name"))
-            for properties in style.iterfind(f"{STYLE}text-properties[@{STYLE}text-position]"):
-                # "super", "sub" or a share of the font's height, and then the size.
-                shift = properties.get(f"{STYLE}text-position").strip().partition(" ")[0]
-                script = None if not shift.strip("-0.%") else LOWERED if shift.startswith(("sub", "-")) else RAISED
-            scripts[style.get(f"{STYLE}name")] = script
-    return scripts if any(scripts.values()) else {}
-
-
-def styles_of(archive: zipfile.ZipFile) -> Iterator[Node]:
-    """They come before the body, which may be large."""
-    for part in filter(archive.NameToInfo.__contains__, ("styles.xml", "content.xml")):
-        with archive.open(part) as file:
-            tags = (f"{STYLE}style", f"{OFFICE}body")
-            for event, node in etree.iterparse(
-                file, ("start", "end"), tag=tags, resolve_entities=False, huge_tree=True
-            ):
-                if node.tag == tags[1]:
-                    break
-                if event == "end":
-                    yield node
 
 
 def _write_equations(body: Node, archive: zipfile.ZipFile) -> None:

@@ -1,50 +1,83 @@
-"""Rewrites OpenDocument to what its reader sees: no struck or hidden text, and its forms' values."""
+"""Rewrites OpenDocument to what its reader sees: no struck or hidden text, marked scripts, and its forms' values."""
 
-from collections.abc import Iterable
+import itertools
+import zipfile
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from lxml import etree
 
 from rag_ingest_dagster.text.extraction.readers.packages import Node
+from rag_ingest_dagster.text.extraction.readers.scripts import LOWERED, RAISED, Script
 from rag_ingest_dagster.text.extraction.readers.unseen import box, gap, inherited
 
 TEXT, TABLE, DRAW, OFFICE, PRESENTATION, STYLE, _FORM = (
     f"{{urn:oasis:names:tc:opendocument:xmlns:{name}:1.0}}"
     for name in ("text", "table", "drawing", "office", "presentation", "style", "form")
 )
-_STRUCK, _HIDDEN, _SKIPPED = f"{STYLE}text-line-through-style", f"{TEXT}display", f"{PRESENTATION}visibility"
+_HIDDEN, _POSITION = f"{TEXT}display", f"{STYLE}text-position"
 _STYLE_NAMES = (f"{TEXT}style-name", f"{TABLE}style-name", f"{DRAW}style-name")
+_KEEPS_UNREAD: dict[str, Callable[[str], bool]] = {
+    f"{STYLE}text-line-through-style": lambda value: value != "none",
+    _HIDDEN: lambda value: value == "none",
+    f"{PRESENTATION}visibility": lambda value: value == "hidden",
+}
 
-Unseen = dict[str, Any]
+Unseen = dict[str, bool]
 """Whether each of the properties above keeps text from being read."""
 
 
-def unseen_styles(styles: Iterable[Node]) -> dict[str, Unseen]:
-    def settings(style: Node) -> Unseen:
-        stated = {name: value for properties in style for name, value in properties.items()}
-        unseen = {_STRUCK: stated.get(_STRUCK) != "none", _HIDDEN: stated.get(_HIDDEN) == "none"}
-        unseen[_SKIPPED] = stated.get(_SKIPPED) == "hidden"
-        return {name: value for name, value in unseen.items() if name in stated}
+class Styles:
+    """Of one package. Most have none that matters, and then nothing is looked at."""
 
-    whole = inherited(
-        {each.get(f"{STYLE}name"): (each.get(f"{STYLE}parent-style-name"), settings(each)) for each in styles}
-    )
-    return whole if any(any(each.values()) for each in whole.values()) else {}
+    def __init__(self, archive: zipfile.ZipFile) -> None:
+        unseen, positions = {}, {}
+        for style in _styles_of(archive):
+            name, parent = style.get(f"{STYLE}name"), style.get(f"{STYLE}parent-style-name")
+            stated = {key: value for properties in style for key, value in properties.items()}
+            unseen[name] = parent, {key: keeps(stated[key]) for key, keeps in _KEEPS_UNREAD.items() if key in stated}
+            if style.get(f"{STYLE}family") == "text":
+                positions[name] = parent, {_POSITION: _script(stated[_POSITION])} if _POSITION in stated else {}
+        self._unseen = inherited(unseen) if any(any(own.values()) for _, own in unseen.values()) else {}
+        self._scripts = {name: each[_POSITION] for name, each in inherited(positions).items() if each[_POSITION]}
+
+    def apply(self, node: Node, around: str = "") -> bool:
+        """Tells whether anything in it was struck, hidden, raised or lowered. `around` names its default style."""
+        changed = bool(self._unseen) and self._drop_unseen(node, self._unseen.get(around, {}))
+        for span in list(node.iter(f"{TEXT}span")) if self._scripts else ():
+            if script := self._scripts.get(span.get(f"{TEXT}style-name")):
+                span.text, changed = script.opening + (span.text or ""), True
+                etree.SubElement(span, f"{TEXT}span").text = script.closing
+        return changed
+
+    def _drop_unseen(self, node: Node, around: Unseen) -> bool:
+        own = next(filter(None, map(node.get, _STYLE_NAMES)), "")
+        # A comment has a look of its own.
+        unseen = ({} if node.tag == f"{OFFICE}annotation" else around) | self._unseen.get(own, {})
+        dropped = gone = any(unseen.values())
+        if gone:
+            node.text = node.text and gap(node.text)
+        for child in node.iterchildren(etree.Element):
+            dropped |= self._drop_unseen(child, unseen)
+            if gone and child.tail:
+                child.tail = gap(child.tail)
+        return dropped
 
 
-def drop_styled(node: Node, styles: dict[str, Unseen], around: Unseen | None = None) -> bool:
-    """Tells whether anything in it was struck or hidden."""
-    own = next(filter(None, map(node.get, _STYLE_NAMES)), "")
-    # A comment has a look of its own.
-    unseen = ({} if node.tag == f"{OFFICE}annotation" else around or {}) | styles.get(own, {})
-    dropped = False
-    if gone := any(unseen.values()):
-        node.text, dropped = node.text and gap(node.text), True
-    for child in node.iterchildren(etree.Element):
-        dropped |= drop_styled(child, styles, unseen)
-        if gone and child.tail:
-            child.tail = gap(child.tail)
-    return dropped
+def _script(position: str) -> Script | None:
+    """It is "super", "sub" or a share of the font's height, and then the size."""
+    shift = position.strip().partition(" ")[0]
+    return None if not shift.strip("-0.%") else LOWERED if shift.startswith(("sub", "-")) else RAISED
+
+
+def _styles_of(archive: zipfile.ZipFile) -> Iterator[Node]:
+    """They come before the body, which may be large."""
+    tags = (f"{STYLE}style", f"{OFFICE}body")
+    for part in filter(archive.NameToInfo.__contains__, ("styles.xml", "content.xml")):
+        with archive.open(part) as file:
+            events = etree.iterparse(file, ("start", "end"), tag=tags, resolve_entities=False, huge_tree=True)
+            before_body = itertools.takewhile(lambda event: event[1].tag != tags[1], events)
+            yield from (node for event, node in before_body if event == "end")
 
 
 def drop_hidden(body: Node) -> None:

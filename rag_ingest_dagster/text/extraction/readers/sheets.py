@@ -9,11 +9,10 @@ from python_calamine import CalamineSheet, CalamineWorkbook, PasswordError, Shee
 
 from rag_ingest_dagster.domain.text import Block, Extraction
 from rag_ingest_dagster.text.extraction.job import Job, encrypted
-from rag_ingest_dagster.text.extraction.readers.cell_looks import Look, looks_of
+from rag_ingest_dagster.text.extraction.readers.cell_looks import Look, Note, looks_of
 from rag_ingest_dagster.text.extraction.readers.number_formats import formatted
 from rag_ingest_dagster.text.extraction.readers.packages import open_package, refuse_encrypted_office
 from rag_ingest_dagster.text.extraction.readers.scripts import resolved
-from rag_ingest_dagster.text.extraction.readers.sheet_notes import Cell, notes_by_sheet
 from rag_ingest_dagster.text.extraction.readers.tables import table_blocks
 
 
@@ -23,26 +22,28 @@ def read(path: Path, job: Job) -> Extraction:
         open_package(path, job).close()
     blocks: list[Block] = []
     # First, because calamine takes some XLS files with a password for damaged ones.
-    notes = notes_by_sheet(path)
-    workbook = _workbook(path)
     with looks_of(path) as looks:
+        workbook = _workbook(path)
         for index, sheet in enumerate(workbook.sheets_metadata):
             if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible:
-                own = notes.get(sheet.name, {})
-                rows = _rows(workbook.get_sheet_by_index(index), _dropping_hidden_notes(looks(sheet.name), own))
-                said = dict.fromkeys(text for texts in own.values() for text in texts)
+                notes: dict[object, list[str]] = {}
+                rows = _rows(workbook.get_sheet_by_index(index), _setting_notes_aside(looks(sheet.name), notes))
+                said = dict.fromkeys(text for texts in notes.values() for text in texts)
                 if content := [*table_blocks(rows), *map(Block, said)]:
                     blocks += [Block(sheet.name, "heading", 1), *content]
                 job.progress((index + 1) / len(workbook.sheet_names))
     return Extraction(tuple(blocks))
 
 
-def _dropping_hidden_notes(looks: Iterable[Look], notes: dict[Cell, list[str]]) -> Iterator[Look]:
-    """In passing, since a sheet's looks are streamed once."""
-    for look in looks:
-        if look.hidden:
-            notes.pop((look.row, look.column), None)
-        yield look
+def _setting_notes_aside(found: Iterable[Look | Note], notes: dict[object, list[str]]) -> Iterator[Look]:
+    """By their cells, and without those of hidden ones. In passing, since a sheet's looks are streamed once."""
+    for each in found:
+        if isinstance(each, Look):
+            if each.hidden:
+                notes.pop((each.row, each.column), None)
+            yield each
+        elif text := resolved(each.text).strip():
+            notes.setdefault(each.cell, []).append(text)
 
 
 def _workbook(path: Path) -> CalamineWorkbook:
