@@ -4,7 +4,7 @@ from rag_ingest_dagster.domain.errors import TerminalError
 from rag_ingest_dagster.domain.links import web_address
 from rag_ingest_dagster.domain.names import name_key
 from rag_ingest_dagster.text.entities import MAX_NAMES, names_in, subjects_of, untitled
-from rag_ingest_dagster.text.extraction.readers.html import read_html
+from rag_ingest_dagster.text.extraction.readers.html import read_text
 from rag_ingest_dagster.text.links import MAX_LINKS, links_in
 from rag_ingest_dagster.text.markdown import parse_markdown
 
@@ -138,5 +138,5 @@ def test_links(text, url, expected):
 
 
 def test_a_web_page_keeps_its_links_but_not_those_of_its_menu():
-    page = read_html('<nav><a href="menu.html">Menu</a></nav><p>See <a href="https://example.org/b/">this</a>.</p>')
+    page = read_text('<nav><a href="menu.html">Menu</a></nav><p>See <a href="https://example.org/b/">this</a>.</p>')
     assert links_in(page, "a.html", None) == (web_address("http://example.org/b"),)

@@ -28,8 +28,8 @@ from rag_ingest_dagster.domain.text import Extraction, Progress
 from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.settings import TELEMETRY_OFF, Settings
 from rag_ingest_dagster.text.extraction import child
-from rag_ingest_dagster.text.extraction.job import Job, Member, StockReader, out_of_memory
-from rag_ingest_dagster.text.extraction.registry import Extractor
+from rag_ingest_dagster.text.extraction.job import Job, Member, out_of_memory
+from rag_ingest_dagster.text.extraction.registry import Extractor, StockReader
 
 Listeners = dict[str, Callable[[Any], None]]
 """What is told each kind of message from a child."""

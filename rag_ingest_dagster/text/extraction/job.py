@@ -1,15 +1,13 @@
 """What a reader is given besides its file: the limits to keep, and a way to show that it is alive."""
 
-import importlib
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from rag_ingest_dagster.domain.errors import SkipError, TerminalError
 from rag_ingest_dagster.domain.media import SkipReason
-from rag_ingest_dagster.domain.text import Extraction, Progress
+from rag_ingest_dagster.domain.text import Progress
 
 Member = tuple[str, ...]
 """A file within archives or mails, by its name in each. The outermost file is `()`."""
@@ -48,17 +46,6 @@ class Job:
             raise too_large(f"{total} files; RAG_MAX_ARCHIVE_FILES is {self.max_archive_files}")
         self.check_unpacked(self.unpacked["bytes"] + size)
         self.unpacked.update(bytes=size, files=files)
-
-
-@dataclass(frozen=True)
-class StockReader:
-    """Names a module of `readers` without importing it."""
-
-    module: str
-
-    def __call__(self, path: Path, job: Job) -> Extraction:
-        extraction: Extraction = importlib.import_module(f"{__package__}.readers.{self.module}").read(path, job)
-        return extraction
 
 
 def too_large(why: str) -> SkipError:

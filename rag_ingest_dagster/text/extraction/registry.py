@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import importlib
 import inspect
 import mimetypes
 import re
@@ -14,8 +15,9 @@ from rag_ingest_dagster.domain.errors import SetupError, SkipError, TerminalErro
 from rag_ingest_dagster.domain.media import SkipReason
 from rag_ingest_dagster.domain.text import Block, Extraction
 from rag_ingest_dagster.text.extraction import formats, sniffing
-from rag_ingest_dagster.text.extraction.job import Job, StockReader
+from rag_ingest_dagster.text.extraction.job import Job, encrypted
 from rag_ingest_dagster.text.extraction.versions import digest, function_version, part_version, parts_of
+from rag_ingest_dagster.text.markdown import parse_markdown
 
 if TYPE_CHECKING:
     from rag_ingest_dagster.settings import Settings
@@ -34,6 +36,25 @@ _MEMBER_LIMITS = (
 
 
 @dataclass(frozen=True)
+class StockReader:
+    """Names a module of `readers` without importing it."""
+
+    module: str
+
+    def __call__(self, path: Path, job: Job) -> Extraction:
+        if self.module == formats.RECORDING:
+            # It lies in an archive or a mail. Transcribing would hold up small files, and could not go on after a kill.
+            raise SkipError(SkipReason.UNSUPPORTED_TYPE)
+        if sniffing.is_encrypted_office(path):
+            raise encrypted()
+        # Imported here because chardet would slow the start of every command.
+        from rag_ingest_dagster.text.extraction.readers.decoding import decode
+
+        module = importlib.import_module(f"{__package__}.readers.{self.module}")
+        return module.read(path, job) if hasattr(module, "read") else module.read_text(decode(path.read_bytes()))
+
+
+@dataclass(frozen=True)
 class UserReader:
     function: ExtractFunction
     version: str
@@ -45,8 +66,6 @@ class UserReader:
         if isinstance(result, Extraction):
             return result
         if isinstance(result, str):
-            from rag_ingest_dagster.text.markdown import parse_markdown
-
             return parse_markdown(result)
         if isinstance(result, list | tuple) and all(isinstance(block, Block) for block in result):
             return Extraction(tuple(result))
@@ -115,7 +134,7 @@ class Extractor:
         signed = sniffing.by_signature(path)
         if signed:
             # An encrypted Office file does not show its kind, and a bare archive may be a damaged document.
-            vague = signed in (formats.ZIP, formats.UNKNOWN) or (signed == formats.DOCX and sniffing.is_compound(path))
+            vague = signed in (formats.ZIP, formats.UNKNOWN) or sniffing.is_encrypted_office(path)
             return labelled if vague and stock and not stock.textual else signed
         textual = sniffing.by_text(path)
         if labelled == formats.UNKNOWN:
@@ -142,7 +161,8 @@ class Extractor:
         parts, limits = parts_of(reader.module, with_pictures=settings.ocr_pictures), []
         if "members" in parts:
             # The members of a mail or an archive may be of any stock format, and the limits decide which are left out.
-            parts = parts_of(*(known.reader for known in formats.FORMATS.values()), with_pictures=settings.ocr_pictures)
+            readers = {known.reader for known in formats.FORMATS.values()} - {formats.RECORDING}
+            parts = parts_of(*readers, with_pictures=settings.ocr_pictures)
             limits = [str(getattr(settings, limit)) for limit in _MEMBER_LIMITS]
         return digest(name, *map(part_version, parts), *(settings.ocr_languages if "ocr" in parts else ()), *limits)
 

@@ -34,7 +34,7 @@ _OLE_STREAMS = {
     "WordDocument": formats.DOC,
     "PowerPoint Document": formats.PPT,
     "__properties_version1.0": formats.MSG,
-    # Which kind of document it is cannot be seen; every Office reader reports the password.
+    # Which kind of document it is cannot be seen; every reader reports the password.
     "EncryptedPackage": formats.DOCX,
 }
 _BOMS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
@@ -86,6 +86,10 @@ def by_text(path: Path) -> str | None:
 def is_compound(path: Path) -> bool:
     """Whether it is in the container of older, and of all encrypted, Office files."""
     return _head(path).startswith(olefile.MAGIC)
+
+
+def is_encrypted_office(path: Path) -> bool:
+    return is_compound(path) and _compound(path) == formats.DOCX
 
 
 def _head(path: Path) -> bytes:

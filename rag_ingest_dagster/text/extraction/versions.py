@@ -15,8 +15,6 @@ from typing import Any
 
 _HERE = Path(__file__).parent
 _CONSTANTS = (str, bytes, int, float, type(None))
-_OUR_IMPORT = re.compile(r"from rag_ingest_dagster\.text\.(?:extraction\.readers(?:\.| import )|(?!extraction))(\w+)")
-_OTHER_IMPORT = re.compile(r"^ *(?:from|import) (?!rag_ingest_dagster)(\w+)", re.MULTILINE)
 _DISTRIBUTIONS = {"PIL": "pillow", "spellchecker": "pyspellchecker", "oxmsg": "python-oxmsg", "pptx": "python-pptx"}
 _USED_WITHOUT_IMPORT = {"elements": ["unstructured"], "docx": ["python-docx"], "ocr": ["tesseract"]}
 
@@ -31,16 +29,25 @@ def _source(name: str) -> str:
     return next((file.read_text(encoding="utf-8") for file in files if file.exists()), "")
 
 
+def _imported(source: str) -> Iterator[str]:
+    """Libraries, readers and the modules of `text`."""
+    for module, names in re.findall(r"^ *(?:from|import) ([\w.]+)(?: import (.+))?", source, re.MULTILINE):
+        library, (package, _, name) = module.partition(".")[0], module.rpartition(".")
+        if name == "readers":
+            yield from names.split(", ")
+        elif package.endswith((".text", ".readers")) and name != "extraction":
+            yield name
+        elif library not in sys.stdlib_module_names and library != "rag_ingest_dagster":
+            yield _DISTRIBUTIONS.get(library, library)
+
+
 @functools.cache
 def parts_of(*readers: str, with_pictures: bool) -> list[str]:
     """The modules and libraries that shape these readers' results: all that they import, at any remove."""
-    parts = list({*readers, "embedded"})
+    parts = list({*readers, "decoding", "embedded"})
     for part in parts:
-        source = _source(part)
-        ours = {name for name in _OUR_IMPORT.findall(source) if with_pictures or name != "pictures"}
-        libraries = set(_OTHER_IMPORT.findall(source)) - sys.stdlib_module_names
-        others = (_DISTRIBUTIONS.get(name, name) for name in libraries)
-        parts += ours.union(others, _USED_WITHOUT_IMPORT.get(part, ())).difference(parts)
+        used = {*_imported(_source(part)), *_USED_WITHOUT_IMPORT.get(part, ())}
+        parts += used.difference(parts, [] if with_pictures else ["pictures"])
     return sorted(parts)
 
 

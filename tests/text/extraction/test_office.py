@@ -112,7 +112,8 @@ def test_unstructured_neither_connects_nor_loads_a_language_model(tmp_path):
     (tmp_path / "a").write_bytes(docx_bytes(["The pears are picked in September. They keep until March."]))
     script = """
 import pathlib, sys
-from rag_ingest_dagster.text.extraction.job import Job, StockReader
+from rag_ingest_dagster.text.extraction.job import Job
+from rag_ingest_dagster.text.extraction.registry import StockReader
 attempts = []
 def refuse(event, arguments):
     if event in ("socket.connect", "socket.getaddrinfo", "subprocess.Popen"):

@@ -17,7 +17,7 @@ def imported(module):
             yield node.module.rpartition(".")[2]
 
 
-@pytest.mark.parametrize("reader", sorted({known.reader for known in formats.FORMATS.values()}))
+@pytest.mark.parametrize("reader", sorted({known.reader for known in formats.FORMATS.values()} - {formats.RECORDING}))
 def test_a_version_covers_every_module_that_its_reader_imports(reader):
     """Or a fix to one of them would stay hidden behind cached text."""
     named = parts_of(reader, with_pictures=True)

@@ -1,1 +1,1 @@
-"""The stock readers. Each module has `read(path, job)`, and is imported only when a file needs it."""
+"""The stock readers. Each has `read(path, job)` or `read_text(text)`, and is imported only when a file needs it."""

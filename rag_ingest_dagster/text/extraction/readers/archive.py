@@ -16,14 +16,12 @@ from rag_ingest_dagster.domain.text import Block, Extraction
 from rag_ingest_dagster.text.extraction.job import Job, encrypted
 from rag_ingest_dagster.text.extraction.readers.decoding import decode
 from rag_ingest_dagster.text.extraction.readers.members import may_be_readable, part_heading, read_member, why_not_read
-from rag_ingest_dagster.text.extraction.readers.packages import refuse_encrypted_office
 
 _ENCRYPTED, _UTF8_NAME = 0x1, 0x800
 _UNICODE_PATH = 0x7075
 
 
 def read(path: Path, job: Job) -> Extraction:
-    refuse_encrypted_office(path)
     blocks: list[Block] = []
     unread: list[tuple[str, SkipError | TerminalError]] = []
     with zipfile.ZipFile(path) as archive:

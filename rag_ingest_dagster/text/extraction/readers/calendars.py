@@ -12,8 +12,8 @@ from zoneinfo import ZoneInfo
 from rag_ingest_dagster.domain.errors import TerminalError
 from rag_ingest_dagster.domain.text import Block, Extraction
 from rag_ingest_dagster.text.extraction.job import Job
+from rag_ingest_dagster.text.extraction.readers import html
 from rag_ingest_dagster.text.extraction.readers.decoding import decode
-from rag_ingest_dagster.text.extraction.readers.html import read_html
 
 _ENTRIES = ("VEVENT", "VTODO", "VJOURNAL")
 _DAYS = {name[:2].upper(): name for name in calendar.day_name}
@@ -106,13 +106,13 @@ def _blocks(entry: Any, whole: Any) -> Iterator[Block]:
     yield Block("\n".join(f"{name}: {value}" for name, value in facts.items() if value))
     # The plain description has the struck words of Outlook's formatted one, unmarked.
     pages = map(_unescaped, _all(entry, "X-ALT-DESC"))
-    if formatted := [block for page in pages for block in read_html(page).blocks if block.text.strip()]:
+    if formatted := [block for page in pages for block in html.read_text(page).blocks if block.text.strip()]:
         yield from formatted
         return
     for description in _all(entry, "DESCRIPTION"):
         # Google writes it in HTML.
         if re.search(r"</(?:a|b|i|u|s|p|li|span|div)>|<br\s*/?>", description):
-            yield from read_html(description.replace("\n", "<br>")).blocks
+            yield from html.read_text(description.replace("\n", "<br>")).blocks
         else:
             yield from (Block(paragraph.strip()) for paragraph in re.split(r"\n\s*\n", description))
 

@@ -2,11 +2,8 @@
 
 import itertools
 import re
-from pathlib import Path
 
 from rag_ingest_dagster.domain.text import Extraction
-from rag_ingest_dagster.text.extraction.job import Job
-from rag_ingest_dagster.text.extraction.readers.decoding import decode
 from rag_ingest_dagster.text.extraction.readers.unseen import closed, gap
 from rag_ingest_dagster.text.markdown import parse_markdown
 
@@ -20,11 +17,7 @@ _UNSEEN = re.compile(
 )
 
 
-def read(path: Path, job: Job) -> Extraction:
-    return as_shown(decode(path.read_bytes()))
-
-
-def as_shown(markdown: str) -> Extraction:
+def read_text(markdown: str) -> Extraction:
     parsed = parse_markdown(markdown)
     if not re.search("~~|<!--|</[dsDS]", markdown):
         return parsed

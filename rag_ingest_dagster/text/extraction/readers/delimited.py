@@ -5,12 +5,9 @@ import csv
 import itertools
 import re
 from collections.abc import Iterator
-from pathlib import Path
 
 from rag_ingest_dagster.domain.text import Extraction
 from rag_ingest_dagster.text.embedded import without_base64
-from rag_ingest_dagster.text.extraction.job import Job
-from rag_ingest_dagster.text.extraction.readers.decoding import decode
 from rag_ingest_dagster.text.extraction.readers.tables import table_blocks
 
 # The comma loses a tie, since it also stands inside numbers and names.
@@ -20,9 +17,9 @@ _LINE = re.compile(r".*\n|.+")
 _SAMPLE_CHARS = 200_000
 
 
-def read(path: Path, job: Job) -> Extraction:
+def read_text(text: str) -> Extraction:
     # A `data:` address holds two of the separators, and would fill the sample.
-    text = without_base64(decode(path.read_bytes()).replace("\0", ""))
+    text = without_base64(text.replace("\0", ""))
     csv.field_size_limit(max(len(text), csv.field_size_limit()))
     if hint := _EXCEL_HINT.match(text):
         separator, text = hint[1], text[hint.end() :]

@@ -7,8 +7,8 @@ from urllib.parse import unquote
 
 from rag_ingest_dagster.domain.text import Block, Extraction
 from rag_ingest_dagster.text.extraction.job import Job, encrypted
+from rag_ingest_dagster.text.extraction.readers import html
 from rag_ingest_dagster.text.extraction.readers.decoding import decode
-from rag_ingest_dagster.text.extraction.readers.html import read_html
 from rag_ingest_dagster.text.extraction.readers.packages import open_package, parse_xml
 
 _ENCRYPTION = "META-INF/encryption.xml"
@@ -32,7 +32,7 @@ def read(path: Path, job: Job) -> Extraction:
         css = b"\n".join(sheets).decode("latin-1")
         blocks: list[Block] = []
         for number, chapter in enumerate(chapters, 1):
-            blocks += read_html(decode(archive.read(chapter)), css).blocks
+            blocks += html.read_text(decode(archive.read(chapter)), css).blocks
             job.progress(number / len(chapters))
     return Extraction(tuple(blocks), package.findtext(".//{*}title"))
 

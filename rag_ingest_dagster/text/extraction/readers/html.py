@@ -1,15 +1,12 @@
 """Web pages, without their scripts and navigation."""
 
 import re
-from pathlib import Path
 
 import lxml.html
 from lxml import etree
 
 from rag_ingest_dagster.domain.errors import TerminalError
 from rag_ingest_dagster.domain.text import Extraction
-from rag_ingest_dagster.text.extraction.job import Job
-from rag_ingest_dagster.text.extraction.readers.decoding import decode
 from rag_ingest_dagster.text.extraction.readers.elements import element_blocks, partition, table_rows
 from rag_ingest_dagster.text.extraction.readers.html_numbers import (
     mark_scripts,
@@ -33,11 +30,7 @@ _SELF_CLOSED = re.compile(r"<(title|script|style|textarea|iframe)\b[^<>]*/>", re
 _MAX_DEPTH = 100
 
 
-def read(path: Path, job: Job) -> Extraction:
-    return read_html(decode(path.read_bytes()))
-
-
-def read_html(markup: str, linked_css: str = "") -> Extraction:
+def read_text(markup: str, linked_css: str = "") -> Extraction:
     """`linked_css` is that of style sheets outside of the page."""
     parser = lxml.html.HTMLParser(encoding="utf-8", huge_tree=True, remove_comments=True, remove_pis=True)
     # XHTML may close these in the opening tag, which HTML reads as open until the end of the file.

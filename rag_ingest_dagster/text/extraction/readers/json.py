@@ -3,19 +3,15 @@
 import json
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from rag_ingest_dagster.domain.errors import TerminalError
 from rag_ingest_dagster.domain.text import Block, Extraction
-from rag_ingest_dagster.text.extraction.job import Job
-from rag_ingest_dagster.text.extraction.readers.decoding import decode
 
 _VALUE_START = re.compile(r"\S")
 
 
-def read(path: Path, job: Job) -> Extraction:
-    text = decode(path.read_bytes())
+def read_text(text: str) -> Extraction:
     # Numbers stay as they were written: 4.50 is not searched for as 4.5.
     decoder = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str, strict=False)
     blocks: list[Block] = []

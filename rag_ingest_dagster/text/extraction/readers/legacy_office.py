@@ -12,7 +12,6 @@ from rag_ingest_dagster.domain.errors import TerminalError
 from rag_ingest_dagster.domain.text import Block, Extraction
 from rag_ingest_dagster.text.extraction import formats, sniffing
 from rag_ingest_dagster.text.extraction.job import Job, encrypted
-from rag_ingest_dagster.text.extraction.readers.packages import refuse_encrypted_office
 from rag_ingest_dagster.text.extraction.readers.scripts import ALIGNMENTS, resolved
 from rag_ingest_dagster.text.extraction.readers.tables import table_blocks
 from rag_ingest_dagster.text.extraction.readers.titles import confirmed_title
@@ -28,7 +27,6 @@ _FIELD = "*"
 
 
 def read(path: Path, job: Job) -> Extraction:
-    refuse_encrypted_office(path)
     is_deck = sniffing.by_signature(path) == formats.PPT
     try:
         with office_oxide.Document.from_bytes(path.read_bytes(), "ppt" if is_deck else "doc") as document:

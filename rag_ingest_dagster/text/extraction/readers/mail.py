@@ -13,8 +13,8 @@ from rag_ingest_dagster.domain.errors import SkipError, TerminalError
 from rag_ingest_dagster.domain.text import Block, Extraction
 from rag_ingest_dagster.text.extraction.formats import CALENDAR
 from rag_ingest_dagster.text.extraction.job import Job, encrypted
+from rag_ingest_dagster.text.extraction.readers import html
 from rag_ingest_dagster.text.extraction.readers.decoding import decode
-from rag_ingest_dagster.text.extraction.readers.html import read_html
 from rag_ingest_dagster.text.extraction.readers.members import read_member, why_not_read
 
 Part = Any
@@ -79,7 +79,7 @@ def decoded(data: bytes, charset: str | None) -> str:
 
 def body_blocks(text: str, is_html: bool) -> list[Block]:
     if is_html:
-        return list(read_html(text).blocks)
+        return list(html.read_text(text).blocks)
     return [Block(paragraph.strip()) for paragraph in re.split(r"\n\s*\n", text.replace("\r\n", "\n"))]
 
 

@@ -3,16 +3,12 @@
 import json
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from rag_ingest_dagster.domain.errors import TerminalError
 from rag_ingest_dagster.domain.text import Block, Extraction
 from rag_ingest_dagster.text.embedded import without_base64
-from rag_ingest_dagster.text.extraction.job import Job
-from rag_ingest_dagster.text.extraction.readers.commonmark import as_shown
-from rag_ingest_dagster.text.extraction.readers.decoding import decode
-from rag_ingest_dagster.text.extraction.readers.html import read_html
+from rag_ingest_dagster.text.extraction.readers import commonmark, html
 from rag_ingest_dagster.text.markdown import heading_name
 
 # What Python prints for a figure, a widget or any object that has no text: <Figure size 640x480 with 1 Axes>.
@@ -20,8 +16,8 @@ _PLACEHOLDER = re.compile(r"\s*\[?<[^\n]*>\]?\s*")
 _WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
-def read(path: Path, job: Job) -> Extraction:
-    if not (text := decode(path.read_bytes())).strip():
+def read_text(text: str) -> Extraction:
+    if not text.strip():
         return Extraction(())
     try:
         notebook = json.loads(text, strict=False)
@@ -57,7 +53,7 @@ def _cell(cell: dict[str, Any]) -> Iterator[Block]:
 
 def _prose(markdown: str) -> tuple[Block, ...]:
     # The empty line keeps a cell's end apart from the next cell's start.
-    return as_shown(f"{without_base64(markdown).strip()}\n\n").blocks
+    return commonmark.read_text(f"{without_base64(markdown).strip()}\n\n").blocks
 
 
 def _output(output: dict[str, Any]) -> Iterator[Block]:
@@ -69,7 +65,7 @@ def _output(output: dict[str, Any]) -> Iterator[Block]:
     elif "text/markdown" in forms:
         yield from _prose(_joined(forms["text/markdown"]))
     elif "text/html" in forms and (is_placeholder or not plain or "<table" in _joined(forms["text/html"])):
-        yield from read_html(_joined(forms["text/html"])).blocks
+        yield from html.read_text(_joined(forms["text/html"])).blocks
     elif not is_placeholder and _WIDGET not in forms:
         # A progress bar writes its line over and over.
         lines = (line.rstrip("\r").rpartition("\r")[2] for line in plain.split("\n"))

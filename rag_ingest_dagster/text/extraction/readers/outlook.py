@@ -18,7 +18,6 @@ from rag_ingest_dagster.text.extraction.job import Job, encrypted
 from rag_ingest_dagster.text.extraction.readers import mail
 from rag_ingest_dagster.text.extraction.readers.calendars import when
 from rag_ingest_dagster.text.extraction.readers.members import inside, under
-from rag_ingest_dagster.text.extraction.readers.packages import refuse_encrypted_office
 from rag_ingest_dagster.text.extraction.readers.rtf import read_rtf
 
 # Property ids, from [MS-OXPROPS].
@@ -86,7 +85,6 @@ def _charset(codepage: int) -> str:
 
 
 def read(path: Path, job: Job) -> Extraction:
-    refuse_encrypted_office(path)
     with olefile.OleFileIO(str(path)) as file:
         message = _Item(Storage.from_ole(file), _TOP_HEADER)
     return Extraction(tuple(_message(message, job)), message.text(_SUBJECT))

@@ -8,11 +8,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import olefile
 from lxml import etree
 
 from rag_ingest_dagster.text.extraction.job import Job, encrypted
-from rag_ingest_dagster.text.extraction.sniffing import is_compound
 
 Node = Any
 """An lxml element."""
@@ -33,16 +31,8 @@ def parse_xml(data: bytes) -> Node:
     return etree.fromstring(data, parser)
 
 
-def refuse_encrypted_office(path: Path) -> None:
-    if is_compound(path):
-        with olefile.OleFileIO(str(path)) as storage:
-            if storage.exists("EncryptedPackage"):
-                raise encrypted()
-
-
 def open_package(path: Path, job: Job) -> zipfile.ZipFile:
     """The stated sizes can be trusted, because zipfile reads no further than they say."""
-    refuse_encrypted_office(path)
     archive = zipfile.ZipFile(path)
     job.count_unpacked(sum(member.file_size for member in archive.infolist()))
     if any(member.flag_bits & _ZIP_ENCRYPTED for member in archive.infolist()):

@@ -11,13 +11,12 @@ from rag_ingest_dagster.domain.text import Block, Extraction
 from rag_ingest_dagster.text.extraction.job import Job, encrypted
 from rag_ingest_dagster.text.extraction.readers.cell_looks import Look, Note, looks_of
 from rag_ingest_dagster.text.extraction.readers.number_formats import formatted
-from rag_ingest_dagster.text.extraction.readers.packages import open_package, refuse_encrypted_office
+from rag_ingest_dagster.text.extraction.readers.packages import open_package
 from rag_ingest_dagster.text.extraction.readers.scripts import resolved
 from rag_ingest_dagster.text.extraction.readers.tables import table_blocks
 
 
 def read(path: Path, job: Job) -> Extraction:
-    refuse_encrypted_office(path)
     if zipfile.is_zipfile(path):
         open_package(path, job).close()
     blocks: list[Block] = []

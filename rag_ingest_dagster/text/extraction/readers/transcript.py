@@ -5,11 +5,8 @@ import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from rag_ingest_dagster.domain.text import Block, Extraction
-from rag_ingest_dagster.text.extraction.job import Job
-from rag_ingest_dagster.text.extraction.readers.decoding import decode
 from rag_ingest_dagster.text.markdown import parse_markdown
 
 _TIME = r"((?:\d{1,3}:)?\d{1,2}:\d{1,2})(?:[.,:]\d{1,3})?"
@@ -36,8 +33,7 @@ class _Line:
     text: str
 
 
-def read(path: Path, job: Job) -> Extraction:
-    text = decode(path.read_bytes())
+def read_text(text: str) -> Extraction:
     cues = list(_cues(text.split("\n")))
     if not cues and not _NOT_SPOKEN.match(text.lstrip()):
         return parse_markdown(text)

@@ -3,14 +3,11 @@
 import html.entities
 import re
 from collections.abc import Iterator
-from pathlib import Path
 
 from lxml import etree
 
 from rag_ingest_dagster.domain.errors import TerminalError
 from rag_ingest_dagster.domain.text import Block, Extraction
-from rag_ingest_dagster.text.extraction.job import Job
-from rag_ingest_dagster.text.extraction.readers.decoding import decode
 from rag_ingest_dagster.text.extraction.readers.mathml import equation_text
 from rag_ingest_dagster.text.extraction.readers.packages import Node, parse_xml
 from rag_ingest_dagster.text.extraction.readers.scripts import LOWERED, RAISED, resolved_blocks
@@ -23,8 +20,7 @@ _STRUCK = ("strikethrough", "strike", "del")
 _NOT_TEXT = ("{*}binary", "{*}script", etree.ProcessingInstruction)
 
 
-def read(path: Path, job: Job) -> Extraction:
-    text = decode(path.read_bytes())
+def read_text(text: str) -> Extraction:
     if not text.strip():
         return Extraction(())
     try:
