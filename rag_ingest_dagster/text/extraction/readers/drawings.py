@@ -15,32 +15,27 @@ DRAWING = "{http://schemas.openxmlformats.org/drawingml/2006/main}"
 
 def drawing_blocks(drawing: Node, page: int | None = None) -> list[Block]:
     """Its paragraphs, and a chart's values as a table. Scripts are marked, and not yet resolved."""
-    drop_unseen(drawing)
-    keep_numbers_apart(drawing)
+    rewrite_as_shown(drawing)
     paragraphs = (Block(text, page=page) for text in map(_text, drawing.iter(f"{DRAWING}p")) if text.strip())
     return [*paragraphs, *table_blocks(_chart_rows(drawing), page)]
 
 
-def drop_unseen(root: Node) -> None:
-    """Hidden shapes, and struck runs."""
+def rewrite_as_shown(root: Node) -> None:
+    """Without hidden shapes and struck runs, with equations as text, and with scripts marked."""
     for properties in root.xpath("//*[local-name() = 'cNvPr'][@hidden = '1' or @hidden = 'true']"):
         shape = properties.getparent().getparent()
         shape.getparent().remove(shape)
-    for properties in root.iterfind(f".//{DRAWING}r/{DRAWING}rPr[@strike]"):
-        if properties.get("strike") != "noStrike" and (text := properties.getparent().find(f"{DRAWING}t")) is not None:
-            text.text = gap(text.text)
-
-
-def keep_numbers_apart(root: Node) -> None:
     for equation, text in equations(root):
         # It lies in a wrapper, which stands where a run would.
         run = equation if equation.getparent().tag == f"{DRAWING}p" else equation.getparent()
         run.clear()
         run.tag = f"{DRAWING}r"
         etree.SubElement(run, f"{DRAWING}t").text = text
-    for properties in root.iterfind(f".//{DRAWING}r/{DRAWING}rPr[@baseline]"):
-        shift, text = properties.get("baseline"), properties.getparent().find(f"{DRAWING}t")
-        if shift.strip("-0.%") and text is not None:
+    for text in root.iterfind(f".//{DRAWING}r[{DRAWING}rPr]/{DRAWING}t"):
+        properties = text.getparent().find(f"{DRAWING}rPr")
+        if properties.get("strike", "noStrike") != "noStrike":
+            text.text = gap(text.text)
+        elif (shift := properties.get("baseline", "")).strip("-0.%"):
             text.text = (LOWERED if shift.startswith("-") else RAISED).around(text.text or "")
 
 

@@ -11,7 +11,7 @@ from lxml import etree
 
 from rag_ingest_dagster.domain.text import Block, Extraction
 from rag_ingest_dagster.text.extraction.job import Job
-from rag_ingest_dagster.text.extraction.readers.drawings import DRAWING, drawing_blocks, drop_unseen, keep_numbers_apart
+from rag_ingest_dagster.text.extraction.readers.drawings import DRAWING, drawing_blocks, rewrite_as_shown
 from rag_ingest_dagster.text.extraction.readers.elements import element_blocks, partition
 from rag_ingest_dagster.text.extraction.readers.packages import (
     RELATION,
@@ -65,8 +65,7 @@ def _pictures(archive: zipfile.ZipFile, listed: list[Node], job: Job) -> Iterato
 def _edit(name: str, root: Node) -> None:
     if not name.startswith(("ppt/slide", "ppt/notesSlide")):
         return
-    drop_unseen(root)
-    keep_numbers_apart(root)
+    rewrite_as_shown(root)
     # python-pptx fails on what was drawn with a pen.
     etree.strip_elements(root, "{*}contentPart", with_tail=False)
     # unstructured drops a shape that starts even slightly over the slide's edge.
