@@ -97,6 +97,19 @@ def test_an_invitation_keeps_its_body_beside_its_time_and_place(texts, kind):
     assert texts("a.eml", damaged)[1:] == ["See you there.", "Attachment not read: Invitation (corrupt file)"]
 
 
+@pytest.mark.parametrize("declared", ["application/ics", "text/calendar", "application/octet-stream"])
+def test_an_invitation_that_is_also_attached_is_read_once(texts, declared):
+    def mail(attached):
+        return (
+            "Subject: Pruning\nContent-Type: multipart/mixed; boundary=b\n\n"
+            f"--b\nContent-Type: text/calendar; charset=utf-8\n\n{CALENDAR}"
+            f"--b\nContent-Type: {declared}\nContent-Disposition: attachment; filename=invite.ics\n\n{attached}--b--\n"
+        )
+
+    assert texts("a.eml", mail(CALENDAR.replace("\n", "\r\n"))) == ["Subject: Pruning", *READ]
+    assert texts("a.eml", mail(CALENDAR.replace("Обрізка саду", "Lunch")))[4:6] == ["invite.ics", "Lunch"]
+
+
 def test_an_outlook_appointment(texts):
     start = (1776430800 + 11644473600) * 10**7
     properties = {0x001A: "IPM.Appointment", 0x0037: "Pruning", 0x1000: "Bring shears."}

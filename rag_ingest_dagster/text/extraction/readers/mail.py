@@ -25,13 +25,27 @@ _HEADERS = ("From", "To", "Cc", "Date", "Subject")
 
 def read(path: Path, job: Job) -> Extraction:
     data = path.read_bytes().removeprefix(b"\xef\xbb\xbf").lstrip()
-    message = email.message_from_bytes(data, policy=email.policy.default)
+    message = _parsed(data)
     return Extraction(tuple(_message(message, job)), message["Subject"] and str(message["Subject"]))
 
 
 def mime_blocks(data: bytes, job: Job) -> Iterator[Block]:
     """Of a body and attachments whose headers are kept elsewhere."""
-    return _part(email.message_from_bytes(data, policy=email.policy.default), job)
+    return _part(_parsed(data), job)
+
+
+def _parsed(data: bytes) -> Part:
+    """Calendars send an invitation both as a part of the mail and as a file. The file is then emptied."""
+    message: Part = email.message_from_bytes(data, policy=email.policy.default)
+    inline = [each.get_payload(decode=True).split() for each in message.walk() if _is_invitation(each)]
+    for each in message.walk() if inline else ():
+        if not (each.is_multipart() or _is_invitation(each)) and each.get_payload(decode=True).split() in inline:
+            each.set_content("")
+    return message
+
+
+def _is_invitation(part: Part) -> bool:
+    return part.get_content_type() == CALENDAR and not part.is_attachment()
 
 
 def _message(message: Part, job: Job) -> Iterator[Block]:
@@ -54,7 +68,7 @@ def _part(part: Part, job: Job) -> Iterator[Block]:
         yield from next((blocks for blocks in readings if any(block.text.strip() for block in blocks)), [])
         for invitation in invitations:
             yield from _part(invitation, job)
-    elif kind == CALENDAR and not part.is_attachment():
+    elif _is_invitation(part):
         data = decoded(part.get_payload(decode=True), part.get_content_charset()).encode()
         blocks = attached_file("Invitation", kind, data, job)
         # It is a part of the mail, and goes under no name of its own.
