@@ -21,7 +21,6 @@ from rag_ingest_dagster.indexing.generations.build import reindex_notice
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.text.extraction.versions import lacking_ocr_languages
-from rag_ingest_dagster.text.profiles.profile import ProfileError
 
 
 class Finding(NamedTuple):
@@ -186,12 +185,9 @@ class _Checks:
     def profiles(self) -> str:
         if not (url := self._settings.profile_url):
             return "off, since RAG_PROFILE_URL is not set"
-        from rag_ingest_dagster.text.profiles.chat_endpoint import ask
+        from rag_ingest_dagster.text.chat_endpoint import ChatEndpoint
 
-        try:
-            ask("Answer with an empty JSON object.", self._settings)
-        except ProfileError as error:
-            raise SetupError(str(error)) from None
+        ChatEndpoint.of(self._settings, "profile").complete("Answer with an empty JSON object.")
         return f"{without_secrets(url)} answers"
 
     def sensors(self) -> str:

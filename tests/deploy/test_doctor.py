@@ -66,7 +66,7 @@ def test_each_broken_part_is_named_with_its_remedy_and_without_its_secret(doctor
         "graph": "RAG_NEO4J_URI",
         "model": "RAG_EMBED_URL",
         "ocr": "tesseract-ocr-xyz",
-        "profiles": "RAG_PROFILE_URL",
+        "profiles": "the profile endpoint failed (ConnectError) check RAG_PROFILE_URL",
         "dagster": "RAG_DAGSTER_HOME",
     }
     assert failed.keys() == mentions.keys()
