@@ -134,10 +134,10 @@ class Worker:
         """Works most of a large share in slices, until one fails: while one is embedded, the next is cut.
 
         Only the model has another thread. SQLite gives up the interpreter for each row, so beside a busy thread it
-        would crawl. A user's embedder may not expect another thread, and is spared this.
+        would crawl.
         """
         failures: list[Exception] = []
-        if self.services.parts.embedder is not None or not any(step.begin for step in self.steps):
+        if not any(step.begin for step in self.steps):
             return failures
         with ExitStack() as unfinished:
             executor = ThreadPoolExecutor(1, "ahead")

@@ -31,7 +31,8 @@ def begin_embedding(batch: Batch, earlier: Batch | None, executor: Executor) -> 
     """Only computes. Whatever goes wrong here, `embed` meets again and deals with."""
     ledger = batch.services.ledger
     with suppress(IngestError):
-        for generation in batch.generations():
+        # A user's embedder may not expect another thread.
+        for generation in batch.generations() if batch.services.parts.embedder is None else ():
             ids = [task.document for task in next(ledger.work.pages(batch.lease.id, generation.name), [])]
             others = batch.begun | (earlier.begun if earlier else {})
             rows = ledger.passages.to_embed(generation, ids)[:_MOST_AHEAD]
