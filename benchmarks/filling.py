@@ -21,6 +21,7 @@ from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.stores.graph.ladybug_file import LIMITS
 from rag_ingest_dagster.stores.graph.schema import OUTGOING, property_names
 from rag_ingest_dagster.stores.ledger import schema
+from rag_ingest_dagster.stores.ledger.hashes import packed
 from rag_ingest_dagster.stores.ledger.tallies import recount
 
 # Each copy is this many microseconds older than the one before.
@@ -86,8 +87,8 @@ class Filler:
             "INSERT INTO twin SELECT ?1, ?2, ?3, ?4, ?5, ?6, text_hash FROM rag_passages WHERE document = ?2",
             (
                 (
-                    each.key.id,
-                    original,
+                    packed(each.key.id),
+                    packed(original),
                     each.key.source_id,
                     each.created_at,
                     turn(each.sent_at, each.key.source_id),

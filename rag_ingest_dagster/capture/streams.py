@@ -267,7 +267,14 @@ def publish_outcomes(ledger: Ledger, nats: NatsLink, settings: Settings) -> None
 def _publish_outcomes(ledger: Ledger, connected: Callable[[Callable[[Session], None]], None]) -> int:
     if rows := ledger.outbox.oldest(_OUTCOMES_PER_FLUSH):
         # The id lets a stream drop the repeats that follow a crash between publishing and recording it.
-        outcomes = [(row.subject, row.body, f"{ledger.installation_id}-{row.created_at}-{row.id}") for row in rows]
+        outcomes = [
+            (
+                row.subject,
+                {"event_type": row.subject, **row.body},
+                f"{ledger.installation_id}-{row.created_at}-{row.id}",
+            )
+            for row in rows
+        ]
         connected(lambda session: session.publish(outcomes))
         ledger.outbox.sent([row.id for row in rows])
     return len(rows)

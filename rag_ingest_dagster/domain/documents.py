@@ -108,7 +108,7 @@ class Document(Labels):
 
     def chunk(self, index: int, passage: Passage) -> IngestChunk:
         key, media, provenance = self.key, self.media, self.provenance
-        provenance["metadata"] = self.metadata or {}
+        provenance["metadata"] = dict(self.metadata or ())
         return made(
             IngestChunk,
             chunk_id=key.chunk_id(index),

@@ -29,8 +29,7 @@ def announce(ledger: Ledger, document_ids: Collection[str], run_id: str | None) 
     """Call it in the transaction that finished their work, so that each outcome is recorded exactly once."""
     if not document_ids or not (live := ledger.generations.live()):
         return
-    records = ledger.documents.get(set(document_ids) - ledger.work.marked(document_ids, *status_targets(live)))
-    done = {name: record for name, record in records.items() if record.unannounced and record.outcome}
+    done = ledger.documents.to_announce(document_ids, status_targets(live))
     cuts = ledger.passages.cuts(live.name, done)
     outcomes = []
     for name, record in done.items():
@@ -50,7 +49,7 @@ def announce(ledger: Ledger, document_ids: Collection[str], run_id: str | None) 
             media = record.state.media if record.state else None
             body |= {"media_id": key.source_id, "chunks": chunks}
             body |= {label: getattr(media, label, None) for label in ("owner_type", "owner_id", "collection")}
-        outcomes += [Outcome(subject, {"event_type": subject, **body}, name) for subject in subjects if subject]
+        outcomes += [Outcome(subject, body, name) for subject in subjects if subject]
     if done:
         ledger.outbox.add(outcomes)
         ledger.documents.announced(list(done), run_id)

@@ -260,3 +260,12 @@ def test_unread_files_are_found_by_their_reason_and_name(ledger):
     chosen = unread.skipped_with(["no reader"]) & unread.file_ending_in([".msg", "._in"])
     assert ledger.documents.ids(chosen) == [records[0].key.id]
     assert ledger.documents.count(unread.skipped_with([]) | unread.failed_with("it needs OCR")) == 1
+
+
+def test_a_column_of_hashes_keeps_and_finds_any_other_name_too(ledger):
+    digest = DocumentKey("team", "doc", "d").id
+    names = [digest, digest.upper(), f"{digest}-{digest[:16]}", "0" * 20 + digest[20:], "z" * 64, "1798", "🍐", ""]
+    for name in names:
+        ledger.versions.reject(name, name, "no")
+    assert [ledger.versions.rejections([name]) for name in names] == [{(name, name): "no"} for name in names]
+    assert (len(ledger.versions.rejections(names)), ledger.versions.rejections([digest[:32]])) == (len(names), {})

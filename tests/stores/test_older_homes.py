@@ -146,8 +146,12 @@ def test_a_migration_that_is_killed_while_it_fills_and_while_it_swaps_ends_whole
     def run(*arguments):
         return subprocess.run([sys.executable, *arguments], env=environment, capture_output=True, text=True)
 
-    # After the first rows are written; and with the alias moved, but not yet the ledger.
-    for call in ("stores.vectors.milvus.MilvusStore.trim", "indexing.generations.swap.record_live"):
+    # With the ledger's rows rewritten; after the first chunks are; and with the alias moved, but not yet the ledger.
+    for call in (
+        "stores.ledger.formats.recount",
+        "stores.vectors.milvus.MilvusStore.trim",
+        "indexing.generations.swap.record_live",
+    ):
         killed = run("-c", _KILLED_AT, f"rag_ingest_dagster.{call}")
         assert killed.returncode == -signal.SIGKILL, killed.stderr
     assert services.ledger.generations.live().outdated

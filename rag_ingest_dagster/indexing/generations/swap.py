@@ -63,7 +63,7 @@ def swap(worker: Worker, new: Generation, note: str | None = None) -> None:
             if (waiting := ledger.generations.candidate()) and waiting.note:
                 ledger.generations.set_state(waiting.name, waiting.state, _outdated_note(waiting, new))
             body = {"generation": new.name, "previous": old.name, "model": new.model.name, "occurred_at": to_iso(now())}
-            ledger.outbox.add([Outcome("rag.index.swapped", {"event_type": "rag.index.swapped", **body})])
+            ledger.outbox.add([Outcome("rag.index.swapped", body)])
             services.vectors.point_alias(new)
             record_live(services.lake, new)
     log("index_swapped", generation=new.name, previous=old.name)

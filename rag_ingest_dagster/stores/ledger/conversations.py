@@ -28,6 +28,7 @@ from rag_ingest_dagster.domain.text import Passage
 from rag_ingest_dagster.domain.visibility import CONFIDENTIAL, PUBLIC
 from rag_ingest_dagster.domain.work import FOLD, WITHDRAW
 from rag_ingest_dagster.stores.ledger.database import LedgerPart, batched
+from rag_ingest_dagster.stores.ledger.hashes import Hash
 from rag_ingest_dagster.stores.ledger.lists import is_listed
 from rag_ingest_dagster.stores.ledger.passages import unpacked
 from rag_ingest_dagster.stores.ledger.schema import documents, passages, vectors, versions, work
@@ -68,8 +69,8 @@ def _query() -> Any:
         "after": (beside & (column.turn > here), column.turn, "ahead"),
         "thread": (column.conversation == bindparam("thread"), column.turn, "ahead"),
         "replies": (column.answers == bindparam("message"), column.turn, "ahead"),
-        "opener": (stands_for(bindparam("opener", type_=Text)), column.turn, "ahead"),
-        "answered": (stands_for(bindparam("answered", type_=Text)), column.turn, "ahead"),
+        "opener": (stands_for(bindparam("opener", type_=Hash)), column.turn, "ahead"),
+        "answered": (stands_for(bindparam("answered", type_=Hash)), column.turn, "ahead"),
     }
     readable = is_listed(column.visibility, "visibilities") & column.turn.is_not(None)
     parts = (

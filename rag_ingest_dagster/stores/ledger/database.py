@@ -19,6 +19,7 @@ from rag_ingest_dagster.domain.deadlines import allowed, gave_up_on, timeout, wa
 from rag_ingest_dagster.domain.errors import SetupError, TransientError
 from rag_ingest_dagster.locks import Lock, LockName, file_lock
 from rag_ingest_dagster.stores.ledger.advisory import LEDGER, advisory_lock, transaction_locks
+from rag_ingest_dagster.stores.ledger.lists import is_among
 from rag_ingest_dagster.stores.ledger.lock_watch import LockWatch
 
 T = TypeVar("T")
@@ -133,7 +134,7 @@ class Database:
 
     def among(self, query: Any, column: Any, values: Iterable[Any]) -> list[Any]:
         """The query's rows that have one of these values in the column, however many values there are."""
-        return [row for batch in batched(values) for row in self.rows(query.where(column.in_(batch)))]
+        return [row for batch in batched(values) for row in self.rows(query.where(is_among(column, batch)))]
 
     def values(self, query: Executable) -> list[Any]:
         return [row[0] for row in self.rows(query)]
@@ -149,7 +150,7 @@ class Database:
 
     def change_among(self, statement: Any, column: Any, values: Iterable[Any]) -> None:
         for batch in batched(values):
-            self.change(statement.where(column.in_(batch)))
+            self.change(statement.where(is_among(column, batch)))
 
     def insert(self, table: Table) -> Any:
         """An INSERT that can say what to do on a conflict."""
@@ -300,11 +301,13 @@ def _engine(url: str) -> Engine:
     def prepare(connection: sqlite3.Connection, _: object) -> None:
         # Changing the journal mode does not wait for others as statements do.
         with file_lock(Path(f"{parsed.database}.open.lock")):
+            # Only a new file heeds it. A page of half this size has room for four vectors, and wastes a seventh.
+            connection.execute("PRAGMA page_size=8192")
             connection.execute("PRAGMA journal_mode=WAL")
         # FULL, because a commit is what lets a message be acknowledged.
         connection.execute("PRAGMA synchronous=FULL")
         connection.execute("PRAGMA cache_size=-65536")
-        connection.execute("PRAGMA wal_autocheckpoint=8000")
+        connection.execute("PRAGMA wal_autocheckpoint=4000")
         connection.create_function("translate", 3, _translate, deterministic=True)
 
     return engine

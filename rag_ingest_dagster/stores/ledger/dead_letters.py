@@ -9,6 +9,7 @@ from sqlalchemy import Text, bindparam, cast, delete, exists, func, literal, nul
 from rag_ingest_dagster.domain.documents import Status
 from rag_ingest_dagster.domain.events import Disposition
 from rag_ingest_dagster.stores.ledger.database import LedgerPart, batched
+from rag_ingest_dagster.stores.ledger.hashes import Hash
 from rag_ingest_dagster.stores.ledger.journal import EVENT_DISMISSED
 from rag_ingest_dagster.stores.ledger.schema import dismissals, documents, events
 
@@ -37,7 +38,7 @@ def _labelled(*columns: Any) -> Any:
 _LETTERS = union_all(
     _labelled(
         events.c.receipt,
-        literal("", Text),
+        literal("", Hash),
         cast(events.c.receipt, Text),
         literal(EVENT, Text),
         func.coalesce(events.c.reason, ""),

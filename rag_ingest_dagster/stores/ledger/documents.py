@@ -1,11 +1,12 @@
 """Each document's folded state."""
 
+import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
-from operator import itemgetter
+from functools import lru_cache
 from typing import Any
 
-from sqlalchemy import Row, bindparam, case, exists, func, select, update
+from sqlalchemy import Row, Text, bindparam, case, cast, exists, func, select, update
 
 from rag_ingest_dagster.domain.conversations import SYSTEM, conversation_name, message_name, turn
 from rag_ingest_dagster.domain.documents import Document, Status
@@ -56,21 +57,31 @@ class Record:
     """With `visibility` it says who may know that the document exists."""
 
 
-_RECORD_NAMES = ["team_id", "kind", "source_id", *(each.name for each in fields(Record)[1:])]
 _RECORD_FIELDS = [each.name for each in fields(Record)]
-_RECORD_COLUMNS = itemgetter(*map(list(documents.c.keys()).index, _RECORD_NAMES))
+RECORDS = select(
+    *documents.c["id", "team_id", "kind", "source_id"],
+    cast(documents.c.state, Text),
+    *(documents.c[name] for name in _RECORD_FIELDS[2:]),
+)
+_STATUSES = {each.value: each for each in Status}
+_KEPT_CHARACTERS = 2048
+
+
+@lru_cache(maxsize=4096)
+def _decoded(state: str) -> Document:
+    """Each step reads its batch's states anew. Kept by their whole text, they are never stale."""
+    return Document.from_json(json.loads(state))
 
 
 def as_record(row: Row[Any]) -> Record:
-    """Of a whole row of the table."""
-    # By position, since a row's attributes take a microsecond each.
-    team_id, kind, source_id, state, outcome, *rest = _RECORD_COLUMNS(row)
-    document = Document.from_json(state) if state else None
+    """Of a row of `RECORDS`."""
+    name, team_id, kind, source_id, state, outcome, *rest = tuple(row)
+    document = state and (_decoded if len(state) <= _KEPT_CHARACTERS else _decoded.__wrapped__)(state)
     key = document.key if document else DocumentKey(team_id, kind, source_id)
     # Known here, and otherwise hashed anew for each record.
-    vars(key)["id"] = row[0]
+    vars(key)["id"] = name
     record = object.__new__(Record)
-    vars(record).update(zip(_RECORD_FIELDS, (key, document, Status(outcome) if outcome else None, *rest), strict=True))
+    vars(record).update(zip(_RECORD_FIELDS, (key, document, _STATUSES.get(outcome), *rest), strict=True))
     return record
 
 
@@ -129,7 +140,7 @@ class Documents(LedgerPart):
 
     def announced(self, document_ids: Sequence[str], run_id: str | None) -> None:
         told = {"unannounced": None, "arrived_at": None, "run_id": run_id}
-        self._db.change(update(documents).where(with_id(document_ids)).values(**told))
+        self._db.change_among(update(documents).values(**told), documents.c.id, document_ids)
 
     def run_ids(self) -> list[str]:
         return self._db.values(select(documents.c.run_id).where(documents.c.run_id.is_not(None)).distinct())
@@ -142,21 +153,27 @@ class Documents(LedgerPart):
                 self._db.change(update(documents).where(with_id(batch), theirs).values(run_id=None))
 
     def get(self, document_ids: Iterable[str]) -> dict[str, Record]:
-        return {row.id: as_record(row) for row in self._db.among(select(documents), documents.c.id, document_ids)}
+        return {row[0]: as_record(row) for row in self._db.among(RECORDS, documents.c.id, document_ids)}
+
+    def to_announce(self, document_ids: Iterable[str], targets: Sequence[str]) -> dict[str, Record]:
+        """Those with an outcome that is yet to be told, and no work left for these targets."""
+        # By the outcome's index, SQLite would read every document.
+        due = documents.c.unannounced.concat(documents.c.outcome).is_not(None), ~is_marked(targets)
+        return {row[0]: as_record(row) for row in self._db.among(RECORDS.where(*due), documents.c.id, document_ids)}
 
     def named(self, source_id: str, team_id: str | None = None) -> list[Record]:
-        found = map(as_record, self._db.rows(select(documents).where(documents.c.source_id == source_id)))
+        found = map(as_record, self._db.rows(RECORDS.where(documents.c.source_id == source_id)))
         return [record for record in found if team_id in (None, record.key.team_id)]
 
     def pages(self, *conditions: Any, size: int = 500, after: str = "") -> Iterator[list[Record]]:
         """In the order of their ids, which is a seeded shuffle of a kind."""
-        query = select(documents).where(*conditions).order_by(documents.c.id).limit(size)
+        query = RECORDS.where(*conditions).order_by(documents.c.id).limit(size)
         while rows := self._db.rows(query.where(documents.c.id > after)):
             yield [as_record(row) for row in rows]
             after = rows[-1].id
 
     def ordered(self, team_id: str, sort: Sort, *conditions: Any, limit: int, offset: int = 0) -> list[Record]:
-        query = select(documents).where(documents.c.team_id == team_id, documents.c.listed, *conditions)
+        query = RECORDS.where(documents.c.team_id == team_id, documents.c.listed, *conditions)
         ordered = query.order_by(in_order(sort, is_sqlite=self._db.is_sqlite), documents.c.id)
         return [as_record(row) for row in self._db.rows(ordered.limit(limit).offset(offset))]
 

@@ -9,6 +9,7 @@ from rag_ingest_dagster.domain.clock import now
 from rag_ingest_dagster.domain.erasure import Marker, document_subject
 from rag_ingest_dagster.stores.ledger import schema
 from rag_ingest_dagster.stores.ledger.database import LedgerPart, batched
+from rag_ingest_dagster.stores.ledger.documents import RECORDS
 from rag_ingest_dagster.stores.ledger.journal import unused
 from rag_ingest_dagster.stores.ledger.schema import documents, erasing, erasures, events, versions
 from rag_ingest_dagster.stores.ledger.tallies import counting
@@ -67,7 +68,7 @@ class Erasures(LedgerPart):
             self._db.change_among(delete(versions).where(~versions.c.claims), versions.c.object, object_ids)
 
     def unfinished(self, limit: int, after: str = "") -> Sequence[Row[Any]]:
-        query = select(documents).join(erasing, erasing.c.document == documents.c.id).where(erasing.c.document > after)
+        query = RECORDS.join(erasing, erasing.c.document == documents.c.id).where(erasing.c.document > after)
         return self._db.rows(query.order_by(erasing.c.document).limit(limit))
 
     def finish(self, document_ids: Sequence[str]) -> list[str]:

@@ -1,11 +1,14 @@
 """A list as one parameter. With one parameter for each value, a statement is written and prepared anew each time."""
 
 import json
+from collections.abc import Iterable
 from typing import Any
 
 from sqlalchemy import ARRAY, Dialect, Text, TypeDecorator, bindparam
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
+
+from rag_ingest_dagster.stores.ledger.hashes import Hash, packed
 
 
 class _Texts(TypeDecorator[Any]):
@@ -18,17 +21,41 @@ class _Texts(TypeDecorator[Any]):
         return json.dumps(list(value), ensure_ascii=False) if dialect.name == "sqlite" else list(value)
 
 
+class _Hashes(_Texts):
+    cache_ok = True
+
+    def process_bind_param(self, value: Any, dialect: Dialect) -> Any:
+        if dialect.name != "sqlite":
+            return list(value)
+        # Each after its length, in eight digits.
+        return b"".join([b"%08d%b" % (len(each), each) for each in map(packed, value) if each])
+
+
 class _IsListed(FunctionElement[Any]):
     inherit_cache = True
 
 
 def is_listed(column: Any, parameter: str) -> Any:
     """The condition that a column's text is one of those in that parameter."""
-    return _IsListed(column, bindparam(parameter, type_=_Texts))
+    return _IsListed(column, bindparam(parameter, type_=_Hashes if isinstance(column.type, Hash) else _Texts))
+
+
+def is_among(column: Any, values: Iterable[Any]) -> Any:
+    """The same for values that are at hand. Only hashes come by the thousand."""
+    if isinstance(column.type, Hash):
+        return _IsListed(column, bindparam(None, list(values), type_=_Hashes))
+    return column.in_(values)
 
 
 @compiles(_IsListed)
 def _written(element: _IsListed, compiler: Any, **how: Any) -> str:
-    column, texts = (compiler.process(each, **how) for each in element.clauses)
-    is_sqlite = compiler.dialect.name == "sqlite"
-    return f"{column} IN (SELECT value FROM json_each({texts}))" if is_sqlite else f"{column} = ANY({texts})"
+    column, values = (compiler.process(each, **how) for each in element.clauses)
+    if compiler.dialect.name != "sqlite":
+        return f"{column} = ANY({values})"
+    if not isinstance(element.clauses.clauses[0].type, Hash):
+        return f"{column} IN (SELECT value FROM json_each({values}))"
+    return (
+        f"{column} IN (WITH RECURSIVE places (at, size) AS (SELECT 1, 0 UNION ALL SELECT at + size + 8, "
+        f"CAST(substr({values}, at + size, 8) AS INTEGER) FROM places WHERE at + size < length({values})) "
+        f"SELECT substr({values}, at, size) FROM places WHERE size)"
+    )

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import fields
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,10 +14,12 @@ from rag_ingest_dagster.domain.generations import Generation
 from rag_ingest_dagster.domain.ids import sha256
 from rag_ingest_dagster.domain.text import Passage
 from rag_ingest_dagster.stores.ledger.database import LedgerPart, batched
+from rag_ingest_dagster.stores.ledger.lists import is_among
 from rag_ingest_dagster.stores.ledger.schema import cuts, passages, vectors
 
 # Of a vector of length one, 16 bits keep each number to within 0.05%.
 _STORED = "<f2"
+_PASSAGES = select(passages.c.document, passages.c.place, *(passages.c[each.name] for each in fields(Passage)))
 
 
 def unpacked(stored: bytes) -> NDArray[np.float32]:
@@ -36,7 +39,7 @@ class Cut(NamedTuple):
 class Passages(LedgerPart):
     def cuts(self, generation: str, document_ids: Iterable[str]) -> dict[str, Cut]:
         rows = self._db.among(select(cuts).where(cuts.c.generation == generation), cuts.c.document, document_ids)
-        return {row.document: Cut(row.basis, row.chunks, row.note, row.chunker) for row in rows}
+        return {document: Cut(*cut) for document, _, *cut in rows}
 
     def save(self, generation: str, cut: Mapping[str, tuple[Cut, Sequence[Passage]]]) -> None:
         with self._db.write():
@@ -63,25 +66,23 @@ class Passages(LedgerPart):
             self.forget(document_ids, [target])
             for table in (cuts, passages):
                 columns = [literal(target) if column.name == "generation" else column for column in table.c]
-                rows = select(*columns).where(table.c.document.in_(document_ids), table.c.generation == source)
+                rows = select(*columns).where(is_among(table.c.document, document_ids), table.c.generation == source)
                 self._db.change(table.insert().from_select(list(table.c), rows))
 
     def forget(self, document_ids: Sequence[str] | None, generations: Sequence[str]) -> None:
         for table in (cuts, passages):
-            chosen = [] if document_ids is None else [table.c.document.in_(document_ids)]
+            chosen = [] if document_ids is None else [is_among(table.c.document, document_ids)]
             self._db.change(delete(table).where(*chosen, table.c.generation.in_(generations)))
 
     def of_documents(
         self, generation: str, document_ids: Sequence[str], places: range | None = None
     ) -> dict[str, dict[int, Passage]]:
-        query = select(passages).where(passages.c.document.in_(document_ids), passages.c.generation == generation)
+        query = _PASSAGES.where(is_among(passages.c.document, document_ids), passages.c.generation == generation)
         if places:
             query = query.where(passages.c.place.between(places.start, places.stop - 1))
         found: dict[str, dict[int, Passage]] = defaultdict(dict)
-        for row in self._db.rows(query.order_by(passages.c.document, passages.c.place)):
-            found[row.document][row.place] = Passage(
-                row.text, row.tokens, row.section, row.page, row.artifact, row.header
-            )
+        for document, place, *passage in self._db.rows(query.order_by(passages.c.document, passages.c.place)):
+            found[document][place] = Passage(*passage)
         return found
 
     def to_embed(
@@ -90,7 +91,7 @@ class Passages(LedgerPart):
         """Each row's `text` is `Passage.embedded`."""
         text = (func.coalesce(passages.c.header + "\n", "") + passages.c.text).label("text")
         query = select(passages.c.document, passages.c.place, passages.c.text_hash, passages.c.tokens, text)
-        query = query.where(passages.c.document.in_(document_ids), passages.c.generation == generation.name)
+        query = query.where(is_among(passages.c.document, document_ids), passages.c.generation == generation.name)
         if not cached_too:
             same = (vectors.c.text_hash == passages.c.text_hash) & (vectors.c.model == generation.model.identity)
             query = query.where(~exists().where(same))

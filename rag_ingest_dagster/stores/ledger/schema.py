@@ -18,6 +18,8 @@ from sqlalchemy import (
     text,
 )
 
+from rag_ingest_dagster.stores.ledger.hashes import Hash
+
 LEDGER_FORMAT = 3
 
 metadata = MetaData()
@@ -74,13 +76,13 @@ events = Table(
     metadata,
     _key("receipt", _RowId),
     _given("segment", index=True),
-    _given("digest", index=True),
+    _given("digest", Hash, index=True),
     _given("disposition", index=True),
     _given("occurred_at", BigInteger),
     _given("timed", Boolean),
     Column("event_type", Text),
     Column("event_id", Text),
-    Column("document", Text),
+    Column("document", Hash),
     Column("team_id", Text),
     Column("user_id", Text),
     Column("reason", Text),
@@ -91,20 +93,20 @@ events = Table(
 )
 
 # Dead letters that an operator has set aside. The document is empty for an event, and else a Failed one.
-dismissals = Table("rag_dismissals", metadata, _key("receipt", BigInteger), _key("document"))
+dismissals = Table("rag_dismissals", metadata, _key("receipt", BigInteger), _key("document", Hash))
 
 versions = Table(
     "rag_versions",
     metadata,
-    _key("document"),
-    _key("digest"),
+    _key("document", Hash),
+    _key("digest", Hash),
     _given("partition", index=True),
     _given("occurred_at", BigInteger, index=True),
     _given("team_id"),
     _given("claims", Boolean),
     Column("author", Text),
     Column("object", Text),
-    Column("parent", Text),
+    Column("parent", Hash),
     # Without the digest, the time and the channel, which have columns.
     _given("body", _Json),
     Column("channel_id", Text),
@@ -114,7 +116,9 @@ versions = Table(
 )
 
 # Files that a message has attached by their ids alone.
-named_files = Table("rag_named_files", metadata, _key("document"), _key("file"), Index("ix_rag_named_files", "file"))
+named_files = Table(
+    "rag_named_files", metadata, _key("document", Hash), _key("file", Hash), Index("ix_rag_named_files", "file")
+)
 
 _RELABELLING = {"sqlite_where": text("relabelling = 1"), "postgresql_where": text("relabelling")}
 
@@ -169,12 +173,12 @@ users = Table(
 describing_teams = Table("rag_describing_teams", metadata, _key("team_id"))
 
 # Versions that the embedder or a store refused, so that the fold passes over them.
-rejections = Table("rag_rejections", metadata, _key("document"), _key("digest"), _given("reason"))
+rejections = Table("rag_rejections", metadata, _key("document", Hash), _key("digest", Hash), _given("reason"))
 
 documents = Table(
     "rag_documents",
     metadata,
-    _key("id"),
+    _key("id", Hash),
     _given("team_id"),
     _given("kind"),
     _given("source_id"),
@@ -225,9 +229,9 @@ tallies = Table(
 cuts = Table(
     "rag_cuts",
     metadata,
-    _key("document"),
+    _key("document", Hash),
     _key("generation"),
-    _given("basis"),
+    _given("basis", Hash),
     _given("chunks", Integer),
     Column("note", Text),
     Column("chunker", Text),
@@ -238,10 +242,10 @@ cuts = Table(
 passages = Table(
     "rag_passages",
     metadata,
-    _key("document"),
+    _key("document", Hash),
     _key("generation"),
     _key("place", Integer),
-    _given("text_hash"),
+    _given("text_hash", Hash),
     _given("tokens", Integer),
     Column("section", Text),
     Column("page", Integer),
@@ -253,7 +257,7 @@ passages = Table(
 vectors = Table(
     "rag_vectors",
     metadata,
-    _key("text_hash"),
+    _key("text_hash", Hash),
     _key("model"),
     _given("stored_at", BigInteger),
     # Little-endian floats of 16 bits.
@@ -263,7 +267,7 @@ vectors = Table(
 work = Table(
     "rag_work",
     metadata,
-    _key("document"),
+    _key("document", Hash),
     _key("target"),
     _given("partition"),
     _given("queue"),
@@ -331,7 +335,7 @@ objects = Table(
 erasures = Table("rag_erasures", metadata, _key("subject"), _given("until", BigInteger), Column("visibility", Text))
 
 # Documents whose erasure has begun and is not yet through every store.
-erasing = Table("rag_erasing", metadata, _key("document"))
+erasing = Table("rag_erasing", metadata, _key("document", Hash))
 
 outbox = Table(
     "rag_outbox",
@@ -340,7 +344,7 @@ outbox = Table(
     _given("subject"),
     _given("body", _Json),
     _given("created_at", BigInteger),
-    Column("document", Text),
+    Column("document", Hash),
 )
 
 tokens = Table(

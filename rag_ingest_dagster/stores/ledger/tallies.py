@@ -14,6 +14,7 @@ from sqlalchemy import delete, func, select
 from rag_ingest_dagster.domain.ids import fingerprint
 from rag_ingest_dagster.stores.ledger.database import Database, batched
 from rag_ingest_dagster.stores.ledger.finding import unless_confidential
+from rag_ingest_dagster.stores.ledger.lists import is_among
 from rag_ingest_dagster.stores.ledger.schema import documents, tallies
 
 OUTCOME = "outcome"
@@ -68,7 +69,7 @@ def stored_counts(database: Database, team_id: str, labels: Sequence[str]) -> Co
 @contextmanager
 def counting(database: Database, document_ids: Iterable[str]) -> Iterator[None]:
     """A write transaction, whose changes to these documents go into the counts."""
-    chosen = [documents.c.id.in_(batch) for batch in batched(set(document_ids))]
+    chosen = [is_among(documents.c.id, batch) for batch in batched(set(document_ids))]
     changes: Counter[Tallied] = Counter()
     with database.write():
         for some in chosen:

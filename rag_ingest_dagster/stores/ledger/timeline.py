@@ -13,6 +13,7 @@ from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.visibility import CHANNEL_MEMBERS, PUBLIC
 from rag_ingest_dagster.stores.ledger.conversations import stands_for
 from rag_ingest_dagster.stores.ledger.database import Database
+from rag_ingest_dagster.stores.ledger.hashes import Hash
 from rag_ingest_dagster.stores.ledger.reach import Reach
 from rag_ingest_dagster.stores.ledger.schema import documents, tallies
 
@@ -37,7 +38,7 @@ def in_channels(channel_ids: Sequence[str]) -> Any:
 def in_thread(team_id: str, opener_id: str) -> Any:
     """The message that opens it, those that name it as their thread, and direct replies to it."""
     return (
-        stands_for(literal(DocumentKey(team_id, "message", opener_id).id))
+        stands_for(literal(DocumentKey(team_id, "message", opener_id).id, Hash))
         | (_COLUMN.conversation == thread_name(team_id, opener_id))
         | (_COLUMN.answers == message_name(team_id, opener_id))
     )
@@ -63,7 +64,7 @@ class Timeline:
     def message(self, source_id: str) -> Document | None:
         """A voice note is known by its file's id too."""
         named = (
-            stands_for(literal(self._id(source_id))),
+            stands_for(literal(self._id(source_id), Hash)),
             _COLUMN.id == DocumentKey(self._team_id, "media", source_id).id,
         )
         return next((found for each in named for found in self.walk([each], None, 1)), None)

@@ -128,7 +128,7 @@ class Versions:
         return max(self._db.value(select(func.max(versions.c.occurred_at)).where(each)) or 0 for each in conditions)
 
     def rejections(self, document_ids: Sequence[str]) -> dict[tuple[str, str], str]:
-        rows = self._db.rows(select(rejections).where(rejections.c.document.in_(document_ids)))
+        rows = self._db.among(select(rejections), rejections.c.document, document_ids)
         return {(row.document, row.digest): row.reason for row in rows}
 
     def reject(self, document_id: str, digest: str, reason: str) -> None:

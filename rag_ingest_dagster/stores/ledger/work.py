@@ -31,6 +31,8 @@ from rag_ingest_dagster.domain.documents import Stage
 from rag_ingest_dagster.domain.work import FOLD, HINT, WITHDRAW, Queue
 from rag_ingest_dagster.stores.ledger.database import Database, batched
 from rag_ingest_dagster.stores.ledger.documents import AWAITED, with_id
+from rag_ingest_dagster.stores.ledger.hashes import Hash
+from rag_ingest_dagster.stores.ledger.lists import is_among, is_listed
 from rag_ingest_dagster.stores.ledger.schema import documents, work
 
 _PAGE_BYTES = 4 * 1024 * 1024
@@ -59,12 +61,12 @@ def _unindexed(column: Any) -> Any:
 
 # Built once: for a batch of one message, building a statement costs more than running it.
 _TASK = select(work.c.document, work.c.token, work.c.position, work.c.weight, work.c.forced, work.c.upkeep)
-_IDS = work.c.document.in_(bindparam("ids", expanding=True))
+_IDS = is_listed(work.c.document, "ids")
 _PAGE = (
     _TASK.where(work.c.lease == bindparam("lease"), work.c.target == bindparam("target"))
     .where(
         tuple_(work.c.position, work.c.document)
-        > tuple_(bindparam("position", type_=BigInteger), bindparam("document", type_=Text))
+        > tuple_(bindparam("position", type_=BigInteger), bindparam("document", type_=Hash))
     )
     .order_by(work.c.position, work.c.document)
     .limit(bindparam("size", type_=Integer))
@@ -73,7 +75,7 @@ _CURRENT = _TASK.where(
     _IDS, _unindexed(work.c.target) == bindparam("target"), _unindexed(work.c.lease) == bindparam("lease")
 ).order_by(work.c.position)
 _OF_DOCUMENTS = select(work).where(_IDS)
-_EACH = with_id(bindparam("ids", expanding=True))
+_EACH = is_listed(documents.c.id, "ids")
 _FINISH = delete(work).where(_IDS, _unindexed(work.c.target) == bindparam("of"), work.c.token == bindparam("seen"))
 
 
@@ -244,7 +246,7 @@ class Work:
     def show(self, lease: str, stage: Stage, share: float = 0, document_ids: Sequence[str] | None = None) -> None:
         chosen = [work.c.lease == lease]
         if document_ids is not None:
-            chosen = [work.c.document.in_(document_ids), _unindexed(work.c.lease) == lease]
+            chosen = [is_among(work.c.document, document_ids), _unindexed(work.c.lease) == lease]
         # Two assets work on a document at once, and the slower one must not move it back.
         ahead = func.coalesce(work.c.percent, -1) <= stage.percent(share)
         self._db.change(update(work).where(*chosen, ahead).values(stage=stage, percent=stage.percent(share)))

@@ -7,7 +7,7 @@ CREATE TABLE rag_access_log (
 	details JSON NOT NULL, 
 	PRIMARY KEY (id)
 );
-INSERT INTO "rag_access_log" VALUES(1,1798708947962848,'python','erased','{"team_id":"orchard","source_sha256":"1dd9fb612aac31eccdb1690a1ce14107cc79e9c70e2fc1485bf238b026c4f8dc","documents":1}');
+INSERT INTO "rag_access_log" VALUES(1,1798719104437102,'python','erased','{"team_id":"orchard","source_sha256":"1dd9fb612aac31eccdb1690a1ce14107cc79e9c70e2fc1485bf238b026c4f8dc","documents":1}');
 CREATE TABLE rag_activity (
 	minute BIGINT NOT NULL, 
 	finished INTEGER NOT NULL, 
@@ -15,7 +15,7 @@ CREATE TABLE rag_activity (
 	delays JSON, 
 	PRIMARY KEY (minute)
 );
-INSERT INTO "rag_activity" VALUES(1798708920000000,5,0,'[0,0,1,0,3,0,0,1,0,0,0,0]');
+INSERT INTO "rag_activity" VALUES(1798719060000000,5,0,'[0,0,4,0,0,0,1,0,0,0,0,0]');
 CREATE TABLE rag_channels (
 	team_id TEXT NOT NULL, 
 	channel_id TEXT NOT NULL, 
@@ -43,9 +43,9 @@ CREATE TABLE rag_cuts (
  WITHOUT ROWID
 
 ;
-INSERT INTO "rag_cuts" VALUES('0decb6b9284b77ee003f6b464b1aef139d6a02ec5932d9e20a23b967a82540a7','stored_07bbeb4b_g1','7611249cb35a07bbcf6bea5300db2752a59dfb5ee677d8ef2a2cffb8abbd3f8a',1,NULL,'368a48e80c91c720');
-INSERT INTO "rag_cuts" VALUES('ce41e6796573ec4362890a09925712745bb2d2d59767b12073903fa77d18e54a','stored_07bbeb4b_g1','a1e2c74879016642618e9bb16b87890b3e9c458d0c5d9887e4a4ac4f77205cc4',1,NULL,'368a48e80c91c720');
-INSERT INTO "rag_cuts" VALUES('fed556861ac63828009e0770c408c2a5bfb57246bd9b9803fc39bbed3c6d231c','stored_07bbeb4b_g1','9d50b800988f31ca2e53e2d892f7271935513b4aef39e95bb15e492dae32c6e4',1,NULL,'368a48e80c91c720');
+INSERT INTO "rag_cuts" VALUES(X'0DECB6B9284B77EE003F6B464B1AEF139D6A02EC5932D9E20A23B967A82540A7','stored_5b2401e9_g1',X'7611249CB35A07BBCF6BEA5300DB2752A59DFB5EE677D8EF2A2CFFB8ABBD3F8A',1,NULL,'368a48e80c91c720');
+INSERT INTO "rag_cuts" VALUES(X'CE41E6796573EC4362890A09925712745BB2D2D59767B12073903FA77D18E54A','stored_5b2401e9_g1',X'A1E2C74879016642618E9BB16B87890B3E9C458D0C5D9887E4A4AC4F77205CC4',1,NULL,'368a48e80c91c720');
+INSERT INTO "rag_cuts" VALUES(X'FED556861AC63828009E0770C408C2A5BFB57246BD9B9803FC39BBED3C6D231C','stored_5b2401e9_g1',X'9D50B800988F31CA2E53E2D892F7271935513B4AEF39E95BB15E492DAE32C6E4',1,NULL,'368a48e80c91c720');
 CREATE TABLE rag_damage (
 	target TEXT NOT NULL, 
 	document TEXT NOT NULL, 
@@ -89,10 +89,10 @@ CREATE TABLE rag_documents (
 	channel_id TEXT, 
 	PRIMARY KEY (id)
 );
-INSERT INTO "rag_documents" VALUES('ce41e6796573ec4362890a09925712745bb2d2d59767b12073903fa77d18e54a','orchard','media','a.txt','media.2026-12-31.000','files',11,1798708933298465,1,'public','{"key":["orchard","media","a.txt"],"digest":"8ae8f1bfaadb96252091676be57d5696519264010d7f7e9e736325d0e0902d37","receipt":1798708933298465,"source_type":"media","created_at":1798708933287571,"content":"346cb5648e8b2af894d0c83181d56a2b04bda0022d78363057882b7c810bc07c","title":"a.txt","media":{"id":"a.txt","disk":"default","key":"orchard/a.txt","content_type":null,"owner_type":null,"owner_id":null,"collection":null,"tenant_ref":"orchard","size":null},"visibility":"public"}','Indexed',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "rag_documents" VALUES('fed556861ac63828009e0770c408c2a5bfb57246bd9b9803fc39bbed3c6d231c','orchard','doc','d','events.2026-12-31.000','history',140,1798708946691345,1,'public','{"first_at":1772442000000000,"key":["orchard","doc","d"],"digest":"67879b2dccac6491ccb7deca80128f575e5bf7f355a44ce06084d4721d4a204f","receipt":1798708946691345,"source_type":"doc","created_at":1772442001000000,"content":"16367aacb67a4a017c8da8ab95682ccb390863780f7114dda0a0e0c55644c7c4","visibility":"public"}','Indexed',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "rag_documents" VALUES('b882b08ac5041a3bb33b213c33ee6fac8441a7147afde6f5339b360a69eafd57','orchard','doc','gone','events.2026-12-31.000','history',126,1798708946691347,1,'public',NULL,'Deleted',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "rag_documents" VALUES('0decb6b9284b77ee003f6b464b1aef139d6a02ec5932d9e20a23b967a82540a7','orchard','message','m','events.2026-12-31.000','history',172,1798708946691349,1,'team','{"visibility":"team","key":["orchard","message","m"],"digest":"39062b17a164bd3cd097ac813a83a3a353e8bd3ef3b14e5f644829e920f4a545","receipt":1798708946691349,"source_type":"message","created_at":1772442000000000,"content":"ccc0e8da6b80e08e80d75a89afe11e8f2d5cd0f29a10f782104ca5f2648e8903","tags":["chat"]}','Indexed',NULL,NULL,NULL,NULL,NULL,'4fcb91ca2aff6b501a01af54','1017724420000000000001m',NULL,NULL);
+INSERT INTO "rag_documents" VALUES(X'CE41E6796573EC4362890A09925712745BB2D2D59767B12073903FA77D18E54A','orchard','media','a.txt','media.2026-12-31.000','files',11,1798719098655617,1,'public','{"key":["orchard","media","a.txt"],"digest":"fbdc424fcffda55781266e7f152beac7952bf4deb1257dc634a252bdb2f3583c","receipt":1798719098655617,"source_type":"media","created_at":1798719098646940,"content":"346cb5648e8b2af894d0c83181d56a2b04bda0022d78363057882b7c810bc07c","title":"a.txt","media":{"id":"a.txt","disk":"default","key":"orchard/a.txt","content_type":null,"owner_type":null,"owner_id":null,"collection":null,"tenant_ref":"orchard","size":null},"visibility":"public"}','Indexed',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "rag_documents" VALUES(X'FED556861AC63828009E0770C408C2A5BFB57246BD9B9803FC39BBED3C6D231C','orchard','doc','d','events.2026-12-31.000','history',140,1798719103876100,1,'public','{"first_at":1772442000000000,"key":["orchard","doc","d"],"digest":"67879b2dccac6491ccb7deca80128f575e5bf7f355a44ce06084d4721d4a204f","receipt":1798719103876100,"source_type":"doc","created_at":1772442001000000,"content":"16367aacb67a4a017c8da8ab95682ccb390863780f7114dda0a0e0c55644c7c4","visibility":"public"}','Indexed',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "rag_documents" VALUES(X'B882B08AC5041A3BB33B213C33EE6FAC8441A7147AFDE6F5339B360A69EAFD57','orchard','doc','gone','events.2026-12-31.000','history',126,1798719103876102,1,'public',NULL,'Deleted',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "rag_documents" VALUES(X'0DECB6B9284B77EE003F6B464B1AEF139D6A02EC5932D9E20A23B967A82540A7','orchard','message','m','events.2026-12-31.000','history',172,1798719103876104,1,'team','{"visibility":"team","key":["orchard","message","m"],"digest":"39062b17a164bd3cd097ac813a83a3a353e8bd3ef3b14e5f644829e920f4a545","receipt":1798719103876104,"source_type":"message","created_at":1772442000000000,"content":"ccc0e8da6b80e08e80d75a89afe11e8f2d5cd0f29a10f782104ca5f2648e8903","tags":["chat"]}','Indexed',NULL,NULL,NULL,NULL,NULL,'4fcb91ca2aff6b501a01af54','1017724420000000000001m',NULL,NULL);
 CREATE TABLE rag_erasing (
 	document TEXT NOT NULL, 
 	PRIMARY KEY (document)
@@ -103,9 +103,9 @@ CREATE TABLE rag_erasures (
 	visibility TEXT, 
 	PRIMARY KEY (subject)
 );
-INSERT INTO "rag_erasures" VALUES('bdc967c22cb75c3bf7f807016a9940e1eb1e4e569d8641253d1ba5990d52406a',1798708947880039,NULL);
-INSERT INTO "rag_erasures" VALUES('630657ce00d0270b93e0cc6a30f4ab65b2dd46209d815cab43b1ff95ae95a4c5',1798708947880039,NULL);
-INSERT INTO "rag_erasures" VALUES('510a03ac80f67d6709a9c6a6f1c24ce1571839ec51ebdf1516b8f79850b4fd35',1798708947880039,'public');
+INSERT INTO "rag_erasures" VALUES('510a03ac80f67d6709a9c6a6f1c24ce1571839ec51ebdf1516b8f79850b4fd35',1798719104380824,'public');
+INSERT INTO "rag_erasures" VALUES('630657ce00d0270b93e0cc6a30f4ab65b2dd46209d815cab43b1ff95ae95a4c5',1798719104380824,NULL);
+INSERT INTO "rag_erasures" VALUES('bdc967c22cb75c3bf7f807016a9940e1eb1e4e569d8641253d1ba5990d52406a',1798719104380824,NULL);
 CREATE TABLE rag_events (
 	receipt INTEGER NOT NULL, 
 	segment TEXT NOT NULL, 
@@ -122,28 +122,28 @@ CREATE TABLE rag_events (
 	channel_id TEXT, 
 	PRIMARY KEY (receipt)
 );
-INSERT INTO "rag_events" VALUES(1798708933298465,'segments/media.2026-12-31.000/1798708933298465-bb2fb787.parquet','8ae8f1bfaadb96252091676be57d5696519264010d7f7e9e736325d0e0902d37','version',1798708933287571,1,'ingest.object.seen',NULL,'ce41e6796573ec4362890a09925712745bb2d2d59767b12073903fa77d18e54a','orchard',NULL,NULL,NULL);
-INSERT INTO "rag_events" VALUES(1798708946691341,'segments/events.2026-12-31.000/1798708946691341-f6a74b10.parquet','509f7db6053aa78c93832249b44a0dec549695dd50fd9caf63fa7271b132fab9','version',1772442000000000,1,'channel.created',NULL,NULL,'orchard',NULL,NULL,'c');
-INSERT INTO "rag_events" VALUES(1798708946691342,'segments/events.2026-12-31.000/1798708946691341-f6a74b10.parquet','dd55614205f1cd5827f643e620ad3e47b9c93409783c23ac90dd644bce08f5e7','version',1772442000000000,1,'channel.member.added',NULL,NULL,'orchard',NULL,NULL,'c');
-INSERT INTO "rag_events" VALUES(1798708946691343,'segments/events.2026-12-31.000/1798708946691341-f6a74b10.parquet','ee219b885b897bfedd01d1e20ac93a8493242a9724da59df5a979ad2b4f6b9a3','version',1772442000000000,1,'user.updated',NULL,NULL,'orchard','ada',NULL,NULL);
-INSERT INTO "rag_events" VALUES(1798708946691344,'segments/events.2026-12-31.000/1798708946691341-f6a74b10.parquet','a68ca6c56cf57e1418b87487aaf25215e475bf98514b5dfa9006eaac92349676','version',1772442000000000,1,'doc.upsert',NULL,'fed556861ac63828009e0770c408c2a5bfb57246bd9b9803fc39bbed3c6d231c','orchard',NULL,NULL,NULL);
-INSERT INTO "rag_events" VALUES(1798708946691345,'segments/events.2026-12-31.000/1798708946691341-f6a74b10.parquet','67879b2dccac6491ccb7deca80128f575e5bf7f355a44ce06084d4721d4a204f','version',1772442001000000,1,'doc.upsert',NULL,'fed556861ac63828009e0770c408c2a5bfb57246bd9b9803fc39bbed3c6d231c','orchard',NULL,NULL,NULL);
-INSERT INTO "rag_events" VALUES(1798708946691346,'segments/events.2026-12-31.000/1798708946691341-f6a74b10.parquet','e5a7781b344fa8f2c6bdf9eec8d899d921bff50d6240b6e967340ec9fe6bc3c0','version',1772442000000000,1,'doc.upsert',NULL,'b882b08ac5041a3bb33b213c33ee6fac8441a7147afde6f5339b360a69eafd57','orchard',NULL,NULL,NULL);
-INSERT INTO "rag_events" VALUES(1798708946691347,'segments/events.2026-12-31.000/1798708946691341-f6a74b10.parquet','f9cbf4832090d5ba3e466b903921c4cd473b332cf0938dab0ed8752b53eb45f4','version',1772442002000000,1,'doc.deleted',NULL,'b882b08ac5041a3bb33b213c33ee6fac8441a7147afde6f5339b360a69eafd57','orchard',NULL,NULL,NULL);
-INSERT INTO "rag_events" VALUES(1798708946691349,'segments/events.2026-12-31.000/1798708946691341-f6a74b10.parquet','39062b17a164bd3cd097ac813a83a3a353e8bd3ef3b14e5f644829e920f4a545','version',1772442000000000,1,'message.created',NULL,'0decb6b9284b77ee003f6b464b1aef139d6a02ec5932d9e20a23b967a82540a7','orchard',NULL,NULL,NULL);
-INSERT INTO "rag_events" VALUES(1798708946691350,'segments/events.2026-12-31.000/1798708946691341-f6a74b10.parquet','be302461cda285db3ed2d45fb767b23e08ca8808b35a638009937df22b332d73','dead-letter',1798708946690868,0,NULL,NULL,NULL,NULL,NULL,'broken JSON: Expecting property name enclosed in double quotes at character 1',NULL);
+INSERT INTO "rag_events" VALUES(1798719098655617,'segments/media.2026-12-31.000/1798719098655617-314491cd.parquet',X'FBDC424FCFFDA55781266E7F152BEAC7952BF4DEB1257DC634A252BDB2F3583C','version',1798719098646940,1,'ingest.object.seen',NULL,X'CE41E6796573EC4362890A09925712745BB2D2D59767B12073903FA77D18E54A','orchard',NULL,NULL,NULL);
+INSERT INTO "rag_events" VALUES(1798719103876096,'segments/events.2026-12-31.000/1798719103876096-5ad6e47b.parquet',X'509F7DB6053AA78C93832249B44A0DEC549695DD50FD9CAF63FA7271B132FAB9','version',1772442000000000,1,'channel.created',NULL,NULL,'orchard',NULL,NULL,'c');
+INSERT INTO "rag_events" VALUES(1798719103876097,'segments/events.2026-12-31.000/1798719103876096-5ad6e47b.parquet',X'DD55614205F1CD5827F643E620AD3E47B9C93409783C23AC90DD644BCE08F5E7','version',1772442000000000,1,'channel.member.added',NULL,NULL,'orchard',NULL,NULL,'c');
+INSERT INTO "rag_events" VALUES(1798719103876098,'segments/events.2026-12-31.000/1798719103876096-5ad6e47b.parquet',X'EE219B885B897BFEDD01D1E20AC93A8493242A9724DA59DF5A979AD2B4F6B9A3','version',1772442000000000,1,'user.updated',NULL,NULL,'orchard','ada',NULL,NULL);
+INSERT INTO "rag_events" VALUES(1798719103876099,'segments/events.2026-12-31.000/1798719103876096-5ad6e47b.parquet',X'A68CA6C56CF57E1418B87487AAF25215E475BF98514B5DFA9006EAAC92349676','version',1772442000000000,1,'doc.upsert',NULL,X'FED556861AC63828009E0770C408C2A5BFB57246BD9B9803FC39BBED3C6D231C','orchard',NULL,NULL,NULL);
+INSERT INTO "rag_events" VALUES(1798719103876100,'segments/events.2026-12-31.000/1798719103876096-5ad6e47b.parquet',X'67879B2DCCAC6491CCB7DECA80128F575E5BF7F355A44CE06084D4721D4A204F','version',1772442001000000,1,'doc.upsert',NULL,X'FED556861AC63828009E0770C408C2A5BFB57246BD9B9803FC39BBED3C6D231C','orchard',NULL,NULL,NULL);
+INSERT INTO "rag_events" VALUES(1798719103876101,'segments/events.2026-12-31.000/1798719103876096-5ad6e47b.parquet',X'E5A7781B344FA8F2C6BDF9EEC8D899D921BFF50D6240B6E967340EC9FE6BC3C0','version',1772442000000000,1,'doc.upsert',NULL,X'B882B08AC5041A3BB33B213C33EE6FAC8441A7147AFDE6F5339B360A69EAFD57','orchard',NULL,NULL,NULL);
+INSERT INTO "rag_events" VALUES(1798719103876102,'segments/events.2026-12-31.000/1798719103876096-5ad6e47b.parquet',X'F9CBF4832090D5BA3E466B903921C4CD473B332CF0938DAB0ED8752B53EB45F4','version',1772442002000000,1,'doc.deleted',NULL,X'B882B08AC5041A3BB33B213C33EE6FAC8441A7147AFDE6F5339B360A69EAFD57','orchard',NULL,NULL,NULL);
+INSERT INTO "rag_events" VALUES(1798719103876104,'segments/events.2026-12-31.000/1798719103876096-5ad6e47b.parquet',X'39062B17A164BD3CD097AC813A83A3A353E8BD3EF3B14E5F644829E920F4A545','version',1772442000000000,1,'message.created',NULL,X'0DECB6B9284B77EE003F6B464B1AEF139D6A02EC5932D9E20A23B967A82540A7','orchard',NULL,NULL,NULL);
+INSERT INTO "rag_events" VALUES(1798719103876105,'segments/events.2026-12-31.000/1798719103876096-5ad6e47b.parquet',X'BE302461CDA285DB3ED2D45FB767B23E08CA8808B35A638009937DF22B332D73','dead-letter',1798719103875680,0,NULL,NULL,NULL,NULL,NULL,'broken JSON: Expecting property name enclosed in double quotes at character 1',NULL);
 CREATE TABLE rag_facts (
 	name TEXT NOT NULL, 
 	value JSON, 
 	PRIMARY KEY (name)
 );
-INSERT INTO "rag_facts" VALUES('installation','"07bbeb4b47f24376"');
+INSERT INTO "rag_facts" VALUES('installation','"5b2401e9de704936"');
 INSERT INTO "rag_facts" VALUES('rebuilding','false');
 INSERT INTO "rag_facts" VALUES('lake_position',3);
 INSERT INTO "rag_facts" VALUES('scan','{"held":null,"due":0}');
 INSERT INTO "rag_facts" VALUES('last_generation',1);
 INSERT INTO "rag_facts" VALUES('own_store','false');
-INSERT INTO "rag_facts" VALUES('delays','[[0,0,1,0,3,0,0,1,0,0,0,0],17.18816,1798708947819561]');
+INSERT INTO "rag_facts" VALUES('delays','[[0,0,4,0,0,0,1,0,0,0,0,0],6.877371,1798719104340874]');
 INSERT INTO "rag_facts" VALUES('unfinished_erasure','false');
 CREATE TABLE rag_format (
 	version_num VARCHAR(32) NOT NULL, 
@@ -161,7 +161,7 @@ CREATE TABLE rag_generations (
 	recipe JSON, 
 	PRIMARY KEY (name)
 );
-INSERT INTO "rag_generations" VALUES('stored_07bbeb4b_g1',1,'{"name":"fake-4","identity":"fake-4-4","dimension":4,"max_tokens":510,"query_prompt":""}',256,'live',NULL,NULL,'{"version":4,"chunker":"368a48e80c91c720"}');
+INSERT INTO "rag_generations" VALUES('stored_5b2401e9_g1',1,'{"name":"fake-4","identity":"fake-4-4","dimension":4,"max_tokens":510,"query_prompt":""}',256,'live',NULL,NULL,'{"version":4,"chunker":"368a48e80c91c720"}');
 CREATE TABLE rag_leases (
 	id TEXT NOT NULL, 
 	purpose TEXT NOT NULL, 
@@ -193,7 +193,7 @@ CREATE TABLE rag_objects (
 	missing BOOLEAN NOT NULL, 
 	PRIMARY KEY (disk, "key")
 );
-INSERT INTO "rag_objects" VALUES('default',X'6F7263686172642F612E747874','11-1798708933071532124/1798708933074367334',0);
+INSERT INTO "rag_objects" VALUES('default',X'6F7263686172642F612E747874','11-1798719098500843894/1798719098501851459',0);
 CREATE TABLE rag_outbox (
 	id INTEGER NOT NULL, 
 	subject TEXT NOT NULL, 
@@ -202,11 +202,11 @@ CREATE TABLE rag_outbox (
 	document TEXT, 
 	PRIMARY KEY (id)
 );
-INSERT INTO "rag_outbox" VALUES(1,'rag.document.indexed','{"event_type":"rag.document.indexed","team_id":"orchard","kind":"media","status":"Indexed","chunks_count":1,"source_id":"a.txt","reason":null,"occurred_at":"2026-12-31T09:22:26.612584+00:00","media_id":"a.txt","chunks":1,"owner_type":null,"owner_id":null,"collection":null}',1798708946612628,'ce41e6796573ec4362890a09925712745bb2d2d59767b12073903fa77d18e54a');
-INSERT INTO "rag_outbox" VALUES(2,'rag.media.ingested','{"event_type":"rag.media.ingested","team_id":"orchard","kind":"media","status":"Indexed","chunks_count":1,"source_id":"a.txt","reason":null,"occurred_at":"2026-12-31T09:22:26.612584+00:00","media_id":"a.txt","chunks":1,"owner_type":null,"owner_id":null,"collection":null}',1798708946612630,'ce41e6796573ec4362890a09925712745bb2d2d59767b12073903fa77d18e54a');
-INSERT INTO "rag_outbox" VALUES(3,'rag.document.removed','{"event_type":"rag.document.removed","team_id":"orchard","kind":"doc","status":"Deleted","chunks_count":0,"source_id":"gone","reason":null,"occurred_at":"2026-12-31T09:22:27.155765+00:00"}',1798708947155832,'b882b08ac5041a3bb33b213c33ee6fac8441a7147afde6f5339b360a69eafd57');
-INSERT INTO "rag_outbox" VALUES(5,'rag.document.indexed','{"event_type":"rag.document.indexed","team_id":"orchard","kind":"message","status":"Indexed","chunks_count":1,"source_id":"m","reason":null,"occurred_at":"2026-12-31T09:22:27.812413+00:00"}',1798708947812491,'0decb6b9284b77ee003f6b464b1aef139d6a02ec5932d9e20a23b967a82540a7');
-INSERT INTO "rag_outbox" VALUES(6,'rag.document.indexed','{"event_type":"rag.document.indexed","team_id":"orchard","kind":"doc","status":"Indexed","chunks_count":1,"source_id":"d","reason":null,"occurred_at":"2026-12-31T09:22:27.812470+00:00"}',1798708947812493,'fed556861ac63828009e0770c408c2a5bfb57246bd9b9803fc39bbed3c6d231c');
+INSERT INTO "rag_outbox" VALUES(1,'rag.document.indexed','{"team_id":"orchard","kind":"media","status":"Indexed","chunks_count":1,"source_id":"a.txt","reason":null,"occurred_at":"2026-12-31T12:11:43.843367+00:00","media_id":"a.txt","chunks":1,"owner_type":null,"owner_id":null,"collection":null}',1798719103843443,X'CE41E6796573EC4362890A09925712745BB2D2D59767B12073903FA77D18E54A');
+INSERT INTO "rag_outbox" VALUES(2,'rag.media.ingested','{"team_id":"orchard","kind":"media","status":"Indexed","chunks_count":1,"source_id":"a.txt","reason":null,"occurred_at":"2026-12-31T12:11:43.843367+00:00","media_id":"a.txt","chunks":1,"owner_type":null,"owner_id":null,"collection":null}',1798719103843446,X'CE41E6796573EC4362890A09925712745BB2D2D59767B12073903FA77D18E54A');
+INSERT INTO "rag_outbox" VALUES(3,'rag.document.removed','{"team_id":"orchard","kind":"doc","status":"Deleted","chunks_count":0,"source_id":"gone","reason":null,"occurred_at":"2026-12-31T12:11:44.157237+00:00"}',1798719104157295,X'B882B08AC5041A3BB33B213C33EE6FAC8441A7147AFDE6F5339B360A69EAFD57');
+INSERT INTO "rag_outbox" VALUES(5,'rag.document.indexed','{"team_id":"orchard","kind":"message","status":"Indexed","chunks_count":1,"source_id":"m","reason":null,"occurred_at":"2026-12-31T12:11:44.339400+00:00"}',1798719104339587,X'0DECB6B9284B77EE003F6B464B1AEF139D6A02EC5932D9E20A23B967A82540A7');
+INSERT INTO "rag_outbox" VALUES(6,'rag.document.indexed','{"team_id":"orchard","kind":"doc","status":"Indexed","chunks_count":1,"source_id":"d","reason":null,"occurred_at":"2026-12-31T12:11:44.339545+00:00"}',1798719104339590,X'FED556861AC63828009E0770C408C2A5BFB57246BD9B9803FC39BBED3C6D231C');
 CREATE TABLE rag_partitions (
 	"key" TEXT NOT NULL, 
 	events INTEGER NOT NULL, 
@@ -214,7 +214,7 @@ CREATE TABLE rag_partitions (
 	last_event_at BIGINT, 
 	PRIMARY KEY ("key")
 );
-INSERT INTO "rag_partitions" VALUES('media.2026-12-31.000',1,1798708933287571,1798708933287571);
+INSERT INTO "rag_partitions" VALUES('media.2026-12-31.000',1,1798719098646940,1798719098646940);
 INSERT INTO "rag_partitions" VALUES('events.2026-12-31.000',10,1772442000000000,1772442002000000);
 CREATE TABLE rag_passages (
 	document TEXT NOT NULL, 
@@ -229,9 +229,9 @@ CREATE TABLE rag_passages (
 	header TEXT, 
 	PRIMARY KEY (document, generation, place)
 );
-INSERT INTO "rag_passages" VALUES('ce41e6796573ec4362890a09925712745bb2d2d59767b12073903fa77d18e54a','stored_07bbeb4b_g1',0,'552b49dcb23b4558021df8fda10272de45986bce69dd80283fc0b2a2fa57c209',3,NULL,NULL,NULL,'from a file',NULL);
-INSERT INTO "rag_passages" VALUES('fed556861ac63828009e0770c408c2a5bfb57246bd9b9803fc39bbed3c6d231c','stored_07bbeb4b_g1',0,'16367aacb67a4a017c8da8ab95682ccb390863780f7114dda0a0e0c55644c7c4',1,NULL,NULL,NULL,'second',NULL);
-INSERT INTO "rag_passages" VALUES('0decb6b9284b77ee003f6b464b1aef139d6a02ec5932d9e20a23b967a82540a7','stored_07bbeb4b_g1',0,'ccc0e8da6b80e08e80d75a89afe11e8f2d5cd0f29a10f782104ca5f2648e8903',1,NULL,NULL,NULL,'written',NULL);
+INSERT INTO "rag_passages" VALUES(X'CE41E6796573EC4362890A09925712745BB2D2D59767B12073903FA77D18E54A','stored_5b2401e9_g1',0,X'552B49DCB23B4558021DF8FDA10272DE45986BCE69DD80283FC0B2A2FA57C209',3,NULL,NULL,NULL,'from a file',NULL);
+INSERT INTO "rag_passages" VALUES(X'FED556861AC63828009E0770C408C2A5BFB57246BD9B9803FC39BBED3C6D231C','stored_5b2401e9_g1',0,X'16367AACB67A4A017C8DA8AB95682CCB390863780F7114DDA0A0E0C55644C7C4',1,NULL,NULL,NULL,'second',NULL);
+INSERT INTO "rag_passages" VALUES(X'0DECB6B9284B77EE003F6B464B1AEF139D6A02EC5932D9E20A23B967A82540A7','stored_5b2401e9_g1',0,X'CCC0E8DA6B80E08E80D75A89AFE11E8F2D5CD0F29A10F782104CA5F2648E8903',1,NULL,NULL,NULL,'written',NULL);
 CREATE TABLE rag_rejections (
 	document TEXT NOT NULL, 
 	digest TEXT NOT NULL, 
@@ -246,8 +246,8 @@ CREATE TABLE rag_segments (
 	size BIGINT NOT NULL, 
 	PRIMARY KEY (path)
 );
-INSERT INTO "rag_segments" VALUES('segments/media.2026-12-31.000/1798708933298465-bb2fb787.parquet','media.2026-12-31.000','1236b14dc905b7d743986779426afd94d4d4fe0b8d173405a9367351eac4bd35',1,227);
-INSERT INTO "rag_segments" VALUES('segments/events.2026-12-31.000/1798708946691341-f6a74b10.parquet','events.2026-12-31.000','d5d4c57ae4a5c71cc342939adce218e4085aca9b713c4d67a3cf6d3b6a58d3c8',9,1190);
+INSERT INTO "rag_segments" VALUES('segments/media.2026-12-31.000/1798719098655617-314491cd.parquet','media.2026-12-31.000','63d91f670701438a7d54b3d4496ed6d069caa90c6cc035a444ea25aefe3dd0db',1,227);
+INSERT INTO "rag_segments" VALUES('segments/events.2026-12-31.000/1798719103876096-5ad6e47b.parquet','events.2026-12-31.000','ba77eceba08331ba216dd00c488dc38abf671f164385c879d46c0a2e68d60053',9,1190);
 CREATE TABLE rag_sessions (
 	hash TEXT NOT NULL, 
 	holder TEXT, 
@@ -304,9 +304,9 @@ CREATE TABLE rag_vectors (
 	vector BLOB NOT NULL, 
 	PRIMARY KEY (text_hash, model)
 );
-INSERT INTO "rag_vectors" VALUES('552b49dcb23b4558021df8fda10272de45986bce69dd80283fc0b2a2fa57c209','fake-4-4',1798708945685527,X'283B530F530F2937');
-INSERT INTO "rag_vectors" VALUES('16367aacb67a4a017c8da8ab95682ccb390863780f7114dda0a0e0c55644c7c4','fake-4-4',1798708947555476,X'1814003C18141814');
-INSERT INTO "rag_vectors" VALUES('ccc0e8da6b80e08e80d75a89afe11e8f2d5cd0f29a10f782104ca5f2648e8903','fake-4-4',1798708947555486,X'181418141814003C');
+INSERT INTO "rag_vectors" VALUES(X'552B49DCB23B4558021DF8FDA10272DE45986BCE69DD80283FC0B2A2FA57C209','fake-4-4',1798719103352396,X'283B530F530F2937');
+INSERT INTO "rag_vectors" VALUES(X'16367AACB67A4A017C8DA8AB95682CCB390863780F7114DDA0A0E0C55644C7C4','fake-4-4',1798719104203096,X'1814003C18141814');
+INSERT INTO "rag_vectors" VALUES(X'CCC0E8DA6B80E08E80D75A89AFE11E8F2D5CD0F29A10F782104CA5F2648E8903','fake-4-4',1798719104203114,X'181418141814003C');
 CREATE TABLE rag_versions (
 	document TEXT NOT NULL, 
 	digest TEXT NOT NULL, 
@@ -321,12 +321,12 @@ CREATE TABLE rag_versions (
 	channel_id TEXT, 
 	PRIMARY KEY (document, digest)
 );
-INSERT INTO "rag_versions" VALUES('ce41e6796573ec4362890a09925712745bb2d2d59767b12073903fa77d18e54a','8ae8f1bfaadb96252091676be57d5696519264010d7f7e9e736325d0e0902d37','media.2026-12-31.000',1798708933287571,'orchard',0,NULL,'28733b8c1d48f0848635141a4f7b18a2ea12c84c27bbfd9d6b75bea05a424408',NULL,'{"key":["orchard","media","a.txt"],"receipt":1798708933298465,"event_type":"ingest.object.seen","effect":"create","arrived_at":1798708933287571,"position":0,"via":"scan","visibility":"public","media":{"id":"a.txt","disk":"default","key":"orchard/a.txt","content_type":null,"owner_type":null,"owner_id":null,"collection":null,"tenant_ref":"orchard","size":11},"etag":"11-1798708933071532124/1798708933074367334"}',NULL);
-INSERT INTO "rag_versions" VALUES('fed556861ac63828009e0770c408c2a5bfb57246bd9b9803fc39bbed3c6d231c','a68ca6c56cf57e1418b87487aaf25215e475bf98514b5dfa9006eaac92349676','events.2026-12-31.000',1772442000000000,'orchard',0,NULL,NULL,NULL,'{"key":["orchard","doc","d"],"receipt":1798708946691344,"event_type":"doc.upsert","effect":"create","arrived_at":1798708946690868,"position":4}',NULL);
-INSERT INTO "rag_versions" VALUES('fed556861ac63828009e0770c408c2a5bfb57246bd9b9803fc39bbed3c6d231c','67879b2dccac6491ccb7deca80128f575e5bf7f355a44ce06084d4721d4a204f','events.2026-12-31.000',1772442001000000,'orchard',0,NULL,NULL,NULL,'{"key":["orchard","doc","d"],"receipt":1798708946691345,"event_type":"doc.upsert","effect":"create","arrived_at":1798708946690868,"position":5}',NULL);
-INSERT INTO "rag_versions" VALUES('b882b08ac5041a3bb33b213c33ee6fac8441a7147afde6f5339b360a69eafd57','e5a7781b344fa8f2c6bdf9eec8d899d921bff50d6240b6e967340ec9fe6bc3c0','events.2026-12-31.000',1772442000000000,'orchard',0,NULL,NULL,NULL,'{"key":["orchard","doc","gone"],"receipt":1798708946691346,"event_type":"doc.upsert","effect":"create","arrived_at":1798708946690868,"position":6}',NULL);
-INSERT INTO "rag_versions" VALUES('b882b08ac5041a3bb33b213c33ee6fac8441a7147afde6f5339b360a69eafd57','f9cbf4832090d5ba3e466b903921c4cd473b332cf0938dab0ed8752b53eb45f4','events.2026-12-31.000',1772442002000000,'orchard',0,NULL,NULL,NULL,'{"key":["orchard","doc","gone"],"receipt":1798708946691347,"event_type":"doc.deleted","effect":"delete","arrived_at":1798708946690868,"position":7}',NULL);
-INSERT INTO "rag_versions" VALUES('0decb6b9284b77ee003f6b464b1aef139d6a02ec5932d9e20a23b967a82540a7','39062b17a164bd3cd097ac813a83a3a353e8bd3ef3b14e5f644829e920f4a545','events.2026-12-31.000',1772442000000000,'orchard',0,NULL,NULL,NULL,'{"key":["orchard","message","m"],"receipt":1798708946691349,"event_type":"message.created","effect":"create","arrived_at":1798708946690868,"position":9,"visibility":"team"}',NULL);
+INSERT INTO "rag_versions" VALUES(X'CE41E6796573EC4362890A09925712745BB2D2D59767B12073903FA77D18E54A',X'FBDC424FCFFDA55781266E7F152BEAC7952BF4DEB1257DC634A252BDB2F3583C','media.2026-12-31.000',1798719098646940,'orchard',0,NULL,'28733b8c1d48f0848635141a4f7b18a2ea12c84c27bbfd9d6b75bea05a424408',NULL,'{"key":["orchard","media","a.txt"],"receipt":1798719098655617,"event_type":"ingest.object.seen","effect":"create","arrived_at":1798719098646940,"position":0,"via":"scan","visibility":"public","media":{"id":"a.txt","disk":"default","key":"orchard/a.txt","content_type":null,"owner_type":null,"owner_id":null,"collection":null,"tenant_ref":"orchard","size":11},"etag":"11-1798719098500843894/1798719098501851459"}',NULL);
+INSERT INTO "rag_versions" VALUES(X'FED556861AC63828009E0770C408C2A5BFB57246BD9B9803FC39BBED3C6D231C',X'A68CA6C56CF57E1418B87487AAF25215E475BF98514B5DFA9006EAAC92349676','events.2026-12-31.000',1772442000000000,'orchard',0,NULL,NULL,NULL,'{"key":["orchard","doc","d"],"receipt":1798719103876099,"event_type":"doc.upsert","effect":"create","arrived_at":1798719103875680,"position":4}',NULL);
+INSERT INTO "rag_versions" VALUES(X'FED556861AC63828009E0770C408C2A5BFB57246BD9B9803FC39BBED3C6D231C',X'67879B2DCCAC6491CCB7DECA80128F575E5BF7F355A44CE06084D4721D4A204F','events.2026-12-31.000',1772442001000000,'orchard',0,NULL,NULL,NULL,'{"key":["orchard","doc","d"],"receipt":1798719103876100,"event_type":"doc.upsert","effect":"create","arrived_at":1798719103875680,"position":5}',NULL);
+INSERT INTO "rag_versions" VALUES(X'B882B08AC5041A3BB33B213C33EE6FAC8441A7147AFDE6F5339B360A69EAFD57',X'E5A7781B344FA8F2C6BDF9EEC8D899D921BFF50D6240B6E967340EC9FE6BC3C0','events.2026-12-31.000',1772442000000000,'orchard',0,NULL,NULL,NULL,'{"key":["orchard","doc","gone"],"receipt":1798719103876101,"event_type":"doc.upsert","effect":"create","arrived_at":1798719103875680,"position":6}',NULL);
+INSERT INTO "rag_versions" VALUES(X'B882B08AC5041A3BB33B213C33EE6FAC8441A7147AFDE6F5339B360A69EAFD57',X'F9CBF4832090D5BA3E466B903921C4CD473B332CF0938DAB0ED8752B53EB45F4','events.2026-12-31.000',1772442002000000,'orchard',0,NULL,NULL,NULL,'{"key":["orchard","doc","gone"],"receipt":1798719103876102,"event_type":"doc.deleted","effect":"delete","arrived_at":1798719103875680,"position":7}',NULL);
+INSERT INTO "rag_versions" VALUES(X'0DECB6B9284B77EE003F6B464B1AEF139D6A02EC5932D9E20A23B967A82540A7',X'39062B17A164BD3CD097AC813A83A3A353E8BD3EF3B14E5F644829E920F4A545','events.2026-12-31.000',1772442000000000,'orchard',0,NULL,NULL,NULL,'{"key":["orchard","message","m"],"receipt":1798719103876104,"event_type":"message.created","effect":"create","arrived_at":1798719103875680,"position":9,"visibility":"team"}',NULL);
 CREATE TABLE rag_work (
 	document TEXT NOT NULL, 
 	target TEXT NOT NULL, 
@@ -351,29 +351,29 @@ CREATE TABLE rag_work (
 	PRIMARY KEY (document, target)
 );
 CREATE INDEX ix_rag_segments_partition ON rag_segments (partition);
-CREATE INDEX ix_rag_events_segment ON rag_events (segment);
-CREATE INDEX ix_rag_events_digest ON rag_events (digest);
-CREATE INDEX ix_rag_events_access ON rag_events (receipt) WHERE event_type IN ('user.updated', 'channel.created', 'channel.updated', 'channel.deleted', 'channel.member.added', 'channel.member.removed', 'chat.user.updated', 'chat.channel.created', 'chat.channel.updated', 'chat.channel.deleted', 'chat.channel.member.added', 'chat.channel.member.removed');
 CREATE INDEX ix_rag_events_event_id ON rag_events (event_id) WHERE event_id IS NOT NULL;
-CREATE INDEX ix_rag_events_disposition ON rag_events (disposition);
+CREATE INDEX ix_rag_events_access ON rag_events (receipt) WHERE event_type IN ('user.updated', 'channel.created', 'channel.updated', 'channel.deleted', 'channel.member.added', 'channel.member.removed', 'chat.user.updated', 'chat.channel.created', 'chat.channel.updated', 'chat.channel.deleted', 'chat.channel.member.added', 'chat.channel.member.removed');
 CREATE INDEX ix_rag_events_document ON rag_events (document) WHERE document IS NOT NULL;
+CREATE INDEX ix_rag_events_digest ON rag_events (digest);
+CREATE INDEX ix_rag_events_segment ON rag_events (segment);
+CREATE INDEX ix_rag_events_disposition ON rag_events (disposition);
+CREATE INDEX ix_rag_versions_channel_id ON rag_versions (channel_id, team_id) WHERE channel_id IS NOT NULL;
+CREATE INDEX ix_rag_versions_occurred_at ON rag_versions (occurred_at);
 CREATE INDEX ix_rag_versions_partition ON rag_versions (partition);
 CREATE INDEX ix_rag_versions_object ON rag_versions (object) WHERE object IS NOT NULL;
 CREATE INDEX ix_rag_versions_parent ON rag_versions (parent) WHERE parent IS NOT NULL;
-CREATE INDEX ix_rag_versions_channel_id ON rag_versions (channel_id, team_id) WHERE channel_id IS NOT NULL;
-CREATE INDEX ix_rag_versions_occurred_at ON rag_versions (occurred_at);
 CREATE INDEX ix_rag_named_files ON rag_named_files (file);
 CREATE INDEX ix_rag_channels_relabelling ON rag_channels (team_id, relabelling) WHERE relabelling = 1;
 CREATE INDEX ix_rag_users_email ON rag_users (email);
-CREATE INDEX ix_rag_documents_outcome ON rag_documents (outcome);
-CREATE INDEX ix_rag_documents_time ON rag_documents (team_id, turn);
-CREATE INDEX ix_rag_documents_team ON rag_documents (team_id, position);
-CREATE INDEX ix_rag_documents_source ON rag_documents (source_id);
 CREATE INDEX ix_rag_documents_conversation ON rag_documents (conversation, turn) WHERE conversation IS NOT NULL;
+CREATE INDEX ix_rag_documents_team ON rag_documents (team_id, position);
 CREATE INDEX ix_rag_documents_answers ON rag_documents (answers, turn) WHERE answers IS NOT NULL;
+CREATE INDEX ix_rag_documents_source ON rag_documents (source_id);
 CREATE INDEX ix_rag_documents_partition ON rag_documents (partition);
+CREATE INDEX ix_rag_documents_time ON rag_documents (team_id, turn);
+CREATE INDEX ix_rag_documents_outcome ON rag_documents (outcome);
 CREATE INDEX ix_rag_tallies_team ON rag_tallies (team_id, label);
-CREATE INDEX ix_rag_work_turns ON rag_work (target, queue, team_id, position);
 CREATE INDEX ix_rag_work_lease ON rag_work (lease, target, position, document) WHERE lease IS NOT NULL;
+CREATE INDEX ix_rag_work_turns ON rag_work (target, queue, team_id, position);
 CREATE INDEX ix_rag_tokens_hash ON rag_tokens (hash);
 COMMIT;

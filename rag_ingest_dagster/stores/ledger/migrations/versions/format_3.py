@@ -18,6 +18,8 @@ from sqlalchemy import (
     tuple_,
 )
 
+from rag_ingest_dagster.stores.ledger.hashes import packed
+
 revision = "3"
 down_revision = "2"
 
@@ -96,6 +98,24 @@ def _halve_vectors() -> None:
         after = rows[-1].text_hash, rows[-1].model
 
 
+def _pack_hashes() -> None:
+    """SQLite keeps bytes in a column of any type."""
+    columns = {
+        "documents": ["id"],
+        "events": ["document", "digest"],
+        "versions": ["document", "digest", "parent"],
+        "rejections": ["document", "digest"],
+        "named_files": ["document", "file"],
+        "cuts": ["document", "basis"],
+        "passages": ["document", "text_hash"],
+        "vectors": ["text_hash"],
+        **{name: ["document"] for name in ("dismissals", "work", "erasing", "outbox")},
+    }
+    op.get_bind().connection.create_function("packed", 1, packed)
+    for name, hashes in columns.items():
+        op.execute(f"UPDATE rag_{name} SET {', '.join(f'{each} = packed({each})' for each in hashes)}")
+
+
 def upgrade() -> None:
     _halve_vectors()
     _index_events_about_access()
@@ -105,3 +125,5 @@ def upgrade() -> None:
     _add_users()
     _give_every_channel_a_row()
     _add_tallies()
+    if op.get_bind().dialect.name == "sqlite":
+        _pack_hashes()
