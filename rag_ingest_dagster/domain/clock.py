@@ -31,11 +31,11 @@ def earliest_time(counted: int, ahead: int | None) -> int:
 
 
 def to_micros(moment: datetime) -> int:
-    return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
+    return ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH) // timedelta.resolution
 
 
 def to_datetime(micros: int) -> datetime:
-    return _EPOCH + timedelta(microseconds=micros)
+    return _EPOCH + timedelta.resolution * micros
 
 
 def to_iso(micros: int) -> str:

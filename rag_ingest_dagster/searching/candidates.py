@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial, reduce
+from functools import partial
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ from rag_ingest_dagster.embedding.protocol import Embedder, Vectors
 from rag_ingest_dagster.searching.corrections import correct
 from rag_ingest_dagster.searching.matches import Feature, Step
 from rag_ingest_dagster.searching.query import Query
-from rag_ingest_dagster.searching.wording import all_terms, telling_terms
+from rag_ingest_dagster.searching.wording import Terms, terms_of
 from rag_ingest_dagster.stores.vectors.protocol import Hit, VectorReader
 from rag_ingest_dagster.text.keywords import with_kin
 
@@ -33,6 +34,7 @@ _UNRELATED = (
     "Потяг прибуває на третю колію.",
     *("ok, thanks", "see you later then", "vale, de acuerdo", "добре, дякую"),
 )
+_LOGIT = attrgetter("logit")
 _unrelated_by_model: dict[str, Vectors] = {}
 
 Place = tuple[str, str, int]
@@ -48,6 +50,8 @@ class Candidate:
     author_name: str | None
     source: IngestChunk | Line
     """A line, if only a conversation led to it."""
+    is_message: bool
+    """Or a voice note."""
     cosine: float | None = None
     bm25: float = 0.0
     features: Mapping[str, Feature] = field(default_factory=dict)
@@ -62,34 +66,28 @@ class Candidate:
     @classmethod
     def of_chunk(cls, chunk: IngestChunk) -> "Candidate":
         place = chunk.kind, chunk.source_id, chunk.chunk_index
-        return cls(place, chunk.text, to_micros(said_at(chunk)), author_of(chunk), chunk.author_name, chunk)
+        said = chunk.text, to_micros(said_at(chunk)), author_of(chunk), chunk.author_name
+        return cls(place, *said, chunk, chunk.message_id is not None)
 
     @classmethod
     def of_line(cls, line: Line) -> "Candidate":
-        return cls(line.place, line.text, line.sent_at, line.author, line.author_name, line)
-
-    @cached
-    def is_message(self) -> bool:
-        """Or a voice note."""
-        return self.place[0] == "message" or isinstance(self.source, Line) or self.source.message_id is not None
+        return cls(line.place, line.text, line.sent_at, line.author, line.author_name, line, True)
 
     @cached
     def chunk(self) -> IngestChunk:
         return self.source.chunk() if isinstance(self.source, Line) else self.source
 
     @cached
+    def wording(self) -> Terms:
+        """Of its text, and of what it stands under."""
+        own, chunk = terms_of(self.text), self.source
+        if isinstance(chunk, Line) or not (about := [*filter(None, (chunk.title, chunk.section, chunk.file_name))]):
+            return own
+        return Terms(*(frozenset[str]().union(*each) for each in zip(own, *map(terms_of, about), strict=True)))
+
+    @property
     def terms(self) -> frozenset[str]:
-        return self._read(all_terms)
-
-    @cached
-    def telling_words(self) -> int:
-        return len(self._read(telling_terms))
-
-    def _read(self, terms_of: Callable[[str], frozenset[str]]) -> frozenset[str]:
-        if isinstance(chunk := self.source, Line):
-            return terms_of(self.text)
-        about = filter(None, (chunk.title, chunk.section, chunk.file_name))
-        return reduce(frozenset.union, map(terms_of, about), terms_of(self.text))
+        return self.wording.every
 
     @property
     def matching(self) -> float:
@@ -104,13 +102,19 @@ class Candidate:
 
 
 def best_first(candidates: Iterable[Candidate]) -> list[Candidate]:
-    return sorted(candidates, key=lambda each: (-each.logit, -each.said_at, each.place))
+    """Of equal ones, the newer."""
+    ranked = sorted(candidates, key=_LOGIT, reverse=True)
+    if len(set(map(_LOGIT, ranked))) < len(ranked):
+        ranked.sort(key=lambda each: (-each.logit, -each.said_at, each.place))
+    return ranked
 
 
-def first_of_each_document(candidates: Iterable[Candidate]) -> dict[DocumentKey, Candidate]:
+def first_of_each_document(candidates: Iterable[Candidate], most: int | None = None) -> dict[DocumentKey, Candidate]:
     first: dict[DocumentKey, Candidate] = {}
     for each in candidates:
         first.setdefault(each.chunk.key, each)
+        if len(first) == most:
+            break
     return first
 
 

@@ -123,7 +123,7 @@ class Talks:
         self, lead: IngestChunk, ranks: dict[Place, int], shown: set[Place], covered: set[Place]
     ) -> Sides:
         talk = self.around([(lead, LONG)])[0]
-        places: list[Place] = [line.place for line in talk.lines]
+        places = talk.places
         chances = talk.together * [place not in shown for place in places]
         covered.update(place for place, chance in zip(places, chances, strict=True) if chance >= _SURE)
         # Where nothing surely belongs, the possible will do. What follows is likelier the answer, as is what matched.

@@ -44,7 +44,7 @@ class Evidence:
         words = self._query.words
         having, any_form = np.zeros((len(candidates), len(words)), dtype=bool), frozenset[str]().union(*words)
         for row, each in enumerate(candidates):
-            if met := any_form & each.terms:
+            if met := any_form & each.wording.every:
                 having[row] = [not forms.isdisjoint(met) for forms in words]
         return having
 
@@ -71,7 +71,7 @@ class Evidence:
     def _own(self, candidates: Sequence[Candidate], having: NDArray[np.bool_]) -> dict[str, Column]:
         query, cosines = self._query, self._cosines(candidates)
         message = np.array([each.is_message for each in candidates], dtype=float)
-        terms = np.array([each.is_message and each.telling_words for each in candidates])
+        terms = np.array([each.is_message and len(each.wording.telling) for each in candidates])
         bm25 = np.array([each.bm25 for each in candidates])
         words = having @ self._shares if query.words else bm25 / self._top_bm25
         if self._meaning:
@@ -105,7 +105,7 @@ class Evidence:
         belief = np.exp(_SHARPNESS * strength) / np.exp(_SHARPNESS * strength).sum()
         pull = [0.0] * len(candidates)
         for place, talk in talks.items():
-            seed, lines = rows[place], np.array([rows[line.place] for line in talk.lines])
+            seed, lines = rows[place], np.array([rows[each] for each in talk.places])
             believed = float(belief[seed])
             by_others = np.array([line.author is None or line.author != talk.own.author for line in talk.lines])
             following = np.sqrt(talk.following.clip(0, 1))

@@ -118,16 +118,18 @@ class Ranking:
     def _talks(self, hits: Sequence[Candidate], evidence: Evidence) -> dict[Place, Talk]:
         strongest = (hits[row] for row in np.argsort(-evidence.strength(hits), kind="stable"))
         messages = (each for each in strongest if each.is_message and each.chunk.author_kind != SYSTEM)
-        seeds = list(zip(first_of_each_document(messages).values(), _TALKS, strict=False))
+        seeds = list(zip(first_of_each_document(messages, len(_TALKS)).values(), _TALKS, strict=False))
         talks = self.talks.around([(each.chunk, size) for each, size in seeds])
         return {each.place: talk for (each, _), talk in zip(seeds, talks, strict=True)}
 
     def _with_neighbours(self, hits: Sequence[Candidate], talks: Mapping[Place, Talk]) -> list[Candidate]:
         found, meaning = {each.place: each for each in hits}, self.finder.meaning
-        for line in (line for talk in talks.values() for line in talk.lines):
-            each = found[line.place] = found.get(line.place) or Candidate.of_line(line)
-            if meaning and each.cosine is None:
-                each.cosine = float(line.vector @ meaning.vector)
+        for talk in talks.values():
+            cosines = (talk.vectors @ meaning.vector).tolist() if meaning else [None] * len(talk.lines)
+            for line, place, cosine in zip(talk.lines, talk.places, cosines, strict=True):
+                each = found[place] = found.get(place) or Candidate.of_line(line)
+                if each.cosine is None:
+                    each.cosine = cosine
         return list(found.values())
 
     def _weigh(self, candidates: Sequence[Candidate], evidence: Evidence, talks: Mapping[Place, Talk]) -> None:
@@ -162,4 +164,4 @@ class Ranking:
         found, _ = self.finder.find(replace(where, user_id=(user_id,)), "hybrid", 4 * _OF_AN_AUTHOR, _OF_AN_AUTHOR, 1)
         if found:
             self._weigh(found, self._first_round[0], {})
-        return list(first_of_each_document(best_first(found)))[:_OF_AN_AUTHOR]
+        return list(first_of_each_document(best_first(found), _OF_AN_AUTHOR))

@@ -23,8 +23,13 @@ _LEAST_SECONDS = 60
 _PACE_LINES = 5
 _RECENT_LINES = 15
 _STRETCHES_AT_ONCE = 12
-# OpenBLAS gives a larger product to several threads, which then spin on the other cores.
-_PAIRS_AT_ONCE = 512
+_MULTIPLICATIONS_AT_ONCE = 250_000
+
+
+def _product(left: Array, right: Array) -> Array:
+    """OpenBLAS gives a larger product, or one of an array with itself, to threads that then spin on the other cores."""
+    rows = max(_MULTIPLICATIONS_AT_ONCE // max(right.size, 1), 1)
+    return np.concatenate([left[start : start + rows].copy() @ right for start in range(0, len(left), rows)])
 
 
 @lru_cache(maxsize=4096)
@@ -54,14 +59,14 @@ def _shared_words(lines: Sequence[Line]) -> Array:
     columns = {term: column for column, term in enumerate(frozenset[str]().union(*terms))}
     has = np.zeros((len(lines), len(columns)), dtype=np.float32)
     has[np.arange(len(lines)).repeat(list(map(len, terms))), list(map(columns.__getitem__, chain(*terms)))] = 1
-    return (has * (2 / has.sum(axis=0))) @ has.T
+    return _product(has * (2 / has.sum(axis=0)), has.T)
 
 
 def _within(lines: Sequence[Line]) -> tuple[dict[str, Any], dict[str, Any]]:
     """What can only be worked out one stretch at a time: for each of its pairs, and for each of its lines."""
     later, earlier = pairs_among(len(lines))
     naming, vectors = _who_names_whom(lines), np.array([line.vector for line in lines])
-    cosines = (vectors @ vectors.T)[later, earlier]
+    cosines = _product(vectors, vectors.T)[later, earlier]
     others = cosines[later > earlier]
     mean = others.sum() / len(others)
     latest: dict[str | None, int] = {}
@@ -161,11 +166,10 @@ def _chances(stretches: Sequence[Sequence[Line]]) -> Iterator[Array]:
     """All at once, since a call of NumPy costs more than its work on one stretch."""
     features, model = pair_features(stretches), fitted()["replies"]
     inputs = np.array([features[name] for name in model["features"]], dtype=np.float32).T
-    parts = (inputs[start : start + _PAIRS_AT_ONCE] for start in range(0, len(inputs), _PAIRS_AT_ONCE))
-    logits = np.concatenate([np.maximum(part @ model["hidden"] + model["bias"], 0) @ model["output"] for part in parts])
+    logits = _product(np.maximum(_product(inputs, model["hidden"]) + model["bias"], 0), model["output"])
     sizes = np.concatenate([np.arange(1, len(lines) + 1) for lines in stretches])
     starts = sizes.cumsum() - sizes
     odds = np.exp(logits - np.maximum.reduceat(logits, starts).repeat(sizes))
-    chances = odds / np.add.reduceat(odds, starts).repeat(sizes)
+    chances = (odds / np.add.reduceat(odds, starts).repeat(sizes)).astype(np.float32)
     ends = np.cumsum([0, *(len(lines) * (len(lines) + 1) // 2 for lines in stretches)])
     yield from (chances[start:end] for start, end in pairwise(ends))

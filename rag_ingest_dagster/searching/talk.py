@@ -29,8 +29,10 @@ class Talk:
         earlier = [line for line in around.answered if line.source_id not in placed]
         later = sorted((*around.thread, *around.replies), key=lambda line: line.turn)
         self.lines = _unique([*earlier, *in_place, *later])
-        self._places = {line.voice_note_of or line.source_id: place for place, line in enumerate(self.lines)}
-        self.at = self._places[self.own.voice_note_of or self.own.source_id]
+        self.places = [line.place for line in self.lines]
+        self.vectors = np.array([line.vector for line in self.lines])
+        self._rows = {line.voice_note_of or line.source_id: place for place, line in enumerate(self.lines)}
+        self.at = self._rows[self.own.voice_note_of or self.own.source_id]
         self._in_place = slice(len(earlier), len(earlier) + len(in_place))
         self.stated = {line.source_id for line in (*around.answered, *later)}
         self._opens_thread = bool(around.thread)
@@ -57,11 +59,11 @@ class Talk:
         for place, line in enumerate(self.lines):
             if line.reply_to not in (None, line.thread_id):
                 parents[place] = 0
-                if (parent := self._places.get(line.reply_to or "", place)) < place:
+                if (parent := self._rows.get(line.reply_to or "", place)) < place:
                     parents[place, parent] = 1
             if line.thread_id not in (None, line.source_id) and place > self._in_place.start:
                 # Whatever else it answers, it belongs to its thread.
-                opener = self._places.get(line.thread_id or "", self._in_place.start)
+                opener = self._rows.get(line.thread_id or "", self._in_place.start)
                 parents[place, min(opener, place - 1)] += 1 - parents[place].sum()
         return parents
 

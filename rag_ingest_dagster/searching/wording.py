@@ -3,9 +3,10 @@
 import re
 from functools import lru_cache
 from itertools import chain
+from typing import NamedTuple
 
 from rag_ingest_dagster.text.stop_words import is_stop_word
-from rag_ingest_dagster.text.words import Word, characters, hyphenated, numbers, words
+from rag_ingest_dagster.text.words import characters, hyphenated, numbers, words
 
 _QUESTION_MARKS = re.compile("[?？؟¿]")
 _QUESTION_OPENINGS = frozenset(
@@ -47,28 +48,29 @@ def takes_back(text: str) -> bool:
     return bool(_TAKING_BACK.search(text.lower()))
 
 
-def _telling_words(token: str) -> list[Word]:
-    return [word for word in words(token) if not is_stop_word(token[word.start : word.end])]
-
-
-@lru_cache(maxsize=65_536)
-def _lemmas_of(token: str) -> tuple[str, ...]:
-    return tuple(word.terms[0] for word in _telling_words(token))
-
-
-@lru_cache(maxsize=65_536)
-def _terms_of(token: str) -> tuple[str, ...]:
-    further = () if token.isascii() and token.isalnum() else (*hyphenated(token), *characters(token))
-    return tuple(term for word in (*_telling_words(token), *further) for term in word.terms)
-
-
-@lru_cache(maxsize=2048)
-def telling_terms(text: str) -> frozenset[str]:
-    """One for each different word."""
-    return frozenset(chain.from_iterable(map(_lemmas_of, text.split())))
-
-
-@lru_cache(maxsize=2048)
-def all_terms(text: str) -> frozenset[str]:
+class Terms(NamedTuple):
+    every: frozenset[str]
     """Whatever a word of a query may match."""
-    return frozenset(chain(*map(_terms_of, text.split()), *(number.terms for number in numbers(text))))
+    telling: frozenset[str]
+    """One for each different word that is no stop word."""
+
+
+@lru_cache(maxsize=65_536)
+def _of_token(token: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    telling = [word for word in words(token) if not is_stop_word(token[word.start : word.end])]
+    further = () if token.isascii() and token.isalnum() else (*hyphenated(token), *characters(token))
+    return tuple(term for word in (*telling, *further) for term in word.terms), tuple(word.terms[0] for word in telling)
+
+
+@lru_cache(maxsize=2048)
+def terms_of(text: str) -> Terms:
+    every, telling = zip(*map(_of_token, text.split() or [""]), strict=True)
+    return Terms(frozenset(chain(*every, *(number.terms for number in numbers(text)))), frozenset(chain(*telling)))
+
+
+def telling_terms(text: str) -> frozenset[str]:
+    return terms_of(text).telling
+
+
+def all_terms(text: str) -> frozenset[str]:
+    return terms_of(text).every

@@ -1,5 +1,6 @@
 """Milvus's columns as Arrow's, and back, for the types that our collections have. Lite goes by way of rows."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -92,11 +93,17 @@ def write_column(answer: wire.FieldData, field: FieldSchema, column: pa.Array) -
         elif not column.null_count:
             values.data.extend(_values(column))
         elif column.null_count == len(column):
-            answer.valid_data.extend([False] * len(column))
-            values.data.extend([blank] * len(column))
+            answer.MergeFromString(_nulls(len(column), is_text=is_text))
         else:
             answer.valid_data.extend(_values(pc.is_valid(column)))
             values.data.extend(_values(column.fill_null(blank)))
+
+
+@lru_cache(maxsize=64)
+def _nulls(count: int, *, is_text: bool) -> bytes:
+    """Most columns of an answer are these, and bytes are read far sooner than a list."""
+    scalars = {"string_data": {"data": [""] * count}} if is_text else {"long_data": {"data": [0] * count}}
+    return wire.FieldData(valid_data=[False] * count, scalars=scalars).SerializeToString()
 
 
 def _values(column: pa.Array) -> list[Any]:

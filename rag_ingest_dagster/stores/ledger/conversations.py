@@ -90,22 +90,21 @@ class Conversations(LedgerPart):
     ) -> list[dict[str, list[str]]]:
         """For each message, the ids in each list of an `Around`, among the messages of those visibilities."""
         found = []
-        with self._db.snapshot() as connection:
-            for message, size in wanted:
-                lists = defaultdict(list)
-                values = {"visibilities": list(visibilities), **size._asdict(), **_names(message)}
-                for name, _, document_id in connection.execute(_query(), values).all():
-                    lists[name].append(document_id)
-                lists["before"].reverse()
-                found.append(dict(lists))
+        asked = [{"visibilities": visibilities, **size._asdict(), **_names(message)} for message, size in wanted]
+        for rows in self._db.glance(_query(), asked):
+            lists = defaultdict(list)
+            for name, _, document_id in rows:
+                lists[name].append(document_id)
+            lists["before"].reverse()
+            found.append(dict(lists))
         return found
 
     def lines(self, document_ids: Iterable[str], generation: Generation) -> tuple[dict[str, Line], list[DocumentKey]]:
         """Those messages that the generation holds as the ledger has them, and the keys of those that it may not."""
         settled, unsettled = {}, []
-        for batch in batched(document_ids):
-            values = {"ids": batch, "generation": generation.name, "model": generation.model.identity}
-            for name, state, text, section, vector, marked in self._db.rows(_LINES, values):
+        values = {"generation": generation.name, "model": generation.model.identity}
+        for rows in self._db.glance(_LINES, [values | {"ids": batch} for batch in batched(document_ids)]):
+            for name, state, text, section, vector, marked in rows:
                 if not (said := state and _read_state(state)):
                     continue
                 if marked or vector is None:

@@ -6,7 +6,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -29,6 +29,8 @@ _BEGIN_WRITING = "BEGIN IMMEDIATE"
 _OPTIONS: dict[str, Any] = {
     "hide_parameters": True,
     "max_overflow": -1,
+    # The connection that was used last has the pages in its cache.
+    "pool_use_lifo": True,
     "json_serializer": json.JSONEncoder(separators=(",", ":"), check_circular=False).encode,
 }
 
@@ -46,6 +48,7 @@ class Database:
         self.is_sqlite = self.engine.dialect.name == "sqlite"
         self._open = threading.local()
         self._writing = threading.RLock()
+        self._glancing = threading.Lock() if self.is_sqlite else nullcontext()
         self._in_line = {name: threading.Lock() for name in LockName}
         self.lock_watch = LockWatch(self.lock)
         self._upserting, self._compiled = cache(self._upsert_statement), cache(self._compile)
@@ -124,13 +127,26 @@ class Database:
         """A context manager, inside which all reads see one moment."""
         return self._transaction("BEGIN" if self.is_sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
 
+    @contextmanager
+    def _reading(self) -> Iterator[Connection]:
+        """It begins no transaction, since one statement sees one moment by itself."""
+        if connection := getattr(self._open, "connection", None):
+            yield connection
+            return
+        with self._reaching(), self.engine.connect() as connection:
+            yield connection
+
     def rows(self, query: Executable, values: Mapping[str, Any] | None = None) -> Sequence[Any]:
-        with waiting_for(LEDGER):
-            if connection := getattr(self._open, "connection", None):
-                return connection.execute(query, values).all()
-            # One statement sees one moment by itself.
-            with self._reaching(), self.engine.connect() as connection:
-                return connection.execute(query, values).all()
+        with waiting_for(LEDGER), self._reading() as connection:
+            return connection.execute(query, values).all()
+
+    def glance(self, query: Executable, each: Iterable[Mapping[str, Any]]) -> list[Sequence[Any]]:
+        """The rows for each set of values, of a query that takes no time to speak of. On SQLite they take turns.
+
+        Its driver lets go of the interpreter at every cell, so threads that read side by side do little but swap.
+        """
+        with waiting_for(LEDGER), self._glancing, self._reading() as connection:
+            return [connection.execute(query, values).all() for values in each]
 
     def among(self, query: Any, column: Any, values: Iterable[Any]) -> list[Any]:
         """The query's rows that have one of these values in the column, however many values there are."""

@@ -112,8 +112,8 @@ class Standing:
         if wanted and self._is_behind():
             raise TransientError("what may be read is not known until `rag-ingest rebuild` has read the lake")
         settled, known = {}, set()
-        for batch in batched({name for name, _ in wanted}):
-            for name, time, visibility, channel_id, marked in self._db.rows(_BRIEFS, {"ids": batch}):
+        for rows in self._db.glance(_BRIEFS, [{"ids": batch} for batch in batched({name for name, _ in wanted})]):
+            for name, time, visibility, channel_id, marked in rows:
                 if time is not None and not marked:
                     settled[name, int(time)] = _Verdict(True, visibility, channel_id)
                 if time is not None or marked:

@@ -84,15 +84,13 @@ def _values(column: FieldData) -> Sequence[Any]:
         floats = column.vectors.float_vector
         packed = BytesValue.FromString(floats.SerializeToString()).value
         return list(np.frombuffer(bytearray(packed), dtype="<f4").reshape(-1, column.vectors.dim)) if packed else []
+    # In an answer, unlike a request, a null has a place among the values.
+    if (valid := column.valid_data[:] or scalars.valid_data[:]) and not any(valid):
+        return [None] * len(valid)
     if column.type == DataType.ARRAY:
         values = [row.string_data.data[:] for row in scalars.array_data.data]
     elif column.type == DataType.JSON:
         values = [{} if each == b"{}" else json.loads(each) for each in scalars.json_data.data]
     else:
         values = (scalars.long_data if column.type == DataType.INT64 else scalars.string_data).data[:]
-    # In an answer, unlike a request, a null has a place among the values.
-    if all(valid := column.valid_data[:] or scalars.valid_data[:]):
-        return values
-    if not any(valid):
-        return [None] * len(valid)
-    return [value if given else None for value, given in zip(values, valid, strict=True)]
+    return values if all(valid) else [value if given else None for value, given in zip(values, valid, strict=True)]
