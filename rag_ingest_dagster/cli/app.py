@@ -7,20 +7,18 @@ import typer
 
 from rag_ingest_dagster.cli import (
     asking,
-    doctor,
     erasing,
     feeding,
+    importing,
     inspecting,
     maintaining,
-    running,
+    mapping,
     searching,
     serving,
 )
 from rag_ingest_dagster.cli.connections import connect, connections, pull
 from rag_ingest_dagster.cli.dead_letters import dead_letters
-from rag_ingest_dagster.cli.importing import commands as import_commands
-from rag_ingest_dagster.cli.mapping import app as mapping_commands
-from rag_ingest_dagster.cli.output import guarded, say
+from rag_ingest_dagster.cli.output import AS_JSON, guarded
 
 app = typer.Typer(
     name="rag-ingest",
@@ -31,7 +29,7 @@ app = typer.Typer(
 )
 
 _PANELS: dict[str, list[Callable[..., Any]]] = {
-    "Run": [running.dev, running.stop, serving.serve, serving.mcp, serving.token, doctor.doctor],
+    "Run": [serving.dev, serving.stop, serving.serve, serving.mcp, serving.token, inspecting.doctor],
     "Feed": [connect, connections, pull, feeding.publish, feeding.ingest, feeding.sync, feeding.scan],
     "Look": [
         inspecting.status,
@@ -57,24 +55,34 @@ _PANELS: dict[str, list[Callable[..., Any]]] = {
         maintaining.housekeeping,
     ],
 }
+
+
+def _add(group: typer.Typer, commands: list[Callable[..., Any]], panel: str | None = None) -> typer.Typer:
+    for command in commands:
+        name = command.__name__.strip("_").replace("_", "-")
+        # The standard output of `mcp` is its protocol's.
+        group.command(name, rich_help_panel=panel)(guarded(command, offers_json=name != "mcp"))
+    return group
+
+
 for _panel, _commands in _PANELS.items():
-    for _command in _commands:
-        app.command(_command.__name__.strip("_").replace("_", "-"), rich_help_panel=_panel)(guarded(_command))
-app.add_typer(import_commands, name="import", rich_help_panel="Feed")
-app.add_typer(mapping_commands, name="mapping", rich_help_panel="Feed")
+    _add(app, _commands, _panel)
+_import = _add(typer.Typer(help=importing.ABOUT), [importing.slack, importing.telegram])
+_mapping = _add(typer.Typer(help=mapping.ABOUT), [mapping.try_, mapping.apply, mapping.show, mapping.remove])
+app.add_typer(_import, name="import", rich_help_panel="Feed", no_args_is_help=True)
+app.add_typer(_mapping, name="mapping", rich_help_panel="Feed", no_args_is_help=True)
 
 
 def _show_version(asked: bool) -> None:
     if asked:
         from importlib.metadata import version
 
-        say(f"rag-ingest {version('rag-ingest')}")
+        print(f"rag-ingest {version('rag-ingest')}")
         raise typer.Exit
 
 
 @app.callback()
 def _before_any(
-    context: typer.Context,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON value.")] = False,
     _version: Annotated[
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
@@ -84,5 +92,4 @@ def _before_any(
 
     Settings are RAG_* environment variables, also read from .env.
     """
-    if as_json and context.invoked_subcommand:
-        context.default_map = {context.invoked_subcommand: {"as_json": True}}
+    AS_JSON.set(as_json)

@@ -4,20 +4,9 @@ from typing import Annotated
 
 import typer
 
-from rag_ingest_dagster.cli.output import AsJson, print_json, say, warn
-from rag_ingest_dagster.cli.searching import AskedAt, Visibilities
-from rag_ingest_dagster.cli.session import Team, with_index
-
-AsUser = Annotated[str | None, typer.Option(help="Answer with what this user may read.")]
-Since = Annotated[str | None, typer.Option(help="Sent at or after this date or time, in ISO 8601.")]
-Until = Annotated[str | None, typer.Option(help="Sent at or before this time, or by the end of this date.")]
-
-
-def _print(text: str, warnings: list[str]) -> None:
-    for each in text.splitlines():
-        say(each)
-    for each in warnings:
-        warn(each)
+from rag_ingest_dagster.cli.output import remark, tell
+from rag_ingest_dagster.cli.searching import AskedAt, Since, Until, Visibilities
+from rag_ingest_dagster.cli.session import AsUser, Team, with_index
 
 
 def ask(
@@ -30,7 +19,6 @@ def ask(
     asked_at: AskedAt = None,
     visibility: Visibilities = None,
     as_user: AsUser = None,
-    as_json: AsJson = False,
 ) -> None:
     """Answer a question from a team's messages and documents, and cite them."""
     from rag_ingest_dagster.answering.ask import Answering
@@ -46,12 +34,11 @@ def ask(
     )
     with with_index() as services:
         answer = Answering(Asker(services, read_reader(team, as_user, visibility), where), asked).answer()
-    if as_json:
-        return print_json(answer.to_json())
     sources = [
         f"[{number}] {citation(each)}  {each.url or each.source_id}" for number, each in enumerate(answer.citations, 1)
     ]
-    return _print("\n".join([answer.answer, "", *sources]).rstrip(), answer.warnings)
+    tell(answer.to_json(), *"\n".join([answer.answer, "", *sources]).rstrip().splitlines())
+    remark(*answer.warnings)
 
 
 def messages(
@@ -65,7 +52,6 @@ def messages(
     latest: Annotated[bool, typer.Option("--latest", help="Begin with the newest page.")] = False,
     visibility: Visibilities = None,
     as_user: AsUser = None,
-    as_json: AsJson = False,
 ) -> None:
     """Read a channel, a thread or a day in the order sent."""
     from rag_ingest_dagster.answering.wording import line, place
@@ -76,12 +62,10 @@ def messages(
     asked = validated(MessagesRequest, scope | {"cursor": cursor, "limit": limit, "latest": latest})
     with with_index() as services:
         page = read_messages(services.ledger, services.ledger.reach(read_reader(team, as_user, visibility)), asked)
-    if as_json:
-        return print_json(page.to_json())
-    ways = {"earlier": page.previous, "later": page.next}
-    more = [f"For {which} messages, give --cursor {each}" for which, each in ways.items() if each]
     text = "\n".join(f"{place(each)}  {line(each)}" for each in page.messages)
-    return _print(text or "No messages.", [*page.warnings, *more])
+    tell(page.to_json(), *(text or "No messages.").splitlines())
+    ways = {"earlier": page.previous, "later": page.next}
+    remark(*page.warnings, *(f"For {which} messages, give --cursor {each}" for which, each in ways.items() if each))
 
 
 def experts(
@@ -90,7 +74,6 @@ def experts(
     limit: Annotated[int, typer.Option(help="How many people at most.")] = 5,
     visibility: Visibilities = None,
     as_user: AsUser = None,
-    as_json: AsJson = False,
 ) -> None:
     """List who has answered on a subject."""
     from rag_ingest_dagster.answering.wording import place
@@ -101,10 +84,9 @@ def experts(
     asked = validated(ExpertsRequest, {"q": subject, "limit": limit})
     with with_index() as services:
         found = find_experts(Asker(services, read_reader(team, as_user, visibility)), asked)
-    if as_json:
-        return print_json(found.to_json())
     lines = []
     for rank, each in enumerate(found.experts, 1):
         lines.append(f"{rank}. {each.name or each.user_id} ({each.user_id}, {each.score:.2f})")
         lines += [f"   {place(match)}  {' '.join(match.snippet.split())}" for match in each.evidence]
-    return _print("\n".join(lines) or "Nobody has answered on that.", found.warnings)
+    tell(found.to_json(), *(lines or ["Nobody has answered on that."]))
+    remark(*found.warnings)

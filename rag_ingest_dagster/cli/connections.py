@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from rag_ingest_dagster.cli.feeding import finish
-from rag_ingest_dagster.cli.output import AsJson, counted, exit_unless, print_json, print_table, say, warn
+from rag_ingest_dagster.cli.output import Cell, counted, exit_unless, print_json, print_rows, say, warn
 from rag_ingest_dagster.cli.results import Result, conclude, result_of, with_earlier
 from rag_ingest_dagster.cli.session import AnyTeam, Team, opened, operator, running
 from rag_ingest_dagster.domain.errors import IngestError, SetupError
@@ -22,7 +22,6 @@ def connect(
     token_env: Annotated[str, typer.Option(help="The name of the variable that holds the token.")],
     app_token_env: Annotated[str | None, typer.Option(help="That of Slack's app token. Without it, it polls.")] = None,
     url: Annotated[str | None, typer.Option(help="The homeserver, or Slack's API if it is not the usual.")] = None,
-    as_json: AsJson = False,
 ) -> None:
     """Connect a team to its Slack or Matrix. Only the variables' names are stored."""
     from rag_ingest_dagster.connections import session
@@ -36,17 +35,14 @@ def connect(
             raise SetupError("--team is longer than RAG_MAX_ID_BYTES")
         made = session.connect(services.ledger, kind, team, url, token_env, app_token_env, operator())
         (view,) = (each for each in list_connections(services.ledger, team) if each["connection"] == made.id)
-    if as_json:
-        return print_json(view)
+    print_json(view)
     say(f"Connected {team} to {made.account_name}, as {made.id}.")
     say(f"`rag-ingest pull` reads its history, and `rag-ingest dev` keeps it fresh. Both need {token_env}.")
-    return None
 
 
 def connections(
     remove: Annotated[str | None, typer.Option(metavar="ID", help="End this one. What it has brought stays.")] = None,
     team: AnyTeam = None,
-    as_json: AsJson = False,
 ) -> None:
     """List the connections, with their lag and what each cannot read."""
     from rag_ingest_dagster.health.connections import list_connections
@@ -59,29 +55,20 @@ def connections(
             records.remove(found[0], operator())
             warn(f"Removed {remove}. Its messages and members stay as they are now, until `rag-ingest erase`.")
         views = list_connections(services.ledger, team)
-    print_json(views) if as_json else print_connections(views)
+    print_json(views)
+    print_connections(views) if views else say("No connections. `rag-ingest connect` adds one.")
 
 
 def print_connections(views: list[dict[str, Any]]) -> None:
-    if not views:
-        return say("No connections. `rag-ingest connect` adds one.")
-    rows = [
-        [
-            *(each[name] for name in ("connection", "team_id", "account", "state")),
-            "" if each["lag_seconds"] is None else spoken(each["lag_seconds"]),
-            each["channels"],
-            len(each["unreadable"]),
-        ]
-        for each in views
-    ]
-    print_table(["Connection", "Team", "Account", "State", "Lag", "Channels", "Unreadable"], rows)
+    columns: dict[str, Cell] = {"Connection": "connection", "Team": "team_id", "Account": "account", "State": "state"}
+    columns["Lag"] = lambda view: "" if view["lag_seconds"] is None else spoken(view["lag_seconds"])
+    print_rows(views, columns | {"Channels": "channels", "Unreadable": lambda view: len(view["unreadable"])})
     for view in views:
         if view["problem"]:
             say(f"{view['connection']}: {view['problem']}.")
         for each in view["unreadable"]:
             verb = "has closed" if each["closed"] else "cannot read"
             say(f"{view['connection']} {verb} {each['name'] or each['channel_id']}: {each['reason']}.")
-    return None
 
 
 def pull(
@@ -89,7 +76,6 @@ def pull(
     everything: Annotated[
         bool, typer.Option("--all", help="Also compare the whole history, for edits and deletes.")
     ] = False,
-    as_json: AsJson = False,
 ) -> None:
     """Catch the connections up, and wait until their messages are indexed."""
     from rag_ingest_dagster.connections.pulling import Pull
@@ -107,9 +93,8 @@ def pull(
     result |= {"messages": pulling.total("messages"), "connections": views}
     for failure in failures:
         warn(f"rag-ingest: {failure}. What was read is kept, and the next `pull` goes on from there.")
-    if not as_json:
-        print_connections([each | {"problem": None} for each in views])
-    conclude(result | ({"error": "; ".join(failures)} if failures else {}), stopped, as_json=as_json)
+    print_connections([each | {"problem": None} for each in views])
+    conclude(result | ({"error": "; ".join(failures)} if failures else {}), stopped)
     exit_unless(not failures)
 
 

@@ -1,16 +1,17 @@
 """The command that lists, shows, retries and dismisses dead letters."""
 
-import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from rag_ingest_dagster.cli.output import (
-    AsJson,
+    AS_JSON,
     Cell,
     counted,
     exit_unless,
+    print_bytes,
     print_json,
+    remark,
     say,
     tabulate,
     tell,
@@ -43,7 +44,6 @@ def dead_letters(
     everything: Annotated[bool, typer.Option("--all", help="With --dismiss: every one.")] = False,
     limit: Annotated[int | None, typer.Option(min=1, max=_MOST, help=f"By default {_ROWS}; with --json, all.")] = None,
     offset: Annotated[int, typer.Option(min=0, max=_MOST, help="Pass over so many of the newest.")] = 0,
-    as_json: AsJson = False,
 ) -> None:
     """List events that could not be understood, and Failed documents, newest first."""
     from rag_ingest_dagster.health import dead_letters as reports
@@ -60,12 +60,12 @@ def dead_letters(
     with opened() as services:
         ledger = services.ledger
         if show is not None:
-            return _show(services.ledger, services.lake, reports.find_letter(ledger, show, team, kind), as_json)
+            return _show(services.ledger, services.lake, reports.find_letter(ledger, show, team, kind))
         groups = reports.count_causes(ledger, dismissed=dismissed)
         if causes:
             columns: dict[str, Cell] = {"Count": lambda group: f"{group['count']:,}", "Cause": "cause"}
-            return tabulate(as_json, groups, columns, "No dead letters.")
-        if not (as_json or retry or dismiss):
+            return tabulate(groups, columns, "No dead letters.")
+        if not (AS_JSON.get() or retry or dismiss):
             limit = limit or _ROWS
         letters = list(dict.fromkeys(reports.find_letter(ledger, name, team, kind) for name in ids or ()))
         letters = letters or reports.newest_letters(ledger, cause, dismissed=dismissed, limit=limit, offset=offset)
@@ -74,13 +74,13 @@ def dead_letters(
             raise SetupError("no dead letter has this cause; `rag-ingest dead-letters --causes` lists them")
         if dismiss:
             count = handling.dismiss(services.ledger, services.lake, letters, operator())
-            return tell(as_json, {"dismissed": count}, f"Dismissed {counted(count, 'dead letter')}.")
+            return tell({"dismissed": count}, f"Dismissed {counted(count, 'dead letter')}.")
         if retry:
             letters = _retry(services, letters)
             total = len(letters)
     views = [reports.describe_letter(letter) for letter in letters]
-    tabulate(as_json, views, _COLUMNS, f"There are only {total:,}." if total else "No dead letters.")
-    if views and not as_json and (last := offset + len(views)) < total:
+    tabulate(views, _COLUMNS, f"There are only {total:,}." if total else "No dead letters.")
+    if views and (last := offset + len(views)) < total:
         say(f"{offset + 1:,} to {last:,} of {total:,}. --offset {last} lists the next, and --causes groups them.")
     return exit_unless(not (retry and letters))
 
@@ -97,14 +97,12 @@ def _retry(services: "Services", letters: list["Letter"]) -> list["Letter"]:
     return left
 
 
-def _show(ledger: Ledger, lake: Lake, letter: "Letter", as_json: bool) -> None:
+def _show(ledger: Ledger, lake: Lake, letter: "Letter") -> None:
     from rag_ingest_dagster.health.dead_letters import describe_letter, excerpt, read_bytes
 
     body = read_bytes(ledger, lake, letter, operator())
     place = {name: value for name, value in excerpt(letter, body).items() if name in ("line", "column")}
-    if as_json:
-        print_json(describe_letter(letter) | place | {"body": body.decode(errors="backslashreplace")})
-        return
-    sys.stdout.buffer.write(body + b"\n")
-    sys.stdout.buffer.flush()
-    warn(letter.reason + (f" (line {place['line']}, column {place['column']})" if place["line"] else ""))
+    print_json(describe_letter(letter) | place | {"body": body.decode(errors="backslashreplace")})
+    if not AS_JSON.get():
+        print_bytes(body)
+    remark(letter.reason + (f" (line {place['line']}, column {place['column']})" if place["line"] else ""))

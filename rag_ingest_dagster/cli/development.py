@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from rag_ingest_dagster.capture.streams import uncaptured
-from rag_ingest_dagster.cli.output import print_json, say, warn
+from rag_ingest_dagster.cli.output import AS_JSON, print_json, say, warn
 from rag_ingest_dagster.cli.searching import print_matches
 from rag_ingest_dagster.domain.errors import IngestError, SetupError, TransientError
 from rag_ingest_dagster.domain.search import SearchFilter
@@ -39,7 +39,7 @@ _PATIENCE_SECONDS = 300
 _LIVE_PATIENCE_SECONDS = 20
 
 
-def develop(services: Services, *, sample: bool, as_json: bool) -> None:
+def develop(services: Services, *, sample: bool) -> None:
     settings = services.settings
     external = [f"RAG_{name.upper()}" for name in _EXTERNAL if getattr(settings, name)]
     if sample and (external or "default" in settings.disks):
@@ -54,9 +54,9 @@ def develop(services: Services, *, sample: bool, as_json: bool) -> None:
         supervisor = Supervisor(settings, dagster_home(settings))
         try:
             _start(services, supervisor)
-            _introduce(services, supervisor, as_json)
+            _introduce(services, supervisor)
             if sample:
-                _show_sample(services, supervisor, quiet=as_json)
+                _show_sample(services, supervisor)
             warn("Running. Ctrl-C stops everything.")
             while True:
                 time.sleep(1)
@@ -142,29 +142,27 @@ def _wait_for_sensors(ledger: Ledger, settings: Settings, supervisor: Supervisor
         )
 
 
-def _introduce(services: Services, supervisor: Supervisor, as_json: bool) -> None:
+def _introduce(services: Services, supervisor: Supervisor) -> None:
     from rag_ingest_dagster.web.signin.dev_link import dev_link
 
     report, console = status(services), dev_link(services.ledger, supervisor.api_url)
-    if as_json:
-        print_json({"endpoints": report["endpoints"], "bucket": report["bucket"], "console": console})
-    else:
-        places = {
-            "Dagster UI": supervisor.dagster_url,
-            "Console": console,
-            "API": f"{supervisor.api_url}/docs",
-            "NATS": report["endpoints"]["nats"],
-            "Milvus": report["endpoints"]["milvus"],
-            "Bucket": report["bucket"],
-            "Log": services.settings.log_file,
-        }
-        for name, place in places.items():
-            say(f"{name:<11}{place or '-'}")
+    print_json({"endpoints": report["endpoints"], "bucket": report["bucket"], "console": console})
+    places = {
+        "Dagster UI": supervisor.dagster_url,
+        "Console": console,
+        "API": f"{supervisor.api_url}/docs",
+        "NATS": report["endpoints"]["nats"],
+        "Milvus": report["endpoints"]["milvus"],
+        "Bucket": report["bucket"],
+        "Log": services.settings.log_file,
+    }
+    for name, place in places.items():
+        say(f"{name:<11}{place or '-'}")
     for notice in report["notices"]:
         warn(f"Note: {notice}.")
 
 
-def _show_sample(services: Services, supervisor: Supervisor, *, quiet: bool) -> None:
+def _show_sample(services: Services, supervisor: Supervisor) -> None:
     ledger, key = services.ledger, f"{_SAMPLE_TEAM}/guides/{_SAMPLE_FILE}"
     published = publish(services.nats, (event for name in _SAMPLE_EVENTS for event in read_event_file(_SAMPLE / name)))
     if not services.buckets.default.head(key):
@@ -183,7 +181,7 @@ def _show_sample(services: Services, supervisor: Supervisor, *, quiet: bool) -> 
         )
 
     _wait(supervisor, "the sample", indexed)
-    if not quiet:
+    if not AS_JSON.get():
         say()
         say(f'$ rag-ingest search "{_SAMPLE_QUESTION}" --team {_SAMPLE_TEAM} --top-k 3')
         print_matches(

@@ -5,31 +5,20 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from rag_ingest_dagster.cli.output import (
-    AsJson,
-    Cell,
-    counted,
-    plain,
-    tabulate,
-    tell,
-    to_the_second,
-    warn,
-)
-from rag_ingest_dagster.cli.session import AnyTeam, Team, opened, operator, running
-from rag_ingest_dagster.domain.clock import parse_time, to_iso
+from rag_ingest_dagster.cli.output import Cell, counted, plain, print_rows, tabulate, tell, to_the_second, warn
+from rag_ingest_dagster.cli.session import AnyTeam, Team, opened, operator, running, time_given
+from rag_ingest_dagster.domain.clock import to_iso
 from rag_ingest_dagster.domain.errors import SetupError
 
 if TYPE_CHECKING:
     from rag_ingest_dagster.upkeep.selection import Selection
-
-Channel = Annotated[str | None, typer.Option("--channel", help="Only this channel's documents.")]
 
 
 def erase(
     team: Team,
     user: Annotated[str | None, typer.Option(help="Only the documents that this user wrote or edited.")] = None,
     source_id: Annotated[str | None, typer.Option(help="Only this document.")] = None,
-    channel: Channel = None,
+    channel: Annotated[str | None, typer.Option(help="Only this channel's documents.")] = None,
     before: Annotated[str | None, typer.Option(help="Only what was first sent before this time, in ISO 8601.")] = None,
     created_only: Annotated[
         bool, typer.Option("--created-only", help="What --user only edited stays, without that user's id and name.")
@@ -37,34 +26,27 @@ def erase(
     delete_objects: Annotated[bool, typer.Option("--delete-objects", help="The originals in the bucket too.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List what would go, and change nothing.")] = False,
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask. It cannot be undone.")] = False,
-    as_json: AsJson = False,
 ) -> None:
     """Remove documents from every index, the lake and the caches, for good. The selectors combine."""
     from rag_ingest_dagster.upkeep import erase as erasing
     from rag_ingest_dagster.upkeep.selection import Selection, choose_for_all_ids, describe_choice
 
-    selection = Selection(team, user, source_id, channel, _time(before), created_only)
+    until = time_given("--before", before, "or epoch seconds or milliseconds")
+    selection = Selection(team, user, source_id, channel, until, created_only)
     with opened() as services:
         if dry_run or not yes:
             choice = choose_for_all_ids(services.ledger, services.lake, services.mappings, selection)
             planned = describe_choice(services.ledger, choice)
             if dry_run:
-                return _print_plan(planned, as_json)
+                return _print_plan(planned)
             _confirm(selection, planned)
         with running(services) as worker:
             worker.on_progress("Erasing, once running work has ended", 0, 0)
             count = erasing.erase(services, **vars(selection), delete_objects=delete_objects, actor=operator())
     originals = "" if delete_objects else " Any originals that you put in the bucket yourself stay there."
     none = "No document matched; check the ids. Older events with these ids will be refused."
-    tell(as_json, {"documents": count}, f"Erased {counted(count, 'document')}.{originals}" if count else none)
+    tell({"documents": count}, f"Erased {counted(count, 'document')}.{originals}" if count else none)
     return None
-
-
-def _time(given: str | None) -> int | None:
-    try:
-        return None if given is None else parse_time(given)
-    except ValueError:
-        raise SetupError("--before must be ISO 8601, or epoch seconds or milliseconds") from None
 
 
 def _about_edits(planned: dict[str, Any]) -> str | None:
@@ -75,13 +57,12 @@ def _about_edits(planned: dict[str, Any]) -> str | None:
     return None
 
 
-def _print_plan(planned: dict[str, Any], as_json: bool) -> None:
+def _print_plan(planned: dict[str, Any]) -> None:
     note = _about_edits(planned)
-    if planned["would_erase"] and not as_json:
-        columns = {"Source id": "source_id", "Kind": "kind", "Channel": "channel_id", "Sent": to_the_second("sent_at")}
-        tabulate(False, planned["would_erase"], columns | {"": lambda each: "only edited" * each["only_edited"]}, "")
+    columns = {"Source id": "source_id", "Kind": "kind", "Channel": "channel_id", "Sent": to_the_second("sent_at")}
+    print_rows(planned["would_erase"], columns | {"": lambda each: "only edited" * each["only_edited"]})
     said = f"It would erase {counted(planned['documents'], 'document')}. {note or ''}".strip()
-    tell(as_json, planned | {"note": note}, said)
+    tell(planned | {"note": note}, said)
 
 
 def _confirm(selection: "Selection", planned: dict[str, Any]) -> None:
@@ -103,7 +84,6 @@ def retention(
     days: Annotated[int | None, typer.Option(help="Keep documents for so many days after they were sent.")] = None,
     off: Annotated[bool, typer.Option("--off", help="Remove the rule.")] = False,
     listing: Annotated[bool, typer.Option("--list", help="List the rules.")] = False,
-    as_json: AsJson = False,
 ) -> None:
     """Set, remove or list the rules by which housekeeping erases what is old."""
     from rag_ingest_dagster.upkeep.retention import list_rules, set_rule
@@ -117,4 +97,4 @@ def retention(
     if listing:
         rules = [each for each in rules if team in (None, each["team_id"]) and channel in (None, each["channel_id"])]
     columns: dict[str, Cell] = {"Team": "team_id", "Channel": lambda r: r["channel_id"] or "(others)", "Days": "days"}
-    tabulate(as_json, rules, columns, "There is no rule, so nothing expires.")
+    tabulate(rules, columns, "There is no rule, so nothing expires.")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rag_ingest_dagster.cli.output import AsJson, counted, exit_unless, say, tell, warn
+from rag_ingest_dagster.cli.output import counted, exit_unless, print_json, say, tell, warn
 from rag_ingest_dagster.cli.results import LISTED_PROBLEMS, conclude, files_result, print_problems
 from rag_ingest_dagster.cli.session import AnyTeam, Team, opened, running
 from rag_ingest_dagster.domain.channels import some_names
@@ -25,9 +25,7 @@ Visibility = Annotated[str | None, typer.Option(help="For the files. By default 
 ConfirmDeletes = Annotated[bool, typer.Option("--confirm-deletes", help="Even if most files are gone.")]
 
 
-def publish(
-    file: Annotated[Path, typer.Argument(help="Events, as JSON lines or a JSON array.")], as_json: AsJson = False
-) -> None:
+def publish(file: Annotated[Path, typer.Argument(help="Events, as JSON lines or a JSON array.")]) -> None:
     """Publish a file's events to NATS."""
     from rag_ingest_dagster.sources import nats_publisher
     from rag_ingest_dagster.sources.event_files import read_event_file
@@ -39,7 +37,7 @@ def publish(
     for line, reason in published.refused[:LISTED_PROBLEMS]:
         warn(f"line {line} was not published: {reason}")
     result = {"published": published.count, "refused": len(published.refused)}
-    tell(as_json, result, f"Published {counted(published.count, 'event')}.")
+    tell(result, f"Published {counted(published.count, 'event')}.")
     exit_unless(not published.refused)
 
 
@@ -49,7 +47,6 @@ def ingest(
     team: AnyTeam = None,
     visibility: Visibility = None,
     prefix: Annotated[str | None, typer.Option(help="A folder name to put before each file's source id.")] = None,
-    as_json: AsJson = False,
 ) -> None:
     """Capture events or files, index them, and wait until they are searchable."""
     from rag_ingest_dagster.capture.files import capture_file
@@ -78,7 +75,7 @@ def ingest(
             f"Replaced {counted(len(copied.replaced), 'document')} of the same name: {some_names(copied.replaced)}. "
             "To keep two folders apart, give each its own --prefix."
         )
-    conclude(result, stopped, as_json=as_json)
+    conclude(result, stopped)
 
 
 def sync(
@@ -88,7 +85,6 @@ def sync(
     visibility: Visibility = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what would change.")] = False,
     confirm_deletes: ConfirmDeletes = False,
-    as_json: AsJson = False,
 ) -> None:
     """Make the documents under a prefix equal to a folder, deletes included. It honours .gitignore."""
     from rag_ingest_dagster.capture import syncing
@@ -111,18 +107,18 @@ def sync(
         result |= {f"would_{verb}": names for verb, names in changes.items()} | {"notice": refusal}
         if refusal:
             warn(f"Without --dry-run this would be refused: {refusal}.")
-    if not as_json:
         for verb, names in changes.items():
-            for name in names if dry_run else ():
+            for name in names:
                 say(f"Would {verb} {name}")
-        added, replaced, removed = map(len, changes.values())
-        counts = f"{added:,} new, {replaced:,} changed, {removed:,} gone, {result['duplicates']:,} unchanged"
-        say(f"{plan.prefix}: {counts}.{' Nothing was changed.' if dry_run else ''}")
-    if dry_run and not as_json:
+    added, replaced, removed = map(len, changes.values())
+    counts = f"{added:,} new, {replaced:,} changed, {removed:,} gone, {result['duplicates']:,} unchanged"
+    say(f"{plan.prefix}: {counts}.{' Nothing was changed.' if dry_run else ''}")
+    if dry_run:
+        print_json(result)
         print_problems(result)
         exit_unless(not result["failed"])
     else:
-        conclude(result, stopped, as_json=as_json)
+        conclude(result, stopped)
 
 
 def finish(worker: "Worker", lease: "Lease", captured: "Captured", *, quietly: bool = False) -> IngestError | None:
@@ -173,10 +169,7 @@ def _start_milvus_early(parts: Parts, settings: Settings) -> None:
         threading.Thread(target=start, daemon=True).start()
 
 
-def scan(
-    confirm_deletes: ConfirmDeletes = False,
-    as_json: AsJson = False,
-) -> None:
+def scan(confirm_deletes: ConfirmDeletes = False) -> None:
     """Scan the whole bucket now, and index what has changed."""
     from rag_ingest_dagster.capture.scan import scan_bucket
 
@@ -184,7 +177,7 @@ def scan(
         found = scan_bucket(services, float("inf"), confirmed=confirm_deletes, lease=lease)
     counts = {name: found.counts[name] for name in ("objects", "changed", "vanished")}
     said = f"{counted(counts['objects'], 'object')}: {counts['changed']} new or changed, {counts['vanished']} gone."
-    tell(as_json, counts | {"notice": found.notice}, said)
+    tell(counts | {"notice": found.notice}, said)
     if found.notice:
         warn(f"rag-ingest: {found.notice}")
     exit_unless(not found.notice)

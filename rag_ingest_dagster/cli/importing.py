@@ -12,10 +12,10 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 import typer
 
 from rag_ingest_dagster.cli.feeding import finish
-from rag_ingest_dagster.cli.output import AsJson, counted, guarded, pass_json_on, say, warn
+from rag_ingest_dagster.cli.output import counted, say, warn
 from rag_ingest_dagster.cli.results import Result, conclude, result_of, with_earlier
-from rag_ingest_dagster.cli.session import Team, opened, running
-from rag_ingest_dagster.domain.clock import now, parse_time
+from rag_ingest_dagster.cli.session import Team, opened, running, time_given
+from rag_ingest_dagster.domain.clock import now
 from rag_ingest_dagster.domain.errors import SetupError
 
 if TYPE_CHECKING:
@@ -26,16 +26,9 @@ Opener = Callable[["Services", "Progress"], AbstractContextManager["Export"]]
 
 _COUNTS = ("messages", "deletions", "channels", "private_channels", "files", "absent_files")
 _LEFT_OUT = {"notices": "join or other notice", "empty": "textless message", "login_codes": "login code"}
-
-commands = typer.Typer(
-    no_args_is_help=True,
-    callback=pass_json_on,
-    help="Bring in a Slack or Telegram export, and wait until it is indexed.",
-)
+ABOUT = "Bring in a Slack or Telegram export, and wait until it is indexed."
 
 
-@commands.command()
-@guarded
 def slack(
     export: Annotated[Path, typer.Argument(help="The zip that Slack made, or the folder that it unpacks to.")],
     team: Team,
@@ -48,15 +41,11 @@ def slack(
     confirm_deletes: Annotated[
         bool, typer.Option("--confirm-deletes", help="Even if it lacks most messages within its dates.")
     ] = False,
-    as_json: AsJson = False,
 ) -> None:
     """Import a Slack export. Importing it again, or a later one, adds no duplicates."""
     from rag_ingest_dagster.sources.exports.slack import open_slack
 
-    try:
-        made_at = None if exported_at is None else parse_time(exported_at)
-    except ValueError:
-        raise SetupError("--exported-at must be ISO 8601, such as 2026-03-02") from None
+    made_at = time_given("--exported-at", exported_at, "such as 2026-03-02")
     if made_at and made_at > now():
         raise SetupError("--exported-at lies in the future; a time with no offset is UTC")
     address = None if url is None else _workspace(url)
@@ -66,7 +55,7 @@ def slack(
         connected = {each.account_id: f"https://{each.account_name}" for each in services.ledger.connections.all(team)}
         return open_slack(export, services.settings.max_unpacked_bytes, progress, made_at, address, connected)
 
-    _import(open_export, team, as_json=as_json, confirm_deletes=confirm_deletes)
+    _import(open_export, team, confirm_deletes=confirm_deletes)
 
 
 def _workspace(url: str) -> str:
@@ -77,8 +66,6 @@ def _workspace(url: str) -> str:
     return f"https://{found[1]}"
 
 
-@commands.command()
-@guarded
 def telegram(
     export: Annotated[Path, typer.Argument(help="Its result.json, the folder that holds it, or a zip of that.")],
     team: Team,
@@ -88,7 +75,6 @@ def telegram(
     public: Annotated[
         bool, typer.Option("--public", help="Anybody may read the groups that the export calls public.")
     ] = False,
-    as_json: AsJson = False,
 ) -> None:
     """Import Telegram Desktop's JSON export of a chat or an account. Importing it again adds no duplicates."""
     from rag_ingest_dagster.sources.exports.telegram import open_telegram
@@ -103,10 +89,10 @@ def telegram(
         placed = partial(thread_of, services.ledger.database, team)
         return open_telegram(export, services.settings.max_unpacked_bytes, progress, zone, placed)
 
-    _import(open_export, team, as_json=as_json, public=public)
+    _import(open_export, team, public=public)
 
 
-def _import(open_export: Opener, team: str, *, as_json: bool, **choices: bool) -> None:
+def _import(open_export: Opener, team: str, **choices: bool) -> None:
     from rag_ingest_dagster.capture.importing import WAVE, Importer
     from rag_ingest_dagster.engine.leases import leased
 
@@ -133,9 +119,8 @@ def _import(open_export: Opener, team: str, *, as_json: bool, **choices: bool) -
     result["ignored"] += importer.left_out.total()
     for note in importer.notes:
         warn(f"Note: {note}")
-    if not as_json:
-        _print_summary(result)
-    conclude(result, stopped, as_json=as_json)
+    _print_summary(result)
+    conclude(result, stopped)
 
 
 def _print_summary(result: Result) -> None:

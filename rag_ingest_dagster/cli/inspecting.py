@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from rag_ingest_dagster.cli.connections import print_connections
-from rag_ingest_dagster.cli.output import AsJson, Cell, counted, exit_unless, print_json, print_table, say, tabulate
+from rag_ingest_dagster.cli.output import Cell, counted, exit_unless, print_json, print_rows, print_table, say, tabulate
 from rag_ingest_dagster.cli.session import AnyTeam, Team, not_blank, opened
 from rag_ingest_dagster.domain.documents import Status
 from rag_ingest_dagster.domain.errors import TransientError
@@ -30,15 +30,14 @@ def _blaming_a_full_disk() -> Iterator[None]:
         raise
 
 
-def status(as_json: AsJson = False) -> None:
+def status() -> None:
     """Show health and backlog."""
     from rag_ingest_dagster.health import status as reports
 
     with _blaming_a_full_disk(), opened() as services:
         report = reports.status(services)
         settings = services.settings
-    if as_json:
-        return print_json(report)
+    print_json(report)
     documents = ", ".join(f"{count:,} {name}" for name, count in report["documents"].items() if count)
     external = {"nats": settings.nats_url, "milvus": settings.milvus_uri, "neo4j": settings.neo4j_uri}
     absent = {name: f"{reports.without_secrets(url)} cannot be used" for name, url in external.items() if url}
@@ -52,15 +51,13 @@ def status(as_json: AsJson = False) -> None:
     print_table(None, rows)
     if report["generations"]:
         say()
-        columns = ["name", "condition", "model", "chunk_tokens", "chunks", "behind"]
-        headings = ["Generation", "State", "Model", "Chunk size", "Chunks", "Behind"]
-        print_table(headings, [[each[name] for name in columns] for each in report["generations"]])
+        columns = {"Generation": "name", "State": "condition", "Model": "model", "Chunk size": "chunk_tokens"}
+        print_rows(report["generations"], columns | {"Chunks": "chunks", "Behind": "behind"})
     if report["connections"]:
         say()
         print_connections(report["connections"])
     say()
     _print_health(report)
-    return None
 
 
 def _print_health(report: dict[str, Any]) -> None:
@@ -81,7 +78,6 @@ def _print_health(report: dict[str, Any]) -> None:
 def documents(
     team: Team,
     only: Annotated[Status | None, typer.Option("--status", case_sensitive=False, help="Only those with it.")] = None,
-    as_json: AsJson = False,
 ) -> None:
     """List a team's documents with their status, newest first."""
     from rag_ingest_dagster.health.listing import list_documents
@@ -91,13 +87,12 @@ def documents(
     columns: dict[str, Cell] = {"Source id": "source_id", "Kind": "kind", "Status": "status", "Stage": "stage"}
     columns |= {"%": "percent", "Chunks": "chunks"}
     columns["Reason"] = lambda view: "; ".join(filter(None, [view["reason"], view["note"]]))
-    tabulate(as_json, views, columns, "No documents.")
+    tabulate(views, columns, "No documents.")
 
 
 def channels(
     team: Team,
     as_user: Annotated[str | None, typer.Option(help="Only those that this user may read.", callback=not_blank)] = None,
-    as_json: AsJson = False,
 ) -> None:
     """List a team's channels, and say which are private."""
     from rag_ingest_dagster.health.channels import list_channels
@@ -107,7 +102,7 @@ def channels(
         views = list_channels(ledger, team, ledger.reach(Reader(team, user_id=as_user)) if as_user else None)
     columns = {"Channel": "channel_id", "Name": "name", "Private": _yes_or_no("private")}
     columns |= {"Described": _yes_or_no("described"), "Members": "members", "Messages": "messages"}
-    tabulate(as_json, views, columns, "No channels.")
+    tabulate(views, columns, "No channels.")
 
 
 def _yes_or_no(name: str) -> Cell:
@@ -117,26 +112,22 @@ def _yes_or_no(name: str) -> Cell:
 def explain(
     name: Annotated[str, typer.Argument(metavar="ID", help="A source id, storage key or event id.")],
     team: AnyTeam = None,
-    as_json: AsJson = False,
 ) -> None:
     """Say why something is or is not searchable."""
     from rag_ingest_dagster.health import explain as reports
 
     with opened() as services:
         report = reports.explain(services, name, team)
-    if as_json:
-        print_json(report)
-    else:
-        for document in report["documents"]:
-            _print_document(document)
-        if report["events"]:
-            _print_events(report["events"])
-        if report["erased"]:
-            say("It was erased.")
-        elif not (report["documents"] or report["events"]):
-            say("Nothing with this id is on record. It may still wait (see `status`), or be erased (--team tells).")
-        for note in report["connections"]:
-            say(note)
+    print_json(report)
+    for document in report["documents"]:
+        _print_document(document)
+    _print_events(report["events"])
+    if report["erased"]:
+        say("It was erased.")
+    elif not (report["documents"] or report["events"]):
+        say("Nothing with this id is on record. It may still wait (see `status`), or be erased (--team tells).")
+    for note in report["connections"]:
+        say(note)
     exit_unless(report["documents"] or report["events"] or report["erased"])
 
 
@@ -163,3 +154,24 @@ def _print_document(document: dict[str, Any]) -> None:
 def _print_events(events: list[dict[str, Any]]) -> None:
     columns = ["id", "event_id", "event_type", "occurred_at", "outcome", "reason"]
     print_table(["Receipt", "Event id", "Type", "Time", "Outcome", "Reason"], map(itemgetter(*columns), events))
+
+
+def doctor(
+    round_trip: Annotated[
+        bool,
+        typer.Option("--round-trip", help="Also write, search, swap and delete in a scratch space on each service."),
+    ] = False,
+) -> None:
+    """Try each part, the model and the system programs, and say how to mend what is wrong."""
+    from rag_ingest_dagster.health.diagnosis import diagnose
+    from rag_ingest_dagster.orchestration.instance import open_instance
+    from rag_ingest_dagster.upkeep.round_trip import trips
+
+    with opened() as services:
+        findings = diagnose(
+            services, lambda: open_instance(services.settings).dispose(), trips(services) if round_trip else None
+        )
+    passed = all(finding.state != "failed" for finding in findings)
+    print_json({"passed": passed, "checks": [finding._asdict() for finding in findings]})
+    print_table(["Check", "State", "Detail", "What to do"], findings)
+    exit_unless(passed)

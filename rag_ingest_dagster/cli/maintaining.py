@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rag_ingest_dagster.cli.output import AsJson, counted, exit_unless, print_json, print_table, say, tell, warn
+from rag_ingest_dagster.cli.output import counted, exit_unless, print_json, print_table, say, tell, warn
 from rag_ingest_dagster.cli.session import AnyTeam, opened, operator, running, with_index
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.health import State
@@ -18,9 +18,7 @@ if TYPE_CHECKING:
 Force = Annotated[bool, typer.Option("--force", help="Swap even if retrieval got worse.")]
 
 
-def audit(
-    repair: Annotated[bool, typer.Option("--repair", help="Mend what differs.")] = False, as_json: AsJson = False
-) -> None:
+def audit(repair: Annotated[bool, typer.Option("--repair", help="Mend what differs.")] = False) -> None:
     """Check the lake's files, and compare Milvus and the graph with the ledger, by content."""
     from rag_ingest_dagster.upkeep import audit as auditing
     from rag_ingest_dagster.upkeep import operations
@@ -32,13 +30,10 @@ def audit(
         else:
             found = left = auditing.audit(services.ledger, services.lake, services.vectors, services.graph)
     repaired, findings = max(found.total - left.total, 0), [finding.to_json() for finding in found.findings]
-    if as_json:
-        counts = {fault: found.counts[fault] for fault in auditing.FAULTS}
-        print_json(counts | {"repaired": repaired, "left": left.total, "findings": findings})
-    elif findings:
-        print_table(
-            ["Store", "Fault", "Team", "Kind", "Source id", "Detail"], [list(each.values()) for each in findings]
-        )
+    counts = {fault: found.counts[fault] for fault in auditing.FAULTS}
+    print_json(counts | {"repaired": repaired, "left": left.total, "findings": findings})
+    if findings:
+        print_table(["Store", "Fault", "Team", "Kind", "Source id", "Detail"], map(dict.values, findings))
         lost = sum(each["store"] == "lake" for each in findings)
         advice = "; --repair mends the indexes" if lost < found.total else ""
         say(found.summary() + (f"; {repaired} repaired, {left.total} left." if repair else f"{advice}."))
@@ -49,10 +44,10 @@ def audit(
     exit_unless(not left.total)
 
 
-def _report(change: "Change", as_json: bool) -> None:
+def _report(change: "Change") -> None:
     became = "live: " if change.swapped else "" if change.held else "ready and kept current: "
     advice = "" if change.swapped or change.held else " `rag-ingest promote` gives it the alias."
-    tell(as_json, asdict(change), f"{change.generation} is {became}{change.reason}.{advice}")
+    tell(asdict(change), f"{change.generation} is {became}{change.reason}.{advice}")
     exit_unless(not change.held)
 
 
@@ -63,7 +58,6 @@ def reindex(
     team: AnyTeam = None,
     force: Force = False,
     no_swap: Annotated[bool, typer.Option("--no-swap", help="Leave the alias for `promote` to move.")] = False,
-    as_json: AsJson = False,
 ) -> None:
     """Build a new generation from the lake, check it, and give it the alias."""
     from rag_ingest_dagster.upkeep import operations
@@ -77,33 +71,31 @@ def reindex(
         )
     if waiting and waiting.name != change.generation:
         warn(f"Dropped {waiting.name} ({waiting.model.name}), which was {waiting.state}.")
-    _report(change, as_json)
+    _report(change)
 
 
-def promote(force: Force = False, as_json: AsJson = False) -> None:
+def promote(force: Force = False) -> None:
     """Give the alias to the generation that `reindex` left ready, or held back."""
     from rag_ingest_dagster.upkeep import operations
 
     with opened() as services, running(services) as worker:
         change = operations.promote(worker, force=force)
-    _report(change, as_json)
+    _report(change)
 
 
 def rollback(
     to: Annotated[str | None, typer.Option(help="A retired generation that `status` lists.")] = None,
-    as_json: AsJson = False,
 ) -> None:
     """Catch the previous generation up, and give it the alias back."""
     from rag_ingest_dagster.upkeep import operations
 
     with opened() as services, running(services) as worker:
         change = operations.rollback(worker, to)
-    _report(change, as_json)
+    _report(change)
 
 
 def discard(
     generation: Annotated[str | None, typer.Argument(help="By default the one that a reindex left.")] = None,
-    as_json: AsJson = False,
 ) -> None:
     """Drop a generation that is unfinished, held back, ready or retired."""
     from rag_ingest_dagster.upkeep import operations
@@ -111,7 +103,7 @@ def discard(
     with opened() as services, running(services) as worker:
         dropped = operations.discard(worker, generation)
     said = f"Dropped {dropped}." if dropped else "The last reindex is given up; it had built nothing."
-    tell(as_json, {"discarded": dropped}, said)
+    tell({"discarded": dropped}, said)
 
 
 def rebuild(
@@ -119,7 +111,6 @@ def rebuild(
         bool, typer.Option("--accept-loss", help="Go on without lost files, and close what they may have narrowed.")
     ] = False,
     reopen: Annotated[bool, typer.Option("--reopen", help="Open what an earlier --accept-loss has closed.")] = False,
-    as_json: AsJson = False,
 ) -> None:
     """Check the lake, and make the ledger, Milvus and the graph again from it."""
     from rag_ingest_dagster.health.safekeeping import lake_finding
@@ -129,30 +120,30 @@ def rebuild(
         events, left = operations.rebuild(worker, accept_loss=accept_loss, reopen=reopen)
         if (lake := lake_finding(services.ledger)).state == State.WARNING:
             warn(f"Note: {lake.summary}; {lake.remedy}.")
-    _report_rebuild(events, worker.counts["milvus_index.chunks_written"], left, as_json)
+    _report_rebuild(events, worker.counts["milvus_index.chunks_written"], left)
 
 
-def _report_rebuild(events: int, chunks: int, left: "Audit", as_json: bool) -> None:
+def _report_rebuild(events: int, chunks: int, left: "Audit") -> None:
     said = f"Restored {counted(events, 'event')} and wrote {counted(chunks, 'chunk')}. The audit: {left.summary()}."
-    tell(as_json, {"events": events, "chunks_written": chunks, "left": left.total}, said)
+    tell({"events": events, "chunks_written": chunks, "left": left.total}, said)
     exit_unless(not left.total)
 
 
-def housekeeping(as_json: AsJson = False) -> None:
+def housekeeping() -> None:
     """Apply the retention rules, compact partitions, and prune the caches and old runs, as the daily schedule does."""
     from rag_ingest_dagster.orchestration import history
     from rag_ingest_dagster.orchestration.instance import open_instance
 
     with opened() as services, running(services), open_instance(services.settings) as instance:
         counts = history.housekeeping(services, instance)
-    print_json(counts) if as_json else print_table(None, [(name.replace("_", " "), n) for name, n in counts.items()])
+    print_json(counts)
+    print_table(None, [(name.replace("_", " "), n) for name, n in counts.items()])
 
 
 def backup(
     destination: Annotated[
         str | None, typer.Argument(help="A folder or an s3:// URL. By default RAG_BACKUP_URL.")
     ] = None,
-    as_json: AsJson = False,
 ) -> None:
     """Write a consistent copy while everything runs. A second one to the same place copies only what is new."""
     from rag_ingest_dagster.upkeep.backup import back_up
@@ -161,22 +152,21 @@ def backup(
         done = back_up(services, destination, operator())
     held = f"{counted(done.files, 'file')} of {counted(done.total_bytes, 'byte')}"
     said = f"The backup in {done.destination} holds {held}; {counted(done.bytes, 'byte')} were written."
-    tell(as_json, asdict(done), said)
+    tell(asdict(done), said)
 
 
 def restore(
     source: Annotated[str, typer.Argument(help="The folder or s3:// URL that `backup` wrote to.")],
-    as_json: AsJson = False,
 ) -> None:
     """Fill an empty installation from a backup, and audit it."""
     from rag_ingest_dagster.upkeep import operations
 
     with opened(rebuilding=True) as services, running(services) as worker:
         events, left = operations.restore(worker, source)
-    _report_rebuild(events, worker.counts["milvus_index.chunks_written"], left, as_json)
+    _report_rebuild(events, worker.counts["milvus_index.chunks_written"], left)
 
 
-def read_skipped(as_json: AsJson = False) -> None:
+def read_skipped() -> None:
     """Read the files that were skipped, or lacked OCR, and can be read now."""
     from rag_ingest_dagster.indexing.steps.normalize.admission import mark_readable_now
 
@@ -184,4 +174,4 @@ def read_skipped(as_json: AsJson = False) -> None:
         files = mark_readable_now(services.ledger, services.extractor, services.parts, services.settings, lease)
     ends = {end: worker.counts[f"normalized_chunks.documents_{end}"] for end in ("indexed", "skipped", "failed")}
     said = f"Read {counted(files, 'file')}: " + ", ".join(f"{count:,} {end}" for end, count in ends.items()) + "."
-    tell(as_json, {"files": files, **ends}, said if files else "No skipped file has become readable.")
+    tell({"files": files, **ends}, said if files else "No skipped file has become readable.")

@@ -1,32 +1,20 @@
 """Commands for mappings, which turn a user's own events into documents."""
 
 import json
-from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from rag_ingest_dagster.cli.output import (
-    AsJson,
-    counted,
-    exit_unless,
-    guarded,
-    pass_json_on,
-    print_json,
-    print_table,
-    say,
-    warn,
-)
+from rag_ingest_dagster.cli.output import counted, exit_unless, print_json, print_table, remark, say, tell, warn
 from rag_ingest_dagster.cli.results import KEPT_PROBLEMS, LISTED_PROBLEMS, result_of, tally
 from rag_ingest_dagster.cli.session import opened, operator, running
 
 if TYPE_CHECKING:
     from rag_ingest_dagster.installation.services import Services
 
-app = typer.Typer(no_args_is_help=True, callback=pass_json_on, help="Turn events of your own types into documents.")
-
+ABOUT = "Turn events of your own types into documents."
 MappingFile = Annotated[str, typer.Argument(help="A mapping file, or `work` for the built-in one.")]
 
 _SHOWN_CHARACTERS = 100
@@ -36,7 +24,6 @@ _IN_THE_HEADING = ("line", "event_type", "outcome", "source_id", "doc_type", "de
 def try_(
     file: MappingFile,
     events: Annotated[Path, typer.Option(help="Sample events, one JSON object a line.")],
-    as_json: AsJson = False,
 ) -> None:
     """Show what each sample event would become. Nothing is stored."""
     from rag_ingest_dagster.health.mapping_trial import try_rules
@@ -46,18 +33,16 @@ def try_(
     from rag_ingest_dagster.sources.mappings.files import read_rules
 
     trial = try_rules(read_rules(file), read_event_file(events), Limits.of(load_settings()))
-    if as_json:
-        print_json(trial)
-    else:
-        for each in trial["events"]:
-            becomes = f"{each['outcome']} {each.get('source_id', '')}".strip()
-            say(f"line {each['line']}: {each['event_type'] or '?'} -> {becomes}")
-            _print_fields(each)
-        say(f"Together they make {counted(sum(not each['deleted'] for each in trial['documents']), 'document')}.")
-        for each in trial["documents"]:
-            say(f"{each['source_id']}{' is deleted' if each['deleted'] else ''}")
-            _print_fields({} if each["deleted"] else each)
-        _warn(trial["warnings"])
+    print_json(trial)
+    for each in trial["events"]:
+        becomes = f"{each['outcome']} {each.get('source_id', '')}".strip()
+        say(f"line {each['line']}: {each['event_type'] or '?'} -> {becomes}")
+        _print_fields(each)
+    say(f"Together they make {counted(sum(not each['deleted'] for each in trial['documents']), 'document')}.")
+    for each in trial["documents"]:
+        say(f"{each['source_id']}{' is deleted' if each['deleted'] else ''}")
+        _print_fields({} if each["deleted"] else each)
+    remark(*(f"Note: {each}." for each in trial["warnings"]))
     exit_unless(not trial["dead_letters"])
 
 
@@ -69,12 +54,7 @@ def _print_fields(view: dict[str, Any]) -> None:
             say(f"  {name}: {text[:_SHOWN_CHARACTERS] + '…' if long else text}")
 
 
-def _warn(warnings: Iterable[str]) -> None:
-    for warning in warnings:
-        warn(f"Note: {warning}.")
-
-
-def apply(file: MappingFile, as_json: AsJson = False) -> None:
+def apply(file: MappingFile) -> None:
     """Add to the mappings in force, take up the events already captured, and wait until they are searchable."""
     from rag_ingest_dagster.capture.streams import take_subjects
     from rag_ingest_dagster.sources.mappings.files import read_rules
@@ -90,21 +70,19 @@ def apply(file: MappingFile, as_json: AsJson = False) -> None:
         others = [rule for rule in services.mappings.in_force().rules if rule.doc_type in given.doc_types]
         if kept := [name for rule in others for name in rule.types if not given.rule_for(name)]:
             warnings.append(f"these types are not in {file}, and stay mapped as before: {', '.join(kept)}")
-        _take_up(services, f"Mapped {', '.join(given.doc_types)}.", warnings, as_json)
+        _take_up(services, f"Mapped {', '.join(given.doc_types)}.", warnings)
 
 
-def remove(
-    doc_type: Annotated[str, typer.Argument(help="As `mapping show` lists it.")], as_json: AsJson = False
-) -> None:
+def remove(doc_type: Annotated[str, typer.Argument(help="As `mapping show` lists it.")]) -> None:
     """Stop mapping a doc_type, and take its documents out of the indexes. Its events stay in the lake."""
     from rag_ingest_dagster.upkeep.remapping import remove_rules
 
     with opened() as services:
         remove_rules(services, doc_type, operator())
-        _take_up(services, f"{doc_type} is no longer mapped.", [], as_json)
+        _take_up(services, f"{doc_type} is no longer mapped.", [])
 
 
-def _take_up(services: "Services", done: str, warnings: list[str], as_json: bool) -> None:
+def _take_up(services: "Services", done: str, warnings: list[str]) -> None:
     from rag_ingest_dagster.cli.feeding import finish
     from rag_ingest_dagster.domain.senders import BEYOND_REACH
     from rag_ingest_dagster.engine.leases import leased
@@ -130,38 +108,24 @@ def _take_up(services: "Services", done: str, warnings: list[str], as_json: bool
         "removed": remapped.removed,
         "warnings": warnings,
     }
-    if as_json:
-        print_json(result | ({"error": str(stopped)} if stopped else {}))
-    else:
-        _print_result(done, result)
+    print_json(result | ({"error": str(stopped)} if stopped else {}))
+    say(f"{done} Read {counted(result['events'], 'captured event')} again: {tally(result)}.")
+    removed = f" Removed {counted(remapped.removed, 'document')}." if remapped.removed else ""
+    say(f"Wrote {counted(result['chunks_written'], 'chunk')}; embedded {result['chunks_embedded']:,}.{removed}")
+    problems = result["problems"][:LISTED_PROBLEMS]
+    print_table(None, [(each["source_id"] or each["id"], each["status"], each["reason"]) for each in problems])
+    remark(*(f"Note: {each}." for each in warnings))
     if stopped:
         warn(f"rag-ingest: {stopped}. The change holds; the next `ingest` or `dev` indexes what is left.")
     exit_unless(not (stopped or result["dead_letters"] or result["refused"] or result["failed"]))
 
 
-def _print_result(done: str, result: dict[str, Any]) -> None:
-    say(f"{done} Read {counted(result['events'], 'captured event')} again: {tally(result)}.")
-    removed = f" Removed {counted(result['removed'], 'document')}." if result["removed"] else ""
-    say(f"Wrote {counted(result['chunks_written'], 'chunk')}; embedded {result['chunks_embedded']:,}.{removed}")
-    if problems := result["problems"][:LISTED_PROBLEMS]:
-        print_table(None, [(each["source_id"] or each["id"], each["status"], each["reason"]) for each in problems])
-    _warn(result["warnings"])
-
-
-def show(as_json: AsJson = False) -> None:
+def show() -> None:
     """Print the mappings in force, as a mapping file."""
     import yaml
 
     with opened() as services:
         rules = services.mappings.in_force().to_json()
-    if as_json:
-        print_json(rules)
-    elif rules:
-        for line in yaml.safe_dump(rules, allow_unicode=True, sort_keys=False, width=10_000).splitlines():
-            say(line)
-    else:
-        say("# No mapping is in force. `rag-ingest mapping apply work` maps tasks, follow-ups, meetings and proposals.")
-
-
-for _command in (try_, apply, show, remove):
-    app.command(_command.__name__.strip("_"))(guarded(_command))
+    none = "# No mapping is in force. `rag-ingest mapping apply work` maps tasks, follow-ups, meetings and proposals."
+    text = yaml.safe_dump(rules, allow_unicode=True, sort_keys=False, width=10_000) if rules else none
+    tell(rules, *text.splitlines())

@@ -1,17 +1,23 @@
-"""How commands print, and how they end."""
+"""How commands print, and how they end.
+
+A command gives its answer in both forms. With `--json` only the value is printed, and without it only the text.
+"""
 
 import functools
+import inspect
 import json
 import re
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextvars import ContextVar
 from typing import Annotated, Any
 
 import typer
 
 from rag_ingest_dagster.domain.errors import IngestError, SetupError
 
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
+AS_JSON = ContextVar("as_json", default=False)
+_AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
 
 Row = dict[str, Any]
 Cell = str | Callable[[Row], object]
@@ -21,32 +27,40 @@ Cell = str | Callable[[Row], object]
 _CONTROLS = re.compile("[\0-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
-def pass_json_on(context: typer.Context) -> None:
-    """The callback of a group of commands, so that `rag-ingest --json GROUP COMMAND` reaches the command."""
-    if context.default_map and context.invoked_subcommand:
-        context.default_map = {context.invoked_subcommand: context.default_map}
-
-
 def plain(value: object) -> str:
     text = "" if value is None else str(value)
     return _CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def say(text: str = "") -> None:
-    print(plain(text), flush=True)
+    if not AS_JSON.get():
+        print(plain(text), flush=True)
 
 
 def warn(text: str) -> None:
     print(plain(text), file=sys.stderr, flush=True)
 
 
+def remark(*texts: str) -> None:
+    """Warns of what the JSON value has in itself."""
+    for text in () if AS_JSON.get() else texts:
+        warn(text)
+
+
 def print_json(value: object) -> None:
+    if AS_JSON.get():
+        print_bytes(json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace"))
+
+
+def print_bytes(line: bytes) -> None:
     sys.stdout.flush()
-    sys.stdout.buffer.write(json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace") + b"\n")
+    sys.stdout.buffer.write(line + b"\n")
     sys.stdout.buffer.flush()
 
 
-def print_table(headings: Sequence[str] | None, rows: Iterable[Sequence[object]]) -> None:
+def print_table(headings: Sequence[str] | None, rows: Iterable[Iterable[object]]) -> None:
+    if AS_JSON.get() or not (rows := list(rows)):
+        return
     from rich.console import Console
     from rich.table import Column, Table
     from rich.text import Text
@@ -59,18 +73,22 @@ def print_table(headings: Sequence[str] | None, rows: Iterable[Sequence[object]]
     Console(width=None if sys.stdout.isatty() else 200).print(table)
 
 
-def tell(as_json: bool, value: object, sentence: str) -> None:
-    """Prints the value for a program, or else the sentence for a person."""
-    print_json(value) if as_json else say(sentence)
+def tell(value: object, *lines: str) -> None:
+    """The value is for a program, and the lines for a person."""
+    print_json(value)
+    for line in lines:
+        say(line)
 
 
-def tabulate(as_json: bool, rows: Sequence[Row], columns: Mapping[str, Cell], if_none: str) -> None:
-    """Prints the rows as JSON, or else as a table with these headings."""
-    if as_json or not rows:
-        tell(as_json, rows, if_none)
-    else:
-        cells = ([row[cell] if isinstance(cell, str) else cell(row) for cell in columns.values()] for row in rows)
-        print_table(list(columns), cells)
+def print_rows(rows: Sequence[Row], columns: Mapping[str, Cell]) -> None:
+    cells = ([row[cell] if isinstance(cell, str) else cell(row) for cell in columns.values()] for row in rows)
+    print_table(list(columns), cells)
+
+
+def tabulate(rows: Sequence[Row], columns: Mapping[str, Cell], if_none: str) -> None:
+    """For a command whose whole answer is these rows."""
+    print_json(rows)
+    print_rows(rows, columns) if rows else say(if_none)
 
 
 def to_the_second(name: str) -> Cell:
@@ -86,11 +104,12 @@ def exit_unless(passed: object) -> None:
         raise typer.Exit(1)
 
 
-def guarded(command: Callable[..., None]) -> Callable[..., None]:
-    """Shows our own errors as one line. Exit 2 is for usage and settings, 1 for all else."""
+def guarded(command: Callable[..., None], *, offers_json: bool = True) -> Callable[..., None]:
+    """Gives it `--json`, and shows our own errors as one line. Exit 2 is for usage and settings, 1 for all else."""
 
     @functools.wraps(command)
-    def run(**options: Any) -> None:
+    def run(as_json: bool = False, **options: Any) -> None:
+        AS_JSON.set(offers_json and (as_json or AS_JSON.get()))
         try:
             for name, value in options.items():
                 if isinstance(value, str) and re.search("[\0\ud800-\udfff]", value):
@@ -98,8 +117,10 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
             command(**options)
         except IngestError as error:
             warn(f"rag-ingest: {error}")
-            if options.get("as_json"):
-                print_json({"error": str(error)})
+            print_json({"error": str(error)})
             raise typer.Exit(2 if isinstance(error, SetupError) else 1) from None
 
+    if offers_json:
+        option = inspect.Parameter("as_json", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=_AsJson)
+        vars(run)["__signature__"] = inspect.Signature([*inspect.signature(command).parameters.values(), option])
     return run

@@ -65,9 +65,13 @@ def with_earlier(result: Result, earlier: Result) -> Result:
     return result | sums | {"problems": problems[:KEPT_PROBLEMS]}
 
 
-def conclude(result: Result, stopped: IngestError | None, *, as_json: bool) -> None:
+def conclude(result: Result, stopped: IngestError | None) -> None:
     """Prints the result, and exits 1 unless all went well."""
-    print_json(result | ({"error": str(stopped)} if stopped else {})) if as_json else _print_result(result)
+    print_json(result | ({"error": str(stopped)} if stopped else {}))
+    say(f"{counted(result['events'], 'event')}: {tally(result)}.")
+    embedded = f"{result['chunks_embedded']:,} ({counted(result['tokens_embedded'], 'token')})"
+    say(f"Wrote {counted(result['chunks_written'], 'chunk')}; embedded {embedded}.")
+    print_problems(result)
     if stopped:
         warn(f"rag-ingest: {stopped}. What was captured is kept; the next `ingest` or `dev` indexes it.")
     refused = result["dead_letters"] or any(each["status"] == "Dead letter" for each in result["problems"])
@@ -80,18 +84,9 @@ def tally(result: Result) -> str:
     return ", ".join(notes + [f"{result[name]:,} {name}" for name in names if result.get(name)])
 
 
-def _print_result(result: Result) -> None:
-    say(f"{counted(result['events'], 'event')}: {tally(result)}.")
-    say(
-        f"Wrote {counted(result['chunks_written'], 'chunk')}; embedded {result['chunks_embedded']:,} "
-        f"({counted(result['tokens_embedded'], 'token')})."
-    )
-    print_problems(result)
-
-
 def print_problems(result: Result) -> None:
-    if problems := result["problems"][:LISTED_PROBLEMS]:
-        print_table(None, [(_name(each), each["status"], each["reason"], each.get("note")) for each in problems])
+    problems = result["problems"][:LISTED_PROBLEMS]
+    print_table(None, [(_name(each), each["status"], each["reason"], each.get("note")) for each in problems])
     if len(problems) < result["dead_letters"] + result["skipped"] + result["failed"]:
         say("`rag-ingest dead-letters` and `rag-ingest documents` list the rest.")
 

@@ -11,8 +11,8 @@ from typing import Annotated, Any
 import typer
 
 from rag_ingest_dagster.cli.feeding import finish
-from rag_ingest_dagster.cli.output import AsJson, Cell, print_json, say, tabulate, warn
-from rag_ingest_dagster.cli.session import Team, running, with_index
+from rag_ingest_dagster.cli.output import Cell, print_json, say, tabulate, warn
+from rag_ingest_dagster.cli.session import AsUser, Team, running, with_index
 from rag_ingest_dagster.domain.errors import SetupError, TerminalError
 from rag_ingest_dagster.domain.search import SearchFilter
 
@@ -24,8 +24,8 @@ class Mode(StrEnum):
 
 
 ModeOption = Annotated[Mode, typer.Option(case_sensitive=False, help="By meaning, by words, or by both.")]
-
-
+Since = Annotated[str | None, typer.Option(help="Sent at or after this date or time, in ISO 8601.")]
+Until = Annotated[str | None, typer.Option(help="Sent at or before this time, or by the end of this date.")]
 Rerank = Annotated[bool, typer.Option("--rerank", help="Have a cross-encoder order the best candidates.")]
 MinRelevance = Annotated[float | None, typer.Option(help="Leave out less relevant matches, 0 to 1. It reranks.")]
 RecencyDays = Annotated[float | None, typer.Option(help="Favour newer matches, with this half-life.")]
@@ -121,9 +121,9 @@ def search(
     explain: Annotated[bool, typer.Option("--explain", help="Show what each score is made of.")] = False,
     asked_at: AskedAt = None,
     visibility: Visibilities = None,
-    as_user: Annotated[str | None, typer.Option(help="Answer with what this user may read.")] = None,
-    since: Annotated[str | None, typer.Option(help="Sent at or after this date or time, in ISO 8601.")] = None,
-    until: Annotated[str | None, typer.Option(help="Sent at or before this time, or by the end of this date.")] = None,
+    as_user: AsUser = None,
+    since: Since = None,
+    until: Until = None,
     exclude_system: ExcludeSystem = False,
     tags: Annotated[Repeated, _only("chunks with one of these tags", "--tag")] = None,
     all_tags: Annotated[Repeated, _only("chunks with every one of these tags")] = None,
@@ -138,7 +138,6 @@ def search(
     collection: Annotated[Repeated, _only("files of this collection")] = None,
     owner_type: Annotated[Repeated, _only("files with an owner of this type")] = None,
     owner_id: Annotated[Repeated, _only("files of this owner")] = None,
-    as_json: AsJson = False,
 ) -> None:
     """Search a team's chunks."""
     from rag_ingest_dagster.health.listing import list_documents
@@ -151,15 +150,11 @@ def search(
             warn(f"The team {team!r} has no documents.")
     for warning in found.warnings:
         warn(warning)
-    page = found.to_json()
-    print_json(page) if as_json else print_matches(page["matches"], offset)
+    print_json(page := found.to_json())
+    print_matches(page["matches"], offset)
 
 
-def export(
-    team: Team,
-    graph: Annotated[bool, typer.Option("--graph", help="The graph's edges.")] = False,
-    as_json: AsJson = False,
-) -> None:
+def export(team: Team, graph: Annotated[bool, typer.Option("--graph", help="The graph's edges.")] = False) -> None:
     """Print what Milvus, or the graph, holds of a team, but for what is taken away."""
     from rag_ingest_dagster.searching.guarded import export_chunks, export_edges
 
@@ -169,7 +164,7 @@ def export(
             if graph
             else [each.to_json() for each in export_chunks(services.ledger, services.vectors, team)]
         )
-    tabulate(as_json, rows, _EDGE_COLUMNS if graph else _CHUNK_COLUMNS, "Nothing is stored for this team.")
+    tabulate(rows, _EDGE_COLUMNS if graph else _CHUNK_COLUMNS, "Nothing is stored for this team.")
 
 
 def eval_(
@@ -188,7 +183,6 @@ def eval_(
     asked_at: AskedAt = None,
     visibility: Visibilities = None,
     exclude_system: ExcludeSystem = False,
-    as_json: AsJson = False,
 ) -> None:
     """Score search on a labelled set, and list the questions that it misses."""
     from rag_ingest_dagster.capture.segments import capture
@@ -214,9 +208,7 @@ def eval_(
         scores = score(services, labelled, where, k=k or CUTOFF, **options)
     at_k = scores.at_k if k or labelled.unanswerable else None
     lists = {name: some for name, some in {"missed": scores.missed, "disliked": labelled.disliked}.items() if some}
-    if as_json:
-        print_json(replace(scores, at_k=at_k).to_json() | lists)
-        return
+    print_json(replace(scores, at_k=at_k).to_json() | lists)
     say(f"nDCG@10 {scores.ndcg_at_10:.3f}, recall@10 {scores.recall_at_10:.3f}, on {scores.queries:,} queries")
     if at_k:
         say(f"recall@{at_k.k} {at_k.recall_at_k:.3f}; {at_k.answered_at_k:.1%} have an answer in the first {at_k.k}")

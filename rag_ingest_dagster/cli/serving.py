@@ -1,45 +1,49 @@
-"""Commands for the HTTP API and for agents."""
+"""Commands that start and stop the processes of a home, and that say who may call its API."""
 
 import threading
 from typing import Annotated, Any
 
 import typer
 
-from rag_ingest_dagster.cli.output import (
-    AsJson,
-    Cell,
-    print_json,
-    say,
-    tabulate,
-    tell,
-    to_the_second,
-    warn,
-)
-from rag_ingest_dagster.cli.session import AnyTeam, Team, opened, operator
+from rag_ingest_dagster.cli.output import Cell, remark, tabulate, tell, to_the_second, warn
+from rag_ingest_dagster.cli.session import AnyTeam, AsUser, Team, opened, operator
 from rag_ingest_dagster.domain.errors import SetupError
 
+Reached = Annotated[list[str] | None, typer.Option(help="Each one that it reaches. By default public.")]
 
-def serve(as_json: AsJson = False) -> None:
+
+def dev(
+    sample: Annotated[bool, typer.Option("--sample", help="Publish a small sample, and search it.")] = False,
+) -> None:
+    """Run NATS, Dagster with its sensors, and the API, until Ctrl-C."""
+    from rag_ingest_dagster.cli.development import develop
+
+    with opened() as services:
+        develop(services, sample=sample)
+
+
+def stop() -> None:
+    """Stop this home's servers, and `dev` if it is running."""
+    from rag_ingest_dagster.local.supervisor import stop_everything
+    from rag_ingest_dagster.settings import load_settings
+
+    stopped = stop_everything(load_settings())
+    tell({"stopped": stopped}, f"Stopped {', '.join(stopped)}." if stopped else "Nothing was running.")
+
+
+def serve() -> None:
     """Run the HTTP API and the console alone, until Ctrl-C."""
     from rag_ingest_dagster.web.server import run_server
 
     def announce(url: str) -> None:
-        if as_json:
-            print_json({"api": url})
-        else:
-            say(f"Console  {url}")
-            say(f"API      {url}/docs")
-            warn("`rag-ingest token --admin` gives a token to sign in with. Ctrl-C stops.")
+        tell({"api": url}, f"Console  {url}", f"API      {url}/docs")
+        remark("`rag-ingest token --admin` gives a token to sign in with. Ctrl-C stops.")
 
     with opened() as services:
         run_server(services, announce)
 
 
-def mcp(
-    team: Team,
-    as_user: Annotated[str | None, typer.Option(help="Answer with what this user may read.")] = None,
-    visibility: Annotated[list[str] | None, typer.Option(help="Each one that it reaches. By default public.")] = None,
-) -> None:
+def mcp(team: Team, as_user: AsUser = None, visibility: Reached = None) -> None:
     """Serve an agent the tools that search, read and ask, by MCP on standard input and output."""
     from rag_ingest_dagster.engine.migration import migration_needed
     from rag_ingest_dagster.web.agents.stdio import local_token, serve_stdio, standard_output_taken
@@ -58,7 +62,7 @@ def mcp(
 
 def token(
     team: AnyTeam = None,
-    visibility: Annotated[list[str] | None, typer.Option(help="Each one that it reaches. By default public.")] = None,
+    visibility: Reached = None,
     admin: Annotated[bool, typer.Option("--admin", help="For every team and visibility.")] = False,
     read_only: Annotated[bool, typer.Option("--read-only", help="It can search and read, and change nothing.")] = False,
     user: Annotated[str | None, typer.Option(help="It reads what this user may, and is read-only.")] = None,
@@ -66,7 +70,6 @@ def token(
     name: Annotated[str | None, typer.Option(help="Who or what it is for, in lists and the access log.")] = None,
     listing: Annotated[bool, typer.Option("--list", help="List the tokens issued so far.")] = False,
     revoke: Annotated[str | None, typer.Option(metavar="ID", help="Revoke the token with this id.")] = None,
-    as_json: AsJson = False,
 ) -> None:
     """Issue, list or revoke API tokens."""
     from rag_ingest_dagster.health.tokens import describe_token, warnings_for
@@ -82,19 +85,19 @@ def token(
         ledger, tokens = services.ledger, services.ledger.tokens
         if listing:
             listed = [describe_token(ledger, each) for each in tokens.all()]
-            tabulate(as_json, listed, _TOKEN_COLUMNS, "No token has been issued.")
+            tabulate(listed, _TOKEN_COLUMNS, "No token has been issued.")
         elif revoke is not None:
             # Whoever has found a leaked token has the token, and not its id.
             token_id = tokens.id_of(revoke) or revoke
             if not tokens.revoke(token_id, operator()):
                 raise SetupError("no token has that id; `rag-ingest token --list` shows them")
-            tell(as_json, {"revoked": token_id}, f"Revoked {token_id}.")
+            tell({"revoked": token_id}, f"Revoked {token_id}.")
         else:
             how: dict[str, Any] = {"read_only": read_only, "user_id": user, "expires_days": expires_days, "name": name}
             for each in (warnings := warnings_for(ledger, drafted(team, visibility or (), **how))):
                 warn(f"Note: {each}.")
             issued, secret = tokens.issue(team, visibility or (), actor=operator(), **how)
-            tell(as_json, {"token": secret, "id": issued.id, "warnings": warnings}, secret)
+            tell({"token": secret, "id": issued.id, "warnings": warnings}, secret)
 
 
 _TOKEN_COLUMNS: dict[str, Cell] = {
@@ -113,7 +116,6 @@ _TOKEN_COLUMNS: dict[str, Cell] = {
 
 def access_log(
     limit: Annotated[int, typer.Option(min=1, max=2**31 - 1, help="How many entries at most.")] = 200,
-    as_json: AsJson = False,
 ) -> None:
     """Show who changed access, erased, or looked after the index. Newest first."""
     from rag_ingest_dagster.health.access_log import read_access_log
@@ -122,4 +124,4 @@ def access_log(
         entries = read_access_log(services.ledger, services.lake, services.settings, limit)
     columns = {"Time": to_the_second("time"), "Who": "actor", "Did": "action"}
     columns["Details"] = lambda each: " ".join(f"{name}={value}" for name, value in each["details"].items())
-    tabulate(as_json, entries, columns, "The access log is empty.")
+    tabulate(entries, columns, "The access log is empty.")

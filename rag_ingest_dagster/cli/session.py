@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rag_ingest_dagster.cli.output import warn
-from rag_ingest_dagster.domain.errors import TransientError
+from rag_ingest_dagster.domain.clock import parse_time
+from rag_ingest_dagster.domain.errors import SetupError, TransientError
 from rag_ingest_dagster.domain.health import State
 
 if TYPE_CHECKING:
@@ -26,7 +27,15 @@ def not_blank(value: str | None) -> str | None:
 
 
 Team = Annotated[str, typer.Option("--team", help="The team's id.", callback=not_blank)]
+AsUser = Annotated[str | None, typer.Option(help="Answer with what this user may read.")]
 AnyTeam = Annotated[str | None, typer.Option("--team", help="The team's id.", callback=not_blank)]
+
+
+def time_given(option: str, given: str | None, spelling: str) -> int | None:
+    try:
+        return None if given is None else parse_time(given)
+    except ValueError:
+        raise SetupError(f"{option} must be ISO 8601, {spelling}") from None
 
 
 def operator() -> str:
