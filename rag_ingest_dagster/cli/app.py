@@ -1,82 +1,69 @@
-"""The commands, in the order that `--help` lists them. Each imports what it needs when it runs."""
+"""The commands, in the order that `--help` lists them. A command's module is imported only when it is asked for."""
 
-from collections.abc import Callable
+from importlib.metadata import version
+from pkgutil import resolve_name
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
-from rag_ingest_dagster.cli import (
-    asking,
-    erasing,
-    feeding,
-    importing,
-    inspecting,
-    maintaining,
-    mapping,
-    searching,
-    serving,
-)
-from rag_ingest_dagster.cli.connections import connect, connections, pull
-from rag_ingest_dagster.cli.dead_letters import dead_letters
-from rag_ingest_dagster.cli.output import AS_JSON, guarded
+from rag_ingest_dagster.cli.output import AS_JSON, command_name, group
+
+# Each line has a panel of the help, a module, and its commands.
+_COMMANDS = [
+    ("Run", "serving", ["dev", "stop", "serve", "mcp", "token"]),
+    ("Run", "inspecting", ["doctor"]),
+    ("Feed", "connections", ["connect", "connections", "pull"]),
+    ("Feed", "feeding", ["publish", "ingest", "sync", "scan"]),
+    ("Feed", "importing", ["import_"]),
+    ("Feed", "mapping", ["mapping"]),
+    ("Look", "inspecting", ["status", "documents", "channels", "explain"]),
+    ("Look", "dead_letters", ["dead_letters"]),
+    ("Look", "serving", ["access_log"]),
+    ("Search", "searching", ["search"]),
+    ("Search", "asking", ["ask", "messages", "experts"]),
+    ("Search", "searching", ["export", "eval_"]),
+    ("Maintain", "maintaining", ["audit", "read_skipped", "reindex", "promote", "rollback", "discard"]),
+    ("Maintain", "erasing", ["erase", "retention"]),
+    ("Maintain", "maintaining", ["backup", "restore", "rebuild", "housekeeping"]),
+]
+_PLACES = {
+    command_name(name): (panel, f"{__package__}.{module}:{name}")
+    for panel, module, names in _COMMANDS
+    for name in names
+}
+
+
+class _Commands(TyperGroup):
+    def __init__(self, **given: Any) -> None:
+        # Their names are enough to list them, and to suggest one for a misspelt name.
+        given["commands"] = dict.fromkeys(_PLACES)
+        super().__init__(**given)
+
+    def get_command(self, _: Any, name: str) -> Any:
+        if name not in _PLACES:
+            return None
+        panel, place = _PLACES[name]
+        found = resolve_name(place)
+        # The standard output of `mcp` is its protocol's.
+        program = found if isinstance(found, typer.Typer) else group(found, offers_json=name != "mcp")
+        command: Any = typer.main.get_command(program)
+        command.name, command.rich_help_panel = name, panel
+        return command
+
 
 app = typer.Typer(
     name="rag-ingest",
+    cls=_Commands,
     no_args_is_help=True,
     add_completion=False,
     # A traceback with local variables would show secrets and text.
     pretty_exceptions_enable=False,
 )
 
-_PANELS: dict[str, list[Callable[..., Any]]] = {
-    "Run": [serving.dev, serving.stop, serving.serve, serving.mcp, serving.token, inspecting.doctor],
-    "Feed": [connect, connections, pull, feeding.publish, feeding.ingest, feeding.sync, feeding.scan],
-    "Look": [
-        inspecting.status,
-        inspecting.documents,
-        inspecting.channels,
-        inspecting.explain,
-        dead_letters,
-        serving.access_log,
-    ],
-    "Search": [searching.search, asking.ask, asking.messages, asking.experts, searching.export, searching.eval_],
-    "Maintain": [
-        maintaining.audit,
-        maintaining.read_skipped,
-        maintaining.reindex,
-        maintaining.promote,
-        maintaining.rollback,
-        maintaining.discard,
-        erasing.erase,
-        erasing.retention,
-        maintaining.backup,
-        maintaining.restore,
-        maintaining.rebuild,
-        maintaining.housekeeping,
-    ],
-}
-
-
-def _add(group: typer.Typer, commands: list[Callable[..., Any]], panel: str | None = None) -> typer.Typer:
-    for command in commands:
-        name = command.__name__.strip("_").replace("_", "-")
-        # The standard output of `mcp` is its protocol's.
-        group.command(name, rich_help_panel=panel)(guarded(command, offers_json=name != "mcp"))
-    return group
-
-
-for _panel, _commands in _PANELS.items():
-    _add(app, _commands, _panel)
-_import = _add(typer.Typer(help=importing.ABOUT), [importing.slack, importing.telegram])
-_mapping = _add(typer.Typer(help=mapping.ABOUT), [mapping.try_, mapping.apply, mapping.show, mapping.remove])
-app.add_typer(_import, name="import", rich_help_panel="Feed", no_args_is_help=True)
-app.add_typer(_mapping, name="mapping", rich_help_panel="Feed", no_args_is_help=True)
-
 
 def _show_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
         print(f"rag-ingest {version('rag-ingest')}")
         raise typer.Exit
 

@@ -4,9 +4,15 @@ from typing import Annotated
 
 import typer
 
+from rag_ingest_dagster.answering.shapes import Question
+from rag_ingest_dagster.answering.wording import citation, line, place
 from rag_ingest_dagster.cli.output import remark, tell
 from rag_ingest_dagster.cli.searching import AskedAt, Since, Until, Visibilities
 from rag_ingest_dagster.cli.session import AsUser, Team, with_index
+from rag_ingest_dagster.searching.asker import Asker
+from rag_ingest_dagster.searching.experts import ExpertsRequest, find_experts
+from rag_ingest_dagster.searching.messages import MessagesRequest, read_messages
+from rag_ingest_dagster.searching.requests import read_filters, read_reader, validated
 
 
 def ask(
@@ -22,10 +28,6 @@ def ask(
 ) -> None:
     """Answer a question from a team's messages and documents, and cite them."""
     from rag_ingest_dagster.answering.ask import Answering
-    from rag_ingest_dagster.answering.shapes import Question
-    from rag_ingest_dagster.answering.wording import citation
-    from rag_ingest_dagster.searching.asker import Asker
-    from rag_ingest_dagster.searching.requests import read_filters, read_reader, validated
 
     history = [{"role": "user", "content": each} for each in after or ()]
     asked = validated(Question, {"question": question, "history": history, "asked_at": asked_at})
@@ -54,10 +56,6 @@ def messages(
     as_user: AsUser = None,
 ) -> None:
     """Read a channel, a thread or a day in the order sent."""
-    from rag_ingest_dagster.answering.wording import line, place
-    from rag_ingest_dagster.searching.messages import MessagesRequest, read_messages
-    from rag_ingest_dagster.searching.requests import read_reader, validated
-
     scope = {"channel": channel, "thread": thread, "since": since, "until": until}
     asked = validated(MessagesRequest, scope | {"cursor": cursor, "limit": limit, "latest": latest})
     with with_index() as services:
@@ -76,11 +74,6 @@ def experts(
     as_user: AsUser = None,
 ) -> None:
     """List who has answered on a subject."""
-    from rag_ingest_dagster.answering.wording import place
-    from rag_ingest_dagster.searching.asker import Asker
-    from rag_ingest_dagster.searching.experts import ExpertsRequest, find_experts
-    from rag_ingest_dagster.searching.requests import read_reader, validated
-
     asked = validated(ExpertsRequest, {"q": subject, "limit": limit})
     with with_index() as services:
         found = find_experts(Asker(services, read_reader(team, as_user, visibility)), asked)

@@ -1,19 +1,24 @@
 """Commands that connect a team to its live chat, and catch it up."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
+from rag_ingest_dagster.capture.segments import Captured
 from rag_ingest_dagster.cli.feeding import finish
 from rag_ingest_dagster.cli.output import Cell, counted, exit_unless, print_json, print_rows, say, warn
 from rag_ingest_dagster.cli.results import Result, conclude, result_of, with_earlier
 from rag_ingest_dagster.cli.session import AnyTeam, Team, opened, operator, running
+from rag_ingest_dagster.connections import session
+from rag_ingest_dagster.connections.pulling import Pull
 from rag_ingest_dagster.domain.errors import IngestError, SetupError
 from rag_ingest_dagster.domain.health import spoken
-
-if TYPE_CHECKING:
-    from rag_ingest_dagster.connections.pulling import Pull
-    from rag_ingest_dagster.engine.worker import Worker
+from rag_ingest_dagster.engine.batch import live_targets
+from rag_ingest_dagster.engine.leases import leased
+from rag_ingest_dagster.engine.worker import Worker
+from rag_ingest_dagster.health.connections import list_connections
+from rag_ingest_dagster.indexing.storage import live_generation
+from rag_ingest_dagster.sources.connections.kinds import KINDS
 
 
 def connect(
@@ -24,10 +29,6 @@ def connect(
     url: Annotated[str | None, typer.Option(help="The homeserver, or Slack's API if it is not the usual.")] = None,
 ) -> None:
     """Connect a team to its Slack or Matrix. Only the variables' names are stored."""
-    from rag_ingest_dagster.connections import session
-    from rag_ingest_dagster.health.connections import list_connections
-    from rag_ingest_dagster.sources.connections.kinds import KINDS
-
     if kind not in KINDS:
         raise SetupError(f"the kinds of connection are {' and '.join(KINDS)}")
     with opened() as services:
@@ -45,8 +46,6 @@ def connections(
     team: AnyTeam = None,
 ) -> None:
     """List the connections, with their lag and what each cannot read."""
-    from rag_ingest_dagster.health.connections import list_connections
-
     with opened() as services:
         records = services.ledger.connections
         if remove is not None:
@@ -78,9 +77,6 @@ def pull(
     ] = False,
 ) -> None:
     """Catch the connections up, and wait until their messages are indexed."""
-    from rag_ingest_dagster.connections.pulling import Pull
-    from rag_ingest_dagster.health.connections import list_connections
-
     with opened() as services, running(services) as worker:
         if not (chosen := services.ledger.connections.all(team)):
             raise SetupError(
@@ -98,13 +94,8 @@ def pull(
     exit_unless(not failures)
 
 
-def _work(pulling: "Pull", worker: "Worker", teams: set[str]) -> tuple[Result, IngestError | None]:
+def _work(pulling: Pull, worker: Worker, teams: set[str]) -> tuple[Result, IngestError | None]:
     """Indexes each wave while the next is read. If indexing stops, the rest is still captured."""
-    from rag_ingest_dagster.capture.segments import Captured
-    from rag_ingest_dagster.engine.batch import live_targets
-    from rag_ingest_dagster.engine.leases import leased
-    from rag_ingest_dagster.indexing.storage import live_generation
-
     ledger, result, stopped = worker.services.ledger, Result(), None
     # The bar counts channels, and not the partitions of each wave.
     show, worker.on_progress = worker.on_progress, lambda *_: None

@@ -1,6 +1,6 @@
 """The command that lists, shows, retries and dismisses dead letters."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -19,12 +19,12 @@ from rag_ingest_dagster.cli.output import (
 )
 from rag_ingest_dagster.cli.session import opened, operator, running
 from rag_ingest_dagster.domain.errors import SetupError
+from rag_ingest_dagster.health import dead_letters as reports
+from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.stores.lake import Lake
 from rag_ingest_dagster.stores.ledger import Ledger
-
-if TYPE_CHECKING:
-    from rag_ingest_dagster.installation.services import Services
-    from rag_ingest_dagster.stores.ledger.dead_letters import Letter
+from rag_ingest_dagster.stores.ledger.dead_letters import Letter
+from rag_ingest_dagster.upkeep import dead_letters as handling
 
 _ROWS = 50
 _MOST = 2**31 - 1
@@ -46,9 +46,6 @@ def dead_letters(
     offset: Annotated[int, typer.Option(min=0, max=_MOST, help="Pass over so many of the newest.")] = 0,
 ) -> None:
     """List events that could not be understood, and Failed documents, newest first."""
-    from rag_ingest_dagster.health import dead_letters as reports
-    from rag_ingest_dagster.upkeep import dead_letters as handling
-
     if [causes, show is not None, retry, dismiss].count(True) > 1:
         raise SetupError("give only one of --causes, --show, --retry and --dismiss")
     if [bool(ids), cause is not None, everything].count(True) not in ((1,) if dismiss else (0, 1)):
@@ -85,24 +82,21 @@ def dead_letters(
     return exit_unless(not (retry and letters))
 
 
-def _retry(services: "Services", letters: list["Letter"]) -> list["Letter"]:
+def _retry(services: Services, letters: list[Letter]) -> list[Letter]:
     """Gives those that still fail."""
-    from rag_ingest_dagster.upkeep.dead_letters import retry
-
     with running(services) as worker, worker.working("retry") as lease:
-        retry(services, letters, operator(), lease)
+        handling.retry(services, letters, operator(), lease)
     tried = {letter.document or letter.receipt for letter in letters}
     left = [each for each in services.ledger.dead_letters.newest() if (each.document or each.receipt) in tried]
     warn(f"Retried {len(letters):,}; {len(left):,} still fail.")
     return left
 
 
-def _show(ledger: Ledger, lake: Lake, letter: "Letter") -> None:
-    from rag_ingest_dagster.health.dead_letters import describe_letter, excerpt, read_bytes
+def _show(ledger: Ledger, lake: Lake, letter: Letter) -> None:
 
-    body = read_bytes(ledger, lake, letter, operator())
-    place = {name: value for name, value in excerpt(letter, body).items() if name in ("line", "column")}
-    print_json(describe_letter(letter) | place | {"body": body.decode(errors="backslashreplace")})
+    body = reports.read_bytes(ledger, lake, letter, operator())
+    place = {name: value for name, value in reports.excerpt(letter, body).items() if name in ("line", "column")}
+    print_json(reports.describe_letter(letter) | place | {"body": body.decode(errors="backslashreplace")})
     if not AS_JSON.get():
         print_bytes(body)
     remark(letter.reason + (f" (line {place['line']}, column {place['column']})" if place["line"] else ""))

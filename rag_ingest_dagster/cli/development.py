@@ -28,6 +28,7 @@ from rag_ingest_dagster.settings import Settings
 from rag_ingest_dagster.sources.event_files import read_event_file
 from rag_ingest_dagster.sources.nats_publisher import publish
 from rag_ingest_dagster.stores.ledger import Ledger
+from rag_ingest_dagster.web.signin.dev_link import dev_link
 
 _SAMPLE = Path(__file__).parent.parent / "sample"
 _SAMPLE_TEAM = "orchard"
@@ -143,7 +144,6 @@ def _wait_for_sensors(ledger: Ledger, settings: Settings, supervisor: Supervisor
 
 
 def _introduce(services: Services, supervisor: Supervisor) -> None:
-    from rag_ingest_dagster.web.signin.dev_link import dev_link
 
     report, console = status(services), dev_link(services.ledger, supervisor.api_url)
     print_json({"endpoints": report["endpoints"], "bucket": report["bucket"], "console": console})

@@ -1,7 +1,7 @@
 """Commands that take documents away for good."""
 
 import sys
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -9,9 +9,9 @@ from rag_ingest_dagster.cli.output import Cell, counted, plain, print_rows, tabu
 from rag_ingest_dagster.cli.session import AnyTeam, Team, opened, operator, running, time_given
 from rag_ingest_dagster.domain.clock import to_iso
 from rag_ingest_dagster.domain.errors import SetupError
-
-if TYPE_CHECKING:
-    from rag_ingest_dagster.upkeep.selection import Selection
+from rag_ingest_dagster.upkeep import erase as erasing
+from rag_ingest_dagster.upkeep.retention import list_rules, set_rule
+from rag_ingest_dagster.upkeep.selection import Selection, choose_for_all_ids, describe_choice
 
 
 def erase(
@@ -28,9 +28,6 @@ def erase(
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask. It cannot be undone.")] = False,
 ) -> None:
     """Remove documents from every index, the lake and the caches, for good. The selectors combine."""
-    from rag_ingest_dagster.upkeep import erase as erasing
-    from rag_ingest_dagster.upkeep.selection import Selection, choose_for_all_ids, describe_choice
-
     until = time_given("--before", before, "or epoch seconds or milliseconds")
     selection = Selection(team, user, source_id, channel, until, created_only)
     with opened() as services:
@@ -65,7 +62,7 @@ def _print_plan(planned: dict[str, Any]) -> None:
     tell(planned | {"note": note}, said)
 
 
-def _confirm(selection: "Selection", planned: dict[str, Any]) -> None:
+def _confirm(selection: Selection, planned: dict[str, Any]) -> None:
     limits = {
         "of the user": selection.user_id,
         "with the id": selection.source_id,
@@ -86,8 +83,6 @@ def retention(
     listing: Annotated[bool, typer.Option("--list", help="List the rules.")] = False,
 ) -> None:
     """Set, remove or list the rules by which housekeeping erases what is old."""
-    from rag_ingest_dagster.upkeep.retention import list_rules, set_rule
-
     if [days is not None, off, listing].count(True) != 1 or not (team or listing):
         raise SetupError("give --team with one of --days and --off, or give --list")
     with opened() as services:

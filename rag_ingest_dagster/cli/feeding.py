@@ -3,23 +3,32 @@
 import threading
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from rag_ingest_dagster.capture import syncing
+from rag_ingest_dagster.capture.files import capture_file
+from rag_ingest_dagster.capture.scan import scan_bucket
+from rag_ingest_dagster.capture.segments import Captured
+from rag_ingest_dagster.capture.uploads import Copied, copy_files, files_under
 from rag_ingest_dagster.cli.output import counted, exit_unless, print_json, say, tell, warn
 from rag_ingest_dagster.cli.results import LISTED_PROBLEMS, conclude, files_result, print_problems
 from rag_ingest_dagster.cli.session import AnyTeam, Team, opened, running
 from rag_ingest_dagster.domain.channels import some_names
 from rag_ingest_dagster.domain.errors import IngestError, SetupError
+from rag_ingest_dagster.engine.batch import live_targets
+from rag_ingest_dagster.engine.hosts import ticking
+from rag_ingest_dagster.engine.leases import Lease, leased
+from rag_ingest_dagster.engine.migration import migration_due
+from rag_ingest_dagster.engine.worker import Worker
+from rag_ingest_dagster.indexing.generations.build import reindex_notice
+from rag_ingest_dagster.indexing.storage import live_generation
 from rag_ingest_dagster.installation.parts import Parts
+from rag_ingest_dagster.installation.services import Services
+from rag_ingest_dagster.local.servers import ensure_milvus
 from rag_ingest_dagster.settings import Settings
-
-if TYPE_CHECKING:
-    from rag_ingest_dagster.capture.segments import Captured
-    from rag_ingest_dagster.engine.leases import Lease
-    from rag_ingest_dagster.engine.worker import Worker
-    from rag_ingest_dagster.installation.services import Services
+from rag_ingest_dagster.sources.event_files import read_event_file
 
 Visibility = Annotated[str | None, typer.Option(help="For the files. By default the bucket's.")]
 ConfirmDeletes = Annotated[bool, typer.Option("--confirm-deletes", help="Even if most files are gone.")]
@@ -28,7 +37,6 @@ ConfirmDeletes = Annotated[bool, typer.Option("--confirm-deletes", help="Even if
 def publish(file: Annotated[Path, typer.Argument(help="Events, as JSON lines or a JSON array.")]) -> None:
     """Publish a file's events to NATS."""
     from rag_ingest_dagster.sources import nats_publisher
-    from rag_ingest_dagster.sources.event_files import read_event_file
 
     if not file.exists():
         raise SetupError(f"{file} does not exist")
@@ -49,10 +57,6 @@ def ingest(
     prefix: Annotated[str | None, typer.Option(help="A folder name to put before each file's source id.")] = None,
 ) -> None:
     """Capture events or files, index them, and wait until they are searchable."""
-    from rag_ingest_dagster.capture.files import capture_file
-    from rag_ingest_dagster.capture.uploads import Copied, copy_files, files_under
-    from rag_ingest_dagster.engine.leases import leased
-
     if not paths and not events:
         raise SetupError("give files or folders with --team, or --events FILE.jsonl")
     if paths and not team:
@@ -87,9 +91,6 @@ def sync(
     confirm_deletes: ConfirmDeletes = False,
 ) -> None:
     """Make the documents under a prefix equal to a folder, deletes included. It honours .gitignore."""
-    from rag_ingest_dagster.capture import syncing
-    from rag_ingest_dagster.engine.leases import leased
-
     with opened() as services:
         plan = syncing.plan_sync(services.ledger, services.buckets, services.settings, folder, team, prefix)
         if plan.links:
@@ -121,14 +122,8 @@ def sync(
         conclude(result, stopped)
 
 
-def finish(worker: "Worker", lease: "Lease", captured: "Captured", *, quietly: bool = False) -> IngestError | None:
+def finish(worker: Worker, lease: Lease, captured: Captured, *, quietly: bool = False) -> IngestError | None:
     """With no sensor to do it, older work that is still waiting is done as well, and so is an upgrade of the index."""
-    from rag_ingest_dagster.engine.batch import live_targets
-    from rag_ingest_dagster.engine.hosts import ticking
-    from rag_ingest_dagster.engine.migration import migration_due
-    from rag_ingest_dagster.indexing.generations.build import reindex_notice
-    from rag_ingest_dagster.indexing.storage import live_generation
-
     services = worker.services
     if services.ledger.work.partitions(live_targets(services.ledger)):
         _start_milvus_early(services.parts, services.settings)
@@ -146,7 +141,7 @@ def finish(worker: "Worker", lease: "Lease", captured: "Captured", *, quietly: b
     return None
 
 
-def _upgrade(services: "Services") -> None:
+def _upgrade(services: Services) -> None:
     """With a worker of its own, since neither its counts nor its failure are those of the command's input."""
     from rag_ingest_dagster.upkeep.migration import migrate
 
@@ -159,7 +154,6 @@ def _upgrade(services: "Services") -> None:
 
 def _start_milvus_early(parts: Parts, settings: Settings) -> None:
     """While the model loads. If it fails, the step that needs it says so."""
-    from rag_ingest_dagster.local.servers import ensure_milvus
 
     def start() -> None:
         with suppress(IngestError):
@@ -171,8 +165,6 @@ def _start_milvus_early(parts: Parts, settings: Settings) -> None:
 
 def scan(confirm_deletes: ConfirmDeletes = False) -> None:
     """Scan the whole bucket now, and index what has changed."""
-    from rag_ingest_dagster.capture.scan import scan_bucket
-
     with opened() as services, running(services) as worker, worker.working("scan") as lease:
         found = scan_bucket(services, float("inf"), confirmed=confirm_deletes, lease=lease)
     counts = {name: found.counts[name] for name in ("objects", "changed", "vanished")}

@@ -6,27 +6,29 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import typer
 
+from rag_ingest_dagster.capture.importing import WAVE, Importer
 from rag_ingest_dagster.cli.feeding import finish
-from rag_ingest_dagster.cli.output import counted, say, warn
+from rag_ingest_dagster.cli.output import counted, group, say, warn
 from rag_ingest_dagster.cli.results import Result, conclude, result_of, with_earlier
 from rag_ingest_dagster.cli.session import Team, opened, running, time_given
 from rag_ingest_dagster.domain.clock import now
 from rag_ingest_dagster.domain.errors import SetupError
+from rag_ingest_dagster.engine.leases import leased
+from rag_ingest_dagster.installation.services import Services
+from rag_ingest_dagster.sources.exports.records import Export, Progress
+from rag_ingest_dagster.sources.exports.slack import open_slack
+from rag_ingest_dagster.sources.exports.telegram import open_telegram
+from rag_ingest_dagster.stores.ledger.imported import thread_of
 
-if TYPE_CHECKING:
-    from rag_ingest_dagster.installation.services import Services
-    from rag_ingest_dagster.sources.exports.records import Export, Progress
-
-Opener = Callable[["Services", "Progress"], AbstractContextManager["Export"]]
+Opener = Callable[[Services, Progress], AbstractContextManager[Export]]
 
 _COUNTS = ("messages", "deletions", "channels", "private_channels", "files", "absent_files")
 _LEFT_OUT = {"notices": "join or other notice", "empty": "textless message", "login_codes": "login code"}
-ABOUT = "Bring in a Slack or Telegram export, and wait until it is indexed."
 
 
 def slack(
@@ -43,14 +45,12 @@ def slack(
     ] = False,
 ) -> None:
     """Import a Slack export. Importing it again, or a later one, adds no duplicates."""
-    from rag_ingest_dagster.sources.exports.slack import open_slack
-
     made_at = time_given("--exported-at", exported_at, "such as 2026-03-02")
     if made_at and made_at > now():
         raise SetupError("--exported-at lies in the future; a time with no offset is UTC")
     address = None if url is None else _workspace(url)
 
-    def open_export(services: "Services", progress: "Progress") -> AbstractContextManager["Export"]:
+    def open_export(services: Services, progress: Progress) -> AbstractContextManager[Export]:
         # Or the import would take the links away from the messages that a connection has brought.
         connected = {each.account_id: f"https://{each.account_name}" for each in services.ledger.connections.all(team)}
         return open_slack(export, services.settings.max_unpacked_bytes, progress, made_at, address, connected)
@@ -77,15 +77,12 @@ def telegram(
     ] = False,
 ) -> None:
     """Import Telegram Desktop's JSON export of a chat or an account. Importing it again adds no duplicates."""
-    from rag_ingest_dagster.sources.exports.telegram import open_telegram
-    from rag_ingest_dagster.stores.ledger.imported import thread_of
-
     try:
         zone = None if timezone is None else ZoneInfo(timezone)
     except (ZoneInfoNotFoundError, ValueError, OSError):
         raise SetupError(f"--timezone {timezone} is not known; give a name such as Europe/Madrid") from None
 
-    def open_export(services: "Services", progress: "Progress") -> AbstractContextManager["Export"]:
+    def open_export(services: Services, progress: Progress) -> AbstractContextManager[Export]:
         placed = partial(thread_of, services.ledger.database, team)
         return open_telegram(export, services.settings.max_unpacked_bytes, progress, zone, placed)
 
@@ -93,8 +90,6 @@ def telegram(
 
 
 def _import(open_export: Opener, team: str, **choices: bool) -> None:
-    from rag_ingest_dagster.capture.importing import WAVE, Importer
-    from rag_ingest_dagster.engine.leases import leased
 
     with opened() as services, running(services) as worker:
         # The bar counts waves, and not the partitions of each.
@@ -135,3 +130,6 @@ def _print_summary(result: Result) -> None:
         say(f"Left out: {', '.join(omitted)}.")
     if result["private_channels"]:
         say("To search a private channel, give --as-user with a member's id, or --visibility channel-members.")
+
+
+import_ = group(slack, telegram, about="Bring in a Slack or Telegram export, and wait until it is indexed.")

@@ -7,21 +7,21 @@ from typing import Annotated, Any
 
 import typer
 
-from rag_ingest_dagster.cli.connections import print_connections
 from rag_ingest_dagster.cli.output import Cell, counted, exit_unless, print_json, print_rows, print_table, say, tabulate
 from rag_ingest_dagster.cli.session import AnyTeam, Team, not_blank, opened
 from rag_ingest_dagster.domain.documents import Status
 from rag_ingest_dagster.domain.errors import TransientError
 from rag_ingest_dagster.domain.health import State
 from rag_ingest_dagster.domain.readers import Reader
+from rag_ingest_dagster.health.channels import list_channels
+from rag_ingest_dagster.health.disk import disk_finding
+from rag_ingest_dagster.health.listing import list_documents
+from rag_ingest_dagster.settings import load_settings
 
 
 @contextmanager
 def _blaming_a_full_disk() -> Iterator[None]:
     """SQLite cannot even open the ledger then, and its own message does not say why."""
-    from rag_ingest_dagster.health.disk import disk_finding
-    from rag_ingest_dagster.settings import load_settings
-
     try:
         yield
     except (TransientError, OSError):
@@ -32,6 +32,7 @@ def _blaming_a_full_disk() -> Iterator[None]:
 
 def status() -> None:
     """Show health and backlog."""
+    from rag_ingest_dagster.cli.connections import print_connections
     from rag_ingest_dagster.health import status as reports
 
     with _blaming_a_full_disk(), opened() as services:
@@ -80,8 +81,6 @@ def documents(
     only: Annotated[Status | None, typer.Option("--status", case_sensitive=False, help="Only those with it.")] = None,
 ) -> None:
     """List a team's documents with their status, newest first."""
-    from rag_ingest_dagster.health.listing import list_documents
-
     with opened() as services:
         views = list_documents(services.ledger, team, status=only)
     columns: dict[str, Cell] = {"Source id": "source_id", "Kind": "kind", "Status": "status", "Stage": "stage"}
@@ -95,8 +94,6 @@ def channels(
     as_user: Annotated[str | None, typer.Option(help="Only those that this user may read.", callback=not_blank)] = None,
 ) -> None:
     """List a team's channels, and say which are private."""
-    from rag_ingest_dagster.health.channels import list_channels
-
     with opened() as services:
         ledger = services.ledger
         views = list_channels(ledger, team, ledger.reach(Reader(team, user_id=as_user)) if as_user else None)

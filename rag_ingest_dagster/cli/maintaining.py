@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -10,19 +10,19 @@ from rag_ingest_dagster.cli.output import counted, exit_unless, print_json, prin
 from rag_ingest_dagster.cli.session import AnyTeam, opened, operator, running, with_index
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.health import State
-
-if TYPE_CHECKING:
-    from rag_ingest_dagster.upkeep.audit import Audit
-    from rag_ingest_dagster.upkeep.operations import Change
+from rag_ingest_dagster.health.safekeeping import lake_finding
+from rag_ingest_dagster.indexing.steps.normalize.admission import mark_readable_now
+from rag_ingest_dagster.upkeep import audit as auditing
+from rag_ingest_dagster.upkeep import operations
+from rag_ingest_dagster.upkeep.audit import Audit
+from rag_ingest_dagster.upkeep.backup import back_up
+from rag_ingest_dagster.upkeep.operations import Change
 
 Force = Annotated[bool, typer.Option("--force", help="Swap even if retrieval got worse.")]
 
 
 def audit(repair: Annotated[bool, typer.Option("--repair", help="Mend what differs.")] = False) -> None:
     """Check the lake's files, and compare Milvus and the graph with the ledger, by content."""
-    from rag_ingest_dagster.upkeep import audit as auditing
-    from rag_ingest_dagster.upkeep import operations
-
     with with_index() as services, running(services) as worker:
         worker.on_progress("Auditing", 0, 0)
         if repair:
@@ -44,7 +44,7 @@ def audit(repair: Annotated[bool, typer.Option("--repair", help="Mend what diffe
     exit_unless(not left.total)
 
 
-def _report(change: "Change") -> None:
+def _report(change: Change) -> None:
     became = "live: " if change.swapped else "" if change.held else "ready and kept current: "
     advice = "" if change.swapped or change.held else " `rag-ingest promote` gives it the alias."
     tell(asdict(change), f"{change.generation} is {became}{change.reason}.{advice}")
@@ -60,8 +60,6 @@ def reindex(
     no_swap: Annotated[bool, typer.Option("--no-swap", help="Leave the alias for `promote` to move.")] = False,
 ) -> None:
     """Build a new generation from the lake, check it, and give it the alias."""
-    from rag_ingest_dagster.upkeep import operations
-
     if bool(gate) != bool(team):
         raise SetupError("--gate and --team go together: a reindex covers all teams, and the labelled set is about one")
     with opened() as services, running(services) as worker:
@@ -76,8 +74,6 @@ def reindex(
 
 def promote(force: Force = False) -> None:
     """Give the alias to the generation that `reindex` left ready, or held back."""
-    from rag_ingest_dagster.upkeep import operations
-
     with opened() as services, running(services) as worker:
         change = operations.promote(worker, force=force)
     _report(change)
@@ -87,8 +83,6 @@ def rollback(
     to: Annotated[str | None, typer.Option(help="A retired generation that `status` lists.")] = None,
 ) -> None:
     """Catch the previous generation up, and give it the alias back."""
-    from rag_ingest_dagster.upkeep import operations
-
     with opened() as services, running(services) as worker:
         change = operations.rollback(worker, to)
     _report(change)
@@ -98,8 +92,6 @@ def discard(
     generation: Annotated[str | None, typer.Argument(help="By default the one that a reindex left.")] = None,
 ) -> None:
     """Drop a generation that is unfinished, held back, ready or retired."""
-    from rag_ingest_dagster.upkeep import operations
-
     with opened() as services, running(services) as worker:
         dropped = operations.discard(worker, generation)
     said = f"Dropped {dropped}." if dropped else "The last reindex is given up; it had built nothing."
@@ -113,9 +105,6 @@ def rebuild(
     reopen: Annotated[bool, typer.Option("--reopen", help="Open what an earlier --accept-loss has closed.")] = False,
 ) -> None:
     """Check the lake, and make the ledger, Milvus and the graph again from it."""
-    from rag_ingest_dagster.health.safekeeping import lake_finding
-    from rag_ingest_dagster.upkeep import operations
-
     with opened(rebuilding=True) as services, running(services) as worker:
         events, left = operations.rebuild(worker, accept_loss=accept_loss, reopen=reopen)
         if (lake := lake_finding(services.ledger)).state == State.WARNING:
@@ -123,7 +112,7 @@ def rebuild(
     _report_rebuild(events, worker.counts["milvus_index.chunks_written"], left)
 
 
-def _report_rebuild(events: int, chunks: int, left: "Audit") -> None:
+def _report_rebuild(events: int, chunks: int, left: Audit) -> None:
     said = f"Restored {counted(events, 'event')} and wrote {counted(chunks, 'chunk')}. The audit: {left.summary()}."
     tell({"events": events, "chunks_written": chunks, "left": left.total}, said)
     exit_unless(not left.total)
@@ -146,8 +135,6 @@ def backup(
     ] = None,
 ) -> None:
     """Write a consistent copy while everything runs. A second one to the same place copies only what is new."""
-    from rag_ingest_dagster.upkeep.backup import back_up
-
     with opened() as services:
         done = back_up(services, destination, operator())
     held = f"{counted(done.files, 'file')} of {counted(done.total_bytes, 'byte')}"
@@ -159,8 +146,6 @@ def restore(
     source: Annotated[str, typer.Argument(help="The folder or s3:// URL that `backup` wrote to.")],
 ) -> None:
     """Fill an empty installation from a backup, and audit it."""
-    from rag_ingest_dagster.upkeep import operations
-
     with opened(rebuilding=True) as services, running(services) as worker:
         events, left = operations.restore(worker, source)
     _report_rebuild(events, worker.counts["milvus_index.chunks_written"], left)
@@ -168,8 +153,6 @@ def restore(
 
 def read_skipped() -> None:
     """Read the files that were skipped, or lacked OCR, and can be read now."""
-    from rag_ingest_dagster.indexing.steps.normalize.admission import mark_readable_now
-
     with opened() as services, running(services) as worker, worker.working("read-skipped") as lease:
         files = mark_readable_now(services.ledger, services.extractor, services.parts, services.settings, lease)
     ends = {end: worker.counts[f"normalized_chunks.documents_{end}"] for end in ("indexed", "skipped", "failed")}

@@ -3,18 +3,27 @@
 import json
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
+import yaml
 
-from rag_ingest_dagster.cli.output import counted, exit_unless, print_json, print_table, remark, say, tell, warn
-from rag_ingest_dagster.cli.results import KEPT_PROBLEMS, LISTED_PROBLEMS, result_of, tally
+from rag_ingest_dagster.capture.streams import take_subjects
+from rag_ingest_dagster.cli.feeding import finish
+from rag_ingest_dagster.cli.output import counted, exit_unless, group, print_json, print_table, remark, say, tell, warn
+from rag_ingest_dagster.cli.results import KEPT_PROBLEMS, LISTED_PROBLEMS, Result, result_of, tally
 from rag_ingest_dagster.cli.session import opened, operator, running
+from rag_ingest_dagster.domain.senders import BEYOND_REACH
+from rag_ingest_dagster.engine.leases import leased
+from rag_ingest_dagster.health.mapping_trial import try_rules
+from rag_ingest_dagster.installation.services import Services
+from rag_ingest_dagster.settings import load_settings
+from rag_ingest_dagster.sources.event_files import read_event_file
+from rag_ingest_dagster.sources.fields import Limits
+from rag_ingest_dagster.sources.mappings.files import read_rules
+from rag_ingest_dagster.sources.mappings.rules import Mappings
+from rag_ingest_dagster.upkeep.remapping import apply_rules, remove_rules, take_up
 
-if TYPE_CHECKING:
-    from rag_ingest_dagster.installation.services import Services
-
-ABOUT = "Turn events of your own types into documents."
 MappingFile = Annotated[str, typer.Argument(help="A mapping file, or `work` for the built-in one.")]
 
 _SHOWN_CHARACTERS = 100
@@ -26,12 +35,6 @@ def try_(
     events: Annotated[Path, typer.Option(help="Sample events, one JSON object a line.")],
 ) -> None:
     """Show what each sample event would become. Nothing is stored."""
-    from rag_ingest_dagster.health.mapping_trial import try_rules
-    from rag_ingest_dagster.settings import load_settings
-    from rag_ingest_dagster.sources.event_files import read_event_file
-    from rag_ingest_dagster.sources.fields import Limits
-    from rag_ingest_dagster.sources.mappings.files import read_rules
-
     trial = try_rules(read_rules(file), read_event_file(events), Limits.of(load_settings()))
     print_json(trial)
     for each in trial["events"]:
@@ -56,11 +59,6 @@ def _print_fields(view: dict[str, Any]) -> None:
 
 def apply(file: MappingFile) -> None:
     """Add to the mappings in force, take up the events already captured, and wait until they are searchable."""
-    from rag_ingest_dagster.capture.streams import take_subjects
-    from rag_ingest_dagster.sources.mappings.files import read_rules
-    from rag_ingest_dagster.sources.mappings.rules import Mappings
-    from rag_ingest_dagster.upkeep.remapping import apply_rules
-
     given = Mappings(tuple(read_rules(file)))
     with opened() as services:
         apply_rules(services, given.rules, operator())
@@ -75,18 +73,12 @@ def apply(file: MappingFile) -> None:
 
 def remove(doc_type: Annotated[str, typer.Argument(help="As `mapping show` lists it.")]) -> None:
     """Stop mapping a doc_type, and take its documents out of the indexes. Its events stay in the lake."""
-    from rag_ingest_dagster.upkeep.remapping import remove_rules
-
     with opened() as services:
         remove_rules(services, doc_type, operator())
         _take_up(services, f"{doc_type} is no longer mapped.", [])
 
 
-def _take_up(services: "Services", done: str, warnings: list[str]) -> None:
-    from rag_ingest_dagster.cli.feeding import finish
-    from rag_ingest_dagster.domain.senders import BEYOND_REACH
-    from rag_ingest_dagster.engine.leases import leased
-    from rag_ingest_dagster.upkeep.remapping import take_up
+def _take_up(services: Services, done: str, warnings: list[str]) -> None:
 
     with running(services) as worker, leased(services.ledger, services.settings, "mapping") as lease:
         remapped = take_up(services, lease.id, lambda *counts: worker.on_progress("Reading the lake", *counts))
@@ -102,7 +94,7 @@ def _take_up(services: "Services", done: str, warnings: list[str]) -> None:
         {"source_id": each.key.source_id, "id": str(each.receipt), "status": "Refused", "reason": BEYOND_REACH}
         for each in remapped.beyond_reach[:KEPT_PROBLEMS]
     ]
-    result = result_of(worker, replace(captured, dead_letters=[]), [*letters, *refusals]) | {
+    result: Result = result_of(worker, replace(captured, dead_letters=[]), [*letters, *refusals]) | {
         "doc_types": services.mappings.in_force().doc_types,
         "refused": len(remapped.beyond_reach),
         "removed": remapped.removed,
@@ -122,10 +114,11 @@ def _take_up(services: "Services", done: str, warnings: list[str]) -> None:
 
 def show() -> None:
     """Print the mappings in force, as a mapping file."""
-    import yaml
-
     with opened() as services:
         rules = services.mappings.in_force().to_json()
     none = "# No mapping is in force. `rag-ingest mapping apply work` maps tasks, follow-ups, meetings and proposals."
     text = yaml.safe_dump(rules, allow_unicode=True, sort_keys=False, width=10_000) if rules else none
     tell(rules, *text.splitlines())
+
+
+mapping = group(try_, apply, show, remove, about="Turn events of your own types into documents.")

@@ -124,3 +124,15 @@ def guarded(command: Callable[..., None], *, offers_json: bool = True) -> Callab
         option = inspect.Parameter("as_json", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=_AsJson)
         vars(run)["__signature__"] = inspect.Signature([*inspect.signature(command).parameters.values(), option])
     return run
+
+
+def command_name(function: str) -> str:
+    return function.strip("_").replace("_", "-")
+
+
+def group(*commands: Callable[..., None], about: str | None = None, offers_json: bool = True) -> typer.Typer:
+    """Typer takes a group of one for that command itself."""
+    made = typer.Typer(help=about, no_args_is_help=True, add_completion=False)
+    for command in commands:
+        made.command(command_name(command.__name__))(guarded(command, offers_json=offers_json))
+    return made

@@ -1,14 +1,13 @@
 """What the commands that bring something in report at their end."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from rag_ingest_dagster.capture.segments import Captured
+from rag_ingest_dagster.capture.uploads import Copied
 from rag_ingest_dagster.cli.output import counted, exit_unless, print_json, print_table, say, warn
 from rag_ingest_dagster.domain.errors import IngestError
-
-if TYPE_CHECKING:
-    from rag_ingest_dagster.capture.segments import Captured
-    from rag_ingest_dagster.capture.uploads import Copied
-    from rag_ingest_dagster.engine.worker import Worker
+from rag_ingest_dagster.engine.worker import Worker
+from rag_ingest_dagster.health.listing import problems_among
 
 LISTED_PROBLEMS = 50
 KEPT_PROBLEMS = 1000
@@ -18,15 +17,13 @@ _SUMMED = ("events", "duplicates", "dead_letters", "ignored", "erased", "skipped
 Result = dict[str, Any]
 
 
-def files_result(worker: "Worker", copied: "Copied") -> Result:
+def files_result(worker: Worker, copied: Copied) -> Result:
     uncopied = [{"source_id": str(file), "status": "Failed", "reason": why} for file, why in copied.failures.items()]
     return result_of(worker, copied.captured, uncopied) | {"replaced": copied.replaced}
 
 
-def result_of(worker: "Worker", captured: "Captured", problems: list[dict[str, Any]]) -> Result:
+def result_of(worker: Worker, captured: Captured, problems: list[dict[str, Any]]) -> Result:
     """`problems` are those that the ledger cannot tell of."""
-    from rag_ingest_dagster.health.listing import problems_among
-
     journal = worker.services.ledger.journal
     problems = problems + problems_among(
         worker.services.ledger, captured.subjects | journal.documents_of(captured.hints)

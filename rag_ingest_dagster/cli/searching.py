@@ -10,11 +10,18 @@ from typing import Annotated, Any
 
 import typer
 
-from rag_ingest_dagster.cli.feeding import finish
+from rag_ingest_dagster.capture.segments import capture
 from rag_ingest_dagster.cli.output import Cell, print_json, say, tabulate, warn
 from rag_ingest_dagster.cli.session import AsUser, Team, running, with_index
 from rag_ingest_dagster.domain.errors import SetupError, TerminalError
 from rag_ingest_dagster.domain.search import SearchFilter
+from rag_ingest_dagster.engine.leases import leased
+from rag_ingest_dagster.health.listing import list_documents
+from rag_ingest_dagster.searching import guarded
+from rag_ingest_dagster.searching.evaluation import CUTOFF
+from rag_ingest_dagster.searching.feedback import labelled_set
+from rag_ingest_dagster.searching.guarded import export_chunks, export_edges, score
+from rag_ingest_dagster.searching.requests import OPTIONS, Filters, read_filters
 
 
 class Mode(StrEnum):
@@ -98,8 +105,6 @@ def _metadata(pairs: Sequence[str]) -> dict[str, list[object]]:
 
 def _asked(call: typer.Context) -> tuple[SearchFilter, dict[str, Any]]:
     """The filters and the options among a command's parameters, which are named as the API's are."""
-    from rag_ingest_dagster.searching.requests import OPTIONS, Filters, read_filters
-
     given = call.params | {"metadata": _metadata(call.params.get("metadata") or ())}
     filters = {name: given[name] for name in Filters.model_fields if given.get(name) not in (None, (), [])}
     return read_filters(call.params["team"], filters), {name: given[name] for name in OPTIONS if name in given}
@@ -140,9 +145,6 @@ def search(
     owner_id: Annotated[Repeated, _only("files of this owner")] = None,
 ) -> None:
     """Search a team's chunks."""
-    from rag_ingest_dagster.health.listing import list_documents
-    from rag_ingest_dagster.searching import guarded
-
     where, options = _asked(call)
     with with_index() as services:
         found = guarded.search(services, query, where, **options)
@@ -156,8 +158,6 @@ def search(
 
 def export(team: Team, graph: Annotated[bool, typer.Option("--graph", help="The graph's edges.")] = False) -> None:
     """Print what Milvus, or the graph, holds of a team, but for what is taken away."""
-    from rag_ingest_dagster.searching.guarded import export_chunks, export_edges
-
     with with_index() as services:
         rows = (
             list(export_edges(services.ledger, services.graph, team))
@@ -185,11 +185,7 @@ def eval_(
     exclude_system: ExcludeSystem = False,
 ) -> None:
     """Score search on a labelled set, and list the questions that it misses."""
-    from rag_ingest_dagster.capture.segments import capture
-    from rag_ingest_dagster.engine.leases import leased
-    from rag_ingest_dagster.searching.evaluation import CUTOFF
-    from rag_ingest_dagster.searching.feedback import labelled_set
-    from rag_ingest_dagster.searching.guarded import score
+    from rag_ingest_dagster.cli.feeding import finish
 
     where, options = _asked(call)
     with with_index() as services:

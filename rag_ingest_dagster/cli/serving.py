@@ -8,6 +8,12 @@ import typer
 from rag_ingest_dagster.cli.output import Cell, remark, tabulate, tell, to_the_second, warn
 from rag_ingest_dagster.cli.session import AnyTeam, AsUser, Team, opened, operator
 from rag_ingest_dagster.domain.errors import SetupError
+from rag_ingest_dagster.engine.migration import migration_needed
+from rag_ingest_dagster.health.access_log import read_access_log
+from rag_ingest_dagster.health.tokens import describe_token, warnings_for
+from rag_ingest_dagster.local.supervisor import stop_everything
+from rag_ingest_dagster.settings import load_settings
+from rag_ingest_dagster.stores.ledger.tokens import drafted
 
 Reached = Annotated[list[str] | None, typer.Option(help="Each one that it reaches. By default public.")]
 
@@ -24,9 +30,6 @@ def dev(
 
 def stop() -> None:
     """Stop this home's servers, and `dev` if it is running."""
-    from rag_ingest_dagster.local.supervisor import stop_everything
-    from rag_ingest_dagster.settings import load_settings
-
     stopped = stop_everything(load_settings())
     tell({"stopped": stopped}, f"Stopped {', '.join(stopped)}." if stopped else "Nothing was running.")
 
@@ -45,7 +48,6 @@ def serve() -> None:
 
 def mcp(team: Team, as_user: AsUser = None, visibility: Reached = None) -> None:
     """Serve an agent the tools that search, read and ask, by MCP on standard input and output."""
-    from rag_ingest_dagster.engine.migration import migration_needed
     from rag_ingest_dagster.web.agents.stdio import local_token, serve_stdio, standard_output_taken
 
     reach = local_token(team, visibility or (), as_user)
@@ -72,9 +74,6 @@ def token(
     revoke: Annotated[str | None, typer.Option(metavar="ID", help="Revoke the token with this id.")] = None,
 ) -> None:
     """Issue, list or revoke API tokens."""
-    from rag_ingest_dagster.health.tokens import describe_token, warnings_for
-    from rag_ingest_dagster.stores.ledger.tokens import drafted
-
     if [team is not None, admin, listing, revoke is not None].count(True) != 1:
         raise SetupError("give one of --team, --admin, --list and --revoke")
     if (visibility or user is not None) and not team:
@@ -118,8 +117,6 @@ def access_log(
     limit: Annotated[int, typer.Option(min=1, max=2**31 - 1, help="How many entries at most.")] = 200,
 ) -> None:
     """Show who changed access, erased, or looked after the index. Newest first."""
-    from rag_ingest_dagster.health.access_log import read_access_log
-
     with opened() as services:
         entries = read_access_log(services.ledger, services.lake, services.settings, limit)
     columns = {"Time": to_the_second("time"), "Who": "actor", "Did": "action"}

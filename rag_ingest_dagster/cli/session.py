@@ -9,15 +9,20 @@ from contextlib import closing, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from sqlalchemy.exc import DBAPIError
 
 from rag_ingest_dagster.cli.output import warn
 from rag_ingest_dagster.domain.clock import parse_time
 from rag_ingest_dagster.domain.errors import SetupError, TransientError
 from rag_ingest_dagster.domain.health import State
+from rag_ingest_dagster.engine.migration import migration_needed
+from rag_ingest_dagster.health.disk import disk_finding
+from rag_ingest_dagster.installation.services import Services
+from rag_ingest_dagster.logs import configure_logs
+from rag_ingest_dagster.settings import load_settings, misspelt_settings
 
 if TYPE_CHECKING:
     from rag_ingest_dagster.engine.worker import Worker
-    from rag_ingest_dagster.installation.services import Services
 
 
 def not_blank(value: str | None) -> str | None:
@@ -48,13 +53,7 @@ def operator() -> str:
 
 
 @contextmanager
-def opened(*, rebuilding: bool = False) -> Iterator["Services"]:
-    from sqlalchemy.exc import DBAPIError
-
-    from rag_ingest_dagster.health.disk import disk_finding
-    from rag_ingest_dagster.installation.services import Services
-    from rag_ingest_dagster.logs import configure_logs
-    from rag_ingest_dagster.settings import load_settings, misspelt_settings
+def opened(*, rebuilding: bool = False) -> Iterator[Services]:
 
     settings = load_settings()
     for name, meant in misspelt_settings().items():
@@ -71,10 +70,8 @@ def opened(*, rebuilding: bool = False) -> Iterator["Services"]:
 
 
 @contextmanager
-def with_index() -> Iterator["Services"]:
+def with_index() -> Iterator[Services]:
     """For a command that reads the index. It first does or awaits an upgrade that the index cannot answer without."""
-    from rag_ingest_dagster.engine.migration import migration_needed
-
     with opened() as services:
         if migration_needed(services.ledger):
             from rag_ingest_dagster.upkeep.migration import migrate
@@ -86,7 +83,7 @@ def with_index() -> Iterator["Services"]:
 
 
 @contextmanager
-def running(services: "Services") -> Iterator["Worker"]:
+def running(services: Services) -> Iterator["Worker"]:
     """A worker that shows its progress, and whose outcomes go out at the end if NATS is there."""
     from rag_ingest_dagster.engine.worker import Worker
     from rag_ingest_dagster.indexing.steps.sequence import STEPS
