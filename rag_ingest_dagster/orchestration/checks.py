@@ -1,6 +1,6 @@
 """Asset checks: an audit of each index, and the health of capture."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import dagster as dg
 
@@ -11,9 +11,14 @@ from rag_ingest_dagster.health.watch import note_told, note_unread, tell_webhook
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.orchestration.names import Names
 from rag_ingest_dagster.orchestration.resources import reported
-from rag_ingest_dagster.orchestration.shown_checks import check_fields
+from rag_ingest_dagster.orchestration.shown_checks import CHECKED_ASSETS, check_fields
 from rag_ingest_dagster.upkeep.audit import FAULTS, Audit, audit_graph, audit_lake, audit_vectors
 
+_AUDITED = {
+    "lake_is_whole": "file of the lake",
+    "milvus_matches_ledger": "chunk",
+    "graph_matches_ledger": "node or edge",
+}
 _HEALTH = {
     "backlog_age": "No document has waited longer than RAG_ALERT_BACKLOG_SECONDS.",
     "consumer_lag": "The messages that wait in NATS are being read, and are neither too many nor too old.",
@@ -22,10 +27,20 @@ _HEALTH = {
 }
 
 
-def _result(batch: Batch, names: Names, name: str, look: Callable[[Batch, Audit], None]) -> dg.AssetCheckResult:
+def _audit(batch: Batch, name: str) -> Audit:
+    services, report = batch.services, Audit(partitions=batch.partitions)
+    if name == "lake_is_whole":
+        return audit_lake(services.ledger, services.lake, report)
+    if name == "graph_matches_ledger":
+        return audit_graph(services.ledger, services.graph, report)
+    for generation in batch.generations():
+        audit_vectors(services.ledger, services.vectors, generation, report)
+    return report
+
+
+def _result(batch: Batch, names: Names, name: str) -> dg.AssetCheckResult:
     """The verdict is the record's, so a clean look at some partitions does not hide damage in others."""
-    services, report = batch.services, Audit()
-    reported(lambda: look(batch, report))
+    services, report = batch.services, reported(lambda: _audit(batch, name))
     (finding,) = reported(lambda: health(services, only=[name]))
     if not finding.alarming:
         finding = Finding(name, State.FAILED if report.total else State.OK, report.summary(), value=report.total)
@@ -39,34 +54,17 @@ def _result(batch: Batch, names: Names, name: str, look: Callable[[Batch, Audit]
     return dg.AssetCheckResult(**fields)
 
 
-def _audit_vectors(batch: Batch, report: Audit) -> None:
-    for generation in batch.generations():
-        audit_vectors(
-            batch.services.ledger, batch.services.vectors, generation, report, partitions=batch.partitions or None
-        )
-
-
-def _audit_graph(batch: Batch, report: Audit) -> None:
-    audit_graph(batch.services.ledger, batch.services.graph, report, None, batch.partitions or None)
-
-
-def _audit_lake(batch: Batch, report: Audit) -> None:
-    if not batch.partitions:
-        audit_lake(batch.services.ledger, batch.services.lake, report)
-
-
 def build_checks(names: Names) -> list[dg.AssetChecksDefinition]:
-    def audit_check(name: str, asset: str, what: str, look: Callable[[Batch, Audit], None]) -> dg.AssetChecksDefinition:
+    def audit_check(name: str, what: str) -> dg.AssetChecksDefinition:
         @dg.asset_check(
             name=name,
-            asset=names.key(asset),
+            asset=names.key(CHECKED_ASSETS[name]),
             description=f"No {what} is missing, stale or orphaned. "
             "In a run for some partitions, it looks at their documents only.",
             required_resource_keys={names.batch_resource},
         )
         def check(context: dg.AssetCheckExecutionContext) -> dg.AssetCheckResult:
-            batch = getattr(context.resources, names.batch_resource)
-            return _result(batch, names, name, look)
+            return _result(getattr(context.resources, names.batch_resource), names, name)
 
         return check
 
@@ -85,9 +83,4 @@ def build_checks(names: Names) -> list[dg.AssetChecksDefinition]:
         for finding in reported(lambda: health(rag_services, only=selected)):
             yield dg.AssetCheckResult(**check_fields(finding, names))
 
-    return [
-        audit_check("lake_is_whole", "raw_events", "file of the lake", _audit_lake),
-        audit_check("milvus_matches_ledger", "milvus_index", "chunk", _audit_vectors),
-        audit_check("graph_matches_ledger", "neo4j_graph", "node or edge", _audit_graph),
-        capture_health,
-    ]
+    return [*(audit_check(name, what) for name, what in _AUDITED.items()), capture_health]

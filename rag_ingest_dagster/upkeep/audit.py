@@ -58,6 +58,10 @@ class Index(NamedTuple):
 class Audit:
     """Counts chunks in Milvus, and documents or stray parts in the graph."""
 
+    repair_lease: str | None = None
+    """With one it also deletes what is orphaned, and marks the rest for that lease to write again."""
+    partitions: Sequence[str] = ()
+    """By default all. Only then is the lake checked, and anything looked for that belongs to no document."""
     counts: Counter[Fault] = field(default_factory=Counter)
     findings: list[Finding] = field(default_factory=list)
     """The first few."""
@@ -78,36 +82,23 @@ class Audit:
         return ", ".join(f"{self.counts[fault]} {fault}" for fault in FAULTS)
 
 
-def audit(
-    ledger: Ledger,
-    lake: Lake,
-    vectors: VectorStore,
-    graph: GraphStore,
-    repair_lease: str | None = None,
-    report: Audit | None = None,
-) -> Audit:
-    """With a lease it also deletes what is orphaned, and marks the rest for that lease to write again."""
+def audit(ledger: Ledger, lake: Lake, vectors: VectorStore, graph: GraphStore, report: Audit | None = None) -> Audit:
     report = audit_lake(ledger, lake, report or Audit())
     for generation in ledger.generations.maintained():
-        audit_vectors(ledger, vectors, generation, report, repair_lease)
-    return audit_graph(ledger, graph, report, repair_lease)
+        audit_vectors(ledger, vectors, generation, report)
+    return audit_graph(ledger, graph, report)
 
 
 def audit_lake(ledger: Ledger, lake: Lake, report: Audit) -> Audit:
     """No repair mends these: only a backup has the file."""
-    lost = sorted(check_lake(ledger, lake).items())
-    report.add(
-        Finding("lake", "missing" if fault == "missing" else "stale", None, f"{path} is {fault}")
-        for path, fault in lost
-    )
+    for path, fault in [] if report.partitions else sorted(check_lake(ledger, lake).items()):
+        report.add([Finding("lake", "missing" if fault == "missing" else "stale", None, f"{path} is {fault}")])
     return report
 
 
-def _audit_pages(
-    ledger: Ledger, index: Index, report: Audit, repair_lease: str | None, partitions: Sequence[str] | None
-) -> set[str | None]:
+def _audit_pages(ledger: Ledger, index: Index, report: Audit) -> set[str | None]:
     """Compares the documents that answer. Gives the ids of the rows that it found stale."""
-    chosen, stale = [] if partitions is None else [in_partitions(partitions)], set[str | None]()
+    chosen, stale = [in_partitions(report.partitions)] if report.partitions else [], set[str | None]()
     for page in ledger.documents.pages(serving(), *chosen, size=_PAGE_DOCUMENTS):
         ids, findings = [record.key.id for record in page], []
         if suspects := by_document(index.compare(ids)):
@@ -115,8 +106,8 @@ def _audit_pages(
                 findings = list(index.compare(suspects))
             report.add(findings)
             stale.update(finding.chunk_id for finding in findings if finding.fault == "stale")
-            if repair_lease:
-                ledger.work.mark_each(index.target, by_document(findings), repair_lease, in_bulk=True)
+            if report.repair_lease:
+                ledger.work.mark_each(index.target, by_document(findings), report.repair_lease, in_bulk=True)
         ledger.health.note_damage(index.target, ids, by_document(findings))
         report.on_page(len(ids))
     return stale
@@ -136,47 +127,35 @@ def by_document(findings: Iterable[Finding]) -> dict[str, Counter[Fault]]:
     return counts
 
 
-def audit_vectors(
-    ledger: Ledger,
-    vectors: VectorStore,
-    generation: Generation,
-    report: Audit,
-    repair_lease: str | None = None,
-    partitions: Sequence[str] | None = None,
-) -> Audit:
-    """Rows that belong to no document are looked for only in an audit of all partitions."""
+def audit_vectors(ledger: Ledger, vectors: VectorStore, generation: Generation, report: Audit) -> Audit:
     started_at, orphaned = now(), report.counts["orphaned"]
     index = Index(generation.name, LockName.VECTORS, partial(compare_chunks, ledger, vectors, generation))
     # A row whose ids were altered also looks like nobody's, and is one fault all the same.
-    altered = _audit_pages(ledger, index, report, repair_lease, partitions)
-    whole = partitions is None and vectors.exists(generation)
-    for page in vectors.names(generation) if whole else ():
+    altered = _audit_pages(ledger, index, report)
+    if report.partitions:
+        return report
+    for page in vectors.names(generation) if vectors.exists(generation) else ():
         if strangers := _unexpected(ledger, generation, [row for row in page if row.chunk_id not in altered]):
             with ledger.lock(LockName.VECTORS):
                 present = vectors.present(generation, [chunk.chunk_id for chunk in strangers])
                 orphans = _unexpected(ledger, generation, [chunk for chunk in strangers if chunk.chunk_id in present])
-                if repair_lease and orphans:
+                if report.repair_lease and orphans:
                     vectors.delete(generation, [chunk.chunk_id for chunk in orphans])
             report.add(
                 Finding("milvus", "orphaned", each.key, f"row {each.chunk_id}", each.chunk_id) for each in orphans
             )
-    if partitions is None:
-        ledger.health.note_audit(generation.name, started_at, report.counts["orphaned"] - orphaned)
+    ledger.health.note_audit(generation.name, started_at, report.counts["orphaned"] - orphaned)
     return report
 
 
 def compare_chunks(
-    ledger: Ledger,
-    vectors: VectorStore,
-    generation: Generation,
-    document_ids: Iterable[str],
-    places: range | None = None,
+    ledger: Ledger, vectors: VectorStore, generation: Generation, documents: Iterable[str], places: range | None = None
 ) -> Iterator[Finding]:
     if not generation.searchable:
         # Its rows lack columns, and answer nobody. The generation that replaces it is audited before it does.
         return
     with ledger.snapshot():
-        ids = unmarked(ledger, document_ids, generation.name)
+        ids = unmarked(ledger, documents, generation.name)
         records, passages = ledger.documents.get(ids), ledger.passages.of_documents(generation.name, ids, places)
         cuts = ledger.passages.cuts(generation.name, ids)
     expected = (
@@ -197,10 +176,8 @@ def compare_chunks(
             place = f"chunk {chunk.chunk_index}"
             if not (row := stored.get(chunk.chunk_id)):
                 yield Finding("milvus", "missing", chunk.key, place, chunk.chunk_id)
-            elif differing := _differences(chunk, cached.get(text_hash), row):
-                yield Finding(
-                    "milvus", "stale", chunk.key, f"{place} differs in {', '.join(differing)}", chunk.chunk_id
-                )
+            elif differing := ", ".join(_differences(chunk, cached.get(text_hash), row)):
+                yield Finding("milvus", "stale", chunk.key, f"{place} differs in {differing}", chunk.chunk_id)
 
 
 def _differences(chunk: IngestChunk, vector: Any, row: StoredChunk) -> list[str]:
@@ -226,28 +203,23 @@ def _unexpected(ledger: Ledger, generation: Generation, rows: Sequence[RowName])
     return [row for row in rows if not expected(row)]
 
 
-def audit_graph(
-    ledger: Ledger,
-    graph: GraphStore,
-    report: Audit,
-    repair_lease: str | None = None,
-    partitions: Sequence[str] | None = None,
-) -> Audit:
+def audit_graph(ledger: Ledger, graph: GraphStore, report: Audit) -> Audit:
     started_at, orphaned = now(), report.counts["orphaned"]
     index = Index(GRAPH, LockName.GRAPH, partial(compare_subgraphs, ledger, graph))
-    _audit_pages(ledger, index, report, repair_lease, partitions)
-    if partitions is not None:
+    _audit_pages(ledger, index, report)
+    if report.partitions:
         return report
     for keys in graph.documents():
         if strangers := _unknown(ledger, keys):
             with ledger.lock(LockName.GRAPH):
                 orphans = _unknown(ledger, list(graph.read(strangers)))
-                if repair_lease and orphans:
+                if report.repair_lease and orphans:
                     graph.write([], orphans)
             report.add(Finding("graph", "orphaned", key, "a node of no living document") for key in orphans)
     if next(graph.strays(), None):
         with ledger.lock(LockName.GRAPH):
-            report.add(Finding("graph", "orphaned", None, stray) for stray in graph.strays(remove=bool(repair_lease)))
+            strays = graph.strays(remove=bool(report.repair_lease))
+            report.add(Finding("graph", "orphaned", None, stray) for stray in strays)
     ledger.health.note_audit(GRAPH, started_at, report.counts["orphaned"] - orphaned)
     return report
 

@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any, BinaryIO
 
 from rag_ingest_dagster.capture.originals import UPLOADS
+from rag_ingest_dagster.capture.stores import CaptureStores
 from rag_ingest_dagster.capture.streams import capture_waiting
 from rag_ingest_dagster.domain.clock import now
 from rag_ingest_dagster.domain.erasure import object_subject
@@ -22,7 +23,6 @@ from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.stores.backups import BackupPlace, Entry, Manifest, spooled
-from rag_ingest_dagster.stores.buckets import Buckets
 from rag_ingest_dagster.stores.catalogue import FOLDER as CATALOGUE
 from rag_ingest_dagster.stores.catalogue import DamagedFileError, Files
 from rag_ingest_dagster.stores.lake import Lake, check, erasure_path, is_draft, is_listed, is_segment
@@ -70,7 +70,7 @@ def back_up(
             raise SetupError(f"{place.location} holds the backup of another installation; choose another place")
         if "nats" not in switched_off(ledger.facts):
             capture_waiting(services)
-        copy = _Copy(ledger, services.lake, services.buckets, place, previous, progress)
+        copy = _Copy(services, place, previous, progress)
         # Most of it with no lock, so that merges, erasures and scans wait only for what changed meanwhile.
         copy.lake(_files_now(ledger, services.lake), strict=False)
         copy.bucket()
@@ -104,16 +104,10 @@ def _not_whole(faults: dict[str, str]) -> SetupError:
 
 class _Copy:
     def __init__(
-        self,
-        ledger: Ledger,
-        lake: Lake,
-        buckets: Buckets,
-        place: BackupPlace,
-        previous: Manifest,
-        progress: Callable[[int], None],
+        self, stores: CaptureStores, place: BackupPlace, previous: Manifest, progress: Callable[[int], None]
     ) -> None:
         self.written = self._looked_at = 0
-        self._ledger, self._lake, self._buckets = ledger, lake, buckets
+        self._ledger, self._lake, self._buckets = stores.ledger, stores.lake, stores.buckets
         self._place, self._progress = place, progress
         self._sizes = place.sizes()
         self._copied = {name: each for name, each in previous.files.items() if self._sizes.get(each.blob) == each.size}

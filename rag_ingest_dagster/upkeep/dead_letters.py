@@ -9,6 +9,7 @@ from rag_ingest_dagster.domain.work import FOLD
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.stores.lake import Lake
 from rag_ingest_dagster.stores.ledger import Ledger
+from rag_ingest_dagster.stores.ledger.access_log import Action
 from rag_ingest_dagster.stores.ledger.dead_letters import Letter
 
 _FOLDER = "dismissals"
@@ -18,7 +19,7 @@ def dismiss(ledger: Ledger, lake: Lake, letters: Sequence[Letter], actor: str) -
     """Gives how many had not been dismissed before. Their events stay in the lake, for an erasure to find."""
     if chosen := [letter for letter in letters if not letter.dismissed]:
         _record(ledger, lake, chosen, dismissed=True)
-        _log(ledger, actor, chosen, dismissed=True)
+        _log(ledger, actor, chosen, "dead-letters.dismissed")
     return len(chosen)
 
 
@@ -28,7 +29,7 @@ def retry(stores: CaptureStores, letters: Sequence[Letter], actor: str, lease: s
     if dismissed := [letter for letter in letters if letter.dismissed]:
         _record(ledger, stores.lake, dismissed, dismissed=False)
     if letters:
-        _log(ledger, actor, letters, dismissed=False)
+        _log(ledger, actor, letters, "dead-letters.retried")
     held = ledger.journal.segments_holding(letter.receipt for letter in letters if not letter.document)
     for segment in sorted(held, key=lambda segment: segment.path):
         register_again(stores, segment, lease, only=held[segment])
@@ -42,11 +43,9 @@ def _record(ledger: Ledger, lake: Lake, letters: Sequence[Letter], *, dismissed:
         ledger.dead_letters.set_dismissed(keys, dismissed)
 
 
-def _log(ledger: Ledger, actor: str, letters: Sequence[Letter], *, dismissed: bool) -> None:
+def _log(ledger: Ledger, actor: str, letters: Sequence[Letter], action: Action) -> None:
     receipt = str(letters[0].receipt) if len(letters) == 1 else None
-    ledger.access_log.add(
-        actor, "dead-letters.dismissed" if dismissed else "dead-letters.retried", count=len(letters), receipt=receipt
-    )
+    ledger.access_log.add(actor, action, count=len(letters), receipt=receipt)
 
 
 def restore_dismissals(ledger: Ledger, lake: Lake) -> None:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import NamedTuple
 
 from rag_ingest_dagster.capture.pairing import changing_segments
@@ -46,18 +46,6 @@ class Kept(NamedTuple):
 HOUSEKEEPING = Fact[Kept]("housekeeping", (), lambda stored: Kept(*stored))
 
 
-@contextmanager
-def _recorded(ledger: Ledger) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        with suppress(IngestError):
-            failed = ledger.facts.get(HOUSEKEEPING)._replace(tried_at=now(), failure=failure_of(error))
-            ledger.facts.put(HOUSEKEEPING, failed)
-        raise
-    ledger.facts.put(HOUSEKEEPING, Kept(now(), now()))
-
-
 def await_housekeeping(ledger: Ledger) -> None:
     """Starts the clock in an installation that has had none, so that it shows if none ever comes."""
     if ledger.facts.get(HOUSEKEEPING) == Kept():
@@ -65,8 +53,15 @@ def await_housekeeping(ledger: Ledger) -> None:
 
 
 def keep_house(services: Services) -> Counter[str]:
-    with _recorded(services.ledger):
-        return _do_the_chores(services)
+    facts = services.ledger.facts
+    try:
+        counts = _do_the_chores(services)
+    except Exception as error:
+        with suppress(IngestError):
+            facts.put(HOUSEKEEPING, facts.get(HOUSEKEEPING)._replace(tried_at=now(), failure=failure_of(error)))
+        raise
+    facts.put(HOUSEKEEPING, Kept(now(), now()))
+    return counts
 
 
 def _do_the_chores(services: Services) -> Counter[str]:

@@ -153,7 +153,7 @@ def _catch_up_and_swap(worker: Worker, tracker: Tracker, generation: Generation,
     return _ended(tracker, Change(True, generation.name, reason))
 
 
-def _watched(worker: Worker, stage: str, stores: int = 1) -> Audit:
+def _watched(worker: Worker, stage: str, stores: int = 1, repair_lease: str | None = None) -> Audit:
     """An empty report, which tells how far its audit of so many stores has come."""
     done, total = 0, stores * worker.services.ledger.documents.count(serving())
 
@@ -163,7 +163,7 @@ def _watched(worker: Worker, stage: str, stores: int = 1) -> Audit:
         worker.on_progress(stage, min(done, total), total)
 
     on_page(0)
-    return Audit(on_page=on_page)
+    return Audit(repair_lease, on_page=on_page)
 
 
 def _fill_and_audit(worker: Worker, generation: Generation) -> str | None:
@@ -172,7 +172,9 @@ def _fill_and_audit(worker: Worker, generation: Generation) -> str | None:
     prepare_storage(services.ledger, services.vectors, generation)
     worker.fill(generation.name)
     with leased(services.ledger, services.settings, "audit") as lease:
-        if not audit_vectors(services.ledger, services.vectors, generation, _watched(worker, AUDITING), lease.id).total:
+        if not audit_vectors(
+            services.ledger, services.vectors, generation, _watched(worker, AUDITING, 1, lease.id)
+        ).total:
             return None
     worker.fill(generation.name, CHECKING)
     report = audit_vectors(services.ledger, services.vectors, generation, _watched(worker, CHECKING))
@@ -214,12 +216,12 @@ def _mend(worker: Worker) -> tuple[Audit, Audit]:
     stores = len(ledger.generations.maintained()) + 1
     look = partial(audit, ledger, services.lake, services.vectors, services.graph)
     with worker.working("repair") as lease:
-        found = look(lease, _watched(worker, AUDITING, stores))
+        found = look(_watched(worker, AUDITING, stores, lease))
     for generation in ledger.generations.maintained():
         # Also mends an alias that points elsewhere.
         prepare_storage(ledger, services.vectors, generation)
         services.vectors.finish(generation)
-    return found, look(None, _watched(worker, CHECKING, stores)) if found.total else found
+    return found, look(_watched(worker, CHECKING, stores)) if found.total else found
 
 
 def replay(worker: Worker, team_id: str | None, since: int | None = None, until: int | None = None) -> int:

@@ -1,8 +1,7 @@
 """Finishes the erasures that have begun: in the indexes, the lake, the embedded stream, the caches and all files."""
 
 import time
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from rag_ingest_dagster.capture.originals import delete_kept
@@ -25,7 +24,6 @@ from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.database import batched
 from rag_ingest_dagster.stores.ledger.documents import as_record, serving, with_id
 from rag_ingest_dagster.stores.ledger.facts import Fact
-from rag_ingest_dagster.stores.ledger.journal import Journal
 from rag_ingest_dagster.stores.objects import ObjectStore
 from rag_ingest_dagster.stores.vectors.protocol import VectorStore
 from rag_ingest_dagster.upkeep.authors import REDACTED, rewrite_authors
@@ -55,7 +53,7 @@ def finish_erasure(services: Services, part: Part | None = None) -> None:
             after = rows[-1].id
         _wait_for_runs(ledger, started)
         copies = StreamCopies(services)
-        is_partial = _purge_events(ledger, services.lake, part, copies, partial(_purge_segment, services))
+        is_partial = _purge_events(services, part, copies)
         rewrite_authors(ledger, services.vectors, services.graph)
         while rows := ledger.erasures.unfinished(limit=1000):
             keys = [as_record(row).key for row in rows]
@@ -79,23 +77,18 @@ def finish_erasure(services: Services, part: Part | None = None) -> None:
                 ledger.facts.set(UNFINISHED_ERASURE, False)
 
 
-def _purge_events(
-    ledger: Ledger, lake: Lake, part: Part | None, copies: StreamCopies, purge: Callable[[str], _Divided]
-) -> bool:
+def _purge_events(stores: CaptureStores, part: Part | None, copies: StreamCopies) -> bool:
     """From the lake and the embedded stream. Says whether reading the part was enough."""
-    paths = list(lake.paths("segments"))
-    if part and part.records.issuperset(lake.paths("erasures")):
-        for path in _holding(ledger.journal, part, paths):
-            copies.erase(copies.sequences_of(purge(path)[1]))
-        return True
-    copies.erase_all_but({each for path in paths for each in copies.sequences_of(purge(path)[0])})
-    return False
-
-
-def _holding(journal: Journal, part: Part, paths: Sequence[str]) -> list[str]:
+    journal, paths = stores.ledger.journal, list(stores.lake.paths("segments"))
+    if not (part and part.records.issuperset(stores.lake.paths("erasures"))):
+        copies.erase_all_but({each for path in paths for each in copies.sequences_of(_purge_segment(stores, path)[0])})
+        return False
     holding = {segment.path for segment in journal.segments_holding(part.receipts)}
     known = {segment.path for segment in journal.all_segments()}
-    return [path for path in paths if path in holding or path not in known]
+    for path in paths:
+        if path in holding or path not in known:
+            copies.erase(copies.sequences_of(_purge_segment(stores, path)[1]))
+    return True
 
 
 def _wait_for_runs(ledger: Ledger, started_before: int) -> None:
@@ -114,18 +107,14 @@ def _purge_segment(stores: CaptureStores, path: str) -> _Divided:
             return [], []
         raws = lake.read_segment(path)[1]
         kept = {event.raw.receipt: event for event in understand(stores, raws, Limits())}
-        redacted = {
-            raw.receipt: kept[raw.receipt]
-            for raw in raws
-            if raw.receipt in kept
-            if kept[raw.receipt].raw.body != raw.body
-        }
+        stays = [raw for raw in raws if raw.receipt in kept]
+        redacted = {raw.receipt: kept[raw.receipt] for raw in stays if kept[raw.receipt].raw.body != raw.body}
         # Only an event that we have written again has a digest.
         whole = {receipt: event.raw for receipt, event in kept.items() if not event.raw.digest}
         divided = list(whole.values()), [raw for raw in raws if raw.receipt not in whole]
         if len(kept) == len(raws) and not redacted:
             return divided
-        stays = [redacted[raw.receipt].raw if raw.receipt in redacted else raw for raw in raws if raw.receipt in kept]
+        stays = [redacted[raw.receipt].raw if raw.receipt in redacted else raw for raw in stays]
         new = lake.write_segment(partition_of(path), stays) if stays else None
         with changing_segments(ledger, lake, new, [path]):
             if ledger.journal.segment(path):
