@@ -35,7 +35,6 @@ def build_definitions(
     """
     chosen, replaced = settings or load_settings(), Parts(**parts)
 
-    @cache
     def provide() -> Services:
         services = Services(chosen, replaced)
         configure_logs(chosen.log_level, chosen.log_file)
@@ -60,20 +59,19 @@ def definitions_for(
     pull = op_job(names, PULL, catch_up_and_compare, "Catches the connections up, and compares members and history.")
     jobs = {job.name: job for job in (live, pull, *build_jobs(names, checks))}
 
-    def schedule(job: str, cron: str, run_config: dict[str, Any] | None = None) -> list[dg.ScheduleDefinition]:
-        if cron == "off":
-            return []
-        definition = dg.ScheduleDefinition(
+    crons = {job: getattr(settings, f"{job}_cron") for job in ("reindex", "audit", "housekeeping", "backup")}
+    schedules = [
+        dg.ScheduleDefinition(
             name=names.of(f"{job}_schedule"),
             job=jobs[names.of(job)],
             cron_schedule=cron,
             execution_timezone=settings.schedule_timezone,
-            run_config=run_config,
+            run_config=run_config_of(job, {"keep_build": True}) if job == "reindex" else None,
             default_status=dg.DefaultScheduleStatus.RUNNING,
         )
-        return [definition]
-
-    same_model = run_config_of("reindex", {"keep_build": True})
+        for job, cron in crons.items()
+        if cron != "off" and (job != "backup" or settings.backup_url)
+    ]
     # They set no executor, which would become that of every job that they are merged with.
     return dg.Definitions(
         assets=[*build_assets(names), connections_asset(names)],
@@ -81,11 +79,5 @@ def definitions_for(
         resources=resources(provide, names),
         jobs=list(jobs.values()),
         sensors=build_sensors(provide, names, list(jobs.values())),
-        schedules=[
-            *schedule("reindex", settings.reindex_cron, same_model),
-            *schedule("audit", settings.audit_cron),
-            *schedule("housekeeping", settings.housekeeping_cron),
-            *schedule("backup", settings.backup_cron if settings.backup_url else "off"),
-            pull_schedule(lambda: provide().ledger, names, pull),
-        ],
+        schedules=[*schedules, pull_schedule(lambda: provide().ledger, names, pull)],
     )

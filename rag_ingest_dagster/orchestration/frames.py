@@ -9,7 +9,7 @@ import dagster as dg
 from rag_ingest_dagster.domain.chunks import IngestChunk
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.visibility import PUBLIC
-from rag_ingest_dagster.health.partitions import embedded_chunks, partition_chunks
+from rag_ingest_dagster.health.partitions import partition_rows
 from rag_ingest_dagster.installation.services import Services
 
 if TYPE_CHECKING:
@@ -34,13 +34,10 @@ class ChunkFrames(dg.IOManager):
         if asset not in ("normalized_chunks", "chunk_embeddings"):
             raise SetupError(f"{asset} has no rows to give: name it in `deps`, or take normalized_chunks instead")
         visibilities = asked.get("visibilities", [PUBLIC])
-        chosen = (
+        ledger, labels = (
             self._provide().ledger,
-            context.asset_partition_keys,
             (visibilities,) if isinstance(visibilities, str) else tuple(visibilities),
-            asked.get("team_id"),
         )
-        if asset == "normalized_chunks":
-            return DataFrame([vars(chunk) for chunk in partition_chunks(*chosen)], columns=_COLUMNS)
-        rows = [vars(chunk) | {"embedding": vector} for chunk, vector in embedded_chunks(*chosen)]
-        return DataFrame(rows, columns=[*_COLUMNS, "embedding"])
+        with_vectors = asset == "chunk_embeddings"
+        rows = partition_rows(ledger, context.asset_partition_keys, labels, asked.get("team_id"), with_vectors)
+        return DataFrame(rows, columns=[*_COLUMNS, "embedding"] if with_vectors else _COLUMNS)

@@ -61,16 +61,13 @@ class NoConfig(dg.Config):
     pass
 
 
-def _changing(operation: Callable[..., operations.Change]) -> Callable[..., dict[str, Any]]:
-    def act(worker: Worker, _: dg.DagsterInstance, **options: Any) -> dict[str, Any]:
-        if (change := operation(worker, **options)).held:
-            raise IngestError(change.reason)
-        return asdict(change)
-
-    return act
+def _change(operation: Callable[..., operations.Change], worker: Worker, **options: Any) -> dict[str, Any]:
+    if (change := operation(worker, **options)).held:
+        raise IngestError(change.reason)
+    return asdict(change)
 
 
-def _replay(worker: Worker, _: dg.DagsterInstance, team_id: str | None, **span: str | None) -> dict[str, Any]:
+def _replay(worker: Worker, team_id: str | None, **span: str | None) -> dict[str, Any]:
     try:
         times = {name: (parse_end if name == "until" else parse_time)(value) for name, value in span.items() if value}
     except ValueError:
@@ -78,14 +75,14 @@ def _replay(worker: Worker, _: dg.DagsterInstance, team_id: str | None, **span: 
     return {"documents": operations.replay(worker, team_id, **times)}
 
 
-def _repair(worker: Worker, _: dg.DagsterInstance) -> dict[str, Any]:
+def _repair(worker: Worker) -> dict[str, Any]:
     found, left = operations.repair(worker)
     if left.total:
         raise IngestError(f"still {left.summary()} after the repair")
     return {"repaired": found.total}
 
 
-def _work_queue(worker: Worker, _: dg.DagsterInstance, queue: str = Queue.REMOVALS.name) -> dict[str, Any]:
+def _work_queue(worker: Worker, queue: str = Queue.REMOVALS.name) -> dict[str, Any]:
     worker.work_off([Share(queue=Queue[queue])])
     return {}
 
@@ -94,7 +91,7 @@ class _Job(NamedTuple):
     op: str
     description: str
     act: Callable[..., dict[str, Any]]
-    """Takes the worker, Dagster's instance and the config's fields, and gives the op's metadata."""
+    """Takes the worker and the config's fields, and gives the op's metadata."""
     config: type[dg.Config] = NoConfig
 
 
@@ -113,25 +110,25 @@ _JOBS = {
     "reindex": _Job(
         "build_and_swap",
         "Fills a new generation from every partition, audits and scores it, and then gives it the alias.",
-        _changing(operations.reindex),
+        partial(_change, operations.reindex),
         ReindexConfig,
     ),
     "promote": _Job(
         "promote_generation",
         "Gives the alias to the generation that a reindex left ready, or held back.",
-        _changing(operations.promote),
+        partial(_change, operations.promote),
         PromoteConfig,
     ),
     "rollback": _Job(
         "roll_generation_back",
         "Catches a retired generation up, and gives it the alias back.",
-        _changing(operations.rollback),
+        partial(_change, operations.rollback),
         GenerationConfig,
     ),
     "discard": _Job(
         "discard_generation",
         "Drops a generation that is unfinished, held back, ready or retired.",
-        lambda worker, _, generation: {"discarded": operations.discard(worker, generation)},
+        lambda worker, generation: {"discarded": operations.discard(worker, generation)},
         GenerationConfig,
     ),
     "replay": _Job(
@@ -140,18 +137,18 @@ _JOBS = {
     "compare": _Job(
         "audit_stores",
         "Audits both indexes for whoever asked through the API. It only reports.",
-        lambda worker, _: {"found": operations.compare(worker)},
+        lambda worker: {"found": operations.compare(worker)},
     ),
     "repair": _Job("audit_and_mend", "Audits both indexes and mends what differs from the ledger.", _repair),
     "housekeeping": _Job(
         "compact_and_prune",
         "Compacts closed partitions, and prunes the caches and old runs.",
-        lambda worker, instance: housekeeping(worker.services, instance),
+        lambda worker: housekeeping(worker.services, dg.OpExecutionContext.get().instance),
     ),
     "backup": _Job(
         "copy_what_is_new",
         "Brings the backup in RAG_BACKUP_URL up to date.",
-        lambda worker, _: asdict(back_up(worker.services, None, worker.actor)),
+        lambda worker: asdict(back_up(worker.services, None, worker.actor)),
     ),
 }
 
@@ -195,7 +192,7 @@ def _host(context: dg.OpExecutionContext, services: Services, name: str, request
         try:
             if request:
                 held.enter_context(worker.operation(cast(Name, name), request))
-            context.add_output_metadata(_JOBS[name].act(worker, context.instance, **options))
+            context.add_output_metadata(_JOBS[name].act(worker, **options))
         except RequestTakenError as error:
             context.log.info(str(error))
         except (KeyboardInterrupt, dg.DagsterExecutionInterruptedError):

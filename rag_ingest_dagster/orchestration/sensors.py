@@ -4,12 +4,13 @@ import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import dagster as dg
 
 from rag_ingest_dagster.capture.scan import scan_bucket
+from rag_ingest_dagster.capture.streams import tail_streams
 from rag_ingest_dagster.domain.clock import SECOND, now
 from rag_ingest_dagster.domain.errors import IngestError
 from rag_ingest_dagster.domain.work import Queue
@@ -39,13 +40,16 @@ _REMEMBERED_FAILURES = 100
 _TOLD_RUNS = Fact[list[str]]("alerted_runs", [])
 # Dagster starts a tick every five seconds at best. One that stays for most of that sees an event as it arrives.
 _LINGER_SECONDS = 4
+_CAPTURING = {
+    NATS_SENSOR: "Keeps a live run going, captures from JetStream without one, and asks for runs for events.",
+    BUCKET_SENSOR: "Captures new, changed and vanished objects, and asks for runs in the media lane.",
+}
 
-_Capture = Callable[[Services, Dispatcher, bool], tuple[Counter[str], str | None]]
 
-
-def _tail_nats(services: Services, dispatcher: Dispatcher, live: bool) -> tuple[Counter[str], str | None]:
-    from rag_ingest_dagster.capture.streams import tail_streams
-
+def _capture(services: Services, sensor: str, dispatcher: Dispatcher, live: bool) -> tuple[Counter[str], str | None]:
+    if sensor == BUCKET_SENSOR:
+        scan = scan_bucket(services, _CAPTURE_SECONDS, when_due=True)
+        return Counter(changed=scan.counts["changed"], vanished=scan.counts["vanished"]), scan.notice
     if live:
         return Counter(), services.ledger.facts.get(LIVE_NOTICE)
     # A tick that asks for a live run does not keep it waiting.
@@ -53,12 +57,7 @@ def _tail_nats(services: Services, dispatcher: Dispatcher, live: bool) -> tuple[
     return tail_streams(services, _CAPTURE_SECONDS, linger, lambda: bool(dispatcher.due())), None
 
 
-def _scan_bucket(services: Services, _: Dispatcher, _live: bool) -> tuple[Counter[str], str | None]:
-    scan = scan_bucket(services, _CAPTURE_SECONDS, when_due=True)
-    return Counter(changed=scan.counts["changed"], vanished=scan.counts["vanished"]), scan.notice
-
-
-def _tick(services: Services, instance: dg.DagsterInstance, sensor: str, capture: _Capture) -> dg.SensorResult:
+def _tick(services: Services, instance: dg.DagsterInstance, sensor: str) -> dg.SensorResult:
     ledger, lease_seconds, name = services.ledger, services.settings.lease_seconds, sensor.removesuffix("_sensor")
     release_ended_live_runs(instance, ledger)
     queues = hosts.queues_of(ledger, sensor, lease_seconds)
@@ -74,18 +73,16 @@ def _tick(services: Services, instance: dg.DagsterInstance, sensor: str, capture
         stopped_sensors(instance, ledger)
     # A source that is away must not hold up work that has been captured, or that came by another way.
     try:
-        counts, notice = capture(services, dispatcher, live)
+        counts, notice = _capture(services, sensor, dispatcher, live)
     except IngestError as error:
         counts, notice = Counter(), str(error)
     if notice and notice != getattr(last_ticks(ledger.facts).get(name), "notice", None):
         log("sensor_notice", logging.WARNING, sensor=name, notice=notice)
     record_tick(ledger.facts, name, notice)
     hosts.attend(ledger, sensor)
-    requests = (
-        live_requests(ledger, services.settings, dispatcher) + dispatcher.operation_requests()
-        if REQUESTS in queues
-        else []
-    )
+    requests = []
+    if REQUESTS in queues:
+        requests = live_requests(ledger, services.settings, dispatcher) + dispatcher.operation_requests()
     if requests := requests + dispatcher.requests():
         return dg.SensorResult(requests)
     backlog = ledger.work.backlog(live_targets(ledger))
@@ -140,21 +137,11 @@ def build_sensors(provide: Callable[[], Services], names: Names, jobs: Sequence[
 
     watch = cache(lambda: Watch(provide(), "health_sensor"))
     running = dg.DefaultSensorStatus.RUNNING
-    capturing = partial(dg.sensor, jobs=jobs, minimum_interval_seconds=1, default_status=running)
 
-    @capturing(
-        name=names.of(NATS_SENSOR),
-        description="Keeps a live run going, captures from JetStream without one, and asks for runs for events.",
-    )
-    def nats_sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        return _tick(provide(), instance(context), NATS_SENSOR, _tail_nats)
-
-    @capturing(
-        name=names.of(BUCKET_SENSOR),
-        description="Captures new, changed and vanished objects, and asks for runs in the media lane.",
-    )
-    def bucket_sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        return _tick(provide(), instance(context), BUCKET_SENSOR, _scan_bucket)
+    def capturing(name: str, description: str) -> dg.SensorDefinition:
+        return dg.sensor(
+            name=names.of(name), jobs=jobs, minimum_interval_seconds=1, default_status=running, description=description
+        )(lambda context: _tick(provide(), instance(context), name))
 
     @dg.sensor(
         name=names.of("health_sensor"),
@@ -175,4 +162,4 @@ def build_sensors(provide: Callable[[], Services], names: Names, jobs: Sequence[
         if is_ours(context.instance, run := context.dagster_run) and _is_news(lambda: provide().ledger, run.run_id):
             _report_failure(provide().settings, context)
 
-    return [nats_sensor, bucket_sensor, health_sensor, failed_run_sensor]
+    return [*(capturing(*each) for each in _CAPTURING.items()), health_sensor, failed_run_sensor]

@@ -6,7 +6,7 @@ from functools import partial
 from rag_ingest_dagster.domain.search import SearchFilter
 from rag_ingest_dagster.health.explain import explain
 from rag_ingest_dagster.health.listing import list_documents
-from rag_ingest_dagster.health.partitions import partition_chunks
+from rag_ingest_dagster.health.partitions import partition_rows
 from rag_ingest_dagster.searching import guarded
 from tests.support.events import TEAM
 from tests.web.client import at, search
@@ -41,7 +41,7 @@ def public_calls(services):
     ledger = services.ledger
     return {
         "search call": repr(guarded.search(services, QUERY, SearchFilter(TEAM), mode="dense", top_k=50, context=3)),
-        "frame": repr(list(partition_chunks(ledger, ledger.journal.partitions(), ("public",), TEAM))),
+        "frame": repr(list(partition_rows(ledger, ledger.journal.partitions(), ("public",), TEAM, False))),
     }
 
 
