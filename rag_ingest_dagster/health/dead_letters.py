@@ -28,17 +28,8 @@ class AmbiguousLetterError(SetupError):
 
 
 def describe_letter(letter: Letter) -> dict[str, Any]:
-    return {
-        "id": letter.id,
-        "reason": letter.reason,
-        "cause": cause_of(letter.reason),
-        "kind": letter.kind,
-        "team_id": letter.team_id,
-        "event_id": letter.event_id,
-        "event_type": letter.event_type,
-        "captured_at": to_iso(letter.receipt),
-        "dismissed": letter.dismissed,
-    }
+    shown = {name: value for name, value in letter._asdict().items() if name not in ("receipt", "document")}
+    return shown | {"cause": cause_of(letter.reason), "captured_at": to_iso(letter.receipt)}
 
 
 def count_causes(ledger: Ledger, *, dismissed: bool = False) -> list[dict[str, Any]]:

@@ -8,8 +8,8 @@ from rag_ingest_dagster.domain.clock import to_iso
 from rag_ingest_dagster.domain.documents import Stage, Status
 from rag_ingest_dagster.engine.outcomes import status_targets
 from rag_ingest_dagster.stores.ledger import Ledger
-from rag_ingest_dagster.stores.ledger.documents import Record, has_work, with_outcome, with_source_id
-from rag_ingest_dagster.stores.ledger.finding import Sort, of_kinds, with_name_part, written_by
+from rag_ingest_dagster.stores.ledger.documents import Record, has_work, with_outcome
+from rag_ingest_dagster.stores.ledger.finding import Sort, of_kinds, with_name_part
 from rag_ingest_dagster.stores.ledger.reach import Reach
 
 
@@ -26,12 +26,8 @@ def describe_documents(ledger: Ledger, records: Sequence[Record]) -> list[dict[s
     views = []
     for record in records:
         cut, status = cuts.get(record.key.id), record.outcome or Status.PENDING
-        stage, percent, reason, run_id = (
-            Stage.READY if status == Status.INDEXED else None,
-            100,
-            record.reason,
-            record.run_id,
-        )
+        stage, percent = Stage.READY if status == Status.INDEXED else None, 100
+        reason, run_id = record.reason, record.run_id
         if row := furthest.get(record.key.id):
             status = Status.PROCESSING if row.stage else Status.PENDING
             stage, percent, reason, run_id = row.stage, row.percent or 0, row.reason, runs.get(row.lease) or run_id
@@ -59,26 +55,24 @@ def describe_documents(ledger: Ledger, records: Sequence[Record]) -> list[dict[s
     return views
 
 
+def named(ledger: Ledger, team_id: str, name_part: str, kinds: Sequence[str] | None) -> list[Any]:
+    """The conditions that a list and its counts share."""
+    conditions = [with_name_part(name_part, ledger.standing.with_text(team_id))] if name_part else []
+    return conditions + ([of_kinds(kinds)] if kinds else [])
+
+
 def list_documents(
     ledger: Ledger,
     team_id: str,
-    *,
+    *chosen: Any,
     reach: Reach | None = None,
     status: Status | None = None,
-    name_part: str = "",
-    source_ids: Sequence[str] = (),
-    kinds: Sequence[str] = (),
-    user_id: str | None = None,
     sort: Sort = "newest",
     limit: int = 2**31 - 1,
     offset: int = 0,
 ) -> list[dict[str, Any]]:
     """With a `reach`, a document whose visibility is not yet known is left out."""
-    conditions = [reach.condition] if reach else []
-    conditions += [with_name_part(name_part, ledger.standing.with_text(team_id))] if name_part else []
-    conditions += [with_source_id(source_ids)] if source_ids else []
-    conditions += [of_kinds(kinds)] if kinds else []
-    conditions += [written_by(user_id, ledger.standing.with_text(team_id))] if user_id else []
+    conditions = [reach.condition, *chosen] if reach else [*chosen]
     with ledger.snapshot():
         targets = status_targets(ledger.generations.live())
         if status == Status.PROCESSING:

@@ -10,6 +10,7 @@ from starlette.exceptions import HTTPException as FrameworkError
 
 from rag_ingest_dagster.domain.errors import IngestError, TerminalError
 from rag_ingest_dagster.domain.text import storable
+from rag_ingest_dagster.health.dead_letters import AmbiguousLetterError, UnknownLetterError
 from rag_ingest_dagster.logs import log
 
 _RETRY_SECONDS = 5
@@ -41,6 +42,8 @@ def as_refusal(error: Exception) -> Refusal:
             return Refusal(422, f"body: broken JSON at character {problem['loc'][-1]}", "body")
         field = storable(".".join(map(str, problem["loc"][1:] or problem["loc"])))[:_MAX_FIELD_CHARACTERS]
         return Refusal(422, f"{field}: {problem['msg'].removeprefix('Value error, ')}", field)
+    if isinstance(error, UnknownLetterError | AmbiguousLetterError):
+        return Refusal(404 if isinstance(error, UnknownLetterError) else 409, f"id: {error}", "id")
     if isinstance(error, TerminalError):
         return Refusal(422, str(error))
     if isinstance(error, IngestError):

@@ -36,9 +36,8 @@ def original_of(access: Access, record: Record) -> tuple[MediaRef, str]:
     label = (info and clean_visibility(info.metadata.get("visibility", ""))) or PUBLIC
     if not info or label == CONFIDENTIAL or not (label in (PUBLIC, state.visibility) or access.reads_everything):
         raise Refusal(404, "id: the original is no longer in its bucket", "id")
-    return _of_its_text(access, record, state, state.media), _NOT_IN_A_NAME.sub("_", _name(state, state.media))[
-        -_NAME_CHARACTERS:
-    ]
+    name = _NOT_IN_A_NAME.sub("_", _name(state, state.media))[-_NAME_CHARACTERS:]
+    return _of_its_text(access, record, state, state.media), name
 
 
 def _of_its_text(access: Access, record: Record, state: Document, media: MediaRef) -> MediaRef:

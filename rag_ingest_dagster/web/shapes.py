@@ -90,29 +90,29 @@ class ReplayRun(BaseModel):
     reason: str | None
 
 
-class UploadForm(BaseModel):
+class _Upload(BaseModel):
+    """What decides who may read a file."""
+
     # A misspelt `visibility` must not quietly publish the file.
     model_config = ConfigDict(extra="forbid")
 
-    file: UploadFile
     team_id: FormName = Field(None, description="By default the token's team.")
-    id: FormName = Field(None, description="By default the file's name. An id that exists gets a new version.")
     visibility: Annotated[Visibility | None, _or_none] = Field(None, description="By default it stays, or is public.")
+    channel_id: FormName = None
+
+
+class UploadForm(_Upload):
+    file: UploadFile
+    id: FormName = Field(None, description="By default the file's name. An id that exists gets a new version.")
     title: FormName = Field(None, description="By default the file's name.")
     collection: FormName = None
     project_id: FormName = None
-    channel_id: FormName = None
     tags: list[str] = Field([], description="Repeat the field for each.")
     keep_labels: bool = Field(False, description="Keep the replaced file's title, tags and collection, unless given.")
 
 
-class UploadCheck(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    team_id: FormName = Field(None, description="By default the token's team.")
+class UploadCheck(_Upload):
     id: FormName = Field(None, description="By default one that no document has.")
-    visibility: Annotated[Visibility | None, _or_none] = None
-    channel_id: FormName = None
 
 
 class EarlierFile(BaseModel):
@@ -128,13 +128,8 @@ class UploadEffect(BaseModel):
     earlier: EarlierFile | None = Field(description="The file that has, or had, this id.")
 
 
-class UploadPlan(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    team_id: FormName = Field(None, description="By default the token's team.")
+class UploadPlan(_Upload):
     ids: list[Name] = Field(max_length=200)
-    visibility: Annotated[Visibility | None, _or_none] = None
-    channel_id: FormName = None
 
 
 class PlannedFile(BaseModel):

@@ -14,12 +14,11 @@ from rag_ingest_dagster.domain.names import name_key
 from rag_ingest_dagster.domain.visibility import CONFIDENTIAL, PUBLIC
 from rag_ingest_dagster.engine.outcomes import status_targets
 from rag_ingest_dagster.health.explain import explain_document
-from rag_ingest_dagster.health.listing import describe_documents
+from rag_ingest_dagster.health.listing import describe_documents, named
 from rag_ingest_dagster.health.status import dagster_url
 from rag_ingest_dagster.searching.surroundings import Surroundings
 from rag_ingest_dagster.stores.ledger.authors import authors_called
 from rag_ingest_dagster.stores.ledger.documents import Record, of_team
-from rag_ingest_dagster.stores.ledger.finding import of_kinds, with_name_part
 from rag_ingest_dagster.stores.ledger.overview import Overview
 from rag_ingest_dagster.web.access import Access
 from rag_ingest_dagster.web.briefs import in_brief
@@ -56,9 +55,7 @@ def state_of(access: Access, key: DocumentKey) -> DocumentState:
 def summary(access: Access, team_id: str, name_part: str = "", kinds: Sequence[str] = ()) -> Summary:
     ledger, reach = access.services.ledger, access.reach(team_id)
     targets = status_targets(ledger.generations.live())
-    chosen = [with_name_part(name_part, ledger.standing.with_text(team_id))] if name_part else []
-    chosen += [of_kinds(kinds)] if kinds else []
-    if chosen:
+    if chosen := named(ledger, team_id, name_part, kinds):
         rows = ledger.documents.tally(targets, reach.condition if reach else of_team(team_id), *chosen)
     else:
         rows = Overview(ledger.database, team_id, reach, targets).statuses()

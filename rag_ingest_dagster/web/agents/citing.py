@@ -10,6 +10,7 @@ from rag_ingest_dagster.searching.matches import SNIPPET_CHARACTERS, Match
 from rag_ingest_dagster.web.agents.shapes import COPIED, Found, Neighbour, Result, Source
 from rag_ingest_dagster.web.errors import Refusal
 
+R = TypeVar("R", bound=Result)
 S = TypeVar("S", bound=Source)
 
 _NEIGHBOUR_CHARACTERS = 400
@@ -86,8 +87,10 @@ def fits(result: Result, budget: int) -> bool:
     return len(result.as_text()) <= budget
 
 
-def most_that_fits(build: Callable[[int], Result], most: int, budget: int) -> int:
-    """The largest count from 1 to `most` whose result fits."""
-    if not (count := bisect_right(range(1, most + 1), budget, key=lambda count: len(build(count).as_text()))):
+def fitted(build: Callable[[int], R], most: int, budget: int) -> R:
+    """The result of the largest count that fits. That of `most` is tried first, since it needs no word of the rest."""
+    if fits(whole := build(most), budget):
+        return whole
+    if not (count := bisect_right(range(1, most), budget, key=lambda count: len(build(count).as_text()))):
         raise Refusal(422, "max_characters: this result needs more", "max_characters")
-    return count
+    return build(count)

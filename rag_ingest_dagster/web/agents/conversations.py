@@ -10,7 +10,7 @@ from rag_ingest_dagster.searching import experts, messages
 from rag_ingest_dagster.searching.matches import Match
 from rag_ingest_dagster.web.agents import shapes
 from rag_ingest_dagster.web.agents.agent import Agent
-from rag_ingest_dagster.web.agents.citing import fits, found, most_that_fits, time_of
+from rag_ingest_dagster.web.agents.citing import fits, fitted, found, time_of
 from rag_ingest_dagster.web.searching import asker_for
 
 _LEFT_OUT_IN_TURN: list[dict[str, Any]] = [
@@ -26,7 +26,7 @@ def list_channels(agent: Agent, asked: shapes.ChannelsArguments) -> shapes.Chann
         following = asked.offset + count if count < len(listed) else None
         return shapes.ChannelList(channels=listed[:count], next_offset=following)
 
-    return page(most_that_fits(page, len(listed), asked.max_characters) if listed else 0)
+    return fitted(page, len(listed), asked.max_characters)
 
 
 def read_messages(agent: Agent, asked: shapes.MessagesArguments) -> shapes.MessagePage:
@@ -47,16 +47,14 @@ def read_messages(agent: Agent, asked: shapes.MessagesArguments) -> shapes.Messa
             warnings=whole.warnings,
         )
 
-    if fits(page(len(every)), budget) or not every:
-        return page(len(every))
-    if fits(alone := page(1), budget):
-        return page(most_that_fits(page, len(every), budget))
+    if not every or fits(page(len(every)), budget) or fits(alone := page(1), budget):
+        return fitted(page, len(every), budget)
 
     def in_part(characters: int) -> shapes.MessagePage:
         part = alone.messages[0].model_copy(update={"text": alone.messages[0].text[:characters], "cut": True})
         return alone.model_copy(update={"messages": [part]})
 
-    return in_part(most_that_fits(in_part, min(len(alone.messages[0].text), budget), budget))
+    return fitted(in_part, min(len(alone.messages[0].text), budget), budget)
 
 
 def _message(match: Match, asked: shapes.MessagesArguments) -> shapes.Message:
@@ -83,7 +81,7 @@ def find_experts(agent: Agent, asked: shapes.ExpertsArguments) -> shapes.ExpertL
         left_out = [f"{len(listed) - count} more did not fit `max_characters`."] * (count < len(listed))
         return shapes.ExpertList(experts=listed[:count], warnings=[*whole.warnings, *left_out])
 
-    return first(most_that_fits(first, len(listed), asked.max_characters) if listed else 0)
+    return fitted(first, len(listed), asked.max_characters)
 
 
 def ask(agent: Agent, asked: shapes.AskArguments) -> shapes.CitedAnswer:
@@ -93,8 +91,7 @@ def ask(agent: Agent, asked: shapes.AskArguments) -> shapes.CitedAnswer:
     for dropped in _LEFT_OUT_IN_TURN:
         if not fits(result, asked.max_characters):
             result.citations = [each.model_copy(update=dropped | {"cut": True}) for each in result.citations]
-    most_that_fits(lambda _: result, 1, asked.max_characters)
-    return result
+    return fitted(lambda _: result, 1, asked.max_characters)
 
 
 def _found(matches: Sequence[Match]) -> list[shapes.Found]:

@@ -15,7 +15,7 @@ from rag_ingest_dagster.searching.matches import Match, to_match
 from rag_ingest_dagster.stores.ledger.timeline import Timeline, in_channels, in_thread
 from rag_ingest_dagster.stores.vectors.protocol import Hit, VectorReader
 from rag_ingest_dagster.web.agents.agent import Agent
-from rag_ingest_dagster.web.agents.citing import ever_shorter, fits, most_that_fits, neighbours, source_of
+from rag_ingest_dagster.web.agents.citing import ever_shorter, fits, fitted, neighbours, source_of
 from rag_ingest_dagster.web.agents.shapes import Passage, Position, ReadArguments, Reading
 from rag_ingest_dagster.web.errors import Refusal
 from rag_ingest_dagster.web.views import state_of
@@ -101,13 +101,10 @@ def _page(source: Reading, passages: Sequence[Passage], most: int, asked: ReadAr
         if fits(head, budget // 2) or (len(passages) <= most and fits(whole(len(passages)), budget)):
             break
     count = min(len(passages), most)
-    if fits(whole(count), budget):
-        return whole(count)
-    if fits(whole(1), budget):
-        return whole(most_that_fits(whole, count, budget))
-    characters = most_that_fits(in_part, len(first.text), budget)
-    if characters == len(first.text):
+    if fits(whole(count), budget) or fits(whole(1), budget):
+        return fitted(whole, count, budget)
+    if fits(in_part(len(first.text)), budget):
         # Only its section was too long.
         first.section = None
         return whole(1)
-    return in_part(characters)
+    return fitted(in_part, len(first.text), budget)

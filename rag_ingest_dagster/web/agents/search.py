@@ -8,7 +8,7 @@ from rag_ingest_dagster.searching.options import MAX_OFFSET
 from rag_ingest_dagster.searching.requests import SearchRequest
 from rag_ingest_dagster.searching.wording import asks
 from rag_ingest_dagster.web.agents.agent import Agent
-from rag_ingest_dagster.web.agents.citing import ever_shorter, fits, found, most_that_fits
+from rag_ingest_dagster.web.agents.citing import ever_shorter, fits, fitted, found
 from rag_ingest_dagster.web.agents.shapes import Found, SearchArguments, SearchResult
 from rag_ingest_dagster.web.searching import search_as
 
@@ -36,17 +36,16 @@ def search(agent: Agent, asked: SearchArguments) -> SearchResult:
     if fits(whole := result(shown), budget) or not shown:
         return whole
     if fits(result(shown[:1]), budget):
-        return result(shown[: most_that_fits(lambda count: result(shown[:count]), len(shown), budget)])
+        return fitted(lambda count: result(shown[:count]), len(shown), budget)
     for first in ever_shorter(shown[0]):
         if fits(result([first]), budget):
             return result([first])
 
     def with_text_cut(characters: int) -> SearchResult:
-        return result(
-            [first.model_copy(update={"text": first.text[:characters], "reached_by": None, "features": None})]
-        )
+        cut = {"text": first.text[:characters], "reached_by": None, "features": None}
+        return result([first.model_copy(update=cut)])
 
-    return with_text_cut(most_that_fits(with_text_cut, len(first.text), budget))
+    return fitted(with_text_cut, len(first.text), budget)
 
 
 def _shown(match: Match, rank: int, asked: SearchArguments, grouped: bool) -> Found:

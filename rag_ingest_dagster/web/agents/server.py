@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from functools import cache
 from importlib.metadata import version
-from typing import Any, NamedTuple
+from typing import Any, get_type_hints
 
 from anyio import to_thread
 from fastapi.exceptions import RequestValidationError
@@ -13,8 +13,8 @@ from mcp.server.lowlevel import Server
 from pydantic import ValidationError
 
 from rag_ingest_dagster.domain.text import storable
-from rag_ingest_dagster.web.agents import conversations, shapes
 from rag_ingest_dagster.web.agents.agent import Agent
+from rag_ingest_dagster.web.agents.conversations import ask, find_experts, list_channels, read_messages
 from rag_ingest_dagster.web.agents.read import read_document
 from rag_ingest_dagster.web.agents.search import search
 from rag_ingest_dagster.web.agents.shapes import Arguments, Result
@@ -29,62 +29,52 @@ _INSTRUCTIONS = (
 )
 
 
-class _Tool(NamedTuple):
-    run: Callable[[Agent, Any], Result]
-    arguments: type[Arguments]
-    result: type[Result]
-    title: str
-    description: str
+class _Tool:
+    """A function's name is the tool's, and its annotations give the schemas."""
+
+    def __init__(self, run: Callable[[Agent, Any], Result], title: str, description: str) -> None:
+        self.run, self.title, self.description, shapes = run, title, description, get_type_hints(run)
+        self.arguments: type[Arguments] = shapes["asked"]
+        self.result: type[Result] = shapes["return"]
 
 
-_TOOLS = {
-    "search": _Tool(
+_OFFERED = [
+    _Tool(
         search,
-        shapes.SearchArguments,
-        shapes.SearchResult,
         "Search the team's knowledge",
         "Finds passages in the team's chat messages, documents and files, best first. Each has a citation, and a "
         "message comes with those around it, where the answer to a question often stands. The nearest passages are "
         "given even if none answers, so judge them.",
     ),
-    "read_document": _Tool(
+    _Tool(
         read_document,
-        shapes.ReadArguments,
-        shapes.Reading,
         "Read a document or conversation",
         "Gives the text of a document or file that `search` has found, a page at a time, or a message with the "
         "conversation around it.",
     ),
-    "list_channels": _Tool(
-        conversations.list_channels,
-        shapes.ChannelsArguments,
-        shapes.ChannelList,
+    _Tool(
+        list_channels,
         "List the channels",
         "The channels that you may read, with their names and how many members and messages each has.",
     ),
-    "read_messages": _Tool(
-        conversations.read_messages,
-        shapes.MessagesArguments,
-        shapes.MessagePage,
+    _Tool(
+        read_messages,
         "Read a channel or thread",
         "Gives the messages of a channel, a thread or a time in the order sent, a page at a time. Read on with "
         "`cursor` until `next` is null.",
     ),
-    "find_experts": _Tool(
-        conversations.find_experts,
-        shapes.ExpertsArguments,
-        shapes.ExpertList,
+    _Tool(
+        find_experts,
         "Find who knows about a subject",
         "The people who have answered others on a subject, best first, with those answers.",
     ),
-    "ask": _Tool(
-        conversations.ask,
-        shapes.AskArguments,
-        shapes.CitedAnswer,
+    _Tool(
+        ask,
         "Ask a question",
         "Searches, and gives a short answer that cites its sources, or says that they do not say.",
     ),
-}
+]
+_TOOLS = {tool.run.__name__: tool for tool in _OFFERED}
 
 
 def server_for(agent: Agent) -> Server:

@@ -11,7 +11,6 @@ from rag_ingest_dagster.health import dead_letters as reports
 from rag_ingest_dagster.searching.requests import Name
 from rag_ingest_dagster.stores.ledger.dead_letters import Letter
 from rag_ingest_dagster.upkeep import dead_letters as handling
-from rag_ingest_dagster.web.access import Access
 from rag_ingest_dagster.web.errors import Refusal
 from rag_ingest_dagster.web.routes.given import Admin, Background, Offset, refusals
 
@@ -71,15 +70,6 @@ class Awaited(BaseModel):
     waiting: list[Name] = Field(max_length=1000, description="As a retry gave them.")
 
 
-def _find(access: Access, name: str, team_id: str | None, kind: str | None) -> Letter:
-    try:
-        return reports.find_letter(access.services.ledger, name, team_id, kind)
-    except reports.UnknownLetterError as error:
-        raise Refusal(404, f"id: {error}", "id") from None
-    except reports.AmbiguousLetterError as error:
-        raise Refusal(409, f"id: {error}", "id") from None
-
-
 def _chosen(
     access: Admin,
     name: Annotated[Name | None, Query(alias="id", description="Only this one.")] = None,
@@ -92,7 +82,7 @@ def _chosen(
     if name is not None and cause is not None:
         raise Refusal(422, "cause: give an id or a cause, not both", "cause")
     if name is not None:
-        return [_find(access, name, team_id, kind)]
+        return [reports.find_letter(access.services.ledger, name, team_id, kind)]
     if team_id or kind:
         raise Refusal(422, "id: team_id and kind only tell apart the dead letters of one id", "id")
     if cause is None and not dismissed:
@@ -127,11 +117,8 @@ def read_a_dead_letter(
     access: Admin, name: Annotated[Name, Path(alias="id")], team_id: OfTeam = None, kind: OfKind = None
 ) -> OpenedLetter:
     """For an admin: its bytes as text, parted at the fault. The access log records the reading."""
-    letter = _find(access, name, team_id, kind)
-    try:
-        body = reports.read_bytes(access.services.ledger, access.services.lake, letter, access.actor)
-    except reports.UnknownLetterError as error:
-        raise Refusal(404, f"id: {error}", "id") from None
+    letter = reports.find_letter(access.services.ledger, name, team_id, kind)
+    body = reports.read_bytes(access.services.ledger, access.services.lake, letter, access.actor)
     return OpenedLetter(**reports.describe_letter(letter), **reports.excerpt(letter, body))
 
 

@@ -16,7 +16,8 @@ from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.searching.requests import Name
 from rag_ingest_dagster.sources.envelope import Envelope
 from rag_ingest_dagster.sources.fields import Limits
-from rag_ingest_dagster.stores.ledger.finding import Sort
+from rag_ingest_dagster.stores.ledger.documents import with_source_id
+from rag_ingest_dagster.stores.ledger.finding import Sort, written_by
 from rag_ingest_dagster.web import originals, views
 from rag_ingest_dagster.web.errors import Refusal
 from rag_ingest_dagster.web.gate import max_file_bytes, too_large
@@ -124,19 +125,11 @@ def list_documents(
     offset: Offset = 0,
 ) -> list[DocumentState]:
     """A team's token gets an event's new document once its visibility has been worked out."""
-    services, team = access.services, access.team(team_id)
+    ledger, team = access.services.ledger, access.team(team_id)
+    chosen = listing.named(ledger, team, q, kind) + ([with_source_id(source_id)] if source_id else [])
+    chosen += [written_by(user_id, ledger.standing.with_text(team))] if user_id else []
     found = listing.list_documents(
-        services.ledger,
-        team,
-        reach=access.reach(team),
-        status=status,
-        name_part=q,
-        source_ids=source_id or (),
-        kinds=kind or (),
-        user_id=user_id,
-        sort=sort,
-        limit=limit,
-        offset=offset,
+        ledger, team, *chosen, reach=access.reach(team), status=status, sort=sort, limit=limit, offset=offset
     )
     return [DocumentState(**view) for view in views.states(access, team, found)]
 

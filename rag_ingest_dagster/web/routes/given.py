@@ -7,7 +7,6 @@ from fastapi import Depends, Path, Query, Request
 from fastapi.security import HTTPBearer
 from pydantic import AfterValidator
 from starlette.convertors import PathConvertor, register_url_convertor
-from starlette.requests import ClientDisconnect
 
 from rag_ingest_dagster.domain.ids import Kind
 from rag_ingest_dagster.domain.text import storable
@@ -104,10 +103,8 @@ async def _worker(request: Request) -> Worker:
 
 
 async def _body(request: Request) -> bytes:
-    try:
-        return await request.body()
-    except ClientDisconnect:
-        raise Refusal(400, "the body was cut short", "body") from None
+    """The gate has read it, and has refused one that was cut short."""
+    return await request.body()
 
 
 def _document(
