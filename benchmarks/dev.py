@@ -77,7 +77,7 @@ class Dev:
             raise RuntimeError(f"Milvus has {found} rows, and should have {expected}")
 
     def in_stream(self) -> int:
-        return uncaptured(self._services.ledger, self._services.nats, self._services.settings)
+        return uncaptured(self._services.ledger, self._services.nats)
 
     def rows(self, team: str = TEAM) -> int:
         if not self.milvus.has_collection(self.alias):

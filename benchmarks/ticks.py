@@ -51,9 +51,7 @@ def measure(bench: Bench) -> Figures:
     events, objects = bench.sizes.waiting_events, bench.sizes.bucket_objects
     with fresh_home() as home, closing(Services(home.settings)) as services:
         home.run("publish", write_events(bench.scratch / "waiting.jsonl", islice(bench.messages, events)))
-        stream = _ticks(
-            home, services, "nats_sensor", lambda: not uncaptured(services.ledger, services.nats, services.settings)
-        )
+        stream = _ticks(home, services, "nats_sensor", lambda: not uncaptured(services.ledger, services.nats))
     with fresh_home() as home, closing(Services(home.settings)) as services:
         for number in range(objects):
             file = Path(services.buckets.default.location, TEAM, f"folder{number % 50}", f"{number}.txt")

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     Field,
     PositiveFloat,
@@ -39,6 +40,18 @@ def _split(value: Any) -> Any:
     return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
 
 
+def _plain_password(url: SecretStr, info: ValidationInfo) -> SecretStr:
+    """Clients would take a part of such a password for the host, look it up, and show it in their errors."""
+    for each in re.split(r",\s*(?=\w+://)", url.get_secret_value()):
+        user, colon, password = each.split("://", 1)[-1].rpartition("@")[0].partition(":")
+        if colon and not user.startswith("/") and ("@" in user or re.search("[@/?#,]", password)):
+            if info.field_name == "nats_url":
+                raise ValueError("put a password with @ / ? # or a comma in RAG_NATS_PASSWORD")
+            raise ValueError("percent-encode any @ / ? # or comma in its user and password, as in %40 for @")
+    return url
+
+
+Url = Annotated[SecretStr, AfterValidator(_plain_password)]
 Names = Annotated[list[str], NoDecode, BeforeValidator(_split)]
 Port = Annotated[int, Field(ge=0, le=65535)]
 
@@ -66,7 +79,7 @@ class Settings(BaseSettings):
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     log_to: Literal["file", "stderr"] = "file"
 
-    nats_url: SecretStr | None = None
+    nats_url: Url | None = None
     nats_streams: Names = []
     nats_subjects: Names = []
     nats_durable: str = Field("rag-ingest-worker", pattern=r"^[\w-]+$")
@@ -92,14 +105,14 @@ class Settings(BaseSettings):
 
     unknown_channels: Literal["auto", "open", "private"] | None = None
 
-    ledger_url: SecretStr | None = None
+    ledger_url: Url | None = None
 
-    milvus_uri: SecretStr | None = None
+    milvus_uri: Url | None = None
     milvus_token: SecretStr | None = None
     milvus_database: str | None = None
     milvus_alias: str = Field("rag_chunks", pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,199}$")
 
-    neo4j_uri: SecretStr | None = None
+    neo4j_uri: Url | None = None
     neo4j_user: str = "neo4j"
     neo4j_password: SecretStr | None = None
     neo4j_database: str | None = None
@@ -107,7 +120,7 @@ class Settings(BaseSettings):
     embed_model: str = "ibm-granite/granite-embedding-107m-multilingual"
     embed_backend: Literal["auto", "onnx", "sentence-transformers", "cuda", "openai"] = "auto"
     embed_threads: PositiveInt | None = None
-    embed_url: SecretStr | None = None
+    embed_url: Url | None = None
     embed_api_key: SecretStr | None = None
     embed_key_header: str | None = Field(None, pattern=r"^[A-Za-z0-9_-]+$")
     embed_batch_size: PositiveInt | None = None
@@ -116,7 +129,7 @@ class Settings(BaseSettings):
     chunk_tokens: int = Field(256, ge=16, le=8192)
 
     rerank_model: str = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"
-    rerank_url: SecretStr | None = None
+    rerank_url: Url | None = None
     rerank_api_key: SecretStr | None = None
     rerank_non_public: bool = False
 
@@ -124,19 +137,19 @@ class Settings(BaseSettings):
     ocr_languages: Names = ["eng", "ukr", "spa"]
     ocr_pictures: bool = False
     speech_model: str = _WHISPER
-    speech_url: SecretStr | None = None
+    speech_url: Url | None = None
     speech_api_key: SecretStr | None = None
     speech_non_public: bool = False
     speech_local_model: str = _WHISPER
     profile_collections: Names = ["books"]
-    profile_url: SecretStr | None = None
+    profile_url: Url | None = None
     profile_model: str | None = None
     profile_api_key: SecretStr | None = None
     profile_non_public: bool = False
     profile_sample_chars: PositiveInt = 12_000
     profile_timeout_seconds: PositiveFloat = 180
 
-    chat_url: SecretStr | None = None
+    chat_url: Url | None = None
     chat_model: str | None = None
     chat_api_key: SecretStr | None = None
     chat_non_public: bool = False
@@ -218,28 +231,6 @@ class Settings(BaseSettings):
     @classmethod
     def _any_case(cls, value: object) -> object:
         return value.strip().lower() if isinstance(value, str) else value
-
-    @field_validator(
-        "nats_url",
-        "ledger_url",
-        "milvus_uri",
-        "neo4j_uri",
-        "embed_url",
-        "rerank_url",
-        "profile_url",
-        "chat_url",
-        "speech_url",
-    )
-    @classmethod
-    def _plain_password(cls, url: SecretStr | None, info: ValidationInfo) -> SecretStr | None:
-        """Clients would take a part of such a password for the host, look it up, and show it in their errors."""
-        for each in re.split(r",\s*(?=\w+://)", revealed(url) or ""):
-            user, colon, password = each.split("://", 1)[-1].rpartition("@")[0].partition(":")
-            if colon and not user.startswith("/") and ("@" in user or re.search("[@/?#,]", password)):
-                if info.field_name == "nats_url":
-                    raise ValueError("put a password with @ / ? # or a comma in RAG_NATS_PASSWORD")
-                raise ValueError("percent-encode any @ / ? # or comma in its user and password, as in %40 for @")
-        return url
 
     @field_validator("public_url", "oidc_issuer")
     @classmethod

@@ -218,7 +218,7 @@ def tail_streams(
     return counts
 
 
-def uncaptured(ledger: Ledger, nats: NatsLink, settings: Settings) -> int:
+def uncaptured(ledger: Ledger, nats: NatsLink) -> int:
     """How many messages wait in the streams at this moment."""
     return sum(each.lag for each in nats.ask(partial(our_consumers, ledger, nats)))
 

@@ -121,7 +121,7 @@ def _start(services: Services, supervisor: Supervisor) -> None:
         prepare_storage(services.ledger, services.vectors, live)
     with suppress(IngestError):
         # Starts the embedded NATS and creates its streams. Whatever is wrong, the sensor reports.
-        uncaptured(services.ledger, services.nats, services.settings)
+        uncaptured(services.ledger, services.nats)
     _wait(supervisor, "the UI and the API", lambda: supervisor.listens("dagster") and supervisor.listens("api"))
     _wait_for_sensors(services.ledger, services.settings, supervisor)
 
@@ -174,11 +174,7 @@ def _show_sample(services: Services, supervisor: Supervisor) -> None:
 
     def indexed() -> bool:
         scanned = ledger.objects.etags("default", [key]) or time.monotonic() > scanned_by
-        return (
-            bool(scanned)
-            and not uncaptured(ledger, services.nats, services.settings)
-            and not has_pending(ledger, _SAMPLE_TEAM)
-        )
+        return bool(scanned) and not uncaptured(ledger, services.nats) and not has_pending(ledger, _SAMPLE_TEAM)
 
     _wait(supervisor, "the sample", indexed)
     if not AS_JSON.get():

@@ -3,6 +3,7 @@
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator
+from itertools import filterfalse
 from typing import Any
 
 from rag_ingest_dagster.capture.absent import versions_of
@@ -43,15 +44,11 @@ def take_described(session: Session, entries: Iterable[Entry], read_at: int | No
     """As `take`, once the ledger knows who may read each message. Those of a closed channel are left out."""
     entries = list(entries)
     named = {each.channel_id for each in entries if isinstance(each, Message)}
-    if unknown := {name for name in named if not is_open(session.channel(name))}:
+    if unknown := set(filterfalse(session.is_open, named)):
         Access(session).look(unknown)
-    closed = {name for name in unknown if not is_open(session.channel(name))}
+    closed = set(filterfalse(session.is_open, unknown))
     kept = [each for each in entries if not (isinstance(each, Message) and each.channel_id in closed)]
     return take(session, kept, read_at)
-
-
-def is_open(channel: Followed | None) -> bool:
-    return bool(channel and not channel.unreadable)
 
 
 class Reading:

@@ -12,7 +12,7 @@ from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 from rag_ingest_dagster.connections.access import Access
-from rag_ingest_dagster.connections.history import Reading, Unseen, is_open, take_described
+from rag_ingest_dagster.connections.history import Reading, Unseen, take_described
 from rag_ingest_dagster.connections.messages import delete_file, take
 from rag_ingest_dagster.connections.pulling import note_failure
 from rag_ingest_dagster.connections.session import Session
@@ -197,7 +197,7 @@ class _Listener:
                     self._looks.put(each)
                 case Missed():
                     self._gaps.put(each)
-                case Message() if each.channel_id in self._doubted or not self._is_open(each.channel_id):
+                case Message() if each.channel_id in self._doubted or not self._session.is_open(each.channel_id):
                     self._looks.put(each)
                 case Message() if each.files:
                     self._files.put(each)
@@ -207,9 +207,6 @@ class _Listener:
             self._gaps.put(Missed(channel_id, whole=True))
         if self._caught_up and time.monotonic() >= self._next_heartbeat:
             self._heard(now())
-
-    def _is_open(self, channel_id: str) -> bool:
-        return is_open(self._session.channel(channel_id))
 
     def _doubt(self, channel_id: str) -> None:
         self._doubted.append(channel_id)
@@ -229,14 +226,14 @@ class _Listener:
     def _look(self) -> None:
         waiting = _waiting(self._looks)
         changed = [each.channel_id for each in waiting if isinstance(each, ChannelChanged)]
-        closed = {name for name in changed if not self._is_open(name)}
+        closed = {name for name in changed if not self._session.is_open(name)}
         if changed:
             self._access.look(set(changed))
         for user_id in {each.user_id for each in waiting if isinstance(each, UserChanged)}:
             self._access.look_at_user(user_id)
         for channel_id in changed:
             self._doubted.remove(channel_id)
-        for channel_id in filter(self._is_open, closed):
+        for channel_id in filter(self._session.is_open, closed):
             self._gaps.put(Missed(channel_id))
         messages = [each for each in waiting if isinstance(each, Message)]
         if plain := [each for each in messages if not each.files]:

@@ -173,6 +173,9 @@ class Session:
     def channel(self, channel_id: str) -> Followed | None:
         return self.records.channel(self.connection.id, channel_id)
 
+    def is_open(self, channel_id: str) -> bool:
+        return bool((channel := self.channel(channel_id)) and not channel.unreadable)
+
     def with_parts(self, channel_id: str) -> list[str]:
         return [channel_id, *(name for name, each in self.channels().items() if each.part_of == channel_id)]
 

@@ -144,7 +144,7 @@ class _Checks:
         from rag_ingest_dagster.capture.streams import uncaptured
 
         nats, url = self._services.nats, self._settings.nats_url
-        waiting = uncaptured(self._services.ledger, nats, self._settings)
+        waiting = uncaptured(self._services.ledger, nats)
         return f"{without_secrets(url) if url else 'embedded'}: {waiting} messages wait in {', '.join(nats.streams)}"
 
     def milvus(self) -> str:

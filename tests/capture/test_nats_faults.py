@@ -76,7 +76,7 @@ def test_a_pull_wakes_for_any_stream_and_waits_without_the_lock(make_home, serve
             with home.ledger.lock(LockName.CAPTURE):
                 on_nats(server.url, send)
             assert pulling.result() == {"version": 1}
-    assert uncaptured(home.ledger, home.services.nats, home.services.settings) == 0
+    assert uncaptured(home.ledger, home.services.nats) == 0
 
 
 def test_waiting_in_vain_writes_nothing(home, streams, monkeypatch):
@@ -142,11 +142,11 @@ def test_a_full_consumer_says_so_and_holds_up_no_other_stream(make_home, server)
 
     on_nats(server.url, stream("CHAT", "message.>"), *docs("a", "b"), sent(message("m", "hi")))
     home = make_home(nats_url=server.url, nats_streams="APP,CHAT")
-    assert uncaptured(home.ledger, home.services.nats, home.services.settings) == 3
+    assert uncaptured(home.ledger, home.services.nats) == 3
     on_nats(server.url, reconfigured("APP", DURABLE, max_ack_pending=1), taken_and_kept)
     with pytest.raises(TransientError, match="on APP: all 1 messages that max_ack_pending allows"):
         tail_streams(home.services, PATIENCE)
-    assert (home.pending, uncaptured(home.ledger, home.services.nats, home.services.settings)) == (1, 2)
+    assert (home.pending, uncaptured(home.ledger, home.services.nats)) == (1, 2)
 
 
 @pytest.mark.services
@@ -154,7 +154,7 @@ def test_a_paused_consumer_says_so_until_it_is_resumed(make_home):
     with NatsServer(current=True) as server:
         on_nats(server.url, stream("APP", "doc.>"), *docs("d"))
         home = make_home(nats_url=server.url, nats_streams="APP")
-        assert uncaptured(home.ledger, home.services.nats, home.services.settings) == 1
+        assert uncaptured(home.ledger, home.services.nats) == 1
         on_nats(server.url, api(f"CONSUMER.PAUSE.APP.{DURABLE}", {"pause_until": "2200-01-01T00:00:00Z"}))
         with Streams(home.services) as streams:
             assert (streams.pull(), streams.notice.rpartition(": ")[2]) == ({}, "it is paused")
@@ -249,7 +249,7 @@ def test_a_failed_capture_is_tried_again_with_the_same_messages(server, home, st
     with monkeypatch.context() as patched, pytest.raises(ZeroDivisionError):
         patched.setattr(home.services.lake, "write_segment", lambda *_: 1 / 0)
         streams.pull()
-    assert (streams.pull(), uncaptured(home.ledger, home.services.nats, home.services.settings)) == ({"version": 2}, 0)
+    assert (streams.pull(), uncaptured(home.ledger, home.services.nats)) == ({"version": 2}, 0)
 
 
 WAITER = """
@@ -278,11 +278,11 @@ def frozen_reader(server):
 
 def test_a_message_that_a_frozen_reader_took_comes_again(make_home, server):
     home = make_home(nats_url=server.url, nats_streams="APP", lease_seconds=2)
-    assert uncaptured(home.ledger, home.services.nats, home.services.settings) == 0
+    assert uncaptured(home.ledger, home.services.nats) == 0
     with frozen_reader(server), Streams(home.services) as streams:
         on_nats(server.url, *docs(*range(5)))
         until(lambda: streams.pull(1) and home.pending == 5)
-    assert uncaptured(home.ledger, home.services.nats, home.services.settings) == 0
+    assert uncaptured(home.ledger, home.services.nats) == 0
 
 
 def test_a_reader_that_does_not_pull_holds_one_message_and_hands_it_back(server, home, streams):
@@ -317,7 +317,7 @@ def test_a_signal_ends_a_wait(server, streams):
 def test_a_domain_reaches_the_hubs_streams_through_a_leaf(make_home, any_nats):
     def leaf_is_joined():
         try:
-            return uncaptured(home.ledger, home.services.nats, home.services.settings) == 1
+            return uncaptured(home.ledger, home.services.nats) == 1
         except TransientError:
             return False
 
@@ -333,7 +333,7 @@ def test_a_domain_reaches_the_hubs_streams_through_a_leaf(make_home, any_nats):
         until(leaf_is_joined)
         assert (
             tail_streams(home.services, PATIENCE),
-            uncaptured(home.ledger, home.services.nats, home.services.settings),
+            uncaptured(home.ledger, home.services.nats),
         ) == ({"version": 1}, 0)
         home.settle()
         tail_streams(home.services, PATIENCE)
@@ -341,7 +341,7 @@ def test_a_domain_reaches_the_hubs_streams_through_a_leaf(make_home, any_nats):
         assert json.loads(outcome.data)["source_id"] == "d"
         other = make_home(**settings).services
         with pytest.raises(SetupError, match="no stream 'APP'"):
-            uncaptured(other.ledger, other.nats, other.settings)
+            uncaptured(other.ledger, other.nats)
         other = make_home(**settings, nats_domain="elsewhere").services
         with pytest.raises(TransientError, match="RAG_NATS_DOMAIN"):
-            uncaptured(other.ledger, other.nats, other.settings)
+            uncaptured(other.ledger, other.nats)

@@ -47,7 +47,7 @@ def test_teams_share_the_room_and_none_passes_an_event_that_may_be_its_own():
 
 def test_a_message_overtakes_a_flood_which_is_then_captured_whole(home):
     def waiting():
-        return uncaptured(home.ledger, home.services.nats, home.settings)
+        return uncaptured(home.ledger, home.services.nats)
 
     def captured():
         rows = [home.ledger.journal.of_segment(each.path) for each in home.ledger.journal.all_segments()]
@@ -86,7 +86,7 @@ def test_a_serving_worker_indexes_the_message_before_it_captures_the_flood(home,
         return capture(services, raws, lease)
 
     monkeypatch.setattr("rag_ingest_dagster.capture.streams.capture", capturing)
-    assert uncaptured(home.ledger, home.services.nats, home.settings) == 0
+    assert uncaptured(home.ledger, home.services.nats) == 0
     now = {"occurred_at": clock.to_iso(clock.now())}
     on_nats(ensure_nats(home.settings), *map(sent, [*flood(30), message("q", "hello", team="quiet") | now]))
     wanted.set()

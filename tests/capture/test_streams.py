@@ -44,7 +44,7 @@ def test_published_lines_are_captured_and_outcomes_go_back(make_home):
     assert tail(home) == {"version": 1, "ignored": 1, "dead-letter": 3}
     reasons = [letter["reason"].partition(":")[0] for letter in list_dead_letters(home.ledger)]
     assert reasons == ["too large", "broken JSON", "missing event_type"]
-    assert (tail(home), uncaptured(home.ledger, home.services.nats, home.settings), home.ledger.outbox.oldest(1)) == (
+    assert (tail(home), uncaptured(home.ledger, home.services.nats), home.ledger.outbox.oldest(1)) == (
         {},
         0,
         [],
@@ -56,7 +56,7 @@ def test_published_lines_are_captured_and_outcomes_go_back(make_home):
 
 def test_an_embedded_stream_of_the_first_release_gains_the_subjects_of_channels(home):
     on_nats(ensure_nats(home.settings), stream("EVENTS", "message.>", "chat.>", "doc.>", "file.>", "upload.>"))
-    assert uncaptured(home.ledger, home.services.nats, home.settings) == 0
+    assert uncaptured(home.ledger, home.services.nats) == 0
     on_nats(ensure_nats(home.settings), sent(channel("created", "c", private=True)))
     assert tail(home) == {"version": 1}
     assert home.ledger.channels.one("orchard", "c").private
@@ -80,7 +80,7 @@ def test_nothing_is_acknowledged_that_was_not_stored(make_home, nats_url, monkey
     with monkeypatch.context() as patched, pytest.raises(TransientError, match="no space"):
         patched.setattr(home.services.lake, "write_segment", full)
         tail(home)
-    assert uncaptured(home.ledger, home.services.nats, home.settings) == 1
+    assert uncaptured(home.ledger, home.services.nats) == 1
     assert tail(home) == {"version": 1}
 
 
@@ -104,7 +104,7 @@ def test_several_streams_and_a_work_queue_whose_other_messages_stay(make_home, n
         tail(make_home(**settings))
     home = make_home(**settings, nats_subjects="message.created,message.updated,doc.>")
     tail(home)
-    assert (home.texts(), uncaptured(home.ledger, home.services.nats, home.settings)) == ({"m": ["b"], "d": ["c"]}, 0)
+    assert (home.texts(), uncaptured(home.ledger, home.services.nats)) == ({"m": ["b"], "d": ["c"]}, 0)
     assert on_nats(nats_url, lambda jetstream: jetstream.stream_info("QUEUE")).state.messages == 1
     tail(home)
     assert [each.config.name for each in on_nats(nats_url, lambda jetstream: jetstream.streams_info())] == [

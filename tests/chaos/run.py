@@ -182,7 +182,7 @@ def _wait_briefly(look, seconds=10):
 def _settled(dev):
     services = dev.services
     with suppress(TransientError):
-        if running_url(dev.settings, "nats") and not uncaptured(services.ledger, services.nats, services.settings):
+        if running_url(dev.settings, "nats") and not uncaptured(services.ledger, services.nats):
             return not services.ledger.work.backlog(live_targets(services.ledger)).documents
     return False
 

@@ -15,7 +15,7 @@ def test_the_commands_bring_back_what_only_the_stream_held(tmp_path):
         for key, text in traffic.files.items():
             dev.put(key, text)
         # Asking starts NATS, and creates its stream.
-        assert uncaptured(dev.services.ledger, dev.services.nats, dev.services.settings) == 0
+        assert uncaptured(dev.services.ledger, dev.services.nats) == 0
         Producer(dev, traffic.events).send(40)
         backups = Backups(dev, traffic)
         backups.begin(lambda: 40)

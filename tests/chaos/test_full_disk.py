@@ -35,7 +35,7 @@ def test_what_cannot_be_stored_is_not_acknowledged_and_arrives_once_there_is_roo
     home = make_home(lease_seconds=1)
     noise = random.Random(0)
     events = [message(f"m{n}", f"pear {n}", unknown=noise.randbytes(padding).hex()) for n in range(count)]
-    assert uncaptured(home.services.ledger, home.services.nats, home.settings) == 0
+    assert uncaptured(home.services.ledger, home.services.nats) == 0
     publish(home.services.nats, [RawEvent(json.dumps(each).encode(), "test", 1, 0) for each in events])
     # Closing the ledger empties its write-ahead log, which would otherwise be over the limit already.
     home.services.close()
@@ -46,11 +46,11 @@ def test_what_cannot_be_stored_is_not_acknowledged_and_arrives_once_there_is_roo
 
     assert ("File too large" if full == "lake" else "the ledger cannot be used") in tick.stdout, tick.stderr
     assert len(list(home.services.lake.paths("segments"))) == (full == "ledger")
-    assert uncaptured(home.services.ledger, home.services.nats, home.settings) == count
+    assert uncaptured(home.services.ledger, home.services.nats) == count
     assert home.documents() == {}
 
     deadline = time.monotonic() + 60
-    while uncaptured(home.services.ledger, home.services.nats, home.settings):
+    while uncaptured(home.services.ledger, home.services.nats):
         assert time.monotonic() < deadline
         tail_streams(home.services, 30, linger=0.5, worth_ending=lambda: False)
     home.settle()

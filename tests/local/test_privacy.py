@@ -43,7 +43,7 @@ def test_the_addresses_of_status_work_as_they_are_and_not_without_the_secret(tmp
     home = Home(tmp_path, None, milvus_token="of a server that is no longer named")
     request.addfinalizer(home.close)
     home.ingest(doc("d", "pear"))
-    uncaptured(home.services.ledger, home.services.nats, home.settings)
+    uncaptured(home.services.ledger, home.services.nats)
     report = status(home.services)
     endpoints = report.pop("endpoints")
     milvus, stream, alias = endpoints["milvus"], endpoints["nats"], home.settings.milvus_alias

@@ -33,7 +33,7 @@ def publish(home, *events):
     def raw(body):
         return lambda jetstream: jetstream.publish("message.created", body)
 
-    uncaptured(home.ledger, home.services.nats, home.settings)
+    uncaptured(home.ledger, home.services.nats)
     on_nats(ensure_nats(home.settings), *(raw(each) if isinstance(each, bytes) else sent(each) for each in events))
 
 
