@@ -53,6 +53,8 @@ def _plain_password(url: SecretStr, info: ValidationInfo) -> SecretStr:
 
 Url = Annotated[SecretStr, AfterValidator(_plain_password)]
 Names = Annotated[list[str], NoDecode, BeforeValidator(_split)]
+Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
+Label = Annotated[str | None, AfterValidator(lambda label: clean_visibility(label or "") or None)]
 Port = Annotated[int, Field(ge=0, le=65535)]
 
 
@@ -73,8 +75,8 @@ class Settings(BaseSettings):
         validate_default=True,
     )
 
-    home: Path = Path(".rag")
-    cache_dir: Path = Field(default_factory=_user_cache)
+    home: Folder = Path(".rag")
+    cache_dir: Folder = Field(default_factory=_user_cache)
     plugin: str | None = None
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     log_to: Literal["file", "stderr"] = "file"
@@ -94,7 +96,7 @@ class Settings(BaseSettings):
     nats_tls_key: Path | None = None
 
     bucket_url: str | None = None
-    bucket_visibility: str | None = None
+    bucket_visibility: Label = None
     bucket_scan_seconds: PositiveFloat | None = None
     disks: dict[str, str] = {}
     lake_url: str | None = None
@@ -222,11 +224,6 @@ class Settings(BaseSettings):
     def log_file(self) -> Path | None:
         return self.home / "logs" / "rag-ingest.jsonl" if self.log_to == "file" else None
 
-    @field_validator("home", "cache_dir")
-    @classmethod
-    def _absolute(cls, path: Path) -> Path:
-        return path.expanduser().resolve()
-
     @field_validator("log_level", "log_to", "embed_backend", "keep_deleted_days", mode="before")
     @classmethod
     def _any_case(cls, value: object) -> object:
@@ -246,11 +243,6 @@ class Settings(BaseSettings):
         if not all(re.fullmatch(r"[^@\s*]+@[^@\s]+", each) for each in addresses):
             raise ValueError("must be whole e-mail addresses, with commas between them")
         return [each.lower() for each in addresses]
-
-    @field_validator("bucket_visibility")
-    @classmethod
-    def _visibility(cls, value: str | None) -> str | None:
-        return clean_visibility(value or "") or None
 
     @field_validator("reindex_cron", "audit_cron", "housekeeping_cron", "backup_cron")
     @classmethod

@@ -11,7 +11,8 @@ from rag_ingest_dagster.cli.output import AS_JSON, command_name, group
 
 # Each line has a panel of the help, a module, and its commands.
 _COMMANDS = [
-    ("Run", "serving", ["dev", "stop", "serve", "mcp", "token"]),
+    ("Run", "development", ["dev"]),
+    ("Run", "serving", ["stop", "serve", "mcp", "token"]),
     ("Run", "inspecting", ["doctor"]),
     ("Feed", "connections", ["connect", "connections", "pull"]),
     ("Feed", "feeding", ["publish", "ingest", "sync", "scan"]),

@@ -6,10 +6,14 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Annotated
+
+import typer
 
 from rag_ingest_dagster.capture.streams import uncaptured
 from rag_ingest_dagster.cli.output import AS_JSON, print_json, say, warn
 from rag_ingest_dagster.cli.searching import print_matches
+from rag_ingest_dagster.cli.session import opened
 from rag_ingest_dagster.domain.errors import IngestError, SetupError, TransientError
 from rag_ingest_dagster.domain.search import SearchFilter
 from rag_ingest_dagster.engine.hosts import NATS_SENSOR, SENSORS, attend, serving_runs
@@ -28,7 +32,7 @@ from rag_ingest_dagster.settings import Settings
 from rag_ingest_dagster.sources.event_files import read_event_file
 from rag_ingest_dagster.sources.nats_publisher import publish
 from rag_ingest_dagster.stores.ledger import Ledger
-from rag_ingest_dagster.web.signin.dev_link import dev_link
+from rag_ingest_dagster.stores.ledger.facts import Fact
 
 _SAMPLE = Path(__file__).parent.parent / "sample"
 _SAMPLE_TEAM = "orchard"
@@ -38,14 +42,18 @@ _SAMPLE_QUESTION = "How cold should the apples be kept?"
 _EXTERNAL = ("nats_url", "bucket_url", "lake_url", "ledger_url", "milvus_uri", "neo4j_uri")
 _PATIENCE_SECONDS = 300
 _LIVE_PATIENCE_SECONDS = 20
+_DEV_TOKEN = Fact[str | None]("dev_token")
 
 
-def develop(services: Services, *, sample: bool) -> None:
-    settings = services.settings
-    external = [f"RAG_{name.upper()}" for name in _EXTERNAL if getattr(settings, name)]
-    if sample and (external or "default" in settings.disks):
-        raise SetupError(f"--sample writes to no external service; unset {', '.join(external or ['RAG_DISKS'])}")
-    with file_lock(settings.home / "dev.lock", seconds=0) as lock:
+def dev(
+    sample: Annotated[bool, typer.Option("--sample", help="Publish a small sample, and search it.")] = False,
+) -> None:
+    """Run NATS, Dagster with its sensors, and the API, until Ctrl-C."""
+    with opened() as services, file_lock(services.settings.home / "dev.lock", seconds=0) as lock:
+        settings = services.settings
+        external = [f"RAG_{name.upper()}" for name in _EXTERNAL if getattr(settings, name)]
+        if sample and (external or "default" in settings.disks):
+            raise SetupError(f"--sample writes to no external service; unset {', '.join(external or ['RAG_DISKS'])}")
         if not lock:
             raise SetupError("`dev` is already running in this home; `rag-ingest status` gives its addresses")
         # Set by hand, since a shell starts its background jobs with SIGINT ignored.
@@ -141,6 +149,16 @@ def _wait_for_sensors(ledger: Ledger, settings: Settings, supervisor: Supervisor
             "the live run",
             lambda: bool(serving_runs(ledger, settings.lease_seconds)) or time.monotonic() > deadline,
         )
+
+
+def dev_link(ledger: Ledger, api_url: str) -> str:
+    """Ends the previous link. The token is in the fragment, which a browser sends to no server and no log."""
+    with ledger.write():
+        if previous := ledger.facts.get(_DEV_TOKEN):
+            ledger.tokens.revoke(previous, "dev")
+        token, secret = ledger.tokens.issue(None, actor="dev", name="The link of dev")
+        ledger.facts.set(_DEV_TOKEN, token.id)
+    return f"{api_url}/#token={secret}"
 
 
 def _introduce(services: Services, supervisor: Supervisor) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from operator import itemgetter
 from typing import Annotated, Any
 
 import typer
@@ -149,8 +148,8 @@ def _print_document(document: dict[str, Any]) -> None:
 
 
 def _print_events(events: list[dict[str, Any]]) -> None:
-    columns = ["id", "event_id", "event_type", "occurred_at", "outcome", "reason"]
-    print_table(["Receipt", "Event id", "Type", "Time", "Outcome", "Reason"], map(itemgetter(*columns), events))
+    columns = {"Receipt": "id", "Event id": "event_id", "Type": "event_type", "Time": "occurred_at"}
+    print_rows(events, columns | {"Outcome": "outcome", "Reason": "reason"})
 
 
 def doctor(

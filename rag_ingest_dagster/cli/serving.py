@@ -18,16 +18,6 @@ from rag_ingest_dagster.stores.ledger.tokens import drafted
 Reached = Annotated[list[str] | None, typer.Option(help="Each one that it reaches. By default public.")]
 
 
-def dev(
-    sample: Annotated[bool, typer.Option("--sample", help="Publish a small sample, and search it.")] = False,
-) -> None:
-    """Run NATS, Dagster with its sensors, and the API, until Ctrl-C."""
-    from rag_ingest_dagster.cli.development import develop
-
-    with opened() as services:
-        develop(services, sample=sample)
-
-
 def stop() -> None:
     """Stop this home's servers, and `dev` if it is running."""
     stopped = stop_everything(load_settings())

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 from rag_ingest_dagster.capture.scan import scan_notice
+from rag_ingest_dagster.capture.streams import uncaptured
 from rag_ingest_dagster.connections.session import check
 from rag_ingest_dagster.domain.channels import some_names
 from rag_ingest_dagster.domain.connections import Connection
@@ -141,8 +142,6 @@ class _Checks:
         )
 
     def nats(self) -> str:
-        from rag_ingest_dagster.capture.streams import uncaptured
-
         nats, url = self._services.nats, self._settings.nats_url
         waiting = uncaptured(self._services.ledger, nats)
         return f"{without_secrets(url) if url else 'embedded'}: {waiting} messages wait in {', '.join(nats.streams)}"

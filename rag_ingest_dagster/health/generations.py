@@ -3,11 +3,10 @@
 from dataclasses import replace
 from typing import Any
 
-from rag_ingest_dagster.domain.clock import to_iso
 from rag_ingest_dagster.domain.generations import Generation, GenerationState
 from rag_ingest_dagster.engine.tracking import Operation, operations
 from rag_ingest_dagster.health.indexes import STORES, faults_of, last_whole_audit
-from rag_ingest_dagster.indexing.generations.progress import ReindexState, progress_of, reindex_state
+from rag_ingest_dagster.indexing.generations.progress import ReindexState, reindex_state
 from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.upkeep.lake_check import LAKE
 
@@ -51,13 +50,3 @@ def latest_operations(ledger: Ledger) -> list[Operation]:
         audit = Operation("audit", str(at), "Dagster or a command", at, outcome=outcome, ended_at=at)
         current.append(replace(audit, state="failed" if faults else "succeeded"))
     return sorted(current, key=lambda each: -each.started_at)
-
-
-def describe_operation(ledger: Ledger, operation: Operation) -> dict[str, Any]:
-    names = ("id", "name", "state", "actor", "generation", "stage", "outcome", "run_id")
-    return {
-        **{name: getattr(operation, name) for name in names},
-        **vars(progress_of(ledger, operation)),
-        "started_at": to_iso(operation.started_at),
-        "ended_at": to_iso(operation.ended_at) if operation.ended_at else None,
-    }

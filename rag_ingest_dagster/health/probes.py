@@ -8,6 +8,7 @@ from concurrent.futures import Future, wait
 from contextlib import suppress
 
 from rag_ingest_dagster.capture.positions import Unread
+from rag_ingest_dagster.capture.unread import ask_unread
 from rag_ingest_dagster.domain.errors import IngestError
 from rag_ingest_dagster.domain.health import Finding, State
 from rag_ingest_dagster.engine.faults import without_text
@@ -83,8 +84,6 @@ class Probes:
 
     def _ask_nats(self) -> None:
         """A server whose JetStream has stopped still takes connections, so it is asked for the streams."""
-        from rag_ingest_dagster.capture.unread import ask_unread
-
         reading = False
         # A ledger that is away is no fault of NATS.
         with suppress(IngestError):

@@ -1,13 +1,14 @@
 """Health and backlog at a glance. Looking starts no server."""
 
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import urlsplit
 
 from pydantic import SecretStr
 
 from rag_ingest_dagster.capture.positions import Unread, consumers
 from rag_ingest_dagster.capture.scan import scan_notice
+from rag_ingest_dagster.capture.unread import ask_unread
 from rag_ingest_dagster.domain.clock import SECOND, now, to_iso
 from rag_ingest_dagster.domain.errors import IngestError
 from rag_ingest_dagster.domain.health import Finding, State
@@ -28,11 +29,9 @@ from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.local.processes import recorded
 from rag_ingest_dagster.local.servers import running_url
 from rag_ingest_dagster.settings import Settings
+from rag_ingest_dagster.sources.nats_link import NatsLink
 from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.upkeep.purge import UNFINISHED_ERASURE
-
-if TYPE_CHECKING:
-    from rag_ingest_dagster.sources.nats_link import NatsLink
 
 # These have figures of their own, and need no notice as well.
 _FIGURES = ("consumer_lag", "backlog_age", "expired_messages", "dead_letters", "failed_documents")
@@ -51,9 +50,7 @@ def dagster_url(settings: Settings) -> str | None:
     return record.url if record else settings.dagster_url
 
 
-def ask_nats(ledger: Ledger, nats: "NatsLink", settings: Settings) -> tuple[Finding | None, Unread | None]:
-    from rag_ingest_dagster.capture.unread import ask_unread
-
+def ask_nats(ledger: Ledger, nats: NatsLink, settings: Settings) -> tuple[Finding | None, Unread | None]:
     if not (settings.nats_url or running_url(settings, "nats")):
         return None, signs.last_unread(ledger, settings)
     try:

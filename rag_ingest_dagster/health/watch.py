@@ -8,8 +8,11 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import httpx
+
+from rag_ingest_dagster.capture.unread import ask_unread
 from rag_ingest_dagster.domain.clock import SECOND, now
 from rag_ingest_dagster.domain.errors import IngestError, TransientError
 from rag_ingest_dagster.domain.health import Finding, State
@@ -24,13 +27,11 @@ from rag_ingest_dagster.local.processes import recorded
 from rag_ingest_dagster.local.servers import restart_nats, running_url
 from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.settings import Settings
+from rag_ingest_dagster.sources.nats_link import NatsLink
 from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.facts import Fact
 from rag_ingest_dagster.upkeep.housekeeping import await_housekeeping
 from rag_ingest_dagster.upkeep.proof import prove
-
-if TYPE_CHECKING:
-    from rag_ingest_dagster.sources.nats_link import NatsLink
 
 _ROUND_SECONDS = 30
 _LAST_ROUND = Fact[tuple[str | None, int]]("watch", (None, 0), tuple)
@@ -128,7 +129,7 @@ class Watch:
         return True
 
 
-def _revive_nats(nats: "NatsLink", settings: Settings, findings: Iterable[Finding]) -> None:
+def _revive_nats(nats: NatsLink, settings: Settings, findings: Iterable[Finding]) -> None:
     """A NATS that has met a full disk goes on running, but stores and delivers nothing until it is started again."""
     failed = {each.name for each in findings if each.state == State.FAILED}
     if settings.nats_url or failed & {"nats", DISK, "lake", "ledger"} != {"nats"}:
@@ -153,11 +154,9 @@ def note_told(ledger: Ledger, states: dict[str, str]) -> None:
             ledger.facts.put(_TOLD, ledger.facts.get(_TOLD) | states)
 
 
-def note_unread(ledger: Ledger, nats: "NatsLink", settings: Settings) -> None:
+def note_unread(ledger: Ledger, nats: NatsLink, settings: Settings) -> None:
     """It starts no server, and creates no consumer in an installation that has never read the streams."""
     if (settings.nats_url or running_url(settings, "nats")) and reads_streams(ledger):
-        from rag_ingest_dagster.capture.unread import ask_unread
-
         with suppress(IngestError):
             ledger.facts.put(UNREAD, ask_unread(ledger, nats))
 
@@ -166,8 +165,6 @@ def alert(settings: Settings, kind: str, text: str, **details: Any) -> bool:
     """Says whether there is no need to try again. `text` is the field that chat services show."""
     if not settings.alert_webhook:
         return True
-    import httpx
-
     try:
         body = {"text": f"rag-ingest: {text}", "kind": kind, **details}
         httpx.post(settings.alert_webhook.get_secret_value(), json=body, timeout=10).raise_for_status()

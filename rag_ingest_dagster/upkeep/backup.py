@@ -51,10 +51,8 @@ class Backup:
     files: int
 
 
-def back_up(
-    services: Services, url: str | None, actor: str = PYTHON, progress: Callable[[int], None] = lambda _: None
-) -> Backup:
-    """By default to the place in the settings. `progress` is given the number of files that have been looked at."""
+def back_up(services: Services, url: str | None, actor: str = PYTHON) -> Backup:
+    """By default to the place in the settings."""
     if not (url := url or services.settings.backup_url):
         raise SetupError("a backup needs a folder or an s3:// URL; name one, or set RAG_BACKUP_URL")
     ledger, place = services.ledger, BackupPlace(url, services.settings)
@@ -70,7 +68,7 @@ def back_up(
             raise SetupError(f"{place.location} holds the backup of another installation; choose another place")
         if "nats" not in switched_off(ledger.facts):
             capture_waiting(services)
-        copy = _Copy(services, place, previous, progress)
+        copy = _Copy(services, place, previous)
         # Most of it with no lock, so that merges, erasures and scans wait only for what changed meanwhile.
         copy.lake(_files_now(ledger, services.lake), strict=False)
         copy.bucket()
@@ -103,20 +101,15 @@ def _not_whole(faults: dict[str, str]) -> SetupError:
 
 
 class _Copy:
-    def __init__(
-        self, stores: CaptureStores, place: BackupPlace, previous: Manifest, progress: Callable[[int], None]
-    ) -> None:
-        self.written = self._looked_at = 0
-        self._ledger, self._lake, self._buckets = stores.ledger, stores.lake, stores.buckets
-        self._place, self._progress = place, progress
+    def __init__(self, stores: CaptureStores, place: BackupPlace, previous: Manifest) -> None:
+        self.written = 0
+        self._ledger, self._lake, self._buckets, self._place = stores.ledger, stores.lake, stores.buckets, place
         self._sizes = place.sizes()
         self._copied = {name: each for name, each in previous.files.items() if self._sizes.get(each.blob) == each.size}
 
     def _file(
         self, name: str, etag: str, read: Callable[[], BinaryIO], verify: Callable[[bytes], None] | None = None
     ) -> Entry:
-        self._looked_at += 1
-        self._progress(self._looked_at)
         if (known := self._copied.get(name)) and known.etag == etag:
             return known
         with read() as source, spooled(source) as (copy, checksum):

@@ -112,17 +112,22 @@ def test_what_the_embedded_stream_has_acknowledged_is_in_it(home, place, restore
     assert restored(place, home).texts() == {"d": ["pears"]}
 
 
-def test_a_merge_and_an_erasure_during_a_backup_leave_it_whole(make_home, place, restored):
+def test_a_merge_and_an_erasure_during_a_backup_leave_it_whole(make_home, place, restored, monkeypatch):
     home = make_home(partition_events=3)
     for name in "abcdefg":
         home.ingest(doc(name, name))
 
-    def meanwhile(files):
-        if files == 2:
+    store, stored = BackupPlace.store, []
+
+    def meanwhile(*arguments):
+        store(*arguments)
+        stored.append(arguments)
+        if len(stored) == 1:
             assert compact(home.ledger, home.services.lake, home.settings) == 6
             erase(home.services, TEAM, source_id="a")
 
-    back_up(home.services, str(place), progress=meanwhile)
+    monkeypatch.setattr(BackupPlace, "store", meanwhile)
+    back_up(home.services, str(place))
     assert sorted(restored(place, home).texts()) == list("bcdefg")
 
 

@@ -10,12 +10,12 @@ from prometheus_client.parser import text_string_to_metric_families
 import rag_ingest_dagster.web
 from rag_ingest_dagster.capture.positions import CONSUMER_FACTS
 from rag_ingest_dagster.capture.segments import capture
+from rag_ingest_dagster.cli.development import dev_link
 from rag_ingest_dagster.domain.clock import HOUR, SECOND, now
 from rag_ingest_dagster.domain.errors import TransientError
 from rag_ingest_dagster.domain.events import RawEvent
 from rag_ingest_dagster.engine.ticks import record_tick
 from rag_ingest_dagster.stores.ledger.facts import Fact
-from rag_ingest_dagster.web.signin.dev_link import dev_link
 from tests.support.events import TEAM, doc, event, message
 from tests.web.client import Api, at, found, search, upload
 

@@ -7,16 +7,18 @@ from typing import Annotated, Any
 from fastapi import APIRouter
 from pydantic import BaseModel, ConfigDict, Field
 
+from rag_ingest_dagster.domain.clock import to_iso
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.generations import GenerationState as State
 from rag_ingest_dagster.engine import tracking
 from rag_ingest_dagster.engine.worker import Worker
-from rag_ingest_dagster.health.generations import describe_operation, latest_operations, list_generations
+from rag_ingest_dagster.health.generations import latest_operations, list_generations
 from rag_ingest_dagster.health.status import dagster_url
 from rag_ingest_dagster.indexing.generations import choice
 from rag_ingest_dagster.indexing.generations.build import configured_build
-from rag_ingest_dagster.indexing.generations.progress import ReindexState, reindex_state, resume_options
+from rag_ingest_dagster.indexing.generations.progress import ReindexState, progress_of, reindex_state, resume_options
 from rag_ingest_dagster.searching.requests import Name
+from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.access_log import OperationName
 from rag_ingest_dagster.web.access import Access
 from rag_ingest_dagster.web.errors import Refusal
@@ -92,6 +94,11 @@ class Operations(BaseModel):
     dagster: str | None = Field(description="The address of Dagster's UI.")
 
 
+def _state(ledger: Ledger, operation: tracking.Operation) -> OperationState:
+    times = {"started_at": to_iso(operation.started_at), "ended_at": operation.ended_at and to_iso(operation.ended_at)}
+    return OperationState.model_validate(vars(operation) | vars(progress_of(ledger, operation)) | times)
+
+
 @router.get("/generations")
 def read_generations(access: Admin) -> list[GenerationState]:
     """For an admin."""
@@ -105,7 +112,7 @@ def read_operations(access: Admin) -> Operations:
     live, reindex = ledger.generations.live(), reindex_state(ledger)
     build = configured_build(services, live) if live else None
     return Operations(
-        latest=[OperationState(**describe_operation(ledger, each)) for each in latest_operations(ledger)],
+        latest=[_state(ledger, each) for each in latest_operations(ledger)],
         reindex=Reindex(**asdict(reindex)) if reindex else None,
         next_build=Build(model=build[0], chunk_tokens=build[1]) if build else None,
         dagster=dagster_url(services.settings),
@@ -125,7 +132,7 @@ def _start(
             raise Refusal(409, str(error)) from None
         operation = tracking.request(ledger, name, options, access.actor)
     worker.wake()
-    return OperationState(**describe_operation(ledger, operation))
+    return _state(ledger, operation)
 
 
 @router.post("/operations/reindex", status_code=202, responses=_WITH_BODY)
