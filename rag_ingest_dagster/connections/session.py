@@ -17,7 +17,7 @@ from rag_ingest_dagster.capture.segments import Captured, capture
 from rag_ingest_dagster.domain.clock import now
 from rag_ingest_dagster.domain.connections import Connection, Followed
 from rag_ingest_dagster.domain.errors import IngestError, SetupError, TransientError
-from rag_ingest_dagster.domain.events import IMPORT_ORIGIN, RawEvent
+from rag_ingest_dagster.domain.events import CONNECTION_ORIGIN, RawEvent
 from rag_ingest_dagster.domain.ids import fingerprint
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.settings import Settings
@@ -116,7 +116,7 @@ def connect(
 def raws_of(bodies: Iterable[Body]) -> list[RawEvent]:
     arrived_at = now()
     encoded = (json.dumps(body, ensure_ascii=False).encode(errors="replace") for body in bodies)
-    return [RawEvent(body, IMPORT_ORIGIN, place, arrived_at) for place, body in enumerate(encoded, start=1)]
+    return [RawEvent(body, CONNECTION_ORIGIN, place, arrived_at) for place, body in enumerate(encoded, start=1)]
 
 
 class Session:

@@ -16,7 +16,7 @@ LANES: tuple[Lane, ...] = get_args(Lane)
 
 OWN_ORIGIN = "own"
 """The origin of what we originate ourselves. No event from elsewhere can be of our own types."""
-IMPORT_ORIGIN = "import"
+IMPORT_ORIGIN, CONNECTION_ORIGIN = "import", "connection"
 
 _CHANNEL_EFFECTS: dict[str, ChannelEffect] = {
     "channel.created": "create",

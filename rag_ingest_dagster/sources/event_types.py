@@ -7,7 +7,15 @@ from urllib.parse import unquote_plus
 
 from rag_ingest_dagster.domain.chunks import cut_citation
 from rag_ingest_dagster.domain.errors import TerminalError
-from rag_ingest_dagster.domain.events import IMPORT_ORIGIN, Content, Disposition, Event, Notification, Upload
+from rag_ingest_dagster.domain.events import (
+    CONNECTION_ORIGIN,
+    IMPORT_ORIGIN,
+    Content,
+    Disposition,
+    Event,
+    Notification,
+    Upload,
+)
 from rag_ingest_dagster.domain.ids import DocumentKey, Kind
 from rag_ingest_dagster.domain.labels import AUTHOR
 from rag_ingest_dagster.domain.media import DEFAULT_DISK, MediaRef, collection_of, scanned_key
@@ -122,8 +130,8 @@ def content_of(key: DocumentKey, payload: Fields) -> Content:
 
 
 def _dated(event: Event, fields: Fields) -> dict[str, Any]:
-    """An import may order a version by a time at which nothing was written, such as that of a reaction."""
-    return {"dated": fields.values.get("shown_at")} if event.raw.origin == IMPORT_ORIGIN else {}
+    """An import or a connection may order a version by a time at which nothing was written, such as a reaction's."""
+    return {"dated": fields.values.get("shown_at")} if event.raw.origin in (IMPORT_ORIGIN, CONNECTION_ORIGIN) else {}
 
 
 def _message(effect: Effect, event: Event, envelope: Envelope) -> Event:

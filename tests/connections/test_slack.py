@@ -8,6 +8,7 @@ import pytest
 from rag_ingest_dagster.cli import importing
 from rag_ingest_dagster.connections import listening
 from rag_ingest_dagster.connections.pulling import due_connections
+from rag_ingest_dagster.health.access_log import read_access_log
 from rag_ingest_dagster.health.health import health
 from tests.connections.conftest import Connected, until
 from tests.support.events import TEAM
@@ -55,6 +56,9 @@ def test_a_pull_after_an_import_doubles_nothing_and_brings_what_has_changed(conn
     assert connected.read_by(slack.bo, "pears") == texts - {"pears sold", "pears billed"}
     assert connected.read_by(slack.bo, "figs") == {"figs"}
     assert [(each["name"], each["closed"]) for each in connected.view["unreadable"]] == [("lobby", False)]
+    entries = read_access_log(connected.home.ledger, connected.home.services.lake, connected.home.settings, 100)
+    actors = {(each["action"], each["actor"]) for each in entries if each["action"].startswith("channel.member")}
+    assert actors == {("channel.member.added", "import"), ("channel.member.removed", "connection")}
     assert connected.pull("--all")["events"] == 0
     assert [files_holding(connected.home, each) for each in slack.environment.values()] == [[], []]
 
