@@ -63,6 +63,13 @@ def test_a_pull_after_an_import_doubles_nothing_and_brings_what_has_changed(conn
     assert [files_holding(connected.home, each) for each in slack.environment.values()] == [[], []]
 
 
+def test_connect_refuses_the_tokens_of_two_apps(home, slack, monkeypatch):
+    slack.app_token = "xapp-1-A02-of-another-app"
+    monkeypatch.setenv("SLACK_APP_TOKEN", slack.app_token)
+    refusal = Connected(home, slack).json("connect", "slack", "--team", TEAM, *slack.connect_arguments, exit_code=2)
+    assert ("of two apps" in refusal["error"], home.ledger.connections.all()) == (True, [])
+
+
 def test_an_older_export_after_a_pull_changes_nothing(connected, slack, tmp_path):
     fill(slack)
     gone, edited = (slack.post(slack.general, slack.ada, text) for text in ("plums", "figs"))

@@ -23,6 +23,7 @@ from tests.support.slack_workspace import APP_USER, TEAM, Workspace, atomic, pla
 
 MANIFEST = yaml.safe_load((Path(__file__).parents[2] / "deploy/slack-app.yaml").read_text())
 _NEEDS = {
+    "bots.info": "users:read",
     "users.list": "users:read",
     "users.info": "users:read",
     "files.info": "files:read",
@@ -47,7 +48,7 @@ class Slack(Workspace):
         self._sockets, self._tickets, self.unacknowledged = [], set(), {}
         super().__init__()
         self.page_size, self.scopes = page_size, set(MANIFEST["oauth_config"]["scopes"]["bot"])
-        self.token, self.app_token = "xoxb-of-the-stand-in", "xapp-of-the-stand-in"
+        self.token, self.app_token = "xoxb-of-the-stand-in", "xapp-1-A01-of-the-stand-in"
         self.calls, self.hidden_before, self.overrides = Counter(), "0", {}
         """`overrides` has, for a path, the status, headers and body that answer in place of its own."""
         self._is_cut_off, self._limited, self._retry_after = False, 0, 0
@@ -162,7 +163,10 @@ class Slack(Workspace):
             raise _RefusedError("missing_scope", _NEEDS[method])
         match method:
             case "auth.test":
-                return {"url": "https://orchard.example/", "team": "Orchard", "team_id": TEAM, "user_id": APP_USER}
+                ids = {"team_id": TEAM, "user_id": APP_USER, "bot_id": "B01"}
+                return {"url": "https://orchard.example/", "team": "Orchard", **ids}
+            case "bots.info":
+                return {"bot": {"id": given["bot"], "app_id": "A01", "user_id": APP_USER}}
             case "apps.connections.open":
                 self._tickets.add(path := f"/link/?ticket={next(self._numbers)}")
                 return {"url": f"ws://127.0.0.1:{self._stream.socket.getsockname()[1]}{path}"}

@@ -62,6 +62,7 @@ LOOK_BACK = 30 * DAY
 # Longer than a request may take, so that all which an answer lacks was sent after its mark.
 _OVERLAP = 60 * SECOND
 _PEOPLE = re.compile(r'(?:<@|"user(?:_id)?": ")([UW][A-Z0-9]+)')
+_APP_OF_A_TOKEN = re.compile(r"xapp-\d+-(A[A-Z0-9]+)-")
 _SHARED = ("is_shared", "is_ext_shared", "is_org_shared")
 _OF_A_CHANNEL = ("channel_", "group_", "member_")
 
@@ -72,6 +73,7 @@ class SlackChat:
         self._shared: list[str] = []
         """The channels that other workspaces are in too."""
         self.streams = bool(link.app_token)
+        self._streaming_app = _APP_OF_A_TOKEN.match(link.app_token or "")
 
     def check(self) -> Account:
         faults, who = [], None
@@ -91,6 +93,11 @@ class SlackChat:
             raise RevokedError(". Also, ".join(faults))
         if who.get("is_enterprise_install"):
             raise SetupError("the app is installed for a whole organisation; install it in one workspace")
+        if self._streaming_app and who.get("bot_id"):
+            # Another app's stream would seem well, and bring none of this one's events.
+            app = self._api.one("bots.info", "bot", bot=who["bot_id"]).get("app_id")
+            if app not in (None, self._streaming_app[1]):
+                raise SetupError("the bot token and the app token are of two apps; take both from one app's pages")
         self._workspace, self._reader.address = text_in(who.get("team_id")), text_in(who.get("url"))
         # `import slack` makes links of this name.
         return Account(self._workspace, urlsplit(self._reader.address).netloc)
