@@ -14,6 +14,7 @@ from rag_ingest_dagster.upkeep.backup import back_up
 from rag_ingest_dagster.upkeep.erase import erase
 from rag_ingest_dagster.upkeep.operations import reindex, restore
 from rag_ingest_dagster.upkeep.retention import apply_rules, set_rule
+from rag_ingest_dagster.web.routes import answers
 from tests.support.events import TEAM, channel, doc, message
 from tests.support.traces import files_holding
 from tests.web.client import Api, search
@@ -55,6 +56,17 @@ def test_only_a_thumb_is_stored_and_only_on_what_its_giver_reads(api):
     assert [thumb(member, MARKER, ["sale", "pears"], each).status_code for each in (True, False)] == [202, 202]
     (stored,) = feedback.thumbs_of(api.home.ledger, api.home.services.lake, TEAM)
     assert (stored.useful, stored.user_id, files_holding(api.home, MARKER)) == (False, "ada", [("lake", "feedback")])
+
+
+def test_a_token_gives_only_so_many_thumbs_a_day_whomever_it_names(api, monkeypatch):
+    monkeypatch.setattr(answers, "_THUMBS_A_DAY", 2)
+    monkeypatch.setattr(answers, "now", lambda: 3 * DAY // 2)
+    reader = api.client(read_only=True)
+    given = [thumb(reader, name, "pears", as_user=name) for name in ("ada", "bo", "cy")]
+    assert ([each.status_code for each in given], given[2].headers["Retry-After"]) == ([202, 202, 429], "43201")
+    assert (queries(api.home), thumb(api.public, "di", "pears").status_code) == (["ada", "bo"], 202)
+    monkeypatch.setattr(answers, "now", lambda: 2 * DAY)
+    assert thumb(reader, "cy", "pears").status_code == 202
 
 
 def test_eval_and_the_gate_score_on_feedback(api, monkeypatch):

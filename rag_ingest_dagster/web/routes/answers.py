@@ -11,9 +11,13 @@ from pydantic import BaseModel, Field
 
 from rag_ingest_dagster.answering import shapes
 from rag_ingest_dagster.answering.ask import Answering
+from rag_ingest_dagster.domain.clock import DAY, SECOND, now
+from rag_ingest_dagster.domain.ids import fingerprint
 from rag_ingest_dagster.searching.feedback import FeedbackRequest, give_thumb
 from rag_ingest_dagster.searching.requests import Name
-from rag_ingest_dagster.web.errors import as_refusal
+from rag_ingest_dagster.stores.ledger import Ledger
+from rag_ingest_dagster.stores.ledger.facts import Fact
+from rag_ingest_dagster.web.errors import Refusal, as_refusal
 from rag_ingest_dagster.web.routes.given import Caller, TeamQuery, refusals
 from rag_ingest_dagster.web.searching import asker_for, reach_of, refusing
 from rag_ingest_dagster.web.shapes import Match, shape_of
@@ -21,6 +25,9 @@ from rag_ingest_dagster.web.shapes import Match, shape_of
 router = APIRouter(tags=["Answers"])
 
 _EVENTS = "text/event-stream"
+_THUMBS_A_DAY = 1000
+_THUMBS_GIVEN = Fact[tuple[int, int]]("thumbs_given:", (0, 0), tuple)
+"""For each token, the last day on which it gave any, and how many."""
 
 
 class AskRequest(shapes.Question):
@@ -79,5 +86,17 @@ def give_feedback(asked: FeedbackRequest, access: Caller, team_id: TeamQuery = N
         # The search that found it may have named any visibility that the token reaches.
         named = reach_of(replace(access, user_id=access.token.user_id), asked.team_id or team_id).reader
         reach = services.ledger.reach(replace(named, user_id=access.user_id, may_join=access.may_join))
+        _count_a_thumb(services.ledger, access.actor)
         give_thumb(services.ledger, services.lake, services.settings, reach, asked, access.actor)
     return Noted()
+
+
+def _count_a_thumb(ledger: Ledger, actor: str) -> None:
+    """By token and not by user, since a token may name any user. Even a read-only one could else fill the lake."""
+    fact, (today, passed) = _THUMBS_GIVEN.of(fingerprint(actor)), divmod(now(), DAY)
+    with ledger.write():
+        day, count = ledger.facts.get(fact)
+        if day == today and count >= _THUMBS_A_DAY:
+            wait = {"Retry-After": str((DAY - passed) // SECOND + 1)}
+            raise Refusal(429, f"a token may give {_THUMBS_A_DAY} thumbs a day", headers=wait)
+        ledger.facts.put(fact, (today, count + 1 if day == today else 1))
