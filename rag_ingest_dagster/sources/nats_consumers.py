@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from typing import Any
 
 from nats.aio.client import Client
 from nats.js import JetStreamContext
@@ -76,13 +76,10 @@ async def open_consumers(link: NatsLink, client: Client, installation_id: str, s
         for subject in subjects if settings.nats_subjects else [""]:
             spelled = subject.replace(".", "_").replace("*", "any").replace(">", "all")
             durable = settings.nats_durable + (f"-{spelled}" if len(subjects) > 1 else "")
-            policy, sequence, time = _start(start(stream, durable))
             config = ConsumerConfig(
                 durable_name=durable,
                 description=f"rag-ingest installation {installation_id}",
-                deliver_policy=policy,
-                opt_start_seq=sequence,
-                opt_start_time=time,
+                **_start(start(stream, durable)),
                 filter_subject=subject or None,
                 ack_policy=AckPolicy.EXPLICIT,
                 ack_wait=min(_ACK_WAIT_SECONDS, settings.lease_seconds),
@@ -139,16 +136,16 @@ async def _consumer(link: NatsLink, client: Client, stream: str, config: Consume
     return info
 
 
-def _start(setting: str) -> tuple[DeliverPolicy, int | None, datetime | None]:
+def _start(setting: str) -> dict[str, Any]:
     word = setting.strip().lower()
     if word in ("beginning", "all"):
-        return DeliverPolicy.ALL, None, None
+        return {"deliver_policy": DeliverPolicy.ALL}
     if word in ("new", "now"):
-        return DeliverPolicy.NEW, None, None
+        return {"deliver_policy": DeliverPolicy.NEW}
     if word.isdecimal():
-        return DeliverPolicy.BY_START_SEQUENCE, max(1, int(word)), None
+        return {"deliver_policy": DeliverPolicy.BY_START_SEQUENCE, "opt_start_seq": max(1, int(word))}
     try:
-        return DeliverPolicy.BY_START_TIME, None, to_datetime(parse_time(word))
+        return {"deliver_policy": DeliverPolicy.BY_START_TIME, "opt_start_time": to_datetime(parse_time(word))}
     except ValueError:
         raise SetupError("RAG_NATS_START must be beginning, new, a stream sequence or an ISO 8601 time") from None
 

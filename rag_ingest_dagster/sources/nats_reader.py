@@ -147,18 +147,14 @@ class Reader:
     def _look_for_obstacle(self) -> None:
         """A consumer that is paused or full looks empty to a pull, and only its own record tells the difference."""
         info, unserved = self.consumer.info, self._status in ("", "408 Request Timeout") and self._missing > 0
+        reason = None
         if self._refused:
-            self._obstructed(self._status)
+            reason = self._status
         elif info.paused:
-            self._obstructed("it is paused")
+            reason = "it is paused"
         elif unserved and info.num_pending and 0 < (info.config.max_ack_pending or 0) <= (info.num_ack_pending or 0):
-            self._obstructed(f"all {info.num_ack_pending} messages that max_ack_pending allows are unacknowledged")
-        else:
-            self.obstacle = None
-
-    def _obstructed(self, reason: str) -> None:
-        info = self.consumer.info
-        self.obstacle = f"NATS delivers nothing to the consumer {info.name} on {info.stream_name}: {reason}"
+            reason = f"all {info.num_ack_pending} messages that max_ack_pending allows are unacknowledged"
+        self.obstacle = reason and f"NATS delivers nothing to the consumer {info.name} on {info.stream_name}: {reason}"
 
     async def _ask(self, **request: Any) -> None:
         request |= {name: min(limit, request[name]) for name, limit in self._limits.items() if name in request}

@@ -51,13 +51,9 @@ def object_gone(disk: str, key: str) -> OwnEvent:
     return OwnEvent(GONE, {"disk": disk, "key": key}, scanned_key(key), object_id(disk, key))
 
 
-def media_key(ref: MediaRef) -> DocumentKey:
-    return DocumentKey(str(ref.tenant_ref or DEFAULT_TEAM), "media", str(ref.id))
-
-
 def media_named(ref: MediaRef, **labels: Any) -> OwnEvent:
     """`labels` are further payload fields: visibility, indexed, title, tags, authors, channel_id, project_id."""
-    key = media_key(ref)
+    key = DocumentKey(str(ref.tenant_ref or DEFAULT_TEAM), "media", str(ref.id))
     # Applications have UUIDs for ids and paths for keys.
     fields = {name: None if value is None else str(value) for name, value in vars(ref).items()}
     if storable(key.team_id + key.source_id) != key.team_id + key.source_id:

@@ -284,5 +284,4 @@ def _answered_at(answer: SlackResponse) -> int:
     return now()
 
 
-def open_chat(link: Link) -> SlackChat:
-    return SlackChat(link)
+open_chat = SlackChat

@@ -81,7 +81,7 @@ def _part_of_chat(stream: JsonStream, key: str, chat: Chat) -> Iterator[tuple[Ch
         for _ in stream.items():
             yield chat, object_in(stream.value())
     elif key in ("id", "name", "type"):
-        chat.header[key] = stream.value()
+        setattr(chat, key, text_in(stream.value()))
 
 
 def _results_in(archive: Archive) -> list[str]:

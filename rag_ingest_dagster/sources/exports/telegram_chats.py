@@ -44,7 +44,9 @@ class _People:
 
 @dataclass
 class Chat:
-    header: dict[str, Any] = field(default_factory=dict)
+    id: str = ""
+    name: str = ""
+    type: str = ""
     has_messages: bool = False
     was_left: bool = False
     as_of: int = 0
@@ -57,14 +59,6 @@ class Chat:
     _opens_with_topic: bool = False
     _has_later_topic: bool = False
     _is_group: bool = False
-
-    @property
-    def id(self) -> str:
-        return text_in(self.header.get("id"))
-
-    @property
-    def type(self) -> str:
-        return text_in(self.header.get("type"))
 
     @property
     def sends_codes(self) -> bool:
@@ -100,7 +94,7 @@ class Chat:
             joined = {person: time for person, time in joined.items() if person == self.id}
         if self.type in (*_WITH_ONE_PERSON, "saved_messages"):
             joined[f"user{self.id}"] = self.as_of
-        name = None if doubtful and self._opens_with_topic else text_in(self.header.get("name")) or None
+        name = None if doubtful and self._opens_with_topic else self.name or None
         other = (f"user{self.id}", self.id) if self.type in (*_WITH_ONE_PERSON, "replies") else ()
         whole = Conversation(self.id, name, self.type not in _OPEN_TYPES, self.as_of, other_person=other)
         found = [self._with_members(replace(whole, doubtful=doubtful), joined, owner)]

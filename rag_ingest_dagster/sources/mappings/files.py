@@ -34,8 +34,7 @@ _SHAPE = "a mapping file is a list, and each entry begins as in `- types: [ticke
 
 class _Flaw(Exception):
     def __init__(self, place: Node | int, cause: str) -> None:
-        self.line = place if isinstance(place, int) else place.start_mark.line + 1
-        self.cause = cause
+        super().__init__(f"line {place if isinstance(place, int) else place.start_mark.line + 1}: {cause}")
 
 
 def read_rules(name: str) -> list[Rule]:
@@ -53,9 +52,9 @@ def parse_rules(data: bytes, name: str) -> list[Rule]:
     if len(data) > MAX_FILE_BYTES:
         raise SetupError(f"{name} is over the limit of {MAX_FILE_BYTES // 1024} KiB for a mapping file")
     try:
-        return _Reader().rules(_entries(data))
+        return list(map(_Reader().rule, _entries(data)))
     except _Flaw as flaw:
-        raise SetupError(f"{name}, line {flaw.line}: {flaw.cause}") from None
+        raise SetupError(f"{name}, {flaw}") from None
     except RecursionError:
         raise SetupError(f"{name} is nested too deep, or merges an entry into itself; {_SHAPE}") from None
 
@@ -108,9 +107,6 @@ class _Reader:
         """Where each type is mapped."""
         self._merged: dict[int, dict[str, tuple[Node, Node]]] = {}
 
-    def rules(self, entries: list[Node]) -> list[Rule]:
-        return [self._rule(entry) for entry in entries]
-
     def _pairs(self, node: Node) -> dict[str, tuple[Node, Node]]:
         """Each key and its value, by name, with those that `<<` brings in."""
         if not isinstance(node, MappingNode):
@@ -129,7 +125,7 @@ class _Reader:
             self._merged[id(node)] = inherited | own
         return self._merged[id(node)]
 
-    def _rule(self, entry: Node) -> Rule:
+    def rule(self, entry: Node) -> Rule:
         pairs = self._pairs(entry)
         for name, (key, _) in pairs.items():
             if name not in FIELDS:
