@@ -17,7 +17,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import cloudpickle
 import psutil
@@ -121,7 +121,7 @@ def _result(outcome: str, value: Any) -> Any:
     return value
 
 
-class ExtractionPool:
+class ExtractionPool(contextlib.AbstractContextManager["ExtractionPool"]):
     """May be shared by threads: each call in progress has a child to itself."""
 
     def __init__(self, extractor: Extractor, settings: Settings) -> None:
@@ -140,9 +140,6 @@ class ExtractionPool:
         self._idle: dict[type, list[_Child]] = defaultdict(list)
         self._lock = threading.Lock()
 
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, *exception: object) -> None:
         self.close()
 
@@ -152,12 +149,9 @@ class ExtractionPool:
         size = path.stat().st_size
         if size == 0:
             raise SkipError(SkipReason.EMPTY_TEXT)
-        extraction: Extraction
         if reader in (StockReader("plain"), StockReader("commonmark")) and size <= _INLINE_BYTES:
-            extraction = _result(*child.attempt(reader, path, Job(**self._limits, progress=progress)))
-        else:
-            extraction = self.run(reader, path, progress)
-        return extraction
+            return _result(*child.attempt(reader, path, Job(**self._limits, progress=progress)))
+        return self.run(reader, path, progress)
 
     def run(
         self,

@@ -65,10 +65,7 @@ def mark_scripts(root: Node, classes: dict[str, Script]) -> None:
             _replace(node, node.text_content().replace(text, f"[{text}]"))
         elif script and not _repeats_its_parent(node, script, classes):
             node.text = script.opening + (node.text or "")
-            if len(node):
-                node[-1].tail = (node[-1].tail or "") + script.closing
-            else:
-                node.text += script.closing
+            etree.SubElement(node, "span").text = script.closing
 
 
 def _script(node: Node, classes: dict[str, Script]) -> Script | None:

@@ -14,7 +14,7 @@ BREAK = "\ufdd8"
 
 _WORD = re.compile(rf"[^\W_]++(?>[-‐{BREAK}][^\W_]++)*+")
 _BROKEN = re.compile(rf"(?<!\S)[^\s{BREAK}]*+{BREAK}\S*+")
-_PART = re.compile(r"[^\W_]*")
+_BETWEEN_PARTS = re.compile(r"[\W_]")
 _ADDRESS = re.compile(r"://|^\W?www\.|\w@\w|\w_\w|^\W?/\w|\w\\\w|\w\.[a-z]{2,4}\b")
 _CONJUNCTIONS = ("і", "й", "або", "y", "o")
 _MAX_TOKEN = 500
@@ -89,7 +89,7 @@ class _Usage:
         return text
 
     def _between(self, before: str, after: str) -> str:
-        start, end = _leading(before[::-1])[::-1], _leading(after)
+        start, end = _BETWEEN_PARTS.split(before)[-1], _BETWEEN_PARTS.split(after)[0]
         left, right = start.lower(), end.lower()
         # Pre- and post-harvest. In Ukrainian and Spanish a longer conjunction may be a word's last syllable.
         if after in _CONJUNCTIONS or (after in ("and", "or") and self._is_english and left + right not in _english()):
@@ -121,11 +121,6 @@ class _Usage:
         sample = [(word, count) for word, count in self._words.most_common(_SAMPLE_WORDS) if word.isalpha()]
         known = sum(count for word, count in sample if word.isascii() and word in _english())
         return known >= _ENGLISH_SHARE * sum(count for _, count in sample)
-
-
-def _leading(text: str) -> str:
-    found = _PART.match(text)
-    return found[0] if found else ""
 
 
 @functools.cache

@@ -114,9 +114,8 @@ def _headers(message: _Item) -> Block:
         return ", ".join(each.person((_NAME,), _ADDRESSES) for each in chosen)
 
     def time(named: int, plain: int) -> datetime | None:
-        return message.properties.date_prop_value(
-            message.named.get(named, plain)
-        ) or message.properties.date_prop_value(plain)
+        read = message.properties.date_prop_value
+        return read(message.named.get(named, plain)) or read(plain)
 
     is_meeting = message.text(_CLASS).lower().startswith(("ipm.appointment", "ipm.schedule.meeting"))
     sent = message.properties.date_prop_value(_SENT_AT)

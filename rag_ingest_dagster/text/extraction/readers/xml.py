@@ -8,7 +8,7 @@ from lxml import etree
 
 from rag_ingest_dagster.domain.errors import TerminalError
 from rag_ingest_dagster.domain.text import Block, Extraction
-from rag_ingest_dagster.text.extraction.readers.mathml import equation_text
+from rag_ingest_dagster.text.extraction.readers.mathml import equation_text, local_name
 from rag_ingest_dagster.text.extraction.readers.packages import Node, parse_xml
 from rag_ingest_dagster.text.extraction.readers.scripts import LOWERED, RAISED, resolved_blocks
 from rag_ingest_dagster.text.extraction.readers.unseen import gap
@@ -38,9 +38,8 @@ def _expand_entities(root: Node) -> None:
     subset = root.getroottree().docinfo.internalDTD
     declared = {entity.name: entity.content for entity in subset.iterentities()} if subset is not None else {}
     for entity in list(root.iter(etree.Entity)):
-        entity.tail = (declared.get(entity.name) or html.entities.html5.get(f"{entity.name};", "")) + (
-            entity.tail or ""
-        )
+        text = declared.get(entity.name) or html.entities.html5.get(f"{entity.name};", "")
+        entity.tail = text + (entity.tail or "")
     etree.strip_elements(root, etree.Entity, with_tail=False)
 
 
@@ -54,8 +53,8 @@ def _keep_numbers_apart(root: Node) -> None:
     for node in list(root.iterdescendants(*(f"{{*}}{name}" for name in (*_SCRIPTS, *_STRUCK)))):
         # In a record, `sub` is a field like any other.
         before = node.getparent().text if node.getprevious() is None else node.getprevious().tail
-        if (before or "").strip() or _name(node.getparent().tag) in _PROSE:
-            script, text = _SCRIPTS.get(_name(node.tag)), "".join(node.itertext())
+        if (before or "").strip() or local_name(node.getparent()) in _PROSE:
+            script, text = _SCRIPTS.get(local_name(node)), "".join(node.itertext())
             node.clear(keep_tail=True)
             node.text = script.around(text) if script else gap(text)
 
@@ -66,10 +65,8 @@ def _blocks(node: Node) -> Iterator[Block]:
         return
     lines = _attributes(node)
     for child in node:
-        if _is_leaf(child) and _name(child.tag) not in _PROSE and not child.attrib:
-            lines += _lines(child)
-        elif _is_leaf(child) and _name(child.tag) not in _PROSE:
-            lines.append(", ".join(_lines(child)))
+        if _is_leaf(child) and local_name(child) not in _PROSE:
+            lines += [", ".join(_lines(child))] if child.attrib else _lines(child)
         else:
             yield Block("\n".join(lines))
             lines = []
@@ -80,20 +77,16 @@ def _blocks(node: Node) -> Iterator[Block]:
 def _is_leaf(node: Node) -> bool:
     """Text between the children makes them inline markup."""
     texts = (node.text, *(child.tail for child in node))
-    return len(node) == 0 or _name(node.tag) in _PROSE or any(text and text.strip() for text in texts)
+    return len(node) == 0 or local_name(node) in _PROSE or any(text and text.strip() for text in texts)
 
 
 def _lines(leaf: Node) -> list[str]:
     text = " ".join("".join(leaf.itertext()).split())
-    if _name(leaf.tag) in _PROSE:
+    if local_name(leaf) in _PROSE:
         return [text]
-    return [f"{_name(leaf.tag)}: {text}", *_attributes(leaf)] if text else _attributes(leaf)
+    return [f"{local_name(leaf)}: {text}", *_attributes(leaf)] if text else _attributes(leaf)
 
 
 def _attributes(node: Node) -> list[str]:
     # Those in a namespace, such as schema locations, are for programs.
     return [f"{name}: {value}" for name, value in node.items() if not name.startswith("{") and value.strip()]
-
-
-def _name(tag: str) -> str:
-    return tag.rpartition("}")[2]
