@@ -9,7 +9,7 @@ from typing import Any
 
 from rag_ingest_dagster.sources.exports.records import object_in, objects_in, text_in
 from rag_ingest_dagster.sources.exports.wording import labelled_link, lines, struck, without_struck
-from rag_ingest_dagster.text.extraction.readers.scripts import ALIGNMENTS, resolved
+from rag_ingest_dagster.text.extraction.readers.marks import ALIGNMENTS, resolved
 
 _INLINE = ("title", "text", "author", "formula", "description")
 _NESTED = ("block", "blocks", "items", "rows", "articles")

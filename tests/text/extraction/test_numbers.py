@@ -7,7 +7,7 @@ from lxml import etree
 from pptx.chart.data import CategoryChartData
 from pptx.enum.chart import XL_CHART_TYPE
 
-from rag_ingest_dagster.text.extraction.readers.scripts import LOWERED, RAISED, resolved
+from rag_ingest_dagster.text.extraction.readers.marks import LOWERED, RAISED, resolved
 from rag_ingest_dagster.text.words import words
 from tests.support.files import placed_pdf, saved, unzipped, zipped
 from tests.text.extraction.test_office import book, opendocument, run, word_file

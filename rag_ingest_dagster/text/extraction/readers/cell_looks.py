@@ -18,6 +18,7 @@ import xlrd
 
 from rag_ingest_dagster.text.extraction.job import encrypted
 from rag_ingest_dagster.text.extraction.readers.drawings import drawing_blocks
+from rag_ingest_dagster.text.extraction.readers.marks import ALIGNMENTS, GAP, LOWERED, RAISED, gap
 from rag_ingest_dagster.text.extraction.readers.number_formats import is_telling
 from rag_ingest_dagster.text.extraction.readers.opendocument import inline_text
 from rag_ingest_dagster.text.extraction.readers.opendocument_shown import OFFICE, TABLE, Styles
@@ -29,8 +30,6 @@ from rag_ingest_dagster.text.extraction.readers.packages import (
     related_parts,
     streamed,
 )
-from rag_ingest_dagster.text.extraction.readers.scripts import ALIGNMENTS, LOWERED, RAISED
-from rag_ingest_dagster.text.extraction.readers.unseen import GAP, gap
 from rag_ingest_dagster.text.extraction.sniffing import is_compound
 
 

@@ -4,7 +4,7 @@ import itertools
 import re
 
 from rag_ingest_dagster.domain.text import Extraction
-from rag_ingest_dagster.text.extraction.readers.unseen import closed, gap
+from rag_ingest_dagster.text.extraction.readers.marks import closed, gap
 from rag_ingest_dagster.text.markdown import parse_markdown
 
 _SAME_PARAGRAPH = r"(?!\n[ \t\r]*+\n)"

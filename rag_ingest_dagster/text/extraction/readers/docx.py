@@ -13,6 +13,7 @@ from rag_ingest_dagster.text.extraction.job import Job
 from rag_ingest_dagster.text.extraction.readers.docx_shown import Styles, W
 from rag_ingest_dagster.text.extraction.readers.drawings import drawing_blocks
 from rag_ingest_dagster.text.extraction.readers.elements import element_blocks, partition
+from rag_ingest_dagster.text.extraction.readers.marks import resolved_blocks
 from rag_ingest_dagster.text.extraction.readers.packages import (
     RELATION,
     Node,
@@ -23,7 +24,6 @@ from rag_ingest_dagster.text.extraction.readers.packages import (
     stated_title,
 )
 from rag_ingest_dagster.text.extraction.readers.pictures import Pictures
-from rag_ingest_dagster.text.extraction.readers.scripts import resolved_blocks
 from rag_ingest_dagster.text.extraction.readers.titles import confirmed_title
 
 _STYLES = "word/styles.xml"

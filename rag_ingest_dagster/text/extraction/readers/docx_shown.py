@@ -6,10 +6,9 @@ from typing import Any
 
 from lxml import etree
 
-from rag_ingest_dagster.text.extraction.readers.omml import equations
-from rag_ingest_dagster.text.extraction.readers.packages import Node
-from rag_ingest_dagster.text.extraction.readers.scripts import ALIGNMENTS, LOWERED, MIN_SHIFT, RAISED
-from rag_ingest_dagster.text.extraction.readers.unseen import box, gap, inherited
+from rag_ingest_dagster.text.extraction.readers.formulas import office_equations
+from rag_ingest_dagster.text.extraction.readers.marks import ALIGNMENTS, LOWERED, MIN_SHIFT, RAISED, box, gap
+from rag_ingest_dagster.text.extraction.readers.packages import Node, inherited
 
 W = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
 _UNSEEN = [W + name for name in ("strike", "dstrike", "vanish")]
@@ -41,7 +40,7 @@ class Styles:
         etree.strip_elements(root, *_DROPPED, with_tail=False)
         etree.strip_tags(root, *_WRAPPERS)
         _drop_unseen(root, self._unseen)
-        for equation, text in equations(root):
+        for equation, text in office_equations(root):
             equation.clear()
             equation.tag = f"{W}r"
             etree.SubElement(equation, f"{W}t").text = text

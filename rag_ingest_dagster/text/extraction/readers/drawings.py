@@ -3,12 +3,11 @@
 from lxml import etree
 
 from rag_ingest_dagster.domain.text import Block
+from rag_ingest_dagster.text.extraction.readers.formulas import office_equations
+from rag_ingest_dagster.text.extraction.readers.marks import LOWERED, RAISED, gap
 from rag_ingest_dagster.text.extraction.readers.number_formats import formatted
-from rag_ingest_dagster.text.extraction.readers.omml import equations
 from rag_ingest_dagster.text.extraction.readers.packages import Node
-from rag_ingest_dagster.text.extraction.readers.scripts import LOWERED, RAISED
 from rag_ingest_dagster.text.extraction.readers.tables import table_blocks
-from rag_ingest_dagster.text.extraction.readers.unseen import gap
 
 DRAWING = "{http://schemas.openxmlformats.org/drawingml/2006/main}"
 
@@ -25,7 +24,7 @@ def rewrite_as_shown(root: Node) -> None:
     for properties in root.xpath("//*[local-name() = 'cNvPr'][@hidden = '1' or @hidden = 'true']"):
         shape = properties.getparent().getparent()
         shape.getparent().remove(shape)
-    for equation, text in equations(root):
+    for equation, text in office_equations(root):
         # It lies in a wrapper, which stands where a run would.
         run = equation if equation.getparent().tag == f"{DRAWING}p" else equation.getparent()
         run.clear()

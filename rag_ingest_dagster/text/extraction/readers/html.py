@@ -15,8 +15,8 @@ from rag_ingest_dagster.text.extraction.readers.html_numbers import (
     write_equations,
 )
 from rag_ingest_dagster.text.extraction.readers.html_shown import drop_unseen, write_form_values
+from rag_ingest_dagster.text.extraction.readers.marks import resolved_blocks
 from rag_ingest_dagster.text.extraction.readers.packages import Node
-from rag_ingest_dagster.text.extraction.readers.scripts import resolved_blocks
 
 _NEVER_SHOWN = ("script", "style", "noscript", "template", "title", "svg", "button", "iframe")
 _NAVIGATION_ROLES = {"navigation", "menu", "menubar", "search", "banner", "contentinfo"}

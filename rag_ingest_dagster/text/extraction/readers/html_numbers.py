@@ -5,9 +5,9 @@ from functools import lru_cache
 
 from lxml import etree
 
-from rag_ingest_dagster.text.extraction.readers.mathml import equation_text, local_name
+from rag_ingest_dagster.text.extraction.readers.formulas import local_name, mathml_text
+from rag_ingest_dagster.text.extraction.readers.marks import LOWERED, RAISED, Script
 from rag_ingest_dagster.text.extraction.readers.packages import Node
-from rag_ingest_dagster.text.extraction.readers.scripts import LOWERED, RAISED, Script
 
 _TAGS = {"sup": RAISED, "sub": LOWERED}
 _ALIGNED = re.compile(r"vertical-align\s*:\s*(?:(super)|sub)\b", re.IGNORECASE)
@@ -28,7 +28,7 @@ def write_equations(root: Node) -> None:
     for math in [node for node in root.iter(etree.Element) if node.tag.endswith("math") and local_name(node) == "math"]:
         if (holder := math.getparent()) is None:
             continue
-        _replace(math, equation_text(math))
+        _replace(math, mathml_text(math))
         if "mathml" in holder.get("class", "").lower():
             holder.attrib.pop("style", None)
             for drawing in holder.xpath("../*[@aria-hidden='true']"):

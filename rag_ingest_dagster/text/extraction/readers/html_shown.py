@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
+from rag_ingest_dagster.text.extraction.readers.marks import box, gap
 from rag_ingest_dagster.text.extraction.readers.packages import Node
-from rag_ingest_dagster.text.extraction.readers.unseen import box, gap
 
 _DECLARED = re.compile(r"(?<![\w-])(display|visibility|text-decoration)(?:-line)?\s*:\s*([^;]*)", re.IGNORECASE)
 _UNSEEN_BY = {"display": "none", "visibility": "hidden", "text-decoration": "line-through"}

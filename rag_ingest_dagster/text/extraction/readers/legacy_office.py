@@ -12,10 +12,9 @@ from rag_ingest_dagster.domain.errors import TerminalError
 from rag_ingest_dagster.domain.text import Block, Extraction
 from rag_ingest_dagster.text.extraction import formats, sniffing
 from rag_ingest_dagster.text.extraction.job import Job, encrypted
-from rag_ingest_dagster.text.extraction.readers.scripts import ALIGNMENTS, resolved
+from rag_ingest_dagster.text.extraction.readers.marks import ALIGNMENTS, gap, resolved
 from rag_ingest_dagster.text.extraction.readers.tables import table_blocks
 from rag_ingest_dagster.text.extraction.readers.titles import confirmed_title
-from rag_ingest_dagster.text.extraction.readers.unseen import gap
 
 Node = dict[str, Any]
 

@@ -9,7 +9,8 @@ from lxml import etree
 
 from rag_ingest_dagster.domain.text import Block, Extraction
 from rag_ingest_dagster.text.extraction.job import Job
-from rag_ingest_dagster.text.extraction.readers.mathml import equation_text
+from rag_ingest_dagster.text.extraction.readers.formulas import mathml_text
+from rag_ingest_dagster.text.extraction.readers.marks import resolved_blocks
 from rag_ingest_dagster.text.extraction.readers.opendocument_shown import (
     DRAW,
     OFFICE,
@@ -21,7 +22,6 @@ from rag_ingest_dagster.text.extraction.readers.opendocument_shown import (
     write_form_values,
 )
 from rag_ingest_dagster.text.extraction.readers.packages import Node, open_package, parse_xml, stated_title
-from rag_ingest_dagster.text.extraction.readers.scripts import resolved_blocks
 from rag_ingest_dagster.text.extraction.readers.tables import table_blocks
 from rag_ingest_dagster.text.extraction.readers.titles import confirmed_title
 
@@ -63,7 +63,7 @@ def _write_equations(body: Node, archive: zipfile.ZipFile) -> None:
 
 
 def _equation(node: Node) -> str | None:
-    return next(map(equation_text, node.iter(_MATH)), None)
+    return next(map(mathml_text, node.iter(_MATH)), None)
 
 
 def _blocks(node: Node, page: int | None) -> Iterator[Block]:

@@ -7,9 +7,8 @@ from typing import Any
 
 from lxml import etree
 
-from rag_ingest_dagster.text.extraction.readers.packages import Node
-from rag_ingest_dagster.text.extraction.readers.scripts import LOWERED, RAISED, Script
-from rag_ingest_dagster.text.extraction.readers.unseen import box, gap, inherited
+from rag_ingest_dagster.text.extraction.readers.marks import LOWERED, RAISED, Script, box, gap
+from rag_ingest_dagster.text.extraction.readers.packages import Node, inherited
 
 TEXT, TABLE, DRAW, OFFICE, PRESENTATION, STYLE, _FORM = (
     f"{{urn:oasis:names:tc:opendocument:xmlns:{name}:1.0}}"

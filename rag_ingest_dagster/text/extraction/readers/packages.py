@@ -1,10 +1,10 @@
-"""Zipped documents: the checks that come before unpacking, and safe parsing of the XML inside."""
+"""Zipped documents: the checks that come before unpacking, safe parsing of the XML inside, and styles that inherit."""
 
 import io
 import posixpath
 import re
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -109,3 +109,18 @@ def edited_office_package(archive: zipfile.ZipFile, edit: Callable[[str, Node], 
 
 def stated_title(archive: zipfile.ZipFile, part: str) -> str | None:
     return parse_xml(archive.read(part)).findtext(".//{*}title") if part in archive.NameToInfo else None
+
+
+def inherited(styles: Mapping[str, tuple[str | None, dict[str, Any]]]) -> dict[str, dict[str, Any]]:
+    """Of styles, each with its parent's name and what it sets: all that each sets, for those that set anything."""
+    whole: dict[str | None, dict[str, Any]] = {}
+    for name in styles:
+        line: list[str] = []
+        parent: str | None = name
+        while parent is not None and parent in styles and parent not in whole:
+            whole[parent] = {}
+            line.append(parent)
+            parent = styles[parent][0]
+        for each in reversed(line):
+            whole[each] = whole.get(styles[each][0], {}) | styles[each][1]
+    return {name: settings for name, settings in whole.items() if name and settings}

@@ -16,8 +16,8 @@ from more_itertools import split_when
 
 from rag_ingest_dagster.text.extraction.readers.hyphens import BREAK
 from rag_ingest_dagster.text.extraction.readers.layout import Span
+from rag_ingest_dagster.text.extraction.readers.marks import LOWERED, RAISED, Script, resolved
 from rag_ingest_dagster.text.extraction.readers.pdf_shown import NOTHING, with_accents_joined, without_struck
-from rag_ingest_dagster.text.extraction.readers.scripts import LOWERED, RAISED, Script, resolved
 
 # PDFium puts one of these two in place of a hyphen and the line break after it.
 _WORD = re.compile(rf"(?!{NOTHING})[^\s\x02\ufffe]+(?<!{NOTHING})[\x02\ufffe]?")

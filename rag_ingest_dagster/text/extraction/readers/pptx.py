@@ -13,6 +13,7 @@ from rag_ingest_dagster.domain.text import Block, Extraction
 from rag_ingest_dagster.text.extraction.job import Job
 from rag_ingest_dagster.text.extraction.readers.drawings import DRAWING, drawing_blocks, rewrite_as_shown
 from rag_ingest_dagster.text.extraction.readers.elements import element_blocks, partition
+from rag_ingest_dagster.text.extraction.readers.marks import resolved_blocks
 from rag_ingest_dagster.text.extraction.readers.packages import (
     RELATION,
     Node,
@@ -24,7 +25,6 @@ from rag_ingest_dagster.text.extraction.readers.packages import (
     stated_title,
 )
 from rag_ingest_dagster.text.extraction.readers.pictures import Pictures
-from rag_ingest_dagster.text.extraction.readers.scripts import resolved_blocks
 from rag_ingest_dagster.text.extraction.readers.titles import confirmed_title
 
 _MAIN = "ppt/presentation.xml"

@@ -6,6 +6,7 @@ from pathlib import Path
 from rag_ingest_dagster.domain.errors import TerminalError
 from rag_ingest_dagster.domain.text import Block, Extraction
 from rag_ingest_dagster.text.extraction.job import Job
+from rag_ingest_dagster.text.extraction.readers.marks import gap, resolved, resolved_blocks
 from rag_ingest_dagster.text.extraction.readers.rtf_source import (
     ASIDE,
     UNSEEN,
@@ -14,9 +15,7 @@ from rag_ingest_dagster.text.extraction.readers.rtf_source import (
     with_form_values,
     with_marks,
 )
-from rag_ingest_dagster.text.extraction.readers.scripts import resolved, resolved_blocks
 from rag_ingest_dagster.text.extraction.readers.tables import table_blocks
-from rag_ingest_dagster.text.extraction.readers.unseen import gap
 
 # Unicode reserves these for a program's internal use.
 _CELL, _ROW, _IN_TABLE, _HEADING = "\ufdd0\ufdd1\ufdd2\ufdd3"

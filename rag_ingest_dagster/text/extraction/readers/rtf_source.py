@@ -6,10 +6,9 @@ from typing import NamedTuple
 from lxml import etree
 from striprtf.striprtf import rtf_to_text
 
-from rag_ingest_dagster.text.extraction.readers.omml import MATH, equations
+from rag_ingest_dagster.text.extraction.readers.formulas import MATH, office_equations
+from rag_ingest_dagster.text.extraction.readers.marks import LOWERED, MIN_SHIFT, RAISED, Script, box
 from rag_ingest_dagster.text.extraction.readers.packages import Node
-from rag_ingest_dagster.text.extraction.readers.scripts import LOWERED, MIN_SHIFT, RAISED, Script
-from rag_ingest_dagster.text.extraction.readers.unseen import box
 
 # Unicode reserves these for a program's internal use.
 ASIDE, UNSEEN = Script("\ufdd9", "\ufdda"), Script("\ufddb", "\ufddc")
@@ -112,7 +111,7 @@ def with_equations_as_text(source: str) -> str:
     position = 0
     while start := _EQUATION.search(source, position):
         root, end = _tree(source, start.start(), code_page)
-        text = " ".join(text for _, text in equations(root))
+        text = " ".join(text for _, text in office_equations(root))
         parts += source[position : start.start()], "{" + re.sub(r"[\\{}]", r"\\\g<0>", text) + "}"
         position = end
     return "".join([*parts, source[position:]])

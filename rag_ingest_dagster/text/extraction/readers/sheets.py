@@ -10,9 +10,9 @@ from python_calamine import CalamineSheet, CalamineWorkbook, PasswordError, Shee
 from rag_ingest_dagster.domain.text import Block, Extraction
 from rag_ingest_dagster.text.extraction.job import Job, encrypted
 from rag_ingest_dagster.text.extraction.readers.cell_looks import Look, Note, looks_of
+from rag_ingest_dagster.text.extraction.readers.marks import resolved
 from rag_ingest_dagster.text.extraction.readers.number_formats import formatted
 from rag_ingest_dagster.text.extraction.readers.packages import open_package
-from rag_ingest_dagster.text.extraction.readers.scripts import resolved
 from rag_ingest_dagster.text.extraction.readers.tables import table_blocks
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from rag_ingest_dagster.domain.text import Block
-from rag_ingest_dagster.text.extraction.readers.unseen import closed
+from rag_ingest_dagster.text.extraction.readers.marks import closed
 
 Row = dict[int, str]
 """The filled cells, by column."""

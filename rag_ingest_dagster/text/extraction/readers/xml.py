@@ -8,10 +8,9 @@ from lxml import etree
 
 from rag_ingest_dagster.domain.errors import TerminalError
 from rag_ingest_dagster.domain.text import Block, Extraction
-from rag_ingest_dagster.text.extraction.readers.mathml import equation_text, local_name
+from rag_ingest_dagster.text.extraction.readers.formulas import local_name, mathml_text
+from rag_ingest_dagster.text.extraction.readers.marks import LOWERED, RAISED, gap, resolved_blocks
 from rag_ingest_dagster.text.extraction.readers.packages import Node, parse_xml
-from rag_ingest_dagster.text.extraction.readers.scripts import LOWERED, RAISED, resolved_blocks
-from rag_ingest_dagster.text.extraction.readers.unseen import gap
 
 _DECLARATION = re.compile(r"\s*(?:<\?xml\s[^>]*>)?")
 _PROSE = {"p", "para"}
@@ -45,7 +44,7 @@ def _expand_entities(root: Node) -> None:
 
 def _keep_numbers_apart(root: Node) -> None:
     for math in root.findall(".//{http://www.w3.org/1998/Math/MathML}math"):
-        text = equation_text(math)
+        text = mathml_text(math)
         math.clear(keep_tail=True)
         math.text = text
     for node in root.findall(".//{*}a[@type='note']"):

@@ -1,7 +1,8 @@
-"""Superscripts and subscripts in plain text, so that 10³ does not become 103.
+"""What plain text cannot show: raised and lowered text, so that 10³ does not become 103, and struck or hidden words.
 
-A reader puts marks around what is raised or lowered, run by run. They are resolved once the paragraph is whole, because
-one superscript may be several runs, and what it means depends on the text before it.
+A reader puts marks around a script, and a gap in place of what is unseen, run by run. They are resolved once the
+paragraph is whole, because one superscript may be several runs, what it means depends on the text before it, and what
+was around a gap must be spaced as it should be.
 """
 
 import dataclasses
@@ -10,11 +11,10 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from rag_ingest_dagster.domain.text import Block
-from rag_ingest_dagster.text.extraction.readers.unseen import closed
 
 
 class Script(NamedTuple):
-    """Its marks are among the characters that Unicode reserves for a program's internal use."""
+    """Its marks, like the gap, are among the characters that Unicode reserves for a program's internal use."""
 
     opening: str
     closing: str
@@ -27,7 +27,10 @@ RAISED, LOWERED = Script("\ufdd4", "\ufdd5"), Script("\ufdd6", "\ufdd7")
 ALIGNMENTS = {"superscript": RAISED, "subscript": LOWERED}
 MIN_SHIFT = 4
 """In half points. Less only lines text up."""
+GAP = "\ufdd8"
 
+_GAPS = re.compile(f"(?<![ \t\xa0])[ \t\xa0]*+{GAP}[{GAP} \t\xa0]*+")
+_NO_SPACE_BEFORE = "\r\n.,;:!?)"
 _MARK = re.compile("[\ufdd4-\ufdd8]")
 _INNERMOST = re.compile("\ufdd4([^\ufdd4-\ufdd7]*+)\ufdd5|\ufdd6([^\ufdd4-\ufdd7]*+)\ufdd7")
 _MAX_NESTING = 8
@@ -42,6 +45,19 @@ _SPANISH_ENDINGS = {"o": "º", "a": "ª"}
 _BEFORE_A_SPANISH_ENDING = re.compile(r"(?:\d|\b[NnM])\.?$")
 _MAX_WORDS = 3
 """More than this is small print."""
+
+
+def gap(text: str | None = None) -> str:
+    """For that text. It keeps its neighbours apart only if it began or ended with a space."""
+    return f"{GAP} " if text and text != text.strip() else GAP
+
+
+def closed(text: str) -> str:
+    def spacing(found: re.Match[str]) -> str:
+        before, after = text[max(found.start() - 1, 0) : found.start()], text[found.end() : found.end() + 1]
+        return "" if not found[0].strip(GAP) or before in "\r\n(" or after in _NO_SPACE_BEFORE else " "
+
+    return _GAPS.sub(spacing, text) if GAP in text else text
 
 
 def resolved_blocks(blocks: Iterable[Block]) -> tuple[Block, ...]:
@@ -103,3 +119,8 @@ def _spelled(found: re.Match[str]) -> str:
 
 def _runs_on(found: re.Match[str]) -> bool:
     return found.string[found.end() : found.end() + 1].isalnum()
+
+
+def box(ticked: bool) -> str:
+    """A form's tick box, as Word writes it."""
+    return "☒" if ticked else "☐"
