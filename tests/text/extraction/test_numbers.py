@@ -176,5 +176,10 @@ def test_pdf(texts, matrix):
     assert " ".join(text.split()) == "10³ litres H₂O ACME 10⁻⁶, or less"
 
 
+def test_a_word_with_a_subscript_goes_on_after_a_hyphen_at_the_end_of_its_line(texts):
+    page = [(50, 700, 10, "H"), (57.3, 698, 7, "2"), (61.2, 700, 10, "O-"), (50, 688, 10, "based paint")]
+    assert texts("a.pdf", placed_pdf([page])) == ["H₂O-based paint"]
+
+
 def test_keywords_find_a_word_under_its_footnote_mark_and_keep_powers_apart():
     assert [word.terms[0] for word in words("Lutz¹ 2024² 10³ m² H₂O")] == ["lutz", "2024", "10", "m2", "h2o"]

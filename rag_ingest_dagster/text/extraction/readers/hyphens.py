@@ -9,7 +9,7 @@ from collections.abc import Container, Sequence
 
 from rag_ingest_dagster.domain.text import Block
 
-BREAK = "\ufdd8"
+BREAK = "\ufdde"
 """Stands for a hyphen and the line break after it, until the whole text is known."""
 
 _WORD = re.compile(rf"[^\W_]++(?>[-‐{BREAK}][^\W_]++)*+")
