@@ -98,6 +98,7 @@ def test_both_answer_alike_through_upserts_deletes_compactions_restarts_and_kill
     monkeypatch.setattr("rag_ingest_dagster.local.lite.blocks._TINY_ROWS", 0)
     monkeypatch.setattr("rag_ingest_dagster.local.lite.blocks._FULL_ROWS", 10)
     monkeypatch.setattr("rag_ingest_dagster.local.lite.durable._LOG_BYTES", 8000)
+    monkeypatch.setattr("rag_ingest_dagster.local.lite.ranking._ROWS_FOR_ONE_CORE", 15)
     chance, keys = random.Random(seed), [f"k{number}" for number in range(25)]
     ours, stock = (
         open_collection(ColumnarCollection, tmp_path / "ours"),

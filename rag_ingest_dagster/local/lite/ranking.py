@@ -1,7 +1,9 @@
 """Exact search over the selected rows of each block, by cosine or BM25."""
 
 import heapq
+import os
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -15,16 +17,22 @@ Ranking = list[tuple[Place, float]]
 
 # Copying a row out costs about as much as multiplying this many where they lie.
 _COPY_COST = 4
+_ROWS_FOR_ONE_CORE = 50_000
+_CORES = ThreadPoolExecutor(min(os.cpu_count() or 1, 8), "cosines")
 
 
 def by_cosine(selection: Selection, column: str, queries: NDArray[np.float32], limit: int) -> Iterator[Ranking]:
     units = queries / np.maximum(np.linalg.norm(queries, axis=1, keepdims=True), np.float32(1e-30))
-    scored = []
-    for block, mask in selection:
+
+    def score(block: Block, mask: Mask) -> Scored:
         (vectors, lengths), rows = block.vectors(column), np.flatnonzero(mask)
-        few = len(rows) * _COPY_COST < len(block)
-        products = units @ vectors[rows].T if few else (units @ vectors.T)[:, rows]
-        scored.append((block, rows, products / lengths[rows]))
+        if len(rows) * _COPY_COST < len(block):
+            return block, rows, units @ vectors[rows].T / lengths[rows]
+        cosines = units @ vectors.T / lengths
+        return block, rows, cosines if len(rows) == len(block) else cosines[:, rows]
+
+    each = _CORES.map if sum(len(block) for block, _ in selection) > _ROWS_FOR_ONE_CORE else map
+    scored = list(each(lambda selected: score(*selected), selection))
     for query in range(len(queries)):
         yield _best([(block, rows, cosines[query]) for block, rows, cosines in scored], limit)
 
