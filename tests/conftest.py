@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -12,6 +13,12 @@ for _name in [name for name in os.environ if name.startswith("RAG_") and name !=
 os.environ["RAG_SPEECH_MODEL"] = "off"
 
 pytest_plugins = ["tests.support.servers", "tests.support.milvus", "tests.support.home", "tests.support.matrix"]
+
+
+def pytest_collection_finish():
+    """Going over the imported modules again and again took a tenth of the tests' time."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture
