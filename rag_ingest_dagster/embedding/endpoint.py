@@ -24,9 +24,9 @@ from rag_ingest_dagster.domain.text import Tokenizer
 from rag_ingest_dagster.embedding.cache import prepared_folder
 from rag_ingest_dagster.embedding.lazy import Lazy
 from rag_ingest_dagster.embedding.model_tokenizer import ModelTokenizer
+from rag_ingest_dagster.embedding.prepared import shared
 from rag_ingest_dagster.embedding.protocol import Vectors
 from rag_ingest_dagster.embedding.remote import FOR_INGEST, FOR_SEARCH, RefusedError, Remote
-from rag_ingest_dagster.embedding.sharing import SharedQueries
 from rag_ingest_dagster.embedding.tokens import WordTokenizer, cut_to, too_long
 from rag_ingest_dagster.embedding.vectors import unit_vectors
 from rag_ingest_dagster.logs import log
@@ -71,7 +71,7 @@ class EndpointEmbedder:
         self._known_tei = self._known_dimension.with_suffix(".tei")
         self._tei = _TeiLimits.parse(_noted(self._known_tei))
         self._tei_is_hidden = False
-        self._queries = SharedQueries(partial(self._embed, query=True), settings.embed_concurrency)
+        self._queries = shared(partial(self._embed, query=True), settings.embed_concurrency)
 
     @property
     def info(self) -> ModelInfo:

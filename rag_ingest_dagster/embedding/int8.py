@@ -17,9 +17,8 @@ from numpy.typing import NDArray
 
 from rag_ingest_dagster.embedding.lazy import Lazy
 from rag_ingest_dagster.embedding.manifest import GRAPH, PACKED_GRAPH, Manifest
-from rag_ingest_dagster.embedding.prepared import PreparedEmbedder
+from rag_ingest_dagster.embedding.prepared import QUERIES_PER_BATCH, PreparedEmbedder
 from rag_ingest_dagster.embedding.protocol import Vectors
-from rag_ingest_dagster.embedding.sharing import QUERIES_PER_BATCH
 
 if TYPE_CHECKING:
     from onnxruntime import InferenceSession

@@ -1,17 +1,28 @@
 """What the back ends that run a prepared model on this machine have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from rag_ingest_dagster.domain.errors import SetupError, TransientError
+from rag_ingest_dagster.domain.sharing import SharedCalls
+from rag_ingest_dagster.embedding.lazy import Lazy
 from rag_ingest_dagster.embedding.manifest import Manifest
 from rag_ingest_dagster.embedding.model_tokenizer import ModelTokenizer
 from rag_ingest_dagster.embedding.protocol import Vectors
-from rag_ingest_dagster.embedding.sharing import SharedQueries
 from rag_ingest_dagster.embedding.vectors import unit_vectors
+
+QUERIES_PER_BATCH = 32
+_Embed = Callable[[Sequence[str]], Vectors]
+
+
+def shared(embed: _Embed, lanes: int) -> _Embed:
+    """Lone queries that find the model busy go together. So many calls are under way at once, and at least two."""
+    calls = Lazy(lambda: SharedCalls("the embedder", max(lanes, 2), (TransientError, SetupError)), per_process=True)
+    return lambda texts: calls()(None, texts[0], embed, QUERIES_PER_BATCH)[None] if len(texts) == 1 else embed(texts)
 
 
 class PreparedEmbedder(ABC):
@@ -20,7 +31,7 @@ class PreparedEmbedder(ABC):
         self.tokenizer = ModelTokenizer(folder)
         self._folder = folder
         self._manifest = manifest
-        self._queries = SharedQueries(partial(self._checked, prompt=manifest.query_prompt, query=True), lanes)
+        self._queries = shared(partial(self._checked, prompt=manifest.query_prompt, query=True), lanes)
 
     def embed_documents(self, texts: Sequence[str]) -> Vectors:
         return self._checked(texts, self._manifest.document_prompt, query=False)

@@ -20,6 +20,7 @@ from rag_ingest_dagster.domain.errors import SetupError, TransientError
 from rag_ingest_dagster.domain.generations import Generation
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.search import SearchFilter
+from rag_ingest_dagster.domain.sharing import SharedCalls
 from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.stores.vectors import calls, filters, refusals, schema
 from rag_ingest_dagster.stores.vectors.connection import CALL_SECONDS, LOAD_SECONDS, Connection, Session
@@ -34,7 +35,6 @@ from rag_ingest_dagster.stores.vectors.rows import (
     to_row,
     to_stored,
 )
-from rag_ingest_dagster.stores.vectors.sharing import SharedSearches
 from rag_ingest_dagster.text.keywords import keywords_of_query
 
 T = TypeVar("T")
@@ -64,7 +64,7 @@ class MilvusStore:
         self._connection = Connection(uri, token, database)
         self._installation_id = installation_id
         self._alias = alias
-        self._searches = SharedSearches()
+        self._searches = SharedCalls("Milvus")
         self._level = Strong
 
     def relaxed(self) -> VectorReader:
