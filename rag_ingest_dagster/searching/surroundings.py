@@ -4,6 +4,7 @@ The graph only proposes documents. `Surroundings.readable` decides, from the led
 of, and every list, count and path is made of those alone.
 """
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Protocol
 
@@ -81,6 +82,18 @@ class Surroundings:
         return [
             each for spoke, keys in self.proposed(links_to(document)).items() for each in self.having(spoke, keys or ())
         ]
+
+    def related(self, document: Document) -> list[DocumentKey]:
+        """What shares a topic, project or attachment with it. Each counts for less the more documents have it."""
+        key, closeness = document.key, Counter[DocumentKey]()
+        files = [*document.attachments, *[key.source_id] * (key.kind == "media")]
+        spokes = [Spoke("ATTACHED_TO", Node("File", name)) for name in files]
+        spokes += [Spoke(*edge[1:]) for edge in document.subgraph().edges if edge.target.label in ("Topic", "Project")]
+        for spoke, keys in self.proposed(spokes).items():
+            some = self.graph.some_with(self.team_id, spoke, self.visibilities, 2 * HUB_SIZE) if keys is None else keys
+            sharing = self.having(spoke, some)
+            closeness.update({each.key: 1 / len(sharing) for each in sharing if each.key != key})
+        return sorted(closeness, key=lambda other: (-closeness[other], other))
 
     def having(self, spoke: Spoke, keys: Iterable[DocumentKey]) -> list[Document]:
         """Those that are readable, and still have the edge: the graph may lag behind the ledger."""

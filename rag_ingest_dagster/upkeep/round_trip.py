@@ -18,7 +18,7 @@ from rag_ingest_dagster.domain.chunks import IngestChunk
 from rag_ingest_dagster.domain.documents import Document
 from rag_ingest_dagster.domain.errors import DoubtError, IngestError, SetupError, TransientError
 from rag_ingest_dagster.domain.generations import Generation, ModelInfo
-from rag_ingest_dagster.domain.graph import Edge, Node, Subgraph
+from rag_ingest_dagster.domain.graph import Edge, Node, Spoke, Subgraph
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.search import SearchFilter
 from rag_ingest_dagster.domain.text import Passage
@@ -202,15 +202,15 @@ def _graph(ledger: Ledger, graph: GraphStore) -> str:
         return Subgraph(key, PUBLIC, _TEXTS[1], frozenset([edge]))
 
     def neighbours() -> list[DocumentKey]:
-        return [key for key, _ in graph.related([one], [PUBLIC], 5)]
+        return graph.some_with(team, Spoke("MENTIONS", Node("Topic", "pears")), [PUBLIC], 5)
 
     with _scratch(ledger, lambda: graph.write([], keys)):
         written = {key: about(key, "pears") for key in keys}
         graph.write(list(written.values()))
         _expect(graph.read(keys) == written, "nodes and edges are not read back as they were written")
-        _expect(neighbours() == [other], "two documents with one topic are not related")
+        _expect(neighbours() == keys, "two documents with one topic are not related")
         graph.write([about(other, "plums")])
-        _expect(not neighbours(), "a replaced edge is still there")
+        _expect(neighbours() == [one], "a replaced edge is still there")
     _expect(not any(graph.documents(team)), "deleted nodes are still there")
     return "wrote two documents, followed and replaced their edges, and deleted them"
 

@@ -11,7 +11,7 @@ from rag_ingest_dagster.domain.fold import timeline
 from rag_ingest_dagster.domain.graph import DOCUMENT_LABELS, Relation
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.names import name_key
-from rag_ingest_dagster.domain.visibility import CONFIDENTIAL, PUBLIC
+from rag_ingest_dagster.domain.visibility import CONFIDENTIAL
 from rag_ingest_dagster.engine.outcomes import status_targets
 from rag_ingest_dagster.health.explain import explain_document
 from rag_ingest_dagster.health.listing import describe_documents, named
@@ -27,8 +27,6 @@ from rag_ingest_dagster.web.originals import original_of
 from rag_ingest_dagster.web.shapes import Choice, Choices, DocumentState, Explanation, Neighbour, Summary
 
 _RELATED_DOCUMENTS = 8
-# The graph knows no members, so some of these may be hidden.
-_PROPOSED_DOCUMENTS = 100
 _MOST_CHOICES = 1000
 
 
@@ -153,15 +151,11 @@ def neighbours(access: Access, record: Record) -> list[Neighbour]:
     ends = [(edge.target if edge.source == subgraph.node else edge.source, edge.relation) for edge in edges]
     plain = [(end, relation) for end, relation in ends if end.label not in ("File", "Message", "Entity", "Link")]
     found = [Neighbour(label=end.label, id=end.id, relation=relation) for end, relation in plain]
-    found += _names_and_links(surroundings(access, key.team_id), key)
+    around = surroundings(access, key.team_id)
+    found += _names_and_links(around, key)
     files = [DocumentKey(key.team_id, "media", end.id) for end, _ in ends if end.label == "File"]
-    visibilities = reach.visibilities if reach else sorted({PUBLIC, subgraph.visibility})
-    # Without the graph's scores and order, which count hidden documents too.
-    proposed = [other for other, _ in graph.related([key], visibilities, _PROPOSED_DOCUMENTS) if other not in files]
-    visible = access.visible(other.id for other in (*files, *proposed))
-    related = sorted(
-        [other for other in proposed if other.id in visible and visible[other.id].state][:_RELATED_DOCUMENTS]
-    )
+    related = sorted([other for other in around.related(record.state) if other not in files][:_RELATED_DOCUMENTS])
+    visible = access.visible(other.id for other in (*files, *related))
     for other in (*files, *related):
         known = visible.get(other.id)
         # An attachment that is no document is left out like a hidden one, so that the two cannot be told apart.

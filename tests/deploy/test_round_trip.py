@@ -86,7 +86,7 @@ def test_services_that_answer_but_do_not_work_fail_and_nothing_is_left(connected
     diagnose(home.services, lambda: None)
     before, lake = contents(home, nats_url), home.services.lake
     monkeypatch.setattr(lake, "get", lambda path, get=lake.get: "stale" if "round" in path else get(path))
-    monkeypatch.setattr(home.services.graph, "related", lambda *_: [])
+    monkeypatch.setattr(home.services.graph, "some_with", lambda *_: [])
     monkeypatch.setattr("fcntl.flock", lambda *_: None)
     monkeypatch.setattr("rag_ingest_dagster.upkeep.round_trip._publish_and_pull", refuse)
 

@@ -2,7 +2,8 @@
 
 import pytest
 
-from rag_ingest_dagster.searching.surroundings import HUB_SIZE
+from rag_ingest_dagster.domain.ids import DocumentKey
+from rag_ingest_dagster.searching.surroundings import HUB_SIZE, Surroundings
 from rag_ingest_dagster.upkeep.audit import audit
 from tests.support.events import deleted, doc, edit, event, message, uploaded
 
@@ -167,3 +168,34 @@ def test_a_plugin_finds_the_names_and_sees_no_confidential_text(make_home):
     }
     assert (home.search("leaks", mode="keyword", expand=True), home.statuses()["s"][0]) == (["m", "d"], "Indexed")
     assert not audit(home.services.ledger, home.services.lake, home.services.vectors, home.services.graph).total
+
+
+def related(team, kind, source_id, visibility="public"):
+    services, key = team.home.services, DocumentKey(team.id, kind, source_id)
+    around = Surroundings(team.id, [visibility], services.graph, services.ledger.documents)
+    return [each.source_id for each in around.related(services.ledger.documents.get([key.id])[key.id].state)]
+
+
+def test_what_shares_something_rare_is_the_closest_among_what_may_be_read(team):
+    shared = {"channel_id": "yard", "user_id": "ada"}
+    team.home.put(f"{team.id}/f.txt", "pears")
+    team.ingest(
+        message("seed", "pears", tags=["rare", "common", "usual"], project_id="p", attachments=["f"], **shared),
+        doc("tagged", "pears", tags=["rare"]),
+        message("twice", "pears", attachments=["f"], project_id="p"),
+        message("bystander", "pears", **shared),
+        *(message(f"crowd{number}", "pears", tags=["common", "usual"]) for number in range(7)),
+        *(message(f"hidden{number}", "pears", tags=["rare"], visibility="staff") for number in range(9)),
+        uploaded("f", f"{team.id}/f.txt"),
+    )
+    assert related(team, "message", "seed") == ["twice", "tagged", *(f"crowd{number}" for number in range(7))]
+    assert related(team, "message", "seed", "staff") == [f"hidden{number}" for number in range(9)]
+    assert related(team, "media", "f") == ["seed", "twice"]
+
+
+def test_a_few_of_a_hub_are_related_after_all_else(team, monkeypatch):
+    monkeypatch.setattr("rag_ingest_dagster.searching.surroundings.HUB_SIZE", 3)
+    pair = (message(name, "pears", tags=["chat", "rare"]) for name in ("seed", "twin"))
+    team.ingest(*pair, *(message(f"m{number}", "pears", tags=["chat"]) for number in range(18)))
+    first, *rest = related(team, "message", "seed")
+    assert (first, 4 <= len(rest) <= 6) == ("twin", True)

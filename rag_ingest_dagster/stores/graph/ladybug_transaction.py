@@ -151,11 +151,6 @@ class LadybugTransaction(Transaction):
 
         return [node for node in nodes if not referenced(*node.handle)]
 
-    def count_owners(self, neighbour: StoredNode, relation: Relation) -> int:
-        label, key = neighbour.handle
-        query = f"MATCH (){edge_pattern(relation)}(:`{label}` {{rag_key: $key}}) RETURN count(*)"
-        return self.run(query, key=key)[0][0]
-
     def owners(
         self, neighbour: StoredNode, relation: Relation, visibilities: Sequence[str] | None, limit: int
     ) -> list[StoredNode]:

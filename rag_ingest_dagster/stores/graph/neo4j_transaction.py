@@ -93,11 +93,6 @@ class Neo4jTransaction(Transaction):
         alone = {handle for (handle,) in self._for_nodes(nodes, "AND NOT EXISTS { (n)--() } RETURN handle")}
         return [node for node in nodes if node.handle in alone]
 
-    def count_owners(self, neighbour: StoredNode, relation: Relation) -> int:
-        # With no filter on the edges, Neo4j answers from the degree that it stores.
-        rows = self._for_nodes([neighbour], f"RETURN COUNT {{ (){edge_pattern(relation, name='')}(n) }}")
-        return sum(count for (count,) in rows)
-
     def owners(
         self, neighbour: StoredNode, relation: Relation, visibilities: Sequence[str] | None, limit: int
     ) -> list[StoredNode]:

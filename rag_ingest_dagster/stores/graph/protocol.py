@@ -10,7 +10,6 @@ from more_itertools import chunked
 
 from rag_ingest_dagster.domain.graph import Edge, Node, Spoke, Subgraph
 from rag_ingest_dagster.domain.ids import DocumentKey
-from rag_ingest_dagster.stores.graph.ranking import rank_related
 from rag_ingest_dagster.stores.graph.schema import Identity, StoredNode
 from rag_ingest_dagster.stores.graph.transaction import Transaction
 from rag_ingest_dagster.stores.graph.writing import apply, check_storable, identity_of
@@ -84,16 +83,6 @@ class GraphStore(ABC):
             for handles in self._scan(documents_only=False):
                 work = partial(_on_page, partial(check, remove=remove), handles, lock=remove)
                 yield from self._transact(work, write=remove)
-
-    def related(
-        self, keys: Sequence[DocumentKey], visibilities: Sequence[str], limit: int
-    ) -> list[tuple[DocumentKey, float]]:
-        """Other documents of the keys' one team that share a topic, project or attachment with them, closest first."""
-        if len({key.team_id for key in keys}) > 1:
-            raise ValueError("Related documents are looked for in one team at a time.")
-        if not keys or not visibilities or limit < 1:
-            return []
-        return self._transact(lambda each: rank_related(each, self._find(each, keys), visibilities, limit))
 
     def sharing(self, team_id: str, spokes: Collection[Spoke], most: int) -> dict[Spoke, list[DocumentKey] | None]:
         """The documents, of any visibility, that have each spoke. None where more than `most` do, at no more cost."""

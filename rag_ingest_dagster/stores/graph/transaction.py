@@ -27,8 +27,6 @@ class Transaction(Protocol):
         """Those that have no edge at all, ours or anyone's."""
         ...
 
-    def count_owners(self, neighbour: StoredNode, relation: Relation) -> int: ...
-
     def owners(
         self, neighbour: StoredNode, relation: Relation, visibilities: Sequence[str] | None, limit: int
     ) -> list[StoredNode]:

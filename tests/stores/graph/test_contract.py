@@ -8,7 +8,7 @@ import pytest
 
 from rag_ingest_dagster.domain.errors import SetupError, TerminalError
 from rag_ingest_dagster.domain.graph import Edge, Node, Spoke
-from rag_ingest_dagster.stores.graph import ladybug, ladybug_transaction, neo4j, protocol, ranking
+from rag_ingest_dagster.stores.graph import ladybug, ladybug_transaction, neo4j, protocol
 from rag_ingest_dagster.stores.graph.schema import ID_PROPERTIES
 from tests.stores.graph.subgraphs import assert_holds, listed, repair, subgraph
 
@@ -36,7 +36,7 @@ def test_an_empty_store_answers(graph):
     graph.write([], [subgraph("m1").key])
     assert_holds(graph, [])
     assert list(graph.edges("orchard")) == []
-    assert graph.related([subgraph("m1").key], ["public"], 5) == []
+    assert graph.some_with("orchard", Spoke("MENTIONS", Node("Topic", "pears")), ["public"], 5) == []
 
 
 def test_nodes_have_the_public_properties(backend, graph):
@@ -70,7 +70,7 @@ def test_teams_share_nothing(graph):
     graph.write([ours, theirs])
     assert listed(graph, "a") == [ours.key]
     assert list(graph.edges("a")) == sorted(ours.edges)
-    assert graph.related([ours.key], ["public"], 5) == []
+    assert graph.some_with("a", Spoke("MENTIONS", Node("Topic", "pears")), ["public"], 5) == [ours.key]
     graph.write([], [ours.key])
     assert_holds(graph, [theirs])
 
@@ -131,7 +131,8 @@ def test_awkward_ids_stay_text(graph):
     assert_holds(graph, edited + twins)
     for one, twin in zip(edited, twins, strict=True):
         assert listed(graph, one.key.team_id) == sorted([one.key, twin.key])
-        assert graph.related([one.key], [twin.visibility], 5) == [(twin.key, 0.5)]
+        topic = Spoke("MENTIONS", Node("Topic", one.key.team_id))
+        assert graph.some_with(one.key.team_id, topic, [twin.visibility], 5) == sorted([one.key, twin.key])
 
 
 @pytest.mark.parametrize(
@@ -168,29 +169,6 @@ def test_writers_at_the_same_time_share_their_neighbours(backend, graph):
         list(pool.map(lambda each, store: store.write([each]), written, [graph, backend.again()] * 4))
     assert_holds(graph, written)
     assert node_count(backend) == 10
-
-
-def test_related_ranks_rare_neighbours_first_and_keeps_to_visibility(graph):
-    seed = subgraph("seed", Topic=["rare", "common", "usual"], Project=["p"], File=["f"], User=["u"], Channel=["c"])
-    rare, file = subgraph("rare", "doc", Topic=["rare"]), subgraph("f", "media")
-    hidden = subgraph("hidden", visibility="staff", Project=["p"])
-    crowd = [subgraph(f"crowd{number}", Topic=["common", "usual"]) for number in range(7)]
-    graph.write([seed, rare, file, hidden, subgraph("bystander", User=["u"], Channel=["c"]), *crowd])
-    ranked = [(rare.key, 0.5), (file.key, 0.5), *((each.key, 0.25) for each in crowd)]
-    assert graph.related([seed.key], ["public"], 20) == ranked
-    assert graph.related([seed.key], ["public"], 3) == ranked[:3]
-    assert graph.related([seed.key], ["staff"], 20) == [(hidden.key, 0.5)]
-    assert graph.related([file.key], ["public"], 20) == [(seed.key, 0.5)]
-    assert graph.related([seed.key, rare.key], ["public"], 1) == [(file.key, 0.5)]
-
-
-def test_a_hub_only_fills_the_places_that_are_left(graph, monkeypatch):
-    monkeypatch.setattr(ranking, "HUB_SIZE", 5)
-    seed, near = (subgraph(name, Topic=["chat", "rare"]) for name in ("seed", "near"))
-    graph.write([seed, near, *(subgraph(f"m{number}", Topic=["chat"]) for number in range(18))])
-    assert graph.related([seed.key], ["public"], 1) == [(near.key, 0.5)]
-    first, *rest = graph.related([seed.key], ["public"], 3)
-    assert (first[0], [score for _, score in rest]) == (near.key, [0.05, 0.05])
 
 
 DAMAGE = {
