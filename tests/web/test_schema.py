@@ -1,5 +1,6 @@
 """Requests that Schemathesis makes up from the OpenAPI document, valid and not."""
 
+import pytest
 import schemathesis
 from hypothesis import HealthCheck, Phase, given, settings
 from schemathesis import GenerationMode
@@ -13,6 +14,7 @@ QUICK = settings(
 )
 
 
+@pytest.mark.slow
 def test_no_request_gives_a_server_error(api):
     api.home.ingest(doc("0", "apples", tags=["fruit"]))
     statuses = set()
