@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 _LOGGER = logging.getLogger("rag_ingest")
+_ENCODER = json.JSONEncoder(separators=(",", ":"), default=str)
 
 
 def log(event: str, level: int = logging.INFO, *, error: BaseException | None = None, **fields: Any) -> None:
@@ -28,7 +29,7 @@ class _JsonLines(logging.Formatter):
         }
         if record.exc_info and (error := record.exc_info[1]):
             line["traceback"] = frames(error)
-        return json.dumps(line, default=str)
+        return _ENCODER.encode(line)
 
 
 def frames(error: BaseException) -> list[str]:

@@ -32,6 +32,8 @@ _BATCH_SECONDS = 0.5
 _LEAST_BATCH, _LARGEST_BATCH, _BYTES_PER_DOCUMENT = 64, 4096, 512
 # Behind a flood in the stream there may be another team's message, so capturing it goes first, for this long at most.
 _CAPTURE_FIRST_SECONDS = 10
+# A removal also clears its document's other marks, so chat that began beside it would do the same work over.
+_REMOVALS_FIRST_SECONDS = 0.25
 _STEADY_SECONDS = 10
 _SAMPLE_SIZE = 5
 # Each has a thread, so that neither an embedder that hangs nor a long file holds up what is more urgent.
@@ -68,7 +70,9 @@ class Worker:
         """Those that it serves at present."""
         self.worked_at, self._workers = 0.0, 1
         self.stopped, self.caught_up = threading.Event(), threading.Event()
+        self._no_removals = threading.Event()
         self.caught_up.set()
+        self._no_removals.set()
         self._due = {queues: threading.Event() for queues in _THREADS}
         self._chores: list[threading.Event] = []
         self._targets, self._next_reading = list[str](), 0.0
@@ -201,8 +205,11 @@ class Worker:
 
     def drain(self, queues: Sequence[Queue] = tuple(Queue)) -> None:
         """Works those of these queues that it serves, in turn, until nothing is due or a batch fails."""
-        ledger = self.services.ledger
-        while not self.stopped.is_set() and (due := self._due_among(queues, live_targets(ledger))):
+        while not self.stopped.is_set():
+            if Queue.REMOVALS not in queues:
+                self._no_removals.wait(_REMOVALS_FIRST_SECONDS)
+            if not (due := self._due_among(queues, live_targets(self.services.ledger))):
+                return
             for queue in due:
                 self._work_next(queue)
 
@@ -242,7 +249,7 @@ class Worker:
         try:
             yield
         finally:
-            for event in (self.stopped, self.caught_up, *self._due.values(), *self._chores):
+            for event in (self.stopped, self.caught_up, self._no_removals, *self._due.values(), *self._chores):
                 event.set()
             deadline = time.monotonic() + grace
             for thread in threads:
@@ -256,6 +263,8 @@ class Worker:
     def look(self) -> None:
         """Sets going the threads whose queues have work."""
         due = self._due_among(Queue, self._targets)
+        if Queue.REMOVALS in due:
+            self._no_removals.clear()
         for queues, event in self._due.items():
             if any(queue in due for queue in queues):
                 event.set()
@@ -280,6 +289,9 @@ class Worker:
             log("batch_failed", logging.WARNING, run_id=self.run_id, reason=str(error))
             # Fresh marks are not backing off yet, and would each meet the same outage at once.
             self.stopped.wait(_PAUSE_SECONDS)
+        finally:
+            if Queue.REMOVALS in queues:
+                self._no_removals.set()
 
     def _keep(self, task: Callable[[], object], woken: threading.Event, idle: float | None) -> None:
         failures = 0

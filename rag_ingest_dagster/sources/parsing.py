@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from codecs import BOM_UTF8
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -116,7 +117,7 @@ def event_type_of(body: dict[str, Any], subject: str | None = None) -> str | Non
 
 def decoded(data: bytes) -> dict[str, Any]:
     try:
-        body = json.loads(data.decode("utf-8-sig"))
+        body = json.loads(data.removeprefix(BOM_UTF8).decode())
     except UnicodeDecodeError as error:
         raise TerminalError(f"not UTF-8: byte {error.start} cannot be decoded") from None
     except json.JSONDecodeError as error:

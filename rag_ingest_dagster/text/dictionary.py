@@ -43,6 +43,7 @@ def _dictionary(language: str) -> Mapping[str, str]:
     return words
 
 
+@lru_cache(maxsize=32_768)
 def _languages(word: str) -> tuple[str, ...]:
     if not 1 < len(word) <= _LONGEST_WORD:
         return ()

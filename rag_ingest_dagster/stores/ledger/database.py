@@ -19,7 +19,7 @@ from rag_ingest_dagster.domain.deadlines import allowed, gave_up_on, timeout, wa
 from rag_ingest_dagster.domain.errors import SetupError, TransientError
 from rag_ingest_dagster.locks import Lock, LockName, file_lock
 from rag_ingest_dagster.stores.ledger.advisory import LEDGER, advisory_lock, transaction_locks
-from rag_ingest_dagster.stores.ledger.lists import is_among
+from rag_ingest_dagster.stores.ledger.lists import for_each
 from rag_ingest_dagster.stores.ledger.lock_watch import LockWatch
 
 T = TypeVar("T")
@@ -148,9 +148,11 @@ class Database:
         with waiting_for(LEDGER), self._glancing, self._reading() as connection:
             return [connection.execute(query, values).all() for values in each]
 
-    def among(self, query: Any, column: Any, values: Iterable[Any]) -> list[Any]:
+    def among(self, query: Any, column: Any, values: Iterable[Any], **given: Any) -> list[Any]:
         """The query's rows that have one of these values in the column, however many values there are."""
-        return [row for batch in batched(values) for row in self.rows(query.where(is_among(column, batch)))]
+        return [
+            row for batch in batched(values) for row in self.rows(for_each(query, column), {"among": batch, **given})
+        ]
 
     def values(self, query: Executable) -> list[Any]:
         return [row[0] for row in self.rows(query)]
@@ -164,9 +166,9 @@ class Database:
         with self.write() as connection:
             return connection.execute(statement, rows, execution_options={"preserve_rowcount": True}).rowcount
 
-    def change_among(self, statement: Any, column: Any, values: Iterable[Any]) -> None:
+    def change_among(self, statement: Any, column: Any, values: Iterable[Any], **given: Any) -> None:
         for batch in batched(values):
-            self.change(statement.where(is_among(column, batch)))
+            self.change(for_each(statement, column), {"among": batch, **given})
 
     def insert(self, table: Table) -> Any:
         """An INSERT that can say what to do on a conflict."""

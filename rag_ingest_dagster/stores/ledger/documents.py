@@ -63,6 +63,12 @@ RECORDS = select(
     cast(documents.c.state, Text),
     *(documents.c[name] for name in _RECORD_FIELDS[2:]),
 )
+_TO_ANNOUNCE = RECORDS.where(
+    # As one condition, or SQLite might walk the index of outcomes.
+    documents.c.unannounced.concat(documents.c.outcome).is_not(None),
+    ~exists().where(work.c.document == documents.c.id, work.c.target.in_(bindparam("targets", expanding=True))),
+)
+_TOLD = update(documents).values(unannounced=None, arrived_at=None, run_id=bindparam("run"))
 _STATUSES = {each.value: each for each in Status}
 _KEPT_CHARACTERS = 2048
 
@@ -139,8 +145,7 @@ class Documents(LedgerPart):
             self._db.change_each(_SAVE, rows)
 
     def announced(self, document_ids: Sequence[str], run_id: str | None) -> None:
-        told = {"unannounced": None, "arrived_at": None, "run_id": run_id}
-        self._db.change_among(update(documents).values(**told), documents.c.id, document_ids)
+        self._db.change_among(_TOLD, documents.c.id, document_ids, run=run_id)
 
     def run_ids(self) -> list[str]:
         return self._db.values(select(documents.c.run_id).where(documents.c.run_id.is_not(None)).distinct())
@@ -157,9 +162,8 @@ class Documents(LedgerPart):
 
     def to_announce(self, document_ids: Iterable[str], targets: Sequence[str]) -> dict[str, Record]:
         """Those with an outcome that is yet to be told, and no work left for these targets."""
-        # By the outcome's index, SQLite would read every document.
-        due = documents.c.unannounced.concat(documents.c.outcome).is_not(None), ~is_marked(targets)
-        return {row[0]: as_record(row) for row in self._db.among(RECORDS.where(*due), documents.c.id, document_ids)}
+        rows = self._db.among(_TO_ANNOUNCE, documents.c.id, document_ids, targets=targets)
+        return {row[0]: as_record(row) for row in rows}
 
     def named(self, source_id: str, team_id: str | None = None) -> list[Record]:
         found = map(as_record, self._db.rows(RECORDS.where(documents.c.source_id == source_id)))

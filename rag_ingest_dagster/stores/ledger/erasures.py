@@ -14,6 +14,7 @@ from rag_ingest_dagster.stores.ledger.journal import unused
 from rag_ingest_dagster.stores.ledger.schema import documents, erasing, erasures, events, versions
 from rag_ingest_dagster.stores.ledger.tallies import counting
 
+_ANY = select(erasures.c.subject).limit(1)
 _BY_DOCUMENT = (
     *(versions, schema.named_files, schema.rejections),
     *(schema.cuts, schema.passages, schema.outbox, schema.work),
@@ -22,7 +23,7 @@ _BY_DOCUMENT = (
 
 class Erasures(LedgerPart):
     def any(self) -> bool:
-        return self._db.value(select(erasures.c.subject).limit(1)) is not None
+        return bool(self._db.rows(_ANY))
 
     def markers(self, subjects: Iterable[str]) -> dict[str, Marker]:
         rows = self._db.among(select(erasures), erasures.c.subject, subjects)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from sqlalchemy import Row, case, delete, func, select, update
+from sqlalchemy import BigInteger, Row, bindparam, case, delete, func, select, update
 
 from rag_ingest_dagster.domain.clock import SECOND, now
 from rag_ingest_dagster.domain.generations import GenerationState
@@ -17,6 +17,24 @@ from rag_ingest_dagster.stores.ledger.work import Work
 # After a second crash a batch has this many times fewer documents, until the one that kills its worker is alone.
 _SHRINK_PER_CRASH = 8
 _BUILDING = select(generations.c.name).where(generations.c.state == GenerationState.BUILDING)
+# Built once, since a batch of one message runs each several times.
+_CHANGE = update(leases).where(leases.c.id == bindparam("own"))
+_INTENT = select(leases.c.writing).where(leases.c.id == bindparam("own"))
+_END = delete(leases).where(leases.c.id == bindparam("own"))
+_WAITS = {failures: seconds * SECOND for failures, seconds in enumerate(BACK_OFF_SECONDS)}
+_FREE = (
+    update(work)
+    .where(work.c.lease == bindparam("own"))
+    .values(
+        lease=None,
+        stage=None,
+        # What a reindex has cut and embedded is kept, so it has still come that far.
+        percent=case((work.c.target.in_(_BUILDING), work.c.percent)),
+        reason=bindparam("why"),
+        not_before=bindparam("now", type_=BigInteger) + case(_WAITS, value=work.c.failures, else_=max(_WAITS.values())),
+        failures=work.c.failures + 1,
+    )
+)
 
 
 class Leases:
@@ -31,9 +49,8 @@ class Leases:
             self._db.upsert(leases, [row | {"expires_at": now() + int(seconds * SECOND)}])
 
     def renew(self, lease: str, seconds: float) -> bool:
-        renewal = update(leases).where(leases.c.id == lease).values(expires_at=now() + int(seconds * SECOND))
         with self._db.write(()):
-            return self._db.change(renewal) > 0
+            return self._db.change(_CHANGE, {"own": lease, "expires_at": now() + int(seconds * SECOND)}) > 0
 
     def of_purpose(self, purpose: str) -> Sequence[Row[Any]]:
         return self._db.rows(select(leases).where(leases.c.purpose == purpose))
@@ -48,36 +65,24 @@ class Leases:
         with self._db.write(teams):
             self._distrust_write(lease)
             intent = {"target": target, "documents": list(document_ids)}
-            return self._db.change(update(leases).where(leases.c.id == lease).values(writing=intent)) > 0
+            return self._db.change(_CHANGE, {"own": lease, "writing": intent}) > 0
 
     def end_write(self, lease: str) -> None:
-        self._db.change(update(leases).where(leases.c.id == lease).values(writing=None))
+        self._db.change(_CHANGE, {"own": lease, "writing": None})
 
     def _distrust_write(self, lease: str) -> None:
         """Such a write may have landed after a newer one, whose writer has since cleared the mark."""
-        if intent := self._db.value(select(leases.c.writing).where(leases.c.id == lease)):
-            self._work.doubt(intent["target"], intent["documents"])
+        for (intent,) in self._db.rows(_INTENT, {"own": lease}):
+            if intent:
+                self._work.doubt(intent["target"], intent["documents"])
 
     def release(self, lease: str, reason: str | None = None, *, crashed: bool = False) -> None:
-        waits = {failures: now() + seconds * SECOND for failures, seconds in enumerate(BACK_OFF_SECONDS)}
         with self._db.write():
             self._distrust_write(lease)
             if crashed:
                 self._suspect(lease)
-            self._db.change(
-                update(work)
-                .where(work.c.lease == lease)
-                .values(
-                    lease=None,
-                    stage=None,
-                    # What a reindex has cut and embedded is kept, so it has still come that far.
-                    percent=case((work.c.target.in_(_BUILDING), work.c.percent)),
-                    reason=reason,
-                    not_before=case(waits, value=work.c.failures, else_=max(waits.values())),
-                    failures=work.c.failures + 1,
-                )
-            )
-            self._db.change(delete(leases).where(leases.c.id == lease))
+            self._db.change(_FREE, {"own": lease, "why": reason, "now": now()})
+            self._db.change(_END, {"own": lease})
 
     def _suspect(self, lease: str) -> None:
         """Moves the work to a queue of its own, where it neither waits for fresh traffic nor holds that up."""

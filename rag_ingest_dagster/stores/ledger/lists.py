@@ -1,7 +1,7 @@
 """A list as one parameter. With one parameter for each value, a statement is written and prepared anew each time."""
 
 import json
-from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 from sqlalchemy import ARRAY, Dialect, Text, TypeDecorator, bindparam
@@ -40,11 +40,12 @@ def is_listed(column: Any, parameter: str) -> Any:
     return _IsListed(column, bindparam(parameter, type_=_Hashes if isinstance(column.type, Hash) else _Texts))
 
 
-def is_among(column: Any, values: Iterable[Any]) -> Any:
-    """The same for values that are at hand. Only hashes come by the thousand."""
+@lru_cache(maxsize=256)
+def for_each(statement: Any, column: Any) -> Any:
+    """For the rows that have a value of the parameter `among` in the column. Kept, as building it costs most."""
     if isinstance(column.type, Hash):
-        return _IsListed(column, bindparam(None, list(values), type_=_Hashes))
-    return column.in_(values)
+        return statement.where(is_listed(column, "among"))
+    return statement.where(column.in_(bindparam("among", expanding=True)))
 
 
 @compiles(_IsListed)

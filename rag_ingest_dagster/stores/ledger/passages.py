@@ -7,19 +7,35 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import Row, delete, exists, func, literal, select
+from sqlalchemy import Row, bindparam, delete, exists, func, literal, select
 
 from rag_ingest_dagster.domain.clock import now
 from rag_ingest_dagster.domain.generations import Generation
 from rag_ingest_dagster.domain.ids import sha256
 from rag_ingest_dagster.domain.text import Passage
 from rag_ingest_dagster.stores.ledger.database import LedgerPart, batched
-from rag_ingest_dagster.stores.ledger.lists import is_among
 from rag_ingest_dagster.stores.ledger.schema import cuts, passages, vectors
 
 # Of a vector of length one, 16 bits keep each number to within 0.05%.
 _STORED = "<f2"
-_PASSAGES = select(passages.c.document, passages.c.place, *(passages.c[each.name] for each in fields(Passage)))
+_CUTS = select(cuts).where(cuts.c.generation == bindparam("generation"))
+_IN_ORDER = (
+    select(passages.c.document, passages.c.place)
+    .where(passages.c.generation == bindparam("generation"))
+    .order_by(passages.c.document, passages.c.place)
+)
+_PASSAGES = _IN_ORDER.add_columns(*(passages.c[each.name] for each in fields(Passage))).where(
+    passages.c.place.between(bindparam("first"), bindparam("last"))
+)
+_EMBEDDED = (func.coalesce(passages.c.header + "\n", "") + passages.c.text).label("text")
+_TEXTS = _IN_ORDER.add_columns(passages.c.text_hash, passages.c.tokens, _EMBEDDED)
+_NEW_TEXTS = _TEXTS.where(
+    ~exists().where(vectors.c.text_hash == passages.c.text_hash, vectors.c.model == bindparam("model"))
+)
+_FORGET = {
+    table: delete(table).where(table.c.generation.in_(bindparam("generations", expanding=True)))
+    for table in (cuts, passages)
+}
 
 
 def unpacked(stored: bytes) -> NDArray[np.float32]:
@@ -38,7 +54,7 @@ class Cut(NamedTuple):
 
 class Passages(LedgerPart):
     def cuts(self, generation: str, document_ids: Iterable[str]) -> dict[str, Cut]:
-        rows = self._db.among(select(cuts).where(cuts.c.generation == generation), cuts.c.document, document_ids)
+        rows = self._db.among(_CUTS, cuts.c.document, document_ids, generation=generation)
         return {document: Cut(*cut) for document, _, *cut in rows}
 
     def save(self, generation: str, cut: Mapping[str, tuple[Cut, Sequence[Passage]]]) -> None:
@@ -66,22 +82,22 @@ class Passages(LedgerPart):
             self.forget(document_ids, [target])
             for table in (cuts, passages):
                 columns = [literal(target) if column.name == "generation" else column for column in table.c]
-                rows = select(*columns).where(is_among(table.c.document, document_ids), table.c.generation == source)
+                rows = select(*columns).where(table.c.document.in_(document_ids), table.c.generation == source)
                 self._db.change(table.insert().from_select(list(table.c), rows))
 
     def forget(self, document_ids: Sequence[str] | None, generations: Sequence[str]) -> None:
-        for table in (cuts, passages):
-            chosen = [] if document_ids is None else [is_among(table.c.document, document_ids)]
-            self._db.change(delete(table).where(*chosen, table.c.generation.in_(generations)))
+        for table, forgetting in _FORGET.items():
+            if document_ids is None:
+                self._db.change(forgetting, {"generations": generations})
+            self._db.change_among(forgetting, table.c.document, document_ids or (), generations=generations)
 
     def of_documents(
         self, generation: str, document_ids: Sequence[str], places: range | None = None
     ) -> dict[str, dict[int, Passage]]:
-        query = _PASSAGES.where(is_among(passages.c.document, document_ids), passages.c.generation == generation)
-        if places:
-            query = query.where(passages.c.place.between(places.start, places.stop - 1))
+        places = places or range(2**31)
+        chosen = {"generation": generation, "first": places.start, "last": places.stop - 1}
         found: dict[str, dict[int, Passage]] = defaultdict(dict)
-        for document, place, *passage in self._db.rows(query.order_by(passages.c.document, passages.c.place)):
+        for document, place, *passage in self._db.among(_PASSAGES, passages.c.document, document_ids, **chosen):
             found[document][place] = Passage(*passage)
         return found
 
@@ -89,13 +105,8 @@ class Passages(LedgerPart):
         self, generation: Generation, document_ids: Sequence[str], *, cached_too: bool = False
     ) -> Sequence[Row[Any]]:
         """Each row's `text` is `Passage.embedded`."""
-        text = (func.coalesce(passages.c.header + "\n", "") + passages.c.text).label("text")
-        query = select(passages.c.document, passages.c.place, passages.c.text_hash, passages.c.tokens, text)
-        query = query.where(is_among(passages.c.document, document_ids), passages.c.generation == generation.name)
-        if not cached_too:
-            same = (vectors.c.text_hash == passages.c.text_hash) & (vectors.c.model == generation.model.identity)
-            query = query.where(~exists().where(same))
-        return self._db.rows(query.order_by(passages.c.document, passages.c.place))
+        chosen = {"generation": generation.name, "model": generation.model.identity}
+        return self._db.among(_TEXTS if cached_too else _NEW_TEXTS, passages.c.document, document_ids, **chosen)
 
     def differ(self, first: str, second: str) -> bool:
         one, other = (

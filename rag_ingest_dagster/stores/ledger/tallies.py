@@ -5,7 +5,7 @@ Whatever changes a document's outcome, state, labels or `listed` does so inside 
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ from sqlalchemy import delete, func, select
 from rag_ingest_dagster.domain.ids import fingerprint
 from rag_ingest_dagster.stores.ledger.database import Database, batched
 from rag_ingest_dagster.stores.ledger.finding import unless_confidential
-from rag_ingest_dagster.stores.ledger.lists import is_among
+from rag_ingest_dagster.stores.ledger.lists import is_listed
 from rag_ingest_dagster.stores.ledger.schema import documents, tallies
 
 OUTCOME = "outcome"
@@ -44,15 +44,26 @@ class Tallied(NamedTuple):
     value: str
 
 
-def count_documents(database: Database, labels: Sequence[str], *conditions: Any) -> Counter[Tallied]:
-    """Counts by reading the documents that meet the conditions."""
+def _grouped(labels: Sequence[str], *conditions: Any) -> Any:
     place = documents.c.team_id, documents.c.visibility, documents.c.channel_id
     values = [_VALUES[name].label(f"its_{name}") for name in labels]
     has_text = _HAS_TEXT if set(labels) - {OUTCOME} else documents.c.listed
     each = select(*place, has_text.label("has_text"), *values).where(documents.c.listed, *conditions).subquery()
+    return select(*each.c, func.count()).group_by(*each.c)
+
+
+_OF_SOME = _grouped(list(_VALUES), is_listed(documents.c.id, "ids"))
+_COUNTS = select(tallies.c.id, tallies.c.documents)
+
+
+def count_documents(database: Database, labels: Sequence[str], *conditions: Any) -> Counter[Tallied]:
+    """Counts by reading the documents that meet the conditions."""
+    return _counted(labels, database.rows(_grouped(labels, *conditions)))
+
+
+def _counted(labels: Collection[str], groups: Iterable[Any]) -> Counter[Tallied]:
     counts: Counter[Tallied] = Counter()
-    grouped = select(*each.c, func.count()).group_by(*each.c)
-    for team_id, visibility, channel_id, with_text, *found, count in database.rows(grouped):
+    for team_id, visibility, channel_id, with_text, *found, count in groups:
         for label, given in zip(labels, found, strict=True):
             if given and (with_text or label == OUTCOME):
                 for value in set(json.loads(given) if label == "tags" else [given]):
@@ -69,14 +80,12 @@ def stored_counts(database: Database, team_id: str, labels: Sequence[str]) -> Co
 @contextmanager
 def counting(database: Database, document_ids: Iterable[str]) -> Iterator[None]:
     """A write transaction, whose changes to these documents go into the counts."""
-    chosen = [is_among(documents.c.id, batch) for batch in batched(set(document_ids))]
-    changes: Counter[Tallied] = Counter()
+    chosen = {"ids": list(document_ids)}
     with database.write():
-        for some in chosen:
-            changes.subtract(count_documents(database, list(_VALUES), some))
+        before = _counted(_VALUES, database.rows(_OF_SOME, chosen))
         yield
-        for some in chosen:
-            changes.update(count_documents(database, list(_VALUES), some))
+        changes = _counted(_VALUES, database.rows(_OF_SOME, chosen))
+        changes.subtract(before)
         _add(database, changes)
 
 
@@ -89,8 +98,7 @@ def recount(database: Database) -> None:
 def _add(database: Database, changes: Counter[Tallied]) -> None:
     for batch in batched(each for each, change in changes.items() if change):
         named = {fingerprint(*each): each for each in batch}
-        query = select(tallies.c.id, tallies.c.documents).where(tallies.c.id.in_(named))
-        before: dict[str, int] = dict(database.rows(query))
+        before: dict[str, int] = dict(database.among(_COUNTS, tallies.c.id, named))
         after = {name: before.get(name, 0) + changes[each] for name, each in named.items()}
         kept = [{"id": name, **named[name]._asdict(), "documents": count} for name, count in after.items() if count > 0]
         database.upsert(tallies, kept)

@@ -32,7 +32,7 @@ from rag_ingest_dagster.domain.work import FOLD, HINT, WITHDRAW, Queue
 from rag_ingest_dagster.stores.ledger.database import Database, batched
 from rag_ingest_dagster.stores.ledger.documents import AWAITED, with_id
 from rag_ingest_dagster.stores.ledger.hashes import Hash
-from rag_ingest_dagster.stores.ledger.lists import is_among, is_listed
+from rag_ingest_dagster.stores.ledger.lists import is_listed
 from rag_ingest_dagster.stores.ledger.schema import documents, work
 
 _PAGE_BYTES = 4 * 1024 * 1024
@@ -74,9 +74,16 @@ _PAGE = (
 _CURRENT = _TASK.where(
     _IDS, _unindexed(work.c.target) == bindparam("target"), _unindexed(work.c.lease) == bindparam("lease")
 ).order_by(work.c.position)
-_OF_DOCUMENTS = select(work).where(_IDS)
+_MARKS = select(work)
 _EACH = is_listed(documents.c.id, "ids")
 _FINISH = delete(work).where(_IDS, _unindexed(work.c.target) == bindparam("of"), work.c.token == bindparam("seen"))
+_REACHED: Any = bindparam("reached", type_=Integer)
+# Two assets work on a document at once, and the slower one must not move it back.
+_SHOW = (
+    update(work).where(func.coalesce(work.c.percent, -1) <= _REACHED).values(stage=bindparam("at"), percent=_REACHED)
+)
+_SHOW_ALL = _SHOW.where(work.c.lease == bindparam("own"))
+_SHOW_SOME = _SHOW.where(_unindexed(work.c.lease) == bindparam("own"))
 
 
 def _unstarted(lease: str | None, forced: bool = False) -> dict[str, Any]:
@@ -244,19 +251,17 @@ class Work:
             self._db.change(_FINISH, {"ids": ids, "of": target, "seen": token})
 
     def show(self, lease: str, stage: Stage, share: float = 0, document_ids: Sequence[str] | None = None) -> None:
-        chosen = [work.c.lease == lease]
-        if document_ids is not None:
-            chosen = [is_among(work.c.document, document_ids), _unindexed(work.c.lease) == lease]
-        # Two assets work on a document at once, and the slower one must not move it back.
-        ahead = func.coalesce(work.c.percent, -1) <= stage.percent(share)
-        self._db.change(update(work).where(*chosen, ahead).values(stage=stage, percent=stage.percent(share)))
+        shown = {"own": lease, "at": stage, "reached": stage.percent(share)}
+        if document_ids is None:
+            self._db.change(_SHOW_ALL, shown)
+        self._db.change_among(_SHOW_SOME, work.c.document, document_ids or (), **shown)
 
     def marked(self, document_ids: Iterable[str], *targets: str) -> set[str]:
         """Those of the documents that have work for any of these."""
         return {row.document for row in self.of_documents(document_ids) if row.target in targets}
 
     def of_documents(self, document_ids: Iterable[str]) -> list[Row[Any]]:
-        return [row for batch in batched(document_ids) for row in self._db.rows(_OF_DOCUMENTS, {"ids": batch})]
+        return self._db.among(_MARKS, work.c.document, document_ids)
 
     def leased_partitions(self, lease: str, targets: Sequence[str]) -> list[str]:
         query = select(work.c.partition).where(work.c.lease == lease, _unindexed(work.c.target).in_(targets))
