@@ -27,6 +27,7 @@ from rag_ingest_dagster.sources.nats_link import NatsLink
 from rag_ingest_dagster.sources.nats_reader import raw_event
 from rag_ingest_dagster.sources.nats_session import Session
 from rag_ingest_dagster.stores.ledger import Ledger
+from rag_ingest_dagster.stores.ledger.outbox import message_of
 
 _POLL_SECONDS = 0.5
 _NOTE_SECONDS = 5
@@ -268,12 +269,7 @@ def _publish_outcomes(ledger: Ledger, connected: Callable[[Callable[[Session], N
     if rows := ledger.outbox.oldest(_OUTCOMES_PER_FLUSH):
         # The id lets a stream drop the repeats that follow a crash between publishing and recording it.
         outcomes = [
-            (
-                row.subject,
-                {"event_type": row.subject, **row.body},
-                f"{ledger.installation_id}-{row.created_at}-{row.id}",
-            )
-            for row in rows
+            (row.subject, message_of(row), f"{ledger.installation_id}-{row.created_at}-{row.id}") for row in rows
         ]
         connected(lambda session: session.publish(outcomes))
         ledger.outbox.sent([row.id for row in rows])

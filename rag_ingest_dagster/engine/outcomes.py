@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from rag_ingest_dagster.domain.clock import SECOND, now, to_iso
+from rag_ingest_dagster.domain.clock import SECOND, now
 from rag_ingest_dagster.domain.documents import Status
 from rag_ingest_dagster.domain.generations import Generation
 from rag_ingest_dagster.domain.work import FOLD, GRAPH
@@ -42,7 +42,7 @@ def announce(ledger: Ledger, document_ids: Collection[str], run_id: str | None) 
             "chunks_count": chunks,
         }
         log("event_ingested", event_type=record.unannounced, document=name, **facts)
-        body = {**facts, "source_id": key.source_id, "reason": record.reason, "occurred_at": to_iso(now())}
+        body = {**facts, "source_id": key.source_id, "reason": record.reason}
         subjects = [_DOCUMENT_SUBJECTS.get(record.outcome)]
         if key.kind == "media":
             subjects.append(_MEDIA_SUBJECTS[record.outcome])

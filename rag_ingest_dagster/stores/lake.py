@@ -32,6 +32,7 @@ from typing import Any
 from rag_ingest_dagster.domain.clock import now
 from rag_ingest_dagster.domain.errors import SetupError, TerminalError, TransientError
 from rag_ingest_dagster.domain.events import RawEvent
+from rag_ingest_dagster.domain.records import made
 from rag_ingest_dagster.stores import catalogue
 from rag_ingest_dagster.stores.catalogue import Catalogue, DamagedFileError
 from rag_ingest_dagster.stores.objects import MissingObjectError, ObjectStore
@@ -257,7 +258,7 @@ def _events(path: str, data: bytes, receipts: Container[int] | None = None) -> l
     if receipts is not None:
         # Decoding a segment is quick. Making Python objects of all of it, for a small batch, is not.
         table = table.filter([receipt in receipts for receipt in table["receipt"].to_pylist()])
-    return [RawEvent(**row) for row in table.to_pylist()]
+    return [made(RawEvent, **row) for row in table.to_pylist()]
 
 
 def reading_path(document_id: str, digest: str) -> str:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from itertools import islice
 
 import pytest
+from sqlalchemy import bindparam
 
 from rag_ingest_dagster.domain.errors import TransientError
 from rag_ingest_dagster.domain.work import Queue
@@ -13,6 +14,7 @@ from rag_ingest_dagster.engine.leases import RUN, leased
 from rag_ingest_dagster.engine.plans import next_shares
 from rag_ingest_dagster.indexing.storage import live_generation
 from rag_ingest_dagster.locks import Lock
+from rag_ingest_dagster.stores.ledger import leases
 from rag_ingest_dagster.upkeep.audit import audit
 from tests.support.events import deleted, doc, message, paragraphs, uploaded
 from tests.support.home import STEPS
@@ -90,7 +92,7 @@ class Killed(BaseException):
 
 def work_with_crashes(home, monkeypatch, kills, most_batches):
     """Gives the number of crashes. A worker that dies releases nothing, so its lease is reaped."""
-    monkeypatch.setattr("rag_ingest_dagster.stores.ledger.leases.BACK_OFF_SECONDS", [0])
+    monkeypatch.setattr(leases, "_FREE", leases._FREE.values(not_before=bindparam("now")))
     embed, release, crashes = home.embedder.embed_documents, home.ledger.leases.release, []
 
     def embed_or_die(texts):

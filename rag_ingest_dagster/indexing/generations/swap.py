@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from rag_ingest_dagster.domain.clock import now, to_iso
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.generations import Generation, GenerationState
 from rag_ingest_dagster.engine.leases import leased
@@ -62,7 +61,7 @@ def swap(worker: Worker, new: Generation, note: str | None = None) -> None:
             ledger.generations.set_state(new.name, GenerationState.LIVE, note)
             if (waiting := ledger.generations.candidate()) and waiting.note:
                 ledger.generations.set_state(waiting.name, waiting.state, _outdated_note(waiting, new))
-            body = {"generation": new.name, "previous": old.name, "model": new.model.name, "occurred_at": to_iso(now())}
+            body = {"generation": new.name, "previous": old.name, "model": new.model.name}
             ledger.outbox.add([Outcome("rag.index.swapped", body)])
             services.vectors.point_alias(new)
             record_live(services.lake, new)

@@ -251,12 +251,14 @@ class LadybugTransaction(Transaction):
     def link(self, links: Collection[Link]) -> None:
         tables = defaultdict(list)
         for owner, relation, neighbour in links:
-            tables[owner.label, relation, neighbour.label].append([owner.key, neighbour.key])
+            tables[owner.label, relation, neighbour.label].append(f"{owner.key} {neighbour.key}")
         for (label, relation, far_label), rows in tables.items():
+            # As one text, since the driver looks at each item of a list in Python. Keys are hexadecimal.
             self.run(
-                f"UNWIND $rows AS row WITH row[1] AS near, row[2] AS far MATCH (n:`{label}` {{rag_key: near}}) "
+                "UNWIND string_split($rows, ',') AS row WITH string_split(row, ' ') AS pair "
+                f"WITH pair[1] AS near, pair[2] AS far MATCH (n:`{label}` {{rag_key: near}}) "
                 f"WITH n, far MATCH (m:`{far_label}` {{rag_key: far}}) CREATE (n){edge_pattern(relation)}(m)",
-                rows=rows,
+                rows=",".join(rows),
             )
 
     def unlink(self, links: Collection[Link]) -> None:

@@ -1,25 +1,29 @@
-"""Columns of SHA-256 hashes. Python and PostgreSQL have them in hexadecimal, and SQLite in half the room."""
+"""Columns of hashes. Python and PostgreSQL have them in hexadecimal, and SQLite in half the room."""
 
+from functools import lru_cache
 from typing import Any
 
 from sqlalchemy import Dialect, Text, TypeDecorator
 
-_DIGITS = 64
-# No hash begins so. It marks what else such a column may hold, such as a hint's receipt or a digest with a place.
+# No hash begins so. It marks what else such a column may hold, such as a digest with a place.
 _NO_HASH = bytes(12)
+# A batch names each of its documents some fifty times.
+KEPT = 16_384
 
 
+@lru_cache(KEPT)
 def packed(name: str | None) -> bytes | None:
     if name is None:
         return None
     try:
-        if len(name) == _DIGITS and (stored := bytes.fromhex(name)).hex() == name:
+        if (stored := bytes.fromhex(name)).hex() == name and not stored.startswith(_NO_HASH):
             return stored
     except ValueError:
         pass
     return _NO_HASH + name.encode()
 
 
+@lru_cache(KEPT)
 def _unpacked(stored: bytes | None) -> str | None:
     if stored is None:
         return None

@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import date
+from itertools import chain
 from typing import Any
 
-from sqlalchemy import Row, delete, exists, func, select, true, update
+from sqlalchemy import Row, Text, bindparam, delete, exists, func, select, true, update
 
 from rag_ingest_dagster.domain.events import CHANNEL_EFFECTS, USER_EVENT_TYPES, Disposition, Event, Lane
 from rag_ingest_dagster.stores.lake import Segment
@@ -14,6 +15,13 @@ from rag_ingest_dagster.stores.ledger.schema import dismissals, events, partitio
 
 _DEAD = events.c.disposition == Disposition.DEAD_LETTER
 EVENT_DISMISSED = exists().where(dismissals.c.receipt == events.c.receipt, dismissals.c.document == "")
+_BOUNDS = select(segments.c.first_receipt, segments.c.last_receipt)
+_BOUND = update(segments).where(segments.c.path == bindparam("of"))
+
+
+def in_segment(path: Any) -> Any:
+    first, last = (select(end).where(segments.c.path == path).scalar_subquery() for end in _BOUNDS.selected_columns)
+    return events.c.receipt.between(first, last) & (events.c.segment == path)
 
 
 def unused() -> Any:
@@ -86,9 +94,16 @@ class Journal(LedgerPart):
         with self._db.write():
             if new:
                 self.add_segment(new)
+                self._bound(new.path, old)
             moved = update(events).values(segment=new.path) if new else delete(events)
-            self._db.change_among(moved, events.c.segment, old)
+            self._db.change(moved.where(in_segment(bindparam("old", type_=Text))), [{"old": path} for path in old])
             self._db.change_among(delete(segments), segments.c.path, old)
+
+    def _bound(self, path: str, others: Sequence[str] = (), receipts: Iterable[int] = ()) -> None:
+        """Widens a segment's bounds, to take in those of the others and these receipts."""
+        known = chain(receipts, *self._db.among(_BOUNDS, segments.c.path, [path, *others]))
+        if ends := [each for each in known if each is not None]:
+            self._db.change(_BOUND, {"of": path, "first_receipt": min(ends), "last_receipt": max(ends)})
 
     def last_receipt(self) -> int:
         return self._db.value(select(func.max(events.c.receipt))) or 0
@@ -117,7 +132,9 @@ class Journal(LedgerPart):
             }
             for event in captured
         ]
-        self._db.upsert(events, rows)
+        with self._db.write():
+            self._db.upsert(events, rows)
+            self._bound(segment, receipts=(event.raw.receipt for event in captured))
 
     def originals(self, digests: Iterable[str]) -> list[Row[Any]]:
         """The first capture of each of these events."""
@@ -136,7 +153,7 @@ class Journal(LedgerPart):
         self._db.change(update(events).where(events.c.receipt.in_(receipts)).values(**values))
 
     def of_segment(self, path: str) -> Sequence[Row[Any]]:
-        return self._events(events.c.segment == path)
+        return self._events(in_segment(path))
 
     def channels_until(self, receipt: int) -> Sequence[Any]:
         """The team and id of each that an event had named by then."""

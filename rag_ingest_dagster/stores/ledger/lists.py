@@ -8,7 +8,7 @@ from sqlalchemy import ARRAY, Dialect, Text, TypeDecorator, bindparam
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
-from rag_ingest_dagster.stores.ledger.hashes import Hash, packed
+from rag_ingest_dagster.stores.ledger.hashes import KEPT, Hash, packed
 
 
 class _Texts(TypeDecorator[Any]):
@@ -25,10 +25,12 @@ class _Hashes(_Texts):
     cache_ok = True
 
     def process_bind_param(self, value: Any, dialect: Dialect) -> Any:
-        if dialect.name != "sqlite":
-            return list(value)
-        # Each after its length, in eight digits.
-        return b"".join([b"%08d%b" % (len(each), each) for each in map(packed, value) if each])
+        return b"".join(map(_after_its_length, value)) if dialect.name == "sqlite" else list(value)
+
+
+@lru_cache(KEPT)
+def _after_its_length(name: str | None) -> bytes:
+    return b"" if (stored := packed(name)) is None else b"%08d%b" % (len(stored), stored)
 
 
 class _IsListed(FunctionElement[Any]):
@@ -58,5 +60,5 @@ def _written(element: _IsListed, compiler: Any, **how: Any) -> str:
     return (
         f"{column} IN (WITH RECURSIVE places (at, size) AS (SELECT 1, 0 UNION ALL SELECT at + size + 8, "
         f"CAST(substr({values}, at + size, 8) AS INTEGER) FROM places WHERE at + size < length({values})) "
-        f"SELECT substr({values}, at, size) FROM places WHERE size)"
+        f"SELECT substr({values}, at, size) FROM places WHERE at > 1)"
     )

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Row, delete, select
 
-from rag_ingest_dagster.domain.clock import now
+from rag_ingest_dagster.domain.clock import now, to_iso
 from rag_ingest_dagster.stores.ledger.database import LedgerPart
 from rag_ingest_dagster.stores.ledger.schema import outbox
 
@@ -16,6 +16,11 @@ class Outcome(NamedTuple):
     subject: str
     body: dict[str, Any]
     document: str | None = None
+
+
+def message_of(row: Row[Any]) -> dict[str, Any]:
+    """The body, with what the row's other columns say."""
+    return {"event_type": row.subject, "occurred_at": to_iso(row.created_at), **row.body}
 
 
 class Outbox(LedgerPart):

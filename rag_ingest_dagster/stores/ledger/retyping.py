@@ -8,7 +8,7 @@ from sqlalchemy import BigInteger, Row, Select, bindparam, cast, delete, func, o
 
 from rag_ingest_dagster.domain.events import Disposition
 from rag_ingest_dagster.stores.ledger.database import LedgerPart
-from rag_ingest_dagster.stores.ledger.journal import about_channels
+from rag_ingest_dagster.stores.ledger.journal import about_channels, in_segment
 from rag_ingest_dagster.stores.ledger.schema import documents, events, versions
 
 
@@ -19,7 +19,7 @@ class Retyping(LedgerPart):
         return self._db.values(query.order_by(func.min(events.c.receipt)))
 
     def receipts(self, segment: str, types: Sequence[str]) -> list[int]:
-        query = select(events.c.receipt).where(events.c.segment == segment, events.c.event_type.in_(types))
+        query = select(events.c.receipt).where(in_segment(segment), events.c.event_type.in_(types))
         return self._db.values(query.order_by(events.c.receipt))
 
     def misread(self, built_in: Sequence[str], finding_type: str) -> dict[str, list[int]]:

@@ -64,6 +64,9 @@ segments = Table(
     _given("checksum"),
     _given("events", Integer),
     _given("size", BigInteger),
+    # Its events lie between these, which saves an index that would name it once more for each.
+    Column("first_receipt", BigInteger),
+    Column("last_receipt", BigInteger),
 )
 
 _ACCESS_TYPES: tuple[str, ...] = ("user.updated", "channel.created", "channel.updated", "channel.deleted")
@@ -75,7 +78,7 @@ events = Table(
     "rag_events",
     metadata,
     _key("receipt", _RowId),
-    _given("segment", index=True),
+    _given("segment"),
     _given("digest", Hash, index=True),
     _given("disposition", index=True),
     _given("occurred_at", BigInteger),
@@ -234,7 +237,7 @@ cuts = Table(
     _given("basis", Hash),
     _given("chunks", Integer),
     Column("note", Text),
-    Column("chunker", Text),
+    Column("chunker", Hash),
     # Its key is half of a row, and would stand again in an index.
     sqlite_with_rowid=False,
 )
@@ -258,7 +261,7 @@ vectors = Table(
     "rag_vectors",
     metadata,
     _key("text_hash", Hash),
-    _key("model"),
+    _key("model", Hash),
     _given("stored_at", BigInteger),
     # Little-endian floats of 16 bits.
     _given("vector", LargeBinary),

@@ -98,6 +98,13 @@ def _halve_vectors() -> None:
         after = rows[-1].text_hash, rows[-1].model
 
 
+def _bound_segments() -> None:
+    for name, end in (("first_receipt", "min"), ("last_receipt", "max")):
+        op.add_column("rag_segments", Column(name, BigInteger))
+        op.execute(f"UPDATE rag_segments SET {name} = (SELECT {end}(receipt) FROM rag_events WHERE segment = path)")
+    op.drop_index("ix_rag_events_segment")
+
+
 def _pack_hashes() -> None:
     """SQLite keeps bytes in a column of any type."""
     columns = {
@@ -106,9 +113,9 @@ def _pack_hashes() -> None:
         "versions": ["document", "digest", "parent"],
         "rejections": ["document", "digest"],
         "named_files": ["document", "file"],
-        "cuts": ["document", "basis"],
+        "cuts": ["document", "basis", "chunker"],
         "passages": ["document", "text_hash"],
-        "vectors": ["text_hash"],
+        "vectors": ["text_hash", "model"],
         **{name: ["document"] for name in ("dismissals", "work", "erasing", "outbox")},
     }
     op.get_bind().connection.create_function("packed", 1, packed)
@@ -125,5 +132,6 @@ def upgrade() -> None:
     _add_users()
     _give_every_channel_a_row()
     _add_tallies()
+    _bound_segments()
     if op.get_bind().dialect.name == "sqlite":
         _pack_hashes()
