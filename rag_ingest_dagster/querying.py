@@ -19,8 +19,8 @@ from rag_ingest_dagster.searching.asker import Asker
 from rag_ingest_dagster.searching.experts import Experts
 from rag_ingest_dagster.searching.matches import Matches
 from rag_ingest_dagster.searching.messages import Messages
-from rag_ingest_dagster.searching.options import RequestError
-from rag_ingest_dagster.searching.requests import OPTIONS, read_filters, read_reader, validated
+from rag_ingest_dagster.searching.options import RequestError, validated
+from rag_ingest_dagster.searching.requests import OPTIONS, read_filters, read_reader
 from rag_ingest_dagster.settings import Settings, load_settings
 
 _opened: list[tuple[tuple[Settings, int, int], Services]] = []
@@ -50,9 +50,6 @@ def search(
     """Takes the options of `POST /rag/search_docs`. A filter may stand in `filters`, or be an argument of its own."""
     if not isinstance(query, str):
         raise RequestError("query must be a string")
-    for name in ("expand", "rerank", "group", "explain"):
-        if isinstance(options.get(name), str):
-            raise RequestError(f"{name} must be True or False")
     loose = {name: options.pop(name) for name in list(options) if name not in OPTIONS}
     where = read_filters(_team(team_id), _joined(filters, loose))
     return guarded.search(_services(settings, embedder, store), query, where, **options)

@@ -6,7 +6,8 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from rag_ingest_dagster.searching.matches import Match
-from rag_ingest_dagster.searching.requests import AskedAt, Filters
+from rag_ingest_dagster.searching.options import AskedAt
+from rag_ingest_dagster.searching.requests import Filters
 
 
 class Turn(BaseModel):

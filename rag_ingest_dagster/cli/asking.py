@@ -12,7 +12,8 @@ from rag_ingest_dagster.cli.session import AsUser, Team, with_index
 from rag_ingest_dagster.searching.asker import Asker
 from rag_ingest_dagster.searching.experts import ExpertsRequest, find_experts
 from rag_ingest_dagster.searching.messages import MessagesRequest, read_messages
-from rag_ingest_dagster.searching.requests import read_filters, read_reader, validated
+from rag_ingest_dagster.searching.options import validated
+from rag_ingest_dagster.searching.requests import read_filters, read_reader
 
 
 def ask(

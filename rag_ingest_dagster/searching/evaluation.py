@@ -117,19 +117,13 @@ def load_beir(folder: Path | str, split: str = "test") -> LabelledSet:
     qrels = _read_qrels(qrels_file)
     if unknown := sorted(qrels.keys() - queries.keys()):
         raise SetupError(f"{qrels_file} names the query {unknown[0]!r}, which queries.jsonl does not have")
-    judged = _judged(queries, qrels)
+    judged = {key: text for key, text in queries.items() if _relevant(qrels, key)}
     if not judged:
         raise SetupError(f"{qrels_file} marks no document as relevant")
     if empty := [query_id for query_id, text in judged.items() if not text.strip()]:
         raise SetupError(f"the query {empty[0]!r} in queries.jsonl is empty")
     unanswerable = {key: queries[key] for key in qrels if key not in judged and queries[key].strip()}
     return LabelledSet(folder, judged, qrels, unanswerable)
-
-
-def evaluate(queries: Mapping[str, str], qrels: Qrels, run_query: Callable[[str], list[Match]]) -> Scores:
-    """Each document counts once, at its best rank. A query that finds nothing scores zero."""
-    judged = _judged(queries, qrels)
-    return score({key: [match.source_id for match in run_query(text)] for key, text in judged.items()}, qrels)
 
 
 def evaluate_set(labelled: LabelledSet, run_query: Callable[[str], list[Match]], k: int = CUTOFF) -> Scores:
@@ -163,7 +157,10 @@ def _grades(ranking: Iterable[str | set[str]], relevant: Mapping[str, int]) -> I
 
 
 def score(rankings: Mapping[str, Iterable[str | set[str]]], qrels: Qrels, k: int = CUTOFF) -> Scores:
-    """trec_eval's `ndcg_cut` and `recall`, for each query's document ids, best first. A set of ids is one result."""
+    """trec_eval's `ndcg_cut` and `recall`, for each query's document ids, best first. A set of ids is one result.
+
+    Each document counts once, at its best rank. A query that finds nothing scores zero.
+    """
     ndcgs, recalls, recalls_at_k = [], [], []
     for query_id, ranking in rankings.items():
         if relevant := _relevant(qrels, query_id):
@@ -187,10 +184,6 @@ def _discounted(grades: Iterable[int]) -> float:
 
 def _relevant(qrels: Qrels, query_id: str) -> dict[str, int]:
     return {document: grade for document, grade in qrels.get(query_id, {}).items() if grade > 0}
-
-
-def _judged(queries: Mapping[str, str], qrels: Qrels) -> dict[str, str]:
-    return {key: text for key, text in queries.items() if _relevant(qrels, key)}
 
 
 def _find(folder: Path, name: str) -> Path:

@@ -20,8 +20,8 @@ from rag_ingest_dagster.domain.text import storable
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.searching.evaluation import Asked, LabelledSet, load_beir
 from rag_ingest_dagster.searching.messages import UnknownError
-from rag_ingest_dagster.searching.options import check_query
-from rag_ingest_dagster.searching.requests import AskedAt, Name, Names
+from rag_ingest_dagster.searching.options import AskedAt, check_query
+from rag_ingest_dagster.searching.requests import Name, Names
 from rag_ingest_dagster.settings import Settings
 from rag_ingest_dagster.stores.lake import Lake, is_draft
 from rag_ingest_dagster.stores.ledger import Ledger

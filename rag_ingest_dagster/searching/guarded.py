@@ -1,7 +1,6 @@
 """Searches and exports read a generation together with its model, so that a swap cannot mix the two."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any
@@ -38,16 +37,14 @@ def search(
     query: str,
     where: SearchFilter,
     *,
-    top_k: int = 10,
-    mode: str = "hybrid",
     generation: Generation | None = None,
     as_user: str | int | None = None,
     may_join: bool = True,
     outsider: bool = False,
-    **more_options: Any,
+    **given: Any,
 ) -> Matches:
-    """`more_options` are the other fields of `Options`."""
-    options = check_request(query, top_k, mode, services.settings, **more_options)
+    """`given` are the fields of `Options`."""
+    options = check_request(query, services.settings, given)
     where = checked_filter(where, services.settings)
     reach = services.ledger.reach(Reader(where.team_id, where.visibilities, _user_id(as_user), may_join, outsider))
     if not (generation := generation or services.ledger.generations.live()):
@@ -61,7 +58,7 @@ def search(
     rows = GuardedConversations(ledger.conversations, services.vector_reader, generation, reach)
     finder, talks = Finder(asked.query, generation, embedder, vectors), Talks(where, rows)
     if asked.is_stretch:
-        options = replace(options, rerank=False, min_relevance=None, expand=False)
+        options = options.model_copy(update={"rerank": False, "min_relevance": None, "expand": False})
         ranking: Ranking = Stretch(finder, talks, options, settings, rows, directory)
     else:
         ranking = Ranking(finder, talks, options, settings)

@@ -1,20 +1,23 @@
 """What a search may be asked, and what of it an index can serve. Each error begins with its field's name."""
 
-import math
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import MAXYEAR, MINYEAR, UTC, date, datetime
-from typing import Any
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from rag_ingest_dagster.domain.clock import parse_time, to_datetime
 from rag_ingest_dagster.domain.errors import SetupError
-from rag_ingest_dagster.domain.ids import KINDS
-from rag_ingest_dagster.domain.labels import MAX_METADATA_KEYS, listed
+from rag_ingest_dagster.domain.labels import listed
 from rag_ingest_dagster.domain.search import SearchFilter
+from rag_ingest_dagster.domain.text import storable
 from rag_ingest_dagster.domain.visibility import clean_visibility
 from rag_ingest_dagster.settings import Settings
 
-MODES = ("hybrid", "dense", "keyword")
+Mode = Literal["hybrid", "dense", "keyword"]
+Shape = TypeVar("Shape", bound=BaseModel)
 MAX_OFFSET = 1000
 MAX_CONTEXT = 20
 
@@ -27,56 +30,13 @@ class RequestError(SetupError):
         return str(self).split()[0]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Options:
-    top_k: int = 10
-    offset: int = 0
-    mode: str = "hybrid"
-    context: int = 0
-    rerank: bool = False
-    min_relevance: float | None = None
-    recency_days: float | None = None
-    expand: bool = False
-    group: bool = False
-    explain: bool = False
-    asked_at: datetime | None = None
-
-    @property
-    def reranks(self) -> bool:
-        return self.rerank or self.min_relevance is not None
-
-    @property
-    def plain(self) -> bool:
-        """One search of the index and nothing else, whose score is the index's own."""
-        return self.mode != "hybrid" and not (self.reranks or self.expand or self.recency_days)
-
-
-def check_request(query: str, top_k: int, mode: str, settings: Settings, **more: Any) -> Options:
-    """`more` are the other fields of `Options`."""
-    options = Options(top_k=top_k, mode=mode, **more)
-    check_query(query, settings)
-    if mode not in MODES:
-        raise RequestError(f"mode must be one of {', '.join(MODES)}")
-    if not _within(top_k, int, 1, settings.max_top_k):
-        raise RequestError(f"top_k must be a whole number from 1 to {settings.max_top_k} (RAG_MAX_TOP_K)")
-    for name, most in (("offset", MAX_OFFSET), ("context", MAX_CONTEXT)):
-        if not _within(getattr(options, name), int, 0, most):
-            raise RequestError(f"{name} must be a whole number from 0 to {most}")
-    if options.min_relevance is not None and not _within(options.min_relevance, int | float, 0, 1):
-        raise RequestError("min_relevance must be a number from 0 to 1")
-    if options.recency_days is not None and not _within(options.recency_days, int | float, math.ulp(0), 1e300):
-        raise RequestError("recency_days must be a number above 0")
+def validated(shape: type[Shape], given: Mapping[str, Any], *, strict: bool = False) -> Shape:
     try:
-        return options if options.asked_at is None else replace(options, asked_at=with_offset(options.asked_at))
-    except ValueError as error:
-        raise RequestError(f"asked_at {error}") from None
-
-
-def check_query(query: str, settings: Settings, field: str = "query") -> None:
-    if _size(field, query) > settings.max_query_bytes:
-        raise RequestError(f"{field} is longer than {settings.max_query_bytes} bytes (RAG_MAX_QUERY_BYTES)")
-    if not query.strip():
-        raise RequestError(f"{field} is empty")
+        return shape.model_validate(given, strict=strict)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        reason = "is no filter or option" if problem["type"] == "extra_forbidden" else f"is wrong: {problem['msg']}"
+        raise RequestError(f"{storable(str(problem['loc'][0]))} {reason.replace('Value error, ', 'it ')}") from None
 
 
 def with_offset(given: object) -> datetime:
@@ -91,8 +51,50 @@ def with_offset(given: object) -> datetime:
     raise ValueError("must be ISO 8601, or epoch seconds or milliseconds")
 
 
-def _within(value: Any, kind: Any, least: float, most: float) -> bool:
-    return isinstance(value, kind) and not isinstance(value, bool) and least <= value <= most
+AskedAt = Annotated[datetime, BeforeValidator(with_offset)]
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    top_k: int = Field(10, ge=1, description="At most RAG_MAX_TOP_K.")
+    offset: int = Field(0, ge=0, le=MAX_OFFSET, description="How many matches to pass over.")
+    mode: Mode = Field("hybrid", description="By meaning and words, by meaning (dense), or by words (keyword).")
+    context: int = Field(0, ge=0, le=MAX_CONTEXT, description="How many neighbours to give on each side of a match.")
+    rerank: bool = Field(False, description="Have a cross-encoder order the best candidates, and give `relevance`.")
+    min_relevance: float | None = Field(None, ge=0, le=1, description="Leave out what is less relevant. It reranks.")
+    recency_days: float | None = Field(None, gt=0, description="Favour newer matches, with this half-life.")
+    expand: bool = Field(False, description="Also follow names, links and replies from the best hits.")
+    group: bool = Field(False, description="One match for each conversation, with the rest in `before` and `after`.")
+    explain: bool = Field(False, description="Give each match the `features` that its score is made of.")
+    asked_at: AskedAt | None = Field(
+        None, description='With the asker\'s offset. "Yesterday" counts from it, or from now.'
+    )
+
+    @property
+    def reranks(self) -> bool:
+        return self.rerank or self.min_relevance is not None
+
+    @property
+    def plain(self) -> bool:
+        """One search of the index and nothing else, whose score is the index's own."""
+        return self.mode != "hybrid" and not (self.reranks or self.expand or self.recency_days)
+
+
+def check_request(query: str, settings: Settings, options: Mapping[str, Any]) -> Options:
+    """Strictly, so that a program's `rerank="no"` is not guessed at."""
+    check_query(query, settings)
+    checked = validated(Options, {name: value for name, value in options.items() if value is not None}, strict=True)
+    if checked.top_k > settings.max_top_k:
+        raise RequestError(f"top_k must be a whole number from 1 to {settings.max_top_k} (RAG_MAX_TOP_K)")
+    return checked
+
+
+def check_query(query: str, settings: Settings, field: str = "query") -> None:
+    if _size(field, query) > settings.max_query_bytes:
+        raise RequestError(f"{field} is longer than {settings.max_query_bytes} bytes (RAG_MAX_QUERY_BYTES)")
+    if not query.strip():
+        raise RequestError(f"{field} is empty")
 
 
 def checked_filter(where: SearchFilter, settings: Settings) -> SearchFilter:
@@ -101,12 +103,6 @@ def checked_filter(where: SearchFilter, settings: Settings) -> SearchFilter:
     for name in ("tags", "all_tags", "metadata"):
         if len(values[name]) > settings.max_tags:
             raise RequestError(f"{name} has more than {settings.max_tags} values (RAG_MAX_TAGS)")
-    if len(where.metadata) > MAX_METADATA_KEYS:
-        raise RequestError(f"metadata has more than {MAX_METADATA_KEYS} keys")
-    if not all(isinstance(each, str | int | float) for each in values["metadata"]):
-        raise RequestError("metadata must give each key a string, number or boolean, or a list of them")
-    if not set(where.ids.get("kind", ())) <= set(KINDS):
-        raise RequestError(f"kind must be one of {', '.join(KINDS)}")
     for name, value in values.items():
         for text in listed(value):
             if isinstance(text, str):

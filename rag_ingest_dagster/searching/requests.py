@@ -1,11 +1,11 @@
 """A search as a caller words it. The HTTP API, the command line and Python all read it through these shapes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from datetime import date, datetime
 from functools import partial
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from rag_ingest_dagster.domain.clock import parse_end, parse_time, to_datetime
 from rag_ingest_dagster.domain.ids import Kind
@@ -14,11 +14,10 @@ from rag_ingest_dagster.domain.readers import Reader
 from rag_ingest_dagster.domain.search import ID_FILTERS, SearchFilter
 from rag_ingest_dagster.domain.text import storable
 from rag_ingest_dagster.domain.visibility import PUBLIC, clean_visibility
-from rag_ingest_dagster.searching.options import MAX_CONTEXT, MAX_OFFSET, RequestError, with_offset
+from rag_ingest_dagster.searching.options import Options, validated
 
 # The most that RAG_MAX_ID_BYTES and RAG_MAX_TAGS may be set to.
 _MOST = 1024
-Shape = TypeVar("Shape", bound=BaseModel)
 
 
 def _valid_name(value: str) -> str:
@@ -59,8 +58,6 @@ Visibility = Annotated[Name, AfterValidator(clean_visibility)]
 Visibilities = Annotated[list[Visibility], Field(max_length=_MOST), _as_list]
 Start = Annotated[datetime, BeforeValidator(partial(_moment, parse_time))]
 End = Annotated[datetime, BeforeValidator(partial(_moment, parse_end))]
-AskedAt = Annotated[datetime, BeforeValidator(with_offset)]
-Mode = Literal["hybrid", "dense", "keyword"]
 
 
 class Filters(BaseModel):
@@ -121,16 +118,7 @@ def read_filters(team_id: str, given: dict[str, Any]) -> SearchFilter:
     return validated(Filters, given).within(team_id)
 
 
-def validated(shape: type[Shape], given: Mapping[str, Any]) -> Shape:
-    try:
-        return shape.model_validate(given)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        reason = "is no filter or option" if problem["type"] == "extra_forbidden" else f"is wrong: {problem['msg']}"
-        raise RequestError(f"{storable(str(problem['loc'][0]))} {reason.replace('Value error, ', 'it ')}") from None
-
-
-class SearchRequest(BaseModel):
+class SearchRequest(Options):
     # Callers send fields of their own, such as `agent_id`. Each gets a warning, in case it is a misspelt option.
     model_config = ConfigDict(
         extra="allow", json_schema_extra={"examples": [{"team_id": "orchard", "query": "cold storage"}]}
@@ -141,19 +129,6 @@ class SearchRequest(BaseModel):
         description="A question or keywords, in any language. Double quotes mark an exact phrase. `in:#channel`, "
         "`from:@name` and a time such as `yesterday` narrow it; alone, they list those messages."
     )
-    top_k: int = Field(10, ge=1, description="At most RAG_MAX_TOP_K.")
-    offset: int = Field(0, ge=0, le=MAX_OFFSET, description="How many matches to pass over.")
-    mode: Mode = Field("hybrid", description="By meaning and words, by meaning (dense), or by words (keyword).")
-    context: int = Field(0, ge=0, le=MAX_CONTEXT, description="How many neighbours to give on each side of a match.")
-    rerank: bool = Field(False, description="Have a cross-encoder order the best candidates, and give `relevance`.")
-    min_relevance: float | None = Field(None, ge=0, le=1, description="Leave out what is less relevant. It reranks.")
-    recency_days: float | None = Field(None, gt=0, description="Favour newer matches, with this half-life.")
-    expand: bool = Field(False, description="Also follow names, links and replies from the best hits.")
-    group: bool = Field(False, description="One match for each conversation, with the rest in `before` and `after`.")
-    explain: bool = Field(False, description="Give each match the `features` that its score is made of.")
-    asked_at: AskedAt | None = Field(
-        None, description='With the asker\'s offset. "Yesterday" counts from it, or from now.'
-    )
     as_user: Name | None = Field(None, description="Answer with what this user may read, in private channels too.")
     filters: Filters | None = None
 
@@ -162,4 +137,4 @@ class SearchRequest(BaseModel):
         return {name: getattr(self, name) for name in OPTIONS}
 
 
-OPTIONS = tuple(name for name in SearchRequest.model_fields if name not in ("team_id", "query", "filters"))
+OPTIONS = (*Options.model_fields, "as_user")

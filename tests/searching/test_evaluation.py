@@ -1,11 +1,10 @@
 import json
 import math
-from types import SimpleNamespace
 
 import pytest
 
 from rag_ingest_dagster.domain.errors import SetupError
-from rag_ingest_dagster.searching.evaluation import Scores, evaluate, load_beir, score
+from rag_ingest_dagster.searching.evaluation import Scores, load_beir, score
 
 QUERIES = {"1": "Коли збирати яблука і як їх зберігати взимку?", "q 2": "Де купити саджанці груші для нового саду?"}
 QRELS = {"1": {"d1": 1, "d2": 0}, "q 2": {"d2": 2}}
@@ -24,10 +23,6 @@ def write_set(folder, qrels=CLEAN_QRELS, encoding="utf-8", newline="\n", case=st
     }.items():
         (folder / case(name)).write_text(text, encoding=encoding, newline=newline)
     return folder
-
-
-def answering(answers):
-    return lambda query: [SimpleNamespace(source_id=source_id) for source_id in answers[query]]
 
 
 @pytest.mark.parametrize(
@@ -77,23 +72,22 @@ def test_a_missing_folder_shows_the_layout(tmp_path):
 
 
 def test_documents_count_once_at_their_best_rank_and_a_silent_query_scores_zero():
-    queries = {name: name for name in ("second", "silent", "eleventh", "unjudged")}
     qrels = {"second": {"a\0b": 1}, "silent": {"a": 1}, "eleventh": {"10": 1}, "not asked": {"a": 1}}
     answers = {"second": ["a\0c"] * 12 + ["a\0b", "a\0c"], "silent": [], "eleventh": list(map(str, range(11)))}
-    assert evaluate(queries, qrels, answering(answers)) == Scores(
+    assert score(answers | {"unjudged": ["a"]}, qrels) == Scores(
         pytest.approx(1 / math.log2(3) / 3), pytest.approx(1 / 3), queries=3
     )
 
 
 def test_an_empty_index_scores_zero_and_no_labels_is_an_error():
-    assert evaluate({"q": "q"}, {"q": {"d": 1}}, answering({"q": []})) == Scores(0, 0, 1)
+    assert score({"q": []}, {"q": {"d": 1}}) == Scores(0, 0, 1)
     with pytest.raises(SetupError, match="nothing to score"):
-        evaluate({"q": "q"}, {}, answering({}))
+        score({"q": ["d"]}, {})
 
 
 def test_graded_labels_score_as_in_trec_eval():
     grades = {"a": 3, "b": -1, "c": 0, "e": 2} | {f"d{number}": 1 for number in range(11)}
-    found = evaluate({"q": "q"}, {"q": grades}, answering({"q": ["b", "d0", "x", "a", "c", "d1"]}))
+    found = score({"q": ["b", "d0", "x", "a", "c", "d1"]}, {"q": grades})
     assert found == Scores(pytest.approx(0.317676504317101), pytest.approx(3 / 13), 1)
 
 

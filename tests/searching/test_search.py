@@ -1,6 +1,7 @@
 import json
 from dataclasses import replace
 from types import SimpleNamespace
+from typing import get_args
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ from rag_ingest_dagster.domain.search import SearchFilter
 from rag_ingest_dagster.searching.candidates import Finder
 from rag_ingest_dagster.searching.conversation import Talks
 from rag_ingest_dagster.searching.matches import SNIPPET_CHARACTERS, telling_stems, to_match
-from rag_ingest_dagster.searching.options import MODES, check_request, checked_filter
+from rag_ingest_dagster.searching.options import Mode, check_request, checked_filter
 from rag_ingest_dagster.searching.query import Query
 from rag_ingest_dagster.searching.ranking import Ranking
 from rag_ingest_dagster.searching.search import Search
@@ -24,6 +25,7 @@ from rag_ingest_dagster.stores.vectors.protocol import Hit
 from tests.support.fakes import FakeEmbedder
 from tests.support.milvus import make_chunk
 
+MODES = get_args(Mode)
 ORCHARD = SearchFilter("orchard")
 
 
@@ -37,7 +39,7 @@ def ask(milvus_index, settings):
 
     def search(query, where=ORCHARD, top_k=10, mode="hybrid", settings=settings, embedder=None, around=None):
         options, where = (
-            check_request(query, top_k, mode, settings, expand=bool(around)),
+            check_request(query, settings, {"top_k": top_k, "mode": mode, "expand": bool(around)}),
             checked_filter(where, settings),
         )
         finder = Finder(Query(query), generation, lambda: embedder or milvus_index.embedder, store)
@@ -157,7 +159,7 @@ def test_the_graph_adds_neighbours_under_the_same_filter(milvus_index, ask, tmp_
         (" \n", {}, "query is empty"),
         ("ї" * 4097, {}, "RAG_MAX_QUERY_BYTES"),
         ("\ud800", {}, "query is not valid"),
-        ("pear", {"mode": "fuzzy"}, "mode must be"),
+        ("pear", {"mode": "fuzzy"}, "mode is wrong"),
         ("pear", {"top_k": 0}, "top_k"),
         ("pear", {"top_k": 2.5}, "top_k"),
         ("pear", {"top_k": 201}, "RAG_MAX_TOP_K"),

@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain, count, islice
 
 from rag_ingest_dagster.domain.documents import Document
@@ -11,9 +11,9 @@ from rag_ingest_dagster.domain.generations import Generation
 from rag_ingest_dagster.domain.search import SearchFilter
 from rag_ingest_dagster.domain.visibility import CONFIDENTIAL
 from rag_ingest_dagster.installation.services import Services
-from rag_ingest_dagster.searching.evaluation import CUTOFF, LabelledSet, evaluate
+from rag_ingest_dagster.searching import evaluation
+from rag_ingest_dagster.searching.evaluation import CUTOFF, LabelledSet
 from rag_ingest_dagster.searching.guarded import score, search
-from rag_ingest_dagster.searching.matches import Match
 from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.documents import serving
 
@@ -91,18 +91,18 @@ def _probes(ledger: Ledger, generation: Generation) -> dict[str, Document]:
 def _score_probes(
     services: Services, probes: dict[str, Document], generation: Generation, on_query: Callable[[], None]
 ) -> float:
-    def run(query: str) -> list[Match]:
+    def run(query: str) -> list[str]:
         on_query()
         source = probes[query]
         where = SearchFilter(source.key.team_id, (source.visibility,))
         matches = search(services, query, where, top_k=2 * CUTOFF, mode="dense", generation=generation)
         # Chat repeats itself, and which of two equal texts comes first says nothing of the model.
         return [
-            replace(match, source_id=_RELEVANT)
+            _RELEVANT
             if match.source_id == source.key.source_id or query in " ".join(match.snippet.split())
-            else replace(match, source_id=f"other:{match.source_id}")
+            else f"other:{match.source_id}"
             for match in matches
         ]
 
-    queries = {str(number): query for number, query in enumerate(probes)}
-    return evaluate(queries, {number: {_RELEVANT: 1} for number in queries}, run).ndcg_at_10
+    rankings = {query: run(query) for query in probes}
+    return evaluation.score(rankings, {query: {_RELEVANT: 1} for query in probes}).ndcg_at_10
