@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from more_itertools import chunked
-from sqlalchemy import Connection, Engine, Executable, Table, create_engine, event, make_url
+from sqlalchemy import Connection, Engine, Executable, Table, create_engine, event, make_url, null
 from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, OperationalError
 
 from rag_ingest_dagster.domain.deadlines import allowed, gave_up_on, timeout, waiting_for
@@ -208,6 +208,9 @@ class Database:
 
     def _upsert_statement(self, table: Table, update: tuple[str, ...]) -> Any:
         insert = self.insert(table)
+        if not self.is_sqlite:
+            # Only then does SQLAlchemy send many rows in one statement.
+            insert = insert.returning(null())
         if not update:
             return insert.on_conflict_do_nothing()
         changed = {name: insert.excluded[name] for name in update}
@@ -282,7 +285,7 @@ def _translate(text: str | None, old: str, new: str) -> str | None:
     return text and text.translate(_translation(old, new))
 
 
-def _keep_alive(connection: Any, _: object) -> None:
+def _set_up_session(connection: Any, _: object) -> None:
     """Without keepalives, a holder on a machine that has vanished would keep its locks for hours.
 
     They are set by a statement, since PgBouncer refuses them as startup options. Those of the URL stay.
@@ -292,6 +295,11 @@ def _keep_alive(connection: Any, _: object) -> None:
             "SELECT set_config(name, ours, false) FROM pg_settings JOIN (VALUES ('tcp_keepalives_idle', '20'), "
             "('tcp_keepalives_interval', '5'), ('tcp_keepalives_count', '4')) AS wanted (name, ours) USING (name) "
             "WHERE source <> 'client'"
+        )
+        # The default suits spinning disks, and has all of a backlog read in order to find one batch's rows by key.
+        cursor.execute(
+            "SELECT set_config(name, '1.1', false) FROM pg_settings "
+            "WHERE name = 'random_page_cost' AND source = 'default'"
         )
 
 
@@ -308,7 +316,7 @@ def _engine(url: str) -> Engine:
             executemany_mode="values_plus_batch",
             connect_args={"connect_timeout": 5},
         )
-        event.listen(engine, "connect", _keep_alive)
+        event.listen(engine, "connect", _set_up_session)
         return engine
     if parsed.get_backend_name() != "sqlite" or not parsed.database:
         raise SetupError("RAG_LEDGER_URL must name a PostgreSQL database or an SQLite file")

@@ -101,7 +101,7 @@ def _add(database: Database, changes: Counter[Tallied]) -> None:
         before: dict[str, int] = dict(database.among(_COUNTS, tallies.c.id, named))
         after = {name: before.get(name, 0) + changes[each] for name, each in named.items()}
         kept = [{"id": name, **named[name]._asdict(), "documents": count} for name, count in after.items() if count > 0]
-        database.upsert(tallies, kept)
+        database.upsert(tallies, kept, ["documents"])
         # A tag is a user's text, and must go with its last document.
         if gone := [name for name, count in after.items() if count <= 0]:
             database.change(delete(tallies).where(tallies.c.id.in_(gone)))
