@@ -270,8 +270,6 @@ def test_the_dashboard_asks_only_for_our_metrics_and_the_manual_has_every_findin
     assert set(re.findall(r"rag_\w+", (CHECKOUT / "deploy" / "dashboard.json").read_text())) <= given
     table = (CHECKOUT / "docs" / "operations.md").read_text()
     assert not [name for name in findings(api) if f"`{name}`" not in table]
-    titles = (CHECKOUT / "rag_ingest_dagster" / "web" / "console" / "health.js").read_text()
-    assert not [name for name in findings(api) if f"  {name}: " not in titles]
 
 
 @pytest.mark.services
@@ -281,6 +279,8 @@ def test_the_activity_page_is_green_only_for_what_is_known_to_be_well(site, page
     site.open(page, "activity")
     expect(page.get_by_text("Nothing recent is known of:")).to_contain_text("Milvus matches the ledger")
     expect(page.locator("[data-finding=milvus_matches_ledger] .badge")).to_have_text("unknown")
+    expect(page.locator("[data-finding=housekeeping_schedule]")).to_contain_text("Housekeeping schedule")
+    expect(page.locator(".findings li > :first-child", has_text="_")).to_have_count(0)
     expect(page.locator("[data-proof=graph]")).to_contain_text("No sample has been taken yet")
 
     tick(home)

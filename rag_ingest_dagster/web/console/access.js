@@ -3,13 +3,13 @@
 import { call, get, query } from "./api.js";
 import { author } from "./authors.js";
 import { confirmed } from "./dialog.js";
-import { drawer, h, show } from "./dom.js";
-import { action, badge, card, empty, field, heading, notice, poll, table, teamNamed, when } from "./parts.js";
+import { h, live, show } from "./dom.js";
+import { action, badge, captioned, card, empty, field, heading, notice, poll, table, teamNamed, when } from "./parts.js";
 
 const PAGE_SIZE = 50;
 const LABELS = { name: "Name", team_id: "For the team", visibilities: "Visibilities", user_id: "Only as the user", expires_days: "Expires after days" };
 
-const named = (main, detail) => h("div", { class: "named" }, h("div", {}, h("strong", {}, main), detail && h("small", {}, detail)));
+const named = (main, detail) => captioned(h("strong", {}, main), detail);
 const capital = (text) => text.replace(/^[a-z]+(?= |$)/, (word) => word[0].toUpperCase() + word.slice(1));
 
 function request(values, me) {
@@ -27,8 +27,8 @@ function request(values, me) {
 function tokenForm(page, onIssued) {
   // Every secret stays until the page is left, since none can be shown again.
   const [problem, secrets] = [h("div"), h("div", { class: "stack" })];
-  const [teams, people] = ["teams", "people"].map((name) => h("datalist", { id: `token-${name}` }));
-  show(teams, page.me.teams.map((value) => h("option", { value })));
+  const teams = h("datalist", { id: "token-teams" }, page.me.teams.map((value) => h("option", { value })));
+  const people = h("datalist", { id: "token-people" });
   const input = (name, attributes) => field(LABELS[name], h("input", { name, autocomplete: "off", ...attributes }));
   const offerPeople = async ({ target }) => {
     const typed = target.value;
@@ -49,8 +49,7 @@ function tokenForm(page, onIssued) {
     await onIssued();
   }
   let busy = false;
-  async function submit(event) {
-    event.preventDefault();
+  async function submit() {
     if (busy) return;
     busy = true;
     show(problem);
@@ -88,7 +87,6 @@ function tokenForm(page, onIssued) {
 }
 
 export function tokensPage(page) {
-  const list = h("section", { class: "card flush" });
   const revoke = async ({ id, name }) => {
     if (!(await confirmed("Revoke this token?", `Whoever uses ${name ? `“${name}”` : id} is refused from their next request on.`, "Revoke"))) return;
     await call("DELETE", `tokens/${encodeURIComponent(id)}`);
@@ -102,23 +100,22 @@ export function tokensPage(page) {
     token.expires_at ? when(token.expires_at) : "Never",
     h("div", { class: "row end" }, token.ended ? badge(token.ended) : action("Revoke", () => revoke(token), "danger small")),
   ];
-  const draw = drawer(list, (tokens) => (tokens.length ? table(["Token", "Sees", "May", "Issued", "Expires", ""], tokens.map(row)) : empty("key", "No token yet")));
+  const list = live(h("section", { class: "card flush" }), (tokens) => (tokens.length ? table(["Token", "Sees", "May", "Issued", "Expires", ""], tokens.map(row)) : empty("key", "No token yet")));
   const ended = (token) => (token.revoked_at ? "Revoked" : token.expires_at && new Date(token.expires_at) <= new Date() && "Expired");
-  const refresh = poll(page, async () => draw((await get("tokens")).reverse().map((token) => ({ ...token, ended: ended(token) }))));
+  const refresh = poll(page, async () => list.update((await get("tokens")).reverse().map((token) => ({ ...token, ended: ended(token) }))));
   return [heading("Tokens", "For programs, and for people who cannot sign in."), tokenForm(page, refresh), list];
 }
 
 export function accessLogPage(page) {
-  const list = h("section", { class: "card flush" });
   const number = Math.min(Math.max(parseInt(page.params.get("page"), 10) || 1, 1), 1e6);
   const link = (text, to) => h("a", { href: `#/access-log${query({ team: page.params.get("team"), page: to })}` }, text);
   const spoken = (value) => (Array.isArray(value) ? value.slice(0, 20).join(", ") + (value.length > 20 ? ` and ${value.length - 20} more` : "") : value);
   const details = (entry) => Object.entries(entry.details).map(([name, value]) => `${name.replaceAll("_", " ")}: ${spoken(value)}`).join(" · ");
   const row = (entry) => [named(entry.action), entry.actor_name ? named(entry.actor_name, entry.actor) : entry.actor, h("span", { class: "reason" }, details(entry)), when(entry.time)];
-  const draw = drawer(list, (entries) => [
+  const list = live(h("section", { class: "card flush" }), (entries) => [
     entries.length ? table(["What", "Who", "Details", "When"], entries.slice(0, PAGE_SIZE).map(row)) : empty("check", "Nothing yet"),
     (number > 1 || entries.length > PAGE_SIZE) && h("footer", { class: "row wide" }, number > 1 && link("Newer", number - 1), entries.length > PAGE_SIZE && link("Older", number + 1)),
   ]);
-  poll(page, async () => draw(await get(`access-log${query({ limit: PAGE_SIZE + 1, offset: (number - 1) * PAGE_SIZE })}`)));
+  poll(page, async () => list.update(await get(`access-log${query({ limit: PAGE_SIZE + 1, offset: (number - 1) * PAGE_SIZE })}`)));
   return [heading("Access log", "Who changed tokens, channels, members or users, erased, or looked after the index."), list];
 }

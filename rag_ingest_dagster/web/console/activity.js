@@ -1,10 +1,10 @@
 // The Activity page: whether all is well.
 
 import { get, query } from "./api.js";
-import { drawer, h } from "./dom.js";
+import { h, live } from "./dom.js";
 import { freshness } from "./freshness.js";
 import { findingList, fromOpenHealth, toTheMinute, verdict, verified } from "./health.js";
-import { auditActions, reindexCard } from "./operations.js";
+import { auditActions, reindexView } from "./operations.js";
 import { card, facts, heading, notice, outLink, poll, select } from "./parts.js";
 import { plot } from "./plot.js";
 
@@ -28,30 +28,25 @@ function figures(status) {
   ];
 }
 
-function addresses([{ dagster, nats, milvus, neo4j }, bucket, model]) {
+const reindexCard = (reindex, dagster) => reindex && h("section", { class: "card stack" }, reindexView(reindex, dagster), h("a", { href: "#/generations" }, "Open Generations"));
+
+function addresses({ dagster, nats, milvus, neo4j }, bucket, model) {
   const code = (value) => (value ? h("code", {}, value) : h("span", { class: "muted" }, "not running"));
   return facts([["Dagster", outLink(dagster, dagster) || code(null)], ["NATS", code(nats)], ["Milvus", code(milvus)], ["Neo4j", neo4j && code(neo4j)], ["Bucket", code(bucket)], ["Model", code(model)]]);
 }
 
 export function activityPage(page) {
-  const [chart, delays, list, proof, places] = Array.from({ length: 5 }, () => h("div"));
-  const [top, reindex, numbers] = ["verdict", "reindexing", "figures"].map((name) => h("div", { class: name }));
   const span = select({ "aria-label": "Span", onchange: () => refresh() }, SPANS);
-  const drawTop = drawer(top, ([findings, notes]) => [verdict(findings), notes.map((text) => notice(text, "warn"))]);
-  const drawList = drawer(list, findingList);
-  const drawFigures = drawer(numbers, (pairs) => pairs.map((pair) => figure(...pair)));
-  const drawReindex = drawer(reindex, (pair) => reindexCard(...pair));
-  const drawProof = drawer(proof, verified);
-  const drawPlot = drawer(chart, plot);
-  const drawDelays = drawer(delays, freshness);
-  const drawPlaces = drawer(places, addresses);
+  const top = live(h("div", { class: "verdict" }), (findings, notes) => [verdict(findings), notes.map((text) => notice(text, "warn"))]);
+  const numbers = live(h("div", { class: "figures" }), (pairs) => pairs.map((pair) => figure(...pair)));
+  const [list, reindex, proof, chart, delays, places] = [findingList, reindexCard, verified, plot, freshness, addresses].map((draw) => live(h("div"), draw));
   let findings = [];
 
   const drawHealth = (found, notices = []) => {
     findings = found.map(toTheMinute);
     const troubles = findings.filter(({ state }) => state !== "ok");
-    drawTop([troubles, notices.filter((text) => !troubles.some(({ summary }) => text.startsWith(summary)))]);
-    drawList(findings);
+    top.update(troubles, notices.filter((text) => !troubles.some(({ summary }) => text.startsWith(summary))));
+    list.update(findings);
   };
   const withoutStatus = async (error) => {
     // Its 503 is an answer too, and is wanted most when the rest fails.
@@ -65,12 +60,12 @@ export function activityPage(page) {
     if (page.signal.aborted) return;
     for (const node of [numbers, proof]) node.classList.remove("outdated");
     drawHealth(status.health, status.notices);
-    drawFigures(figures(status));
-    drawReindex([status.reindex, status.endpoints.dagster]);
-    drawProof(status.proof);
-    drawPlot({ ...activity, width: chart.clientWidth });
-    drawDelays(activity.freshness);
-    drawPlaces([status.endpoints, status.bucket, status.generation.model]);
+    numbers.update(figures(status));
+    reindex.update(status.reindex, status.endpoints.dagster);
+    proof.update(status.proof);
+    chart.update({ ...activity, width: chart.clientWidth });
+    delays.update(activity.freshness);
+    places.update(status.endpoints, status.bucket, status.generation.model);
   });
   return [
     heading("Activity", "The whole installation, with every team.", span),

@@ -114,8 +114,7 @@ function conversation(asked) {
     answer(question, body);
   }
   const input = h("input", { placeholder: "Ask a follow-up", "aria-label": "Follow-up question", autocomplete: "off" });
-  const followUp = (event) => {
-    event.preventDefault();
+  const followUp = () => {
     if (busy || !input.value.trim()) return;
     ask(input.value.trim(), true);
     input.value = "";

@@ -1,8 +1,8 @@
 // The Connections page: each team's chat, how far behind it is, and the channels that it cannot read.
 
 import { get } from "./api.js";
-import { drawer, h } from "./dom.js";
-import { counted, empty, facts, heading, notice, poll, table, when, withCommands } from "./parts.js";
+import { h, live } from "./dom.js";
+import { captioned, card, counted, empty, facts, heading, notice, poll, table, when, withCommands } from "./parts.js";
 
 const STATES = {
   new: ["", "Nothing has been read yet."],
@@ -21,7 +21,7 @@ function lag(seconds) {
 }
 
 const channelRow = ({ channel_id, name, reason, closed }) => [
-  h("div", { class: "named" }, h("div", {}, h("strong", {}, name ?? channel_id), name && name !== channel_id && h("small", {}, channel_id))),
+  captioned(h("strong", {}, name ?? channel_id), name && name !== channel_id && channel_id),
   h("span", {}, withCommands(reason)),
   closed ? h("span", { class: "badge warn" }, "closed to readers") : "not indexed",
 ];
@@ -48,10 +48,9 @@ function connectionCard(view) {
 }
 
 export function connectionsPage(page) {
-  const list = h("div", { class: "stack" });
   const advice = withCommands("`rag-ingest connect` follows a team's Slack or Matrix, with every edit, delete and change of members.");
-  const draw = drawer(list, (views) => (views.length ? views.map(connectionCard) : h("section", { class: "card" }, empty("link", "No connection yet", advice))));
+  const list = live(h("div", { class: "stack" }), (views) => (views.length ? views.map(connectionCard) : card(null, empty("link", "No connection yet", advice))));
   // The lag is put in words first, so that the page is not drawn anew each second.
-  poll(page, async () => draw((await get("connections")).map(({ lag_seconds, ...view }) => ({ ...view, lag: lag(lag_seconds) }))));
+  poll(page, async () => list.update((await get("connections")).map(({ lag_seconds, ...view }) => ({ ...view, lag: lag(lag_seconds) }))));
   return [heading("Connections", "The chats that feed the index as people write."), list];
 }

@@ -1,9 +1,9 @@
 // The Dead letters page: their causes, the letters of one cause or all, and one letter's bytes.
 
 import { call, get, query, read } from "./api.js";
-import { confirmed, openDialog } from "./dialog.js";
-import { drawer, h } from "./dom.js";
-import { KINDS, action, counted, documentHref, empty, facts, heading, poll, table, toast, when } from "./parts.js";
+import { confirmed, modal } from "./dialog.js";
+import { h, live } from "./dom.js";
+import { KINDS, action, captioned, counted, documentHref, empty, facts, heading, poll, table, toast, when } from "./parts.js";
 import { advice } from "./reasons.js";
 
 const PAGE_SIZE = 50;
@@ -20,10 +20,7 @@ async function showBytes(letter) {
   const gap = (count) => count > 0 && h("span", { class: "muted" }, ` … ${counted(count, "character")} left out … `);
   const mark = opened.line && h("mark", { class: opened.fault ? "fault" : "fault at-end" }, opened.fault);
   const isEvent = opened.kind === "event";
-  const dialog = h(
-    "dialog",
-    { class: "letter", "aria-label": "Dead letter" },
-    h("h2", {}, "Dead letter"),
+  const content = [
     facts([
       ["Id", h("code", {}, opened.id)],
       ["Event id", opened.event_id],
@@ -32,9 +29,8 @@ async function showBytes(letter) {
       [isEvent ? "Size" : "Its newest event", counted(opened.size, "byte")],
     ]),
     h("pre", { tabindex: 0 }, gap(opened.left_out_before), opened.before, mark, opened.after, gap(opened.left_out_after)),
-    h("div", { class: "row end" }, h("button", { autofocus: true, onclick: () => dialog.close() }, "Close")),
-  );
-  openDialog(dialog);
+  ];
+  modal("Dead letter", content, [["Close", ""]], "letter");
   if (mark) mark.scrollIntoView({ block: "center" });
 }
 
@@ -60,8 +56,6 @@ export function deadLettersPage(page) {
   const dismissed = page.params.has("dismissed") || null;
   const number = Math.min(Math.max(parseInt(page.params.get("page"), 10) || 1, 1), 1e6);
   const href = (changes) => `#/dead-letters${query({ team: page.params.get("team"), dismissed, cause, ...changes })}`;
-  const [top, tabs] = [h("div", { class: "row" }), h("nav", { class: "tabs", "aria-label": "Dead letters" })];
-  const [groups, list] = ["causes", "letters"].map((name) => h("section", { class: `card flush ${name}` }));
 
   const retry = async (chosen) => {
     const tried = await call("POST", `dead-letters/retry${query(chosen)}`).finally(refresh);
@@ -82,8 +76,8 @@ export function deadLettersPage(page) {
 
   // They act on what is listed, and so on one cause while that is chosen.
   const [listed, scope] = cause === null ? [{ all: true }, "all"] : [{ cause }, "all of this cause"];
-  const drawTop = drawer(top, (count) => count > 0 && [action(`Retry ${scope}`, () => retry({ cause, dismissed })), !dismissed && action(`Dismiss ${scope}`, () => dismiss(listed, count))]);
-  const drawTabs = drawer(tabs, (counts) =>
+  const top = live(h("div", { class: "row" }), (count) => count > 0 && [action(`Retry ${scope}`, () => retry({ cause, dismissed })), !dismissed && action(`Dismiss ${scope}`, () => dismiss(listed, count))]);
+  const tabs = live(h("nav", { class: "tabs", "aria-label": "Dead letters" }), (...counts) =>
     [["Open", null], ["Dismissed", true]].map(([name, value], at) =>
       h("a", { href: href({ dismissed: value, cause: null }), "aria-current": value === dismissed && "page" }, name, h("small", {}, counts[at].toLocaleString())),
     ),
@@ -93,12 +87,12 @@ export function deadLettersPage(page) {
     each.count.toLocaleString(),
     buttons({ cause: each.cause }, each.count),
   ];
-  const drawGroups = drawer(groups, (causes) => table(["Cause", "Count", ""], causes.map(group)));
+  const groups = live(h("section", { class: "card flush causes" }), (causes) => table(["Cause", "Count", ""], causes.map(group)));
   const row = (letter) => {
     const name = letter.kind === "event" ? h("strong", {}, letter.id) : h("a", { href: documentHref({ ...letter, source_id: letter.id }) }, letter.id);
     const about = [KINDS[letter.kind], letter.event_type, letter.event_id && `event id ${letter.event_id}`].filter(Boolean).join(" · ");
     return [
-      h("div", { class: "named" }, h("div", {}, name, h("small", {}, about))),
+      captioned(name, about),
       h("span", { class: "reason" }, letter.kind === "event" ? letter.reason : advice(letter).text),
       letter.team_id,
       when(letter.captured_at),
@@ -121,7 +115,9 @@ export function deadLettersPage(page) {
     );
   const nothing = () =>
     dismissed ? empty("check", "Nothing has been dismissed") : empty("check", "No dead letters", "No event or document is waiting for you to look at it.");
-  const drawList = drawer(list, ([found, total]) => (found.length ? [table(["Id", "Reason", "Team", "Captured", ""], found.map(row)), footer(found.length, total)] : nothing()));
+  const list = live(h("section", { class: "card flush letters" }), (found, total) =>
+    found.length ? [table(["Id", "Reason", "Team", "Captured", ""], found.map(row)), footer(found.length, total)] : nothing(),
+  );
 
   const sum = (causes) => causes.reduce((total, each) => total + each.count, 0);
   const refresh = poll(page, async () => {
@@ -137,10 +133,10 @@ export function deadLettersPage(page) {
     if (!found.length && (number > 1 || cause !== null)) {
       return location.replace(total ? href({ page: Math.ceil(total / PAGE_SIZE) }) : href({ cause: null }));
     }
-    drawTop(total);
-    drawTabs([sum(open), sum(aside)]);
-    drawGroups(causes);
-    drawList([found, total]);
+    top.update(total);
+    tabs.update(sum(open), sum(aside));
+    groups.update(causes);
+    list.update(found, total);
     groups.hidden = !causes.length;
   });
   return [heading("Dead letters", "Events that could not be understood, and documents that failed, of every team.", top), tabs, groups, list];

@@ -1,9 +1,9 @@
 // One document or message: its text first, and behind "Advanced" why it is or is not searchable.
 
-import { call, documentPath, download, get } from "./api.js";
+import { documentPath, download, get } from "./api.js";
 import { author } from "./authors.js";
 import { timeline } from "./chat.js";
-import { drawer, h, show } from "./dom.js";
+import { h, live, show } from "./dom.js";
 import { graphPicture } from "./graph.js";
 import {
   action, audience, badge, card, channelHref, channelName, counted, deleteButton, facts, heading, isBusy, kindOf, notice, outLink, personHref, poll,
@@ -97,17 +97,16 @@ export function documentPage(page) {
   const { me, team, params } = page;
   const key = { source_id: params.get("id") ?? "", team_id: team, kind: params.get("kind") };
   const cited = /^\d{1,9}$/.test(params.get("passage") ?? "") ? { index: Number(params.get("passage")), words: params.getAll("word") } : null;
-  const [above, explained, events, picture, text] = Array.from({ length: 5 }, () => h("div"));
+  const [explained, events, picture, text] = Array.from({ length: 4 }, () => h("div"));
   const cards = h("div", { class: "stack" }, h("div", { class: "columns" }, card("State", explained), card("Graph neighbours", picture)), card("Events", events));
   const advanced = h("details", { class: "advanced-cards", open: isAdvancedOpen ?? me.admin, ontoggle: () => ((isAdvancedOpen = advanced.open), refresh()) }, h("summary", {}, "Advanced"), cards);
   const body = h("div", { class: "stack", hidden: true }, !me.read_only && transferList(team, key.source_id), card(null, text), advanced);
   const failed = (error) => notice(error.message);
 
   let offset = 0;
-  const drawTop = drawer(above, (state) => {
+  const above = live(h("div"), (state) => {
     if (state.absent) return [heading("Not found"), notice(state.absent, "warn")];
-    const rewrite = () => call("POST", documentPath("retry", state)).then(refresh);
-    show(explained, explanation(state), !me.read_only && state.status !== "Deleted" && !hasProblem(state) && action("Rewrite", rewrite, "small more"));
+    show(explained, explanation(state), !me.read_only && state.status !== "Deleted" && !hasProblem(state) && retryButton(state, refresh, "small more", "Rewrite"));
     const older = state.events_total - offset - state.events.length;
     const turn = (label, by) => action(label, () => ((offset = Math.max(offset + by, 0)), refresh()), "small");
     show(events, [
@@ -130,7 +129,7 @@ export function documentPage(page) {
       if (error.status >= 500 || error.status === 429) throw error;
       return { absent: error.message };
     });
-    drawTop(state);
+    above.update(state);
     if ((body.hidden = Boolean(state.absent))) {
       for (const each of [explained, events, picture, text]) show(each);
       return (textOf = pictureOf = null);

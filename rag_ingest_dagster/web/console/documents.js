@@ -2,7 +2,7 @@
 
 import { call, get, query } from "./api.js";
 import { confirmed } from "./dialog.js";
-import { drawer, h } from "./dom.js";
+import { h, live } from "./dom.js";
 import { action, audience, deleteButton, empty, finder, heading, isBusy, outLink, poll, progress, remember, retryButton, select, table, toast, when } from "./parts.js";
 import { canRetry } from "./reasons.js";
 import { named } from "./rows.js";
@@ -42,9 +42,8 @@ export function documentsPage(page) {
     const next = { team, ...view, offset: 0, ...changes };
     return `#/documents${query({ ...next, offset: next.offset || null })}`;
   };
-  const [tabs, list] = [h("nav", { class: "tabs", "aria-label": "Status" }), h("section", { class: "card flush" })];
 
-  const drawTabs = drawer(tabs, ([counts, { status }]) => {
+  const tabs = live(h("nav", { class: "tabs", "aria-label": "Status" }), (counts, { status }) => {
     const all = Object.values(counts).reduce((sum, count) => sum + count, 0);
     const tab = (name, label, count) =>
       h("a", { href: href({ status: name }), "aria-current": name === status && "page" }, label, h("small", {}, count.toLocaleString()));
@@ -52,7 +51,7 @@ export function documentsPage(page) {
     if (me.read_only && !status && counts.Indexed === all) return null;
     return [tab(null, "All", all), worthATab.map(([name, count]) => tab(name, name === "Indexed" ? "Ready" : name, count))];
   });
-  const drawList = drawer(list, ([states, { q, status, offset }]) => {
+  const list = live(h("section", { class: "card flush" }), (states, { q, status, offset }) => {
     const turn = (label, to) => h("a", { class: "button small", href: href({ offset: to }) }, label);
     const turns = [offset > 0 && turn("Previous", Math.max(0, offset - PAGE_SIZE)), states.length > PAGE_SIZE && turn("Next", offset + PAGE_SIZE)];
     const rows = states.slice(0, PAGE_SIZE).map((state) => cells(state, refresh, me));
@@ -74,8 +73,8 @@ export function documentsPage(page) {
       followTransfers(team),
     ]);
     if (asked !== view) return true;
-    drawTabs([summary.statuses, view]);
-    drawList([states, view]);
+    tabs.update(summary.statuses, view);
+    list.update(states, view);
     if (upload) upload.offer(summary.visibilities);
     return indexing || states.some(isBusy);
   });

@@ -18,12 +18,13 @@ export const h = (tag, attributes, ...children) => fill(document.createElement(t
 export const svg = (tag, attributes, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
-/** Gives a function that draws into the node only when the data differs, so that polling keeps focus and selection. */
-export function drawer(node, draw) {
+/** Gives the node an `update(...data)` that draws only when the data differs, so that polling keeps focus and selection. */
+export function live(node, draw) {
   let last;
-  return (data) => {
+  node.update = (...data) => {
     const seen = JSON.stringify(data);
-    if (seen !== last) show(node, draw(data));
+    if (seen !== last) show(node, draw(...data));
     last = seen;
   };
+  return node;
 }

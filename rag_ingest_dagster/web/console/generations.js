@@ -2,9 +2,9 @@
 
 import { get } from "./api.js";
 import { confirmed } from "./dialog.js";
-import { drawer, h } from "./dom.js";
+import { h, live } from "./dom.js";
 import { activeName, isActive, operationView, reindexView, start, starter, stateBadge } from "./operations.js";
-import { card, empty, field, heading, notice, poll, table } from "./parts.js";
+import { captioned, card, empty, field, heading, notice, poll, table } from "./parts.js";
 
 const CHANGES = ["reindex", "promote", "rollback", "discard"];
 const STOPPED = ["failed", "terminated", "interrupted"];
@@ -27,19 +27,11 @@ async function askForReindex(build, waiting) {
     h("label", { class: "tick" }, swap, "Make it live if it passes"),
     waiting && notice(`With another model or chunk size than its own, ${waiting.name} is dropped.`, "warn"),
   ];
-  for (;;) {
-    const answer = confirmed("Reindex?", content, "Reindex");
-    // A value that is wrong opens the dialog again, with the browser's own word on it.
-    if (model.reportValidity()) tokens.reportValidity();
-    if (!(await answer)) return null;
-    if (model.checkValidity() && tokens.checkValidity()) return { model: model.value.trim(), chunk_tokens: Number(tokens.value), swap: swap.checked };
-  }
+  if (!(await confirmed("Reindex?", content, "Reindex"))) return null;
+  return { model: model.value.trim(), chunk_tokens: Number(tokens.value), swap: swap.checked };
 }
 
 export function generationsPage(page) {
-  const [top, progress, buttons, history] = [h("div"), h("div"), h("div", { class: "row" }), h("div")];
-  const list = h("section", { class: "card flush generations" });
-  const current = h("section", { class: "card stack", hidden: true }, progress, buttons);
   const begin = (name, body) => start(name, body).finally(refresh);
   const after = (question, name, body) => async () => (await confirmed(...question)) && begin(name, body);
 
@@ -59,9 +51,9 @@ export function generationsPage(page) {
     return starter("Roll back", busyWith, after(question, "rollback", { generation: name }), "small");
   };
   const row = (generation, busyWith) => [
-    h("div", { class: "named" }, h("div", {}, h("strong", {}, generation.name), h("small", {}, generation.note))),
+    captioned(h("strong", {}, generation.name), generation.note),
     stateBadge(generation.condition),
-    h("div", { class: "named" }, h("div", {}, generation.model, h("small", {}, `${generation.dimension} dimensions · ${size(generation)}`))),
+    captioned(generation.model, `${generation.dimension} dimensions · ${size(generation)}`),
     generation.chunks.toLocaleString(),
     generation.behind.toLocaleString(),
     generation.state !== "live" &&
@@ -73,24 +65,25 @@ export function generationsPage(page) {
       ),
   ];
 
-  const drawList = drawer(list, ([generations, busyWith]) =>
+  const list = live(h("section", { class: "card flush generations" }), (generations, busyWith) =>
     generations.length
       ? table(["Generation", "State", "Model", "Chunks", "Behind", ""], generations.map((each) => row(each, busyWith)))
       : empty("layers", "No generation yet", "The first is made once the model is ready."),
   );
-  const drawTop = drawer(top, ([build, waiting, busyWith]) => {
+  const top = live(h("div"), (build, waiting, busyWith) => {
     const press = async () => {
       const asked = await askForReindex(build, waiting);
       if (asked) await begin("reindex", asked);
     };
     return build && starter("Reindex", busyWith, press, "primary");
   });
-  const drawProgress = drawer(progress, ([reindex, change, dagster]) => (change ? operationView(change, dagster) : reindexView(reindex, dagster)));
-  const drawButtons = drawer(buttons, ([stopped, busyWith]) => {
+  const progress = live(h("div"), (reindex, change, dagster) => (change ? operationView(change, dagster) : reindex && reindexView(reindex, dagster)));
+  const buttons = live(h("div", { class: "row" }), (stopped, busyWith) => {
     const question = ["Resume this reindex?", "It goes on where it stopped, with the same model and chunk size.", "Resume"];
     return stopped && [starter("Resume", busyWith, after(question, "reindex", { resume: true }), "primary"), discard(stopped.generation, busyWith)];
   });
-  const drawHistory = drawer(history, ([ended, dagster]) => ended.length > 0 && card("The last of each", h("div", { class: "stack" }, ended.map((each) => operationView(each, dagster)))));
+  const current = h("section", { class: "card stack", hidden: true }, progress, buttons);
+  const history = live(h("div"), (ended, dagster) => ended.length > 0 && card("The last of each", h("div", { class: "stack" }, ended.map((each) => operationView(each, dagster)))));
 
   const refresh = poll(page, async () => {
     // In this order, so that the table is never older than an outcome that says it has changed.
@@ -100,12 +93,12 @@ export function generationsPage(page) {
     const change = changes.find((each) => isActive(each) && each.name !== "reindex");
     const stopped = !change && STOPPED.includes(reindex?.state) && { generation: reindex.generation };
     const waiting = generations.find((each) => !isSettled(each));
-    drawTop([next_build, waiting && { name: waiting.name }, busyWith]);
-    drawList([generations, busyWith]);
-    drawProgress([reindex, change, dagster]);
-    drawButtons([stopped, busyWith]);
+    top.update(next_build, waiting && { name: waiting.name }, busyWith);
+    list.update(generations, busyWith);
+    progress.update(reindex, change, dagster);
+    buttons.update(stopped, busyWith);
     const isAbove = (each) => isActive(each) || (each.ended_at ?? each.started_at) === reindex?.at;
-    drawHistory([changes.filter((each) => !isAbove(each)), dagster]);
+    history.update(changes.filter((each) => !isAbove(each)), dagster);
     current.hidden = !reindex && !change;
     buttons.hidden = !stopped;
     return Boolean(busyWith);

@@ -3,38 +3,18 @@
 import { h } from "./dom.js";
 import { counted, facts, when, withCommands } from "./parts.js";
 
+// Any other finding's name is its title.
 const TITLES = {
-  ledger: "Ledger",
-  lake: "Lake",
-  bucket: "Bucket",
-  milvus: "Milvus",
-  graph: "Graph",
   neo4j: "Neo4j",
   nats: "NATS",
-  disk: "Disk",
-  capture_lock: "Capture lock",
   nats_sensor: "NATS sensor",
-  bucket_sensor: "Bucket sensor",
   consumer_lag: "Waiting in NATS",
   backlog_age: "Waiting to be indexed",
-  expired_messages: "Expired messages",
   dead_letters: "Refused events",
-  failed_documents: "Failed documents",
-  undescribed_channels: "Undescribed channels",
-  connections: "Connections",
   milvus_matches_ledger: "Milvus matches the ledger",
   graph_matches_ledger: "Graph matches the ledger",
   lake_is_whole: "The lake is whole",
-  backup: "Backup",
-  reindex: "Reindex",
-  housekeeping: "Housekeeping",
-  health_sensor: "Health sensor",
   failed_run_sensor: "Failed-run sensor",
-  housekeeping_schedule: "Housekeeping schedule",
-  audit_schedule: "Audit schedule",
-  reindex_schedule: "Reindex schedule",
-  backup_schedule: "Backup schedule",
-  pull_schedule: "Pull schedule",
 };
 // A check's name says what should hold, which above a failure would read as good news.
 const HEADLINES = {
@@ -45,9 +25,10 @@ const HEADLINES = {
 // Worst first. Only what is known to be well is green.
 const TONES = { failed: "bad", warning: "warn", off: "warn", unknown: "", ok: "good" };
 
-const title = (name) => TITLES[name] ?? name;
+const capital = (text) => text.replace(/^[a-z]+\b/, (word) => word[0].toUpperCase() + word.slice(1));
+const title = (name) => TITLES[name] ?? capital(name.replaceAll("_", " "));
 const stateBadge = (state) => h("span", { class: `badge ${TONES[state]}` }, state);
-const sentence = (text) => withCommands(`${text.replace(/^[a-z]+\b/, (word) => word[0].toUpperCase() + word.slice(1))}.`);
+const sentence = (text) => withCommands(`${capital(text)}.`);
 const wantsAttention = ({ state }) => state !== "ok" && state !== "unknown";
 const rank = ({ state }) => Object.keys(TONES).indexOf(state);
 
@@ -77,7 +58,7 @@ export const findingList = (findings) =>
     "ul",
     { class: "findings" },
     findings.map(({ name, state, summary, at }) =>
-      h("li", { "data-finding": name }, h("span", {}, title(name)), stateBadge(state), h("small", { class: "summary" }, withCommands(summary ?? "")), h("small", {}, at && when(at))),
+      h("li", { "data-finding": name }, h("span", {}, title(name)), stateBadge(state), h("small", {}, withCommands(summary ?? "")), h("small", {}, at && when(at))),
     ),
   );
 

@@ -105,6 +105,8 @@ async function render() {
 addEventListener("hashchange", render);
 addEventListener("signedout", () => signedOut());
 addEventListener("refused", () => signedOut(whyRefused()));
+// Each form sends its own request, and the browser's would load the console anew.
+addEventListener("submit", (event) => event.preventDefault());
 // A file that misses the drop zone would otherwise replace the console.
 for (const type of ["dragover", "drop"]) addEventListener(type, (event) => event.dataTransfer?.types.includes("Files") && event.preventDefault());
 session.start(render);

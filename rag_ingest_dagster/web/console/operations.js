@@ -2,29 +2,14 @@
 
 import { call, get } from "./api.js";
 import { confirmed } from "./dialog.js";
-import { drawer, h } from "./dom.js";
-import { action, card, outLink, poll, when, withCommands } from "./parts.js";
+import { h, live } from "./dom.js";
+import { action, badge, card, outLink, poll, when, withCommands } from "./parts.js";
 
 const NAMES = { reindex: "Reindex", promote: "Promote", rollback: "Roll back", discard: "Discard", audit: "Audit", repair: "Repair" };
-const STATES = {
-  queued: ["queued", "busy"],
-  running: ["running", "busy"],
-  building: ["building", "busy"],
-  succeeded: ["succeeded", "good"],
-  live: ["live", "good"],
-  ready: ["ready", "good"],
-  held: ["held back", "warn"],
-  terminated: ["terminated", "warn"],
-  interrupted: ["interrupted", "bad"],
-  failed: ["failed", "bad"],
-};
 
 export const isActive = ({ state }) => state === "queued" || state === "running";
 
-export function stateBadge(state) {
-  const [text, tone] = STATES[state] ?? [state, ""];
-  return h("span", { class: `badge ${tone}` }, text);
-}
+export const stateBadge = (state) => badge(state, state === "held" ? "held back" : state);
 
 const runLink = (dagster, id) => dagster && id && outLink(`${dagster.replace(/\/$/, "")}/runs/${encodeURIComponent(id)}`, "Run in Dagster");
 
@@ -34,27 +19,24 @@ function meter(name, { state, stage, done, total, percent }) {
   return h("div", { class: "meter" }, h("progress", { max: 100, value: percent, "aria-label": name }), h("small", {}, [doing, counts, `${percent}%`].filter(Boolean).join(" · ")));
 }
 
-export const operationView = (operation, dagster) =>
-  h(
-    "div",
-    { class: "operation", "data-operation": operation.name },
-    h("div", { class: "row" }, h("strong", {}, NAMES[operation.name]), stateBadge(operation.state), h("small", {}, when(operation.ended_at ?? operation.started_at), ` · ${operation.actor}`), h("small", {}, runLink(dagster, operation.run_id))),
-    isActive(operation) ? meter(NAMES[operation.name], operation) : h("p", { class: "reason" }, withCommands(operation.outcome ?? "")),
-  );
+function view(name, { state, run_id }, dagster, notes, ...content) {
+  const small = [...notes, runLink(dagster, run_id)].map((note) => h("small", {}, note));
+  return h("div", { class: "operation", "data-operation": name }, h("div", { class: "row" }, h("strong", {}, NAMES[name]), stateBadge(state), small), content);
+}
 
-/** Of a reindex that is under way or has left something to do. Nothing for null. */
-export const reindexView = (reindex, dagster) =>
-  reindex &&
-  h(
-    "div",
-    { class: "operation", "data-operation": "reindex" },
-    h("div", { class: "row" }, h("strong", {}, "Reindex"), stateBadge(reindex.state), h("small", {}, reindex.generation), h("small", {}, reindex.at && when(reindex.at)), h("small", {}, runLink(dagster, reindex.run_id))),
-    (isActive(reindex) || (reindex.total > 0 && reindex.percent < 100)) && meter("Reindex", reindex),
-    reindex.cause && h("p", { class: "reason" }, withCommands(reindex.cause)),
-    reindex.remedy && h("small", {}, withCommands(reindex.remedy)),
-  );
+const reason = (text) => h("p", { class: "reason" }, withCommands(text ?? ""));
 
-export const reindexCard = (reindex, dagster) => reindex && h("section", { class: "card stack" }, reindexView(reindex, dagster), h("a", { href: "#/generations" }, "Open Generations"));
+export function operationView(operation, dagster) {
+  const { name, ended_at, started_at, actor, outcome } = operation;
+  return view(name, operation, dagster, [[when(ended_at ?? started_at), ` · ${actor}`]], isActive(operation) ? meter(NAMES[name], operation) : reason(outcome));
+}
+
+/** Of a reindex that is under way or has left something to do. */
+export function reindexView(reindex, dagster) {
+  const { generation, at, total, percent, cause, remedy } = reindex;
+  const bar = (isActive(reindex) || (total > 0 && percent < 100)) && meter("Reindex", reindex);
+  return view("reindex", reindex, dagster, [generation, at && when(at)], bar, cause && reason(cause), remedy && h("small", {}, withCommands(remedy)));
+}
 
 /** A button that is off, with the reason, while another operation is under way. */
 export function starter(label, busyWith, act, kind) {
@@ -73,19 +55,19 @@ const CHECKS = {
 };
 
 /** The card of Activity with the two buttons. `onChange` is called when an audit or a repair has begun or ended. */
-export function auditActions(page, onChange = () => {}) {
-  const [problems, buttons, outcomes] = [h("div"), h("div", { class: "row" }), h("div", { class: "stack" })];
+export function auditActions(page, onChange) {
+  const problems = h("div");
   const press = async (name) => {
     if (await confirmed(...CHECKS[name], NAMES[name])) await start(name).finally(refresh);
   };
-  const drawButtons = drawer(buttons, (busyWith) => Object.keys(CHECKS).map((name) => starter(NAMES[name], busyWith, () => press(name))));
-  const drawOutcomes = drawer(outcomes, ([latest, dagster]) => (latest.length ? latest.map((each) => operationView(each, dagster)) : h("small", {}, "An audit compares everything with the ledger. A repair also mends what differs.")));
+  const buttons = live(h("div", { class: "row" }), (busyWith) => Object.keys(CHECKS).map((name) => starter(NAMES[name], busyWith, () => press(name))));
+  const outcomes = live(h("div", { class: "stack" }), (latest, dagster) => (latest.length ? latest.map((each) => operationView(each, dagster)) : h("small", {}, "An audit compares everything with the ledger. A repair also mends what differs.")));
   let before;
   const refresh = poll({ signal: page.signal, problems }, async () => {
     const { latest, dagster } = await get("operations");
     const ours = latest.filter(({ name }) => name in CHECKS);
-    drawButtons(activeName(latest));
-    drawOutcomes([ours, dagster]);
+    buttons.update(activeName(latest));
+    outcomes.update(ours, dagster);
     const states = ours.map(({ id, state }) => id + state).join();
     if (before !== undefined && states !== before) onChange();
     before = states;

@@ -32,8 +32,8 @@ const ICONS = {
 const TONES = {
   good: ["indexed", "live", "ok", "ready", "succeeded"],
   busy: ["processing", "pending", "building", "queued", "running"],
-  warn: ["skipped", "held", "confidential"],
-  bad: ["failed", "dead-letter", "down"],
+  warn: ["skipped", "held", "terminated", "confidential"],
+  bad: ["failed", "dead-letter", "down", "interrupted"],
 };
 const THEME = "rag-ingest.theme";
 const TYPING_MS = 250;
@@ -94,6 +94,9 @@ export function select(attributes, options, chosen) {
   return h("select", attributes, pairs.map(([value, text]) => h("option", { value, selected: value === chosen }, text)));
 }
 
+/** A table's cell with a smaller line below it. */
+export const captioned = (main, caption) => h("div", { class: "named" }, h("div", {}, main, caption && h("small", {}, caption)));
+
 export const table = (headings, rows) =>
   h(
     "table",
@@ -123,8 +126,7 @@ export const searchHref = (me, team, values, visibilities) => `#/search${query({
 /** A box that narrows a list as it is typed in. A name is one step of history, and not one for each of its letters. */
 export function finder({ team, params, signal }, path, label, onChange, others = () => ({})) {
   let [timer, q] = [null, params.get("q") ?? ""];
-  const find = (event) => {
-    event?.preventDefault();
+  const find = () => {
     clearTimeout(timer);
     if (signal.aborted || input.value.trim() === q) return;
     const step = q && input.value.trim() ? "replaceState" : "pushState";
@@ -178,8 +180,8 @@ export function progress(state) {
   );
 }
 
-export const retryButton = (state, then, kind) =>
-  action("Retry", () => call("POST", documentPath("retry", state)).then(then), kind);
+export const retryButton = (state, then, kind, label = "Retry") =>
+  action(label, () => call("POST", documentPath("retry", state)).then(then), kind);
 
 export function deleteButton(state, then, kind = "") {
   const remove = async () => {

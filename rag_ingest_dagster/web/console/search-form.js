@@ -77,7 +77,6 @@ export function searchForm(page, initial, onSearch) {
     mark();
     onSearch(address, { amends, submitted: type === "submit" });
   }
-  const submit = (event) => (event.preventDefault(), search(event));
   const changed = (event) => event.target.name && !(event.target.type === "date" && !event.target.validity.valid) && search(event);
 
   function mark() {
@@ -98,13 +97,13 @@ export function searchForm(page, initial, onSearch) {
   const clear = h("a", {}, "Clear the filters");
   const box = h(
     "form",
-    { class: "stack", role: "search", onsubmit: submit },
-    h("div", { class: "query big" }, icon("search"), input("q", { type: "search", placeholder: "Ask a question, or search", "aria-label": "Search or ask", autocomplete: "off", autofocus: !address.get("q") }), h("button", { class: "primary" }, "Search")),
+    { class: "stack", role: "search", onsubmit: search },
+    h("div", { class: "query" }, icon("search"), input("q", { type: "search", placeholder: "Ask a question, or search", "aria-label": "Search or ask", autocomplete: "off", autofocus: !address.get("q") }), h("button", { class: "primary" }, "Search")),
     h("div", { class: "row apart" }, h("div", { class: "tabs", role: "group", "aria-label": "Show" }, tabs), toggle),
   );
   const filters = h(
     "form",
-    { id: "filters", class: "card stack filters", "aria-label": "Filters", novalidate: true, onsubmit: submit, onchange: changed },
+    { id: "filters", class: "card stack filters", "aria-label": "Filters", novalidate: true, onsubmit: search, onchange: changed },
     choices.status,
     choices.nodes("channel_id", "user_id"),
     h("div", { class: "fields" }, Object.keys(DAYS).map((name) => dayField(name, address))),

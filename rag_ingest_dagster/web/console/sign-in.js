@@ -26,8 +26,7 @@ export async function signInPage(problem, then) {
   document.title = "Sign in · rag-ingest";
   const { provider } = await ways();
   const token = h("input", { type: "password", required: true, autocomplete: "off", placeholder: "rag_…", pattern: "\\s*[!-~]+\\s*" });
-  const submit = (event) => {
-    event.preventDefault();
+  const submit = () => {
     session.signIn(token.value.trim());
     then();
   };
