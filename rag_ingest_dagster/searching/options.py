@@ -36,7 +36,9 @@ def validated(shape: type[Shape], given: Mapping[str, Any], *, strict: bool = Fa
     except ValidationError as error:
         problem = error.errors()[0]
         reason = "is no filter or option" if problem["type"] == "extra_forbidden" else f"is wrong: {problem['msg']}"
-        raise RequestError(f"{storable(str(problem['loc'][0]))} {reason.replace('Value error, ', 'it ')}") from None
+        raise RequestError(
+            f"{storable(str(problem['loc'][0]))} {reason.removeprefix('is wrong: Value error, ')}"
+        ) from None
 
 
 def with_offset(given: object) -> datetime:
