@@ -25,9 +25,13 @@ class EventReader:
         self._lake = lake
         self._journal = journal
         self._page: dict[int, RawEvent] = {}
+        self._contents: dict[tuple[int, str], tuple[Mappings, Content]] = {}
 
     def load(self, receipts: Iterable[int]) -> None:
-        self._page = {raw.receipt: raw for raw in read_back(self._lake, self._journal, receipts)}
+        """What the fold has just read, the cut finds still at hand."""
+        if not (wanted := set(receipts)) <= self._page.keys():
+            self._page = {raw.receipt: raw for raw in read_back(self._lake, self._journal, wanted)}
+            self._contents = {}
 
     def _raw(self, receipt: int) -> RawEvent:
         if not (raw := self._page.get(receipt) or next(read_back(self._lake, self._journal, [receipt]), None)):
@@ -38,4 +42,9 @@ class EventReader:
         return parse_event(self._raw(receipt), Limits())
 
     def content(self, receipt: int, key: DocumentKey, mappings: Mappings = NO_MAPPINGS) -> Content:
-        return read_content(self._raw(receipt), key, mappings)
+        if (known := self._contents.get((receipt, key.id))) and known[0] is mappings:
+            return known[1]
+        content = read_content(self._raw(receipt), key, mappings)
+        if receipt in self._page:
+            self._contents[receipt, key.id] = mappings, content
+        return content

@@ -42,12 +42,12 @@ def cut_text(blocks: Sequence[Block], parts: Parts, tokenizer: Tokenizer, limit:
 
 
 class Cutter:
-    def __init__(self, batch: Batch, generation: Generation, counts: Counter[str]) -> None:
+    def __init__(self, batch: Batch, generation: Generation, counts: Counter[str], events: EventReader) -> None:
         self._batch = batch
         self._services = batch.services
         self._generation = generation
         self._counts = counts
-        self._events = EventReader(batch.services.lake, batch.services.ledger.journal)
+        self._events = events
         self._chunker = chunker_version(batch.services.parts)
 
     def cut_page(self, tasks: Sequence[Task]) -> None:

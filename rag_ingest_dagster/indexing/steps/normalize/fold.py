@@ -58,14 +58,14 @@ def _rejection(history: History, version: Version, rejections: Mapping[tuple[str
 
 
 class Folder:
-    def __init__(self, batch: Batch, counts: Counter[str], queue: Queue | None = None) -> None:
+    def __init__(self, batch: Batch, counts: Counter[str], events: EventReader, queue: Queue | None = None) -> None:
         """It leaves the files that are too slow for that queue."""
         self._batch, self._queue = batch, queue
         self._recordings = Recordings(batch, queue)
         self._services = batch.services
         self._ledger = batch.services.ledger
         self._counts = counts
-        self._events = EventReader(batch.services.lake, batch.services.ledger.journal)
+        self._events = events
         self._files = FileReader(batch.services, counts, bypass_cache=batch.bypass_caches)
         self._meter = ProgressMeter(batch, Stage.EXTRACTING)
 

@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from rag_ingest_dagster.capture.reading import EventReader
 from rag_ingest_dagster.domain.fold import as_stated
 from rag_ingest_dagster.domain.generations import Generation
 from rag_ingest_dagster.domain.visibility import narrower
@@ -78,7 +79,8 @@ def _restrict(own: Batch, ids: Sequence[str]) -> None:
 
 
 def _fold_the_gone(own: Batch, ids: Sequence[str]) -> None:
-    ledger, folder = own.services.ledger, Folder(own, Counter())
+    ledger = own.services.ledger
+    folder = Folder(own, Counter(), EventReader(own.services.lake, ledger.journal))
     for page in ledger.work.pages(own.lease.id, FOLD):
         folder.fold_page(page)
     with ledger.write():
