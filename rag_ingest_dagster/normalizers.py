@@ -15,7 +15,7 @@ from rag_ingest_dagster.domain.ids import Kind
 from rag_ingest_dagster.embedding.custom import as_embedder
 from rag_ingest_dagster.embedding.loading import load_embedder
 from rag_ingest_dagster.indexing.steps.normalize.cut import cut_text
-from rag_ingest_dagster.indexing.steps.normalize.describe import describe_text
+from rag_ingest_dagster.indexing.steps.normalize.describe import Describer
 from rag_ingest_dagster.installation.parts import load_plugin
 from rag_ingest_dagster.settings import load_settings
 from rag_ingest_dagster.sources.fields import Limits
@@ -53,4 +53,5 @@ def _normalize(given: EventLike, kind: Kind, subject: str) -> list[IngestChunk]:
     embedder = load_embedder(settings) if parts.embedder is None else as_embedder(parts.embedder)
     size = parts.chunk if isinstance(parts.chunk, int) else settings.chunk_tokens
     passages = cut_text(blocks, parts, embedder.tokenizer, text_tokens(embedder.info, size))
-    return describe_text(version, labels, event.content, settings).chunks(passages)
+    document = Describer(version, labels, settings).of_text(event.content)
+    return [document.chunk(index, passage) for index, passage in enumerate(passages)]

@@ -9,7 +9,7 @@ from rag_ingest_dagster.domain.work import GRAPH
 from rag_ingest_dagster.stores.lake import Lake
 from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.channels import Place
-from rag_ingest_dagster.stores.ledger.documents import in_channel, serving, with_id
+from rag_ingest_dagster.stores.ledger.documents import in_channels, serving, with_id
 from rag_ingest_dagster.stores.ledger.versions import documents_of_channels
 
 
@@ -24,7 +24,7 @@ def change_channels(
     for place, (was, now) in moved.items():
         if now.name != was.name:
             # Writing any one of its documents writes its name.
-            theirs = with_id(documents_of_channels(place.team_id, [place.channel_id])) & in_channel(place.channel_id)
+            theirs = with_id(documents_of_channels(place.team_id, [place.channel_id])) & in_channels([place.channel_id])
             ledger.work.mark_each(GRAPH, ledger.documents.some_ids(theirs & serving()), lease)
     ledger.relabel_channels(moved, lease)
 

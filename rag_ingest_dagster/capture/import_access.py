@@ -21,7 +21,7 @@ from rag_ingest_dagster.sources.exports.records import Conversation, Export, Mes
 from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.database import batched
 from rag_ingest_dagster.stores.ledger.facts import Fact
-from rag_ingest_dagster.stores.ledger.imported import Stated, members_since, stated_channels
+from rag_ingest_dagster.stores.ledger.imported import Stated, stated_channels
 
 _DOUBTFUL = (
     "Taken as private: {}. Telegram also calls a private forum's topic, and a channel's direct messages, a public "
@@ -56,7 +56,7 @@ class AccessPlanner:
         self._conversations = sorted(export.conversations, key=lambda each: each.as_of)
         ids = {each.id for each in self._conversations}
         self._stated = stated_channels(ledger.database, team_id, ids)
-        self._members = members_since(ledger.database, team_id, ids)
+        self._members = ledger.channels.members_of(team_id, ids)
         self._access = Access()
         self._noted: dict[str, set[str]] = {_DOUBTFUL: set(), _KEPT_PRIVATE: set(), _NOT_ADDED: set()}
         lists = [(each.id, each.private, each.as_of, sorted(each.joined)) for each in self._conversations]

@@ -111,13 +111,12 @@ def _mark(ledger: Ledger, placed: Sequence[tuple[Version, str, Event]], lease: s
         renewed = claimants[version.object_id] if version.via == "scan" else []
         # Who uploads a file should see it listed at once; for any other document the fold decides who may.
         visibility = version.visibility if event.raw.origin == OWN_ORIGIN and version.claims else None
+        channel_id, listed = version.channel_id if visibility else None, not renewed
         placement = Placement(
-            version.key, partition, queue, size, version.receipt, not renewed, visibility, version.arrived_at
+            version.key, partition, queue, size, version.receipt, listed, visibility, version.arrived_at, channel_id
         )
-        if visibility:
-            placement = replace(placement, channel_id=version.channel_id)
         placements[version.key.id] = placement
-        placements |= {claim.key.id: replace(placement, key=claim.key, listed=True) for claim in renewed}
+        placements |= {claim.key.id: placement._replace(key=claim.key, listed=True) for claim in renewed}
     ledger.documents.place(placements.values())
     messages = [name for name, placement in placements.items() if placement.key.kind == "message"]
     attached = ledger.versions.attached_to(messages)

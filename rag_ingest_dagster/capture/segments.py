@@ -41,7 +41,7 @@ class Captured:
                 self.subjects.add(str(event.raw.receipt))
             bad = event.disposition == Disposition.DEAD_LETTER or event.repeats_dead_letter
             if bad and len(self.dead_letters) < 20:
-                self.dead_letters.append(changed(event, raw=changed(event.raw, body=b"")))
+                self.dead_letters.append(event.without_body())
 
 
 def capture(

@@ -5,10 +5,10 @@ import math
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
+from contextlib import AbstractContextManager, closing, suppress
 from functools import partial
 from itertools import chain
-from typing import Self, TypeVar
+from typing import TypeVar
 
 from nats.aio.msg import Msg
 
@@ -39,7 +39,7 @@ _OUTCOMES_PER_FLUSH = 1000
 T = TypeVar("T")
 
 
-class Streams:
+class Streams(AbstractContextManager["Streams"]):
     """The configured streams, on one connection that is opened at first use and again after it is lost.
 
     It is for one thread. Any number of processes may read at once: the server gives each message to one of them.
@@ -59,9 +59,6 @@ class Streams:
         self._unnoted: dict[str, set[int]] = defaultdict(set)
         self._noted_at = self._publish_at = 0.0
         self._unpublished: str | None = None
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
@@ -84,7 +81,7 @@ class Streams:
             if time.monotonic() >= deadline:
                 return False
 
-    def pull(self, seconds: float = 0, *, lease: str | None = None, most: int | None = None) -> Counter[str]:
+    def pull(self, seconds: float = 0, *, most: int | None = None) -> Counter[str]:
         """Waits for a message, captures it with what else waits, `most` from each consumer, and then acknowledges.
 
         Gives the counts by disposition. What could not be captured is tried again by the next pull.
@@ -102,7 +99,7 @@ class Streams:
             raws[name] = [raw_event(message, stream, self._origins[name]) for message in messages]
             # A message that is older than its consumer has waited for us only since that was created.
             waits_began += [max(raw.arrived_at, to_micros(reader.consumer.info.created)) for raw in raws[name][:1]]
-        captured = capture(self._services, chain(*raws.values()), lease)
+        captured = capture(self._services, chain(*raws.values()))
         if waits_began[0] - min(waits_began) > _NOTABLE_WAIT:
             self._services.ledger.work.backdate(captured.subjects, min(waits_began))
         for name, stored in raws.items():

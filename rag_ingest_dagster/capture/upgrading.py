@@ -9,8 +9,7 @@ from rag_ingest_dagster.capture.register import register
 from rag_ingest_dagster.capture.stores import CaptureStores
 from rag_ingest_dagster.capture.understanding import understand
 from rag_ingest_dagster.domain.clock import now
-from rag_ingest_dagster.domain.events import Disposition, Event
-from rag_ingest_dagster.domain.records import changed
+from rag_ingest_dagster.domain.events import Disposition
 from rag_ingest_dagster.domain.versions import Version
 from rag_ingest_dagster.locks import LockName
 from rag_ingest_dagster.sources.event_types import EVENT_TYPES
@@ -53,17 +52,13 @@ def read_old_events(stores: CaptureStores) -> None:
             ledger.journal.record(path, [each for each in accepted if each.ahead])
             _revise(ledger, [version for each in accepted for version in each.versions])
             taken = register(stores, segment, new, now(), None)
-        of_channels += [_without_body(each) for each in (*accepted, *taken) if each.change]
+        of_channels += [each.without_body() for each in (*accepted, *taken) if each.change]
     of_channels.sort(key=lambda each: each.raw.receipt)
     stating = [each for each in of_channels if each.disposition == Disposition.VERSION]
     with ledger.write():
         changes = [change for each in stating for change in (each.inherited, each.change) if change]
         change_channels(stores.lake, ledger, changes, None, anew=True)
         ledger.relabel(with_id(messages_with_deletes()) & serving(), None, narrows=True)
-
-
-def _without_body(event: Event) -> Event:
-    return changed(event, raw=changed(event.raw, body=b""))
 
 
 def _revise(ledger: Ledger, versions: Sequence[Version]) -> None:

@@ -11,7 +11,7 @@ from rag_ingest_dagster.cli.session import AnyTeam, opened, operator, running, w
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.health import State
 from rag_ingest_dagster.health.safekeeping import lake_finding
-from rag_ingest_dagster.indexing.steps.normalize.admission import mark_readable_now
+from rag_ingest_dagster.indexing.steps.normalize.admission import Admission
 from rag_ingest_dagster.upkeep import audit as auditing
 from rag_ingest_dagster.upkeep import operations
 from rag_ingest_dagster.upkeep.audit import Audit
@@ -154,7 +154,7 @@ def restore(
 def read_skipped() -> None:
     """Read the files that were skipped, or lacked OCR, and can be read now."""
     with opened() as services, running(services) as worker, worker.working("read-skipped") as lease:
-        files = mark_readable_now(services.ledger, services.extractor, services.parts, services.settings, lease)
+        files = Admission(services).mark_readable_now(services.ledger, lease)
     ends = {end: worker.counts[f"normalized_chunks.documents_{end}"] for end in ("indexed", "skipped", "failed")}
     said = f"Read {counted(files, 'file')}: " + ", ".join(f"{count:,} {end}" for end, count in ends.items()) + "."
     tell({"files": files, **ends}, said if files else "No skipped file has become readable.")

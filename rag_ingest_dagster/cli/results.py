@@ -6,6 +6,7 @@ from rag_ingest_dagster.capture.segments import Captured
 from rag_ingest_dagster.capture.uploads import Copied
 from rag_ingest_dagster.cli.output import counted, exit_unless, print_json, print_table, say, warn
 from rag_ingest_dagster.domain.errors import IngestError
+from rag_ingest_dagster.domain.events import Disposition
 from rag_ingest_dagster.engine.worker import Worker
 from rag_ingest_dagster.health.listing import problems_among
 
@@ -28,7 +29,7 @@ def result_of(worker: Worker, captured: Captured, problems: list[dict[str, Any]]
     problems = problems + problems_among(
         worker.services.ledger, captured.subjects | journal.documents_of(captured.hints)
     )
-    hints = journal.dead_among(captured.hints)
+    hints = journal.with_disposition(Disposition.DEAD_LETTER, captured.hints)
     letters: list[tuple[int | None, int, str | None]]
     letters = [(event.raw.position, event.raw.receipt, event.reason) for event in captured.dead_letters]
     letters += [(None, row.receipt, row.reason) for row in hints]

@@ -176,7 +176,7 @@ class Access:
                     return self._compared(replace(channel, unreadable=str(error)), guests, at)
         # Of an open channel only the guests matter.
         members = members if channel.private else members & guests
-        known = self._ledger.channels.members_of(self._team_id, [channel.id])[channel.id]
+        known = set(self._ledger.channels.members_of(self._team_id, [channel.id])[channel.id])
         renamed = _as_stored(channel.name) not in (None, stated.name)
         is_news = not (followed and stated.described) or renamed or stated.private != channel.private
         bodies = [self._description(channel, at)] if is_news else []

@@ -1,7 +1,6 @@
 """A document as the indexes should hold it."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
@@ -15,7 +14,7 @@ from rag_ingest_dagster.domain.media import MediaRef
 from rag_ingest_dagster.domain.names import name_key
 from rag_ingest_dagster.domain.records import made
 from rag_ingest_dagster.domain.text import Passage
-from rag_ingest_dagster.domain.versions import record_from_json, record_to_json
+from rag_ingest_dagster.domain.versions import Stored
 from rag_ingest_dagster.domain.visibility import CONFIDENTIAL
 
 _FILE_NAME = re.compile(r"\w\.[^\W\d]\w{0,4}$")
@@ -49,7 +48,7 @@ _PERCENTS = dict(zip(Stage, [(1, 4), (4, 40), (40, 44), (44, 50), (50, 92), (92,
 
 
 @dataclass(frozen=True, kw_only=True)
-class Document(Labels):
+class Document(Labels, Stored):
     """The serving version with its inherited labels. Its text stays in the lake."""
 
     key: DocumentKey
@@ -137,9 +136,6 @@ class Document(Labels):
             file_name=cut_citation(media.name) if media else None,
         )
 
-    def chunks(self, passages: Sequence[Passage]) -> list[IngestChunk]:
-        return [self.chunk(index, passage) for index, passage in enumerate(passages)]
-
     def subgraph(self) -> Subgraph:
         node = Node(DOCUMENT_LABELS[self.key.kind], self.key.source_id)
         # Topics, names and links are words of the text, so they are as confidential as it is.
@@ -171,8 +167,4 @@ class Document(Labels):
 
     def to_json(self) -> dict[str, Any]:
         # Who may read it is never left to a default.
-        return record_to_json(self) | {"visibility": self.visibility}
-
-    @classmethod
-    def from_json(cls, values: dict[str, Any]) -> "Document":
-        return record_from_json(cls, values)
+        return super().to_json() | {"visibility": self.visibility}

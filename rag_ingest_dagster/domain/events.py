@@ -8,6 +8,7 @@ from typing import Any, Literal, get_args
 from rag_ingest_dagster.domain.channels import ChannelChange, ChannelEffect
 from rag_ingest_dagster.domain.clock import now
 from rag_ingest_dagster.domain.ids import DocumentKey, sha256
+from rag_ingest_dagster.domain.records import changed
 from rag_ingest_dagster.domain.users import UserChange
 from rag_ingest_dagster.domain.versions import Version
 
@@ -147,6 +148,9 @@ class Event:
         """Whether it is a removal: it deletes, narrows a label, closes a channel, or restricts a user."""
         change = self.change or self.user_change
         return change.takes_away if change else any(each.takes_away for each in self.versions[:1])
+
+    def without_body(self) -> "Event":
+        return changed(self, raw=changed(self.raw, body=b""))
 
     @property
     def lane(self) -> Lane:

@@ -1,7 +1,7 @@
 """One statement about a document, without its text."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, NotRequired, TypedDict, TypeVar, cast
+from typing import Any, Literal, NotRequired, Self, TypedDict, cast
 
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.labels import Provenance
@@ -9,7 +9,6 @@ from rag_ingest_dagster.domain.media import MediaRef, object_id
 from rag_ingest_dagster.domain.records import defaults_of, made
 from rag_ingest_dagster.domain.visibility import PUBLIC
 
-T = TypeVar("T")
 Effect = Literal["create", "update", "delete"]
 Via = Literal["event", "scan", "attachment"]
 
@@ -27,8 +26,31 @@ class Sender(TypedDict):
     """For the access log, of an event about a channel."""
 
 
+class Stored:
+    """A dataclass that the ledger keeps as JSON. Defaults are left out, which halves a row."""
+
+    key: DocumentKey
+    media: MediaRef | None
+
+    def to_json(self) -> dict[str, Any]:
+        default = defaults_of(cast(type, type(self))).get
+        values = {name: value for name, value in vars(self).items() if value is not None and value != default(name)}
+        values["key"] = [self.key.team_id, self.key.kind, self.key.source_id]
+        if self.media:
+            values["media"] = vars(self.media)
+        return values
+
+    @classmethod
+    def from_json(cls, values: dict[str, Any]) -> Self:
+        read: dict[str, Any] = {name: tuple(value) if type(value) is list else value for name, value in values.items()}
+        read["key"] = DocumentKey(*values["key"])
+        if "media" in values:
+            read["media"] = MediaRef(**values["media"])
+        return made(cls, **read)
+
+
 @dataclass(frozen=True, kw_only=True)
-class Version(Provenance):
+class Version(Provenance, Stored):
     """A label is None where the event does not name it."""
 
     key: DocumentKey
@@ -101,28 +123,3 @@ class Version(Provenance):
     @property
     def claims(self) -> bool:
         return self.via != "scan" and self.object_id is not None
-
-    def to_json(self) -> dict[str, Any]:
-        return record_to_json(self)
-
-    @classmethod
-    def from_json(cls, values: dict[str, Any]) -> "Version":
-        return record_from_json(cls, values)
-
-
-def record_to_json(record: Any) -> dict[str, Any]:
-    """For a dataclass with a `key` and a `media` field. Defaults are left out, which halves a row."""
-    default = defaults_of(cast(type, type(record))).get
-    values = {name: value for name, value in vars(record).items() if value is not None and value != default(name)}
-    values["key"] = [record.key.team_id, record.key.kind, record.key.source_id]
-    if record.media:
-        values["media"] = vars(record.media)
-    return values
-
-
-def record_from_json(kind: type[T], values: dict[str, Any]) -> T:
-    restored: dict[str, Any] = {name: tuple(value) if type(value) is list else value for name, value in values.items()}
-    restored["key"] = DocumentKey(*values["key"])
-    if "media" in values:
-        restored["media"] = MediaRef(**values["media"])
-    return made(kind, **restored)

@@ -75,6 +75,7 @@ class Batch:
     """What a step has set going before its turn."""
     failed: dict[DocumentKey, str] = field(default_factory=dict)
     """The documents that have failed in it and are yet to be reported, each with its reason."""
+    _shown_at: dict[Stage, float] = field(default_factory=dict)
 
     def write(self) -> AbstractContextManager[Any]:
         """A transaction about its own documents, which other teams' need not wait for."""
@@ -84,6 +85,12 @@ class Batch:
         """Records how far these documents are; by default, all of its own."""
         with self.write():
             self.services.ledger.work.show(self.lease.id, stage, share, document_ids)
+
+    def show_progress(self, stage: Stage, document_id: str, share: float) -> None:
+        """Of a long step. Each report is a commit, so those that come close together are dropped."""
+        if stage not in self._shown_at or time.monotonic() - self._shown_at[stage] >= _SECONDS_BETWEEN_WRITES:
+            self.show(stage, share, [document_id])
+            self._shown_at[stage] = time.monotonic()
 
     def generations(self) -> list[Generation]:
         known = self.services.ledger.generations
@@ -137,17 +144,3 @@ def _take_generation(ledger: Ledger, batch: Batch, name: str) -> None:
         if any(generation.state == GenerationState.BUILDING for generation in batch.generations()):
             chosen = in_partitions(batch.partitions) & is_marked([name])
             ledger.work.mark(GRAPH, chosen, batch.lease.id, in_bulk=True, only_new=True, upkeep=True)
-
-
-class ProgressMeter:
-    """Shows how far a long step has come. Each report is a commit, so those that come close together are dropped."""
-
-    def __init__(self, batch: Batch, stage: Stage) -> None:
-        self._batch = batch
-        self._stage = stage
-        self._next_write = 0.0
-
-    def report(self, document_id: str, share: float) -> None:
-        if time.monotonic() >= self._next_write:
-            self._batch.show(self._stage, share, [document_id])
-            self._next_write = time.monotonic() + _SECONDS_BETWEEN_WRITES

@@ -24,7 +24,7 @@ from rag_ingest_dagster.health.listing import count_by_status
 from rag_ingest_dagster.health.probes import Probes, part_finding
 from rag_ingest_dagster.indexing.generations.build import reindex_notice
 from rag_ingest_dagster.indexing.generations.progress import reindex_state
-from rag_ingest_dagster.indexing.steps.normalize.admission import count_readable_now, readable_notice
+from rag_ingest_dagster.indexing.steps.normalize.admission import Admission, readable_notice
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.local.processes import recorded
 from rag_ingest_dagster.local.servers import running_url
@@ -85,7 +85,7 @@ def status(services: Services, probes: Probes | None = None) -> dict[str, Any]:
         notices.append("an erasure has not finished; run it again, or `rag-ingest housekeeping`")
     if services.mappings.unsettled():
         notices.append("a change of the mappings has not finished; run it again, or `rag-ingest housekeeping`")
-    readable_now = count_readable_now(ledger, services.extractor, services.parts, settings)
+    readable_now = Admission(services).count_readable_now(ledger)
     notices.append(readable_notice(readable_now))
     if relabelling := ledger.channels.documents_to_relabel():
         notices.append(

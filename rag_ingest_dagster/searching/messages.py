@@ -17,8 +17,9 @@ from rag_ingest_dagster.searching.options import RequestError
 from rag_ingest_dagster.searching.requests import End, Name, Start
 from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.directory import Directory
+from rag_ingest_dagster.stores.ledger.documents import in_channels
 from rag_ingest_dagster.stores.ledger.reach import Reach
-from rag_ingest_dagster.stores.ledger.timeline import Position, Timeline, in_channels, in_thread, sent_within
+from rag_ingest_dagster.stores.ledger.timeline import Position, Timeline, in_thread, sent_within
 from rag_ingest_dagster.stores.vectors.protocol import Hit
 
 MAX_MESSAGES = 500

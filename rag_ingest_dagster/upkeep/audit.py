@@ -22,7 +22,7 @@ from rag_ingest_dagster.stores.graph.protocol import GraphStore
 from rag_ingest_dagster.stores.lake import Lake
 from rag_ingest_dagster.stores.ledger import Ledger
 from rag_ingest_dagster.stores.ledger.database import batched
-from rag_ingest_dagster.stores.ledger.documents import has_work, in_channel, in_partitions, of_team, serving
+from rag_ingest_dagster.stores.ledger.documents import has_work, in_channels, in_partitions, of_team, serving
 from rag_ingest_dagster.stores.vectors.protocol import RowName, StoredChunk, VectorStore
 from rag_ingest_dagster.upkeep.lake_check import check_lake
 
@@ -233,7 +233,7 @@ def compare_subgraphs(ledger: Ledger, graph: GraphStore, document_ids: Iterable[
     @cache
     def awaits_its_name(team_id: str, channel_id: str) -> bool:
         """A channel's new name is written with any one of its documents, so the others have no mark."""
-        return bool(ledger.documents.some_ids(of_team(team_id), in_channel(channel_id), has_work([GRAPH])))
+        return bool(ledger.documents.some_ids(of_team(team_id), in_channels([channel_id]), has_work([GRAPH])))
 
     for subgraph in expected:
         if not (found := stored.get(subgraph.key)):

@@ -11,7 +11,7 @@ from rag_ingest_dagster.capture.understanding import understand, without_erased
 from rag_ingest_dagster.domain.clock import FOREVER, now
 from rag_ingest_dagster.domain.erasure import Marker, event_subject
 from rag_ingest_dagster.domain.errors import SetupError
-from rag_ingest_dagster.domain.events import Event, content_digest
+from rag_ingest_dagster.domain.events import Disposition, Event, content_digest
 from rag_ingest_dagster.domain.records import changed
 from rag_ingest_dagster.domain.versions import Version
 from rag_ingest_dagster.domain.work import FOLD, WITHDRAW
@@ -140,7 +140,8 @@ def _read_again(
 ) -> set[str]:
     """Gives the documents that these events were versions of, and that answer."""
     ledger, retyping = stores.ledger, Retyping(stores.ledger.database)
-    stated, raws = retyping.stating(receipts), stores.lake.read_events(segment, set(receipts))
+    stated = ledger.journal.with_disposition(Disposition.VERSION, receipts)
+    raws = stores.lake.read_events(segment, set(receipts))
     events = understand(stores, raws)
     events = _without_late_erased(ledger, stores.lake, stores.mappings, events, {row.receipt for row in stated})
     before = {row.document for row in stated}

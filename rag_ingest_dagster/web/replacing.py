@@ -18,7 +18,7 @@ from rag_ingest_dagster.domain.fold import Resolution, as_stated, timeline
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.media import SkipReason
 from rag_ingest_dagster.domain.visibility import CONFIDENTIAL
-from rag_ingest_dagster.indexing.steps.normalize.admission import refusal
+from rag_ingest_dagster.indexing.steps.normalize.admission import Admission
 from rag_ingest_dagster.indexing.steps.normalize.files import scratch_folder
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.stores.ledger import Ledger
@@ -136,7 +136,7 @@ def _try_reading(services: Services, path: Path, name: str, declared: str | None
     if not path.stat().st_size:
         raise SkipError(SkipReason.EMPTY_TEXT)
     content_type = services.extractor.content_type(name, declared, path)
-    if refusal(services.extractor, services.parts, services.settings, content_type):
+    if Admission(services).refusal(content_type):
         raise SkipError(SkipReason.UNSUPPORTED_TYPE)
     if not any(block.text.strip() for block in services.extraction.extract(path, content_type, in_time).blocks):
         raise SkipError(SkipReason.EMPTY_TEXT)

@@ -78,12 +78,12 @@ def test_a_serving_worker_indexes_the_message_before_it_captures_the_flood(home,
     worker, wanted, done, searchable = Worker(home.services, STEPS), threading.Event(), threading.Event(), []
     warm(home.services)
 
-    def capturing(services, raws, lease):
+    def capturing(services, raws):
         searchable.append(home.texts("quiet"))
         if len(searchable) == 2:
             wanted.clear()
             done.set()
-        return capture(services, raws, lease)
+        return capture(services, raws)
 
     monkeypatch.setattr("rag_ingest_dagster.capture.streams.capture", capturing)
     assert uncaptured(home.ledger, home.services.nats) == 0

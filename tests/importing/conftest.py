@@ -27,7 +27,7 @@ class Commands:
         return {chunk.source_id: chunk for chunk in self.home.chunks()}
 
     def members(self, channel_id):
-        return self.home.ledger.channels.members_of(TEAM, [channel_id])[channel_id]
+        return set(self.home.ledger.channels.members_of(TEAM, [channel_id])[channel_id])
 
 
 @pytest.fixture

@@ -116,10 +116,10 @@ def test_going_on_closes_a_channel_that_may_have_been_made_private(home, with_le
     home = home if with_ledger else with_ledger_from(home)
     rebuilt(home, accept_loss=True)
     home.ingest(message("new", "pears", channel_id="c", at=2))
-    assert (answers(home), home.ledger.channels.members_of(TEAM, ["c"])) == (set(), {})
+    assert (answers(home), home.ledger.channels.members_of(TEAM, ["c"])) == (set(), {"c": {}})
     home.ingest(*narrowing)
     rebuilt(home, reopen=True)
-    assert (answers(home), home.ledger.channels.members_of(TEAM, ["c"])) == (set(), {"c": {"stays"}})
+    assert (answers(home), set(home.ledger.channels.members_of(TEAM, ["c"])["c"])) == (set(), {"stays"})
     assert set(home.search("pears", visibilities=("channel-members",))) == {"old", "new"}
 
 

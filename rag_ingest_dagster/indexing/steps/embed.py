@@ -14,7 +14,7 @@ from rag_ingest_dagster.domain.documents import Stage
 from rag_ingest_dagster.domain.errors import IngestError, SuspectInputError, TerminalError, TransientError
 from rag_ingest_dagster.domain.generations import Generation
 from rag_ingest_dagster.embedding.protocol import Embedder, Vectors
-from rag_ingest_dagster.engine.batch import Batch, ProgressMeter
+from rag_ingest_dagster.engine.batch import Batch
 from rag_ingest_dagster.engine.faults import without_text
 from rag_ingest_dagster.engine.rejection import halving, reject
 from rag_ingest_dagster.logs import log
@@ -63,7 +63,6 @@ class _Embedding:
         self._ledger = batch.services.ledger
         self._generation = generation
         self._counts = counts
-        self._meter = ProgressMeter(batch, Stage.EMBEDDING)
         self._slice = _FIRST_SLICE
 
     def embed_page(self, ids: Sequence[str]) -> None:
@@ -80,7 +79,8 @@ class _Embedding:
             if waiting:
                 rate = len(rows) / max(time.monotonic() - started, 1e-3)
                 self._slice = min(max(int(rate * _SLICE_SECONDS), _FIRST_SLICE), _LARGEST_SLICE)
-                self._meter.report(rows[-1].document, (rows[-1].place + 1) / lengths[rows[-1].document])
+                last = rows[-1]
+                self._batch.show_progress(Stage.EMBEDDING, last.document, (last.place + 1) / lengths[last.document])
                 finished = unfinished - {row.document for row in waiting}
                 self._batch.show(Stage.EMBEDDING, 1, list(finished))
                 unfinished -= finished

@@ -21,10 +21,6 @@ def _open_generation(batch: Batch) -> Counter[str]:
     return Counter()
 
 
-def _withdraw(batch: Batch) -> Counter[str]:
-    return +Counter(documents_withdrawn=withdraw(batch))
-
-
 OPENING = Step(_open_generation, vital=True, for_removals=True)
 _RAW = Step(verify_and_register, ("raw_events",), vital=True)
 _INDEXING = (
@@ -40,7 +36,7 @@ STEPS = (
     OPENING,
     _RAW,
     Step(follow_hints, ("raw_events",)),
-    Step(_withdraw, ("normalized_chunks", "milvus_index", "neo4j_graph"), for_removals=True),
+    Step(withdraw, ("normalized_chunks", "milvus_index", "neo4j_graph"), for_removals=True),
     *_INDEXING,
 )
 

@@ -34,15 +34,13 @@ from rag_ingest_dagster.stores.ledger.passages import Passages, VectorCache
 from rag_ingest_dagster.stores.ledger.queues import Queues
 from rag_ingest_dagster.stores.ledger.reach import Reach
 from rag_ingest_dagster.stores.ledger.sessions import Sessions
-from rag_ingest_dagster.stores.ledger.standing import Standing
+from rag_ingest_dagster.stores.ledger.standing import REBUILDING, Standing
 from rag_ingest_dagster.stores.ledger.tokens import Tokens
 from rag_ingest_dagster.stores.ledger.users import Users
 from rag_ingest_dagster.stores.ledger.versions import Versions, documents_of_channels
 from rag_ingest_dagster.stores.ledger.work import Work
 
 INSTALLATION = Fact[str | None]("installation")
-REBUILDING = Fact[bool]("rebuilding", False)
-"""The fact that the ledger lacks what the lake holds: it is new, or an older copy."""
 
 
 class Ledger:
@@ -59,23 +57,23 @@ class Ledger:
         self.journal = Journal(database)
         self.dead_letters = DeadLetters(database)
         self.erasures = Erasures(database)
-        self.channels = Channels(database, self.facts)
+        self.channels = Channels(database)
         self.sessions = Sessions(database)
         self.users = Users(database)
         self.versions = Versions(database, self.erasures, self.channels)
         self.documents = Documents(database)
-        self.standing = Standing(database, self.versions, self.channels, lambda: self.facts.get(REBUILDING))
+        self.standing = Standing(database, self.versions, self.channels)
         self.conversations = Conversations(database)
         self.work = Work(database)
         self.queues = Queues(database, self.work, self.facts)
-        self.activity = Activity(database, self.facts)
+        self.activity = Activity(database)
         self.leases = Leases(database, self.work, self.activity)
         self.generations = Generations(database)
         self.passages = Passages(database)
         self.vector_cache = VectorCache(database)
         self.objects = KnownObjects(database)
         self.outbox = Outbox(database)
-        self.health = Health(database, self.facts)
+        self.health = Health(database)
         self.access_log = AccessLog(database, lake)
         self.tokens = Tokens(database, self.access_log, lake)
         self.connections = Connections(database, self.access_log, lake)

@@ -40,7 +40,7 @@ PYTHON = "python"
 
 
 FOLDER = "access"
-_FIELDS = ("time", "actor", "action", "details")
+_ENTRIES = select(*access_log.c["time", "actor", "action", "details"])
 
 
 def _path(time: int) -> str:
@@ -67,8 +67,7 @@ class AccessLog:
             self._lake.put(_path(entries[-1]["time"]), entries)
 
     def _entries(self) -> list[dict[str, Any]]:
-        rows = self._db.rows(select(*(access_log.c[name] for name in _FIELDS)).order_by(access_log.c.id))
-        return [dict(zip(_FIELDS, row, strict=True)) for row in rows]
+        return [row._asdict() for row in self._db.rows(_ENTRIES.order_by(access_log.c.id))]
 
     def copy_to_lake(self) -> None:
         """For the entries of a release that kept them in the ledger alone."""
@@ -90,7 +89,5 @@ class AccessLog:
                 self._db.change(access_log.insert(), [entry for _, entry in sorted((found | known).items())])
 
     def newest(self, limit: int, offset: int = 0) -> list[dict[str, Any]]:
-        rows = self._db.rows(select(access_log).order_by(access_log.c.id.desc()).limit(limit).offset(offset))
-        return [
-            {"time": to_iso(row.time), "actor": row.actor, "action": row.action, "details": row.details} for row in rows
-        ]
+        rows = self._db.rows(_ENTRIES.order_by(access_log.c.id.desc()).limit(limit).offset(offset))
+        return [row._asdict() | {"time": to_iso(row.time)} for row in rows]

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Row, delete, select
 
 from rag_ingest_dagster.domain.clock import SECOND, now
-from rag_ingest_dagster.stores.ledger.database import Database
-from rag_ingest_dagster.stores.ledger.facts import Fact, Facts
+from rag_ingest_dagster.stores.ledger.facts import Fact, PartWithFacts
 from rag_ingest_dagster.stores.ledger.schema import activity
 
 MINUTE = 60 * SECOND
@@ -28,11 +27,7 @@ def summed(histograms: Iterable[Sequence[int] | None]) -> list[int]:
     return [sum(counts) for counts in zip(Totals().counts, *filter(None, histograms), strict=True)]
 
 
-class Activity:
-    def __init__(self, database: Database, facts: Facts) -> None:
-        self._db = database
-        self._facts = facts
-
+class Activity(PartWithFacts):
     def add(self, *, finished: int = 0, backlog: int = 0, delays: Sequence[float] = (), indexed: bool = False) -> None:
         """A minute keeps the sum of what was finished, and the largest backlog seen."""
         minute, counts = now() // MINUTE * MINUTE, summed([])

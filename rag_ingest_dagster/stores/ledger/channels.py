@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Row, Table, bindparam, delete, exists, func, select, tuple_, update
 
-from rag_ingest_dagster.domain.channels import OPEN, Channel, ChannelChange, Statement, Statements, latest
+from rag_ingest_dagster.domain.channels import OPEN, Channel, ChannelChange, Statement, Statements, latest, time_of
 from rag_ingest_dagster.domain.connections import PART, may_have_parts, whole_of
 from rag_ingest_dagster.domain.defaults import Defaults
 from rag_ingest_dagster.domain.work import WITHDRAW
 from rag_ingest_dagster.stores.ledger.database import Database, batched
-from rag_ingest_dagster.stores.ledger.facts import Fact, Facts
+from rag_ingest_dagster.stores.ledger.facts import Fact, PartWithFacts
 from rag_ingest_dagster.stores.ledger.lists import is_listed
 from rag_ingest_dagster.stores.ledger.schema import channels, describing_teams, documents, members, versions, work
 
@@ -50,11 +50,7 @@ Moved = dict[Place, tuple[Channel, Channel]]
 """Each channel that has changed, as it was and as it is."""
 
 
-class Channels:
-    def __init__(self, database: Database, facts: Facts) -> None:
-        self._db = database
-        self._facts = facts
-
+class Channels(PartWithFacts):
     @property
     def defaults(self) -> Defaults:
         """A copy of the lake's."""
@@ -149,11 +145,12 @@ class Channels:
     def one(self, team_id: str, channel_id: str | None) -> Channel:
         return self.get([(team_id, channel_id)])[team_id, channel_id] if channel_id else OPEN
 
-    def members_of(self, team_id: str, channel_ids: Iterable[str]) -> dict[str, set[str]]:
-        query = select(members.c.channel_id, members.c.user_id).where(members.c.team_id == team_id, members.c.present)
-        found = defaultdict(set)
-        for channel_id, user_id in self._db.among(query, members.c.channel_id, channel_ids):
-            found[channel_id].add(user_id)
+    def members_of(self, team_id: str, channel_ids: Collection[str]) -> dict[str, dict[str, int]]:
+        """Of each channel, its members, and when each was last said to be one."""
+        query = select(members).where(members.c.team_id == team_id, members.c.present)
+        found: dict[str, dict[str, int]] = {name: {} for name in channel_ids}
+        for row in self._db.among(query, members.c.channel_id, channel_ids):
+            found[row.channel_id][row.user_id] = time_of(row.rank)
         return found
 
     def apply(self, changes: Sequence[ChannelChange], *, anew: bool = False) -> Moved:

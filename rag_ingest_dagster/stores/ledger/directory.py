@@ -6,8 +6,6 @@ from typing import Any
 
 from sqlalchemy import Select, or_, select
 
-from rag_ingest_dagster.domain.clock import to_micros
-from rag_ingest_dagster.domain.conversations import turn
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.domain.search import SearchFilter
 from rag_ingest_dagster.domain.users import Person, name_words
@@ -16,6 +14,7 @@ from rag_ingest_dagster.stores.ledger.database import Database, batched
 from rag_ingest_dagster.stores.ledger.reach import Reach
 from rag_ingest_dagster.stores.ledger.schema import channels, documents, tallies
 from rag_ingest_dagster.stores.ledger.tallies import AUTHOR, AUTHOR_SEPARATOR
+from rag_ingest_dagster.stores.ledger.timeline import sent_within
 from rag_ingest_dagster.stores.ledger.users import Users
 
 _PAGE = 64
@@ -122,8 +121,7 @@ class Directory:
         """Pages of readable messages and voice notes, in the order sent. Of the filter it knows only the most."""
         place, conditions = documents.c.turn, [self._reach.condition]
         conditions += [_COLUMNS[name].in_(ids) for name, ids in where.ids.items() if name in _COLUMNS]
-        conditions += [place >= turn(to_micros(where.since), "")] if where.since else []
-        conditions += [place < turn(to_micros(where.until) + 1, "")] if where.until else []
+        conditions += sent_within(where.since, where.until)
         query = select(documents.c.kind, documents.c.source_id).where(place.is_not(None), *conditions).limit(_PAGE)
         query = query.order_by(place.desc() if newest_first else place, documents.c.id)
         read = 0

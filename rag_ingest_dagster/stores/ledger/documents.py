@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Row, Text, bindparam, case, cast, exists, func, select, update
 
@@ -21,8 +21,7 @@ AWAITED = work.c.upkeep.is_not(True)
 _SAVE = update(documents).where(documents.c.id == bindparam("document"))
 
 
-@dataclass(frozen=True)
-class Placement:
+class Placement(NamedTuple):
     """Where a capture puts a document's work."""
 
     key: DocumentKey
@@ -57,6 +56,7 @@ class Record:
     """With `visibility` it says who may know that the document exists."""
 
 
+_PLACED = ("id", "team_id", "kind", "source_id", *Placement._fields[1:])
 _RECORD_FIELDS = [each.name for each in fields(Record)]
 RECORDS = select(
     *documents.c["id", "team_id", "kind", "source_id"],
@@ -103,23 +103,8 @@ def _place_in_conversation(state: Document | None) -> dict[str, str | None]:
 
 class Documents(LedgerPart):
     def place(self, placements: Iterable[Placement]) -> None:
-        rows = [
-            {
-                "id": each.key.id,
-                "team_id": each.key.team_id,
-                "kind": each.key.kind,
-                "source_id": each.key.source_id,
-                "partition": each.partition,
-                "queue": each.queue,
-                "weight": each.weight,
-                "position": each.position,
-                "listed": each.listed,
-                "visibility": each.visibility,
-                "arrived_at": each.arrived_at,
-                "channel_id": each.channel_id,
-            }
-            for each in placements
-        ]
+        placed = [(key.id, key.team_id, key.kind, key.source_id, *rest) for key, *rest in placements]
+        rows = [dict(zip(_PLACED, each, strict=True)) for each in placed]
         with counting(self._db, (str(row["id"]) for row in rows)):
             self._db.upsert(documents, rows, ["partition", "queue", "weight", "position", "listed", "arrived_at"])
 
@@ -238,8 +223,8 @@ def of_team(team_id: str) -> Any:
     return documents.c.team_id == team_id
 
 
-def in_channel(channel_id: str) -> Any:
-    return documents.c.channel_id == channel_id
+def in_channels(channel_ids: Sequence[str]) -> Any:
+    return documents.c.channel_id.in_(channel_ids)
 
 
 def outside_channels(channel_ids: Iterable[str]) -> Any:

@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 
 from sqlalchemy import bindparam, delete, select
 
-from rag_ingest_dagster.stores.ledger.database import LedgerPart
+from rag_ingest_dagster.stores.ledger.database import Database, LedgerPart
 from rag_ingest_dagster.stores.ledger.schema import facts
 
 T = TypeVar("T")
@@ -58,3 +58,8 @@ class Facts(LedgerPart):
 
     def _stored(self, name: str) -> Any:
         return next((value for (value,) in self._db.rows(_VALUE, {"name": name})), None)
+
+
+class PartWithFacts(LedgerPart):
+    def __init__(self, database: Database) -> None:
+        self._db, self._facts = database, Facts(database)

@@ -9,8 +9,7 @@ from sqlalchemy import case, delete, func, select
 
 from rag_ingest_dagster.domain.clock import now
 from rag_ingest_dagster.domain.health import Finding, State
-from rag_ingest_dagster.stores.ledger.database import Database
-from rag_ingest_dagster.stores.ledger.facts import Fact, Facts
+from rag_ingest_dagster.stores.ledger.facts import Fact, PartWithFacts
 from rag_ingest_dagster.stores.ledger.schema import damage
 
 STRAYS = "#strays"
@@ -48,11 +47,7 @@ class Proof:
         return max(filter(None, [self.sampled_at, self.audited_at]), default=None)
 
 
-class Health:
-    def __init__(self, database: Database, facts: Facts) -> None:
-        self._db = database
-        self._facts = facts
-
+class Health(PartWithFacts):
     def findings(self) -> dict[str, Finding]:
         return {each.name: each for each in self._facts.get(_FINDINGS)}
 

@@ -10,7 +10,7 @@ from rag_ingest_dagster.domain.conversations import thread_name
 from rag_ingest_dagster.domain.documents import Status
 from rag_ingest_dagster.domain.ids import DocumentKey
 from rag_ingest_dagster.stores.ledger.database import Database
-from rag_ingest_dagster.stores.ledger.schema import channels, documents, members
+from rag_ingest_dagster.stores.ledger.schema import channels, documents
 
 
 class Stated(NamedTuple):
@@ -27,15 +27,6 @@ def stated_channels(database: Database, team_id: str, channel_ids: Collection[st
     for row in database.among(query, channels.c.channel_id, channel_ids):
         latest, private = row.statements.get("private"), row.private if row.described else None
         found[row.channel_id] = Stated(row.name, private, time_of(latest[0]) if latest else 0)
-    return found
-
-
-def members_since(database: Database, team_id: str, channel_ids: Collection[str]) -> dict[str, dict[str, int]]:
-    """Of each channel, its members, and when each was last said to be one."""
-    query = select(members).where(members.c.team_id == team_id, members.c.present)
-    found: dict[str, dict[str, int]] = {name: {} for name in channel_ids}
-    for row in database.among(query, members.c.channel_id, channel_ids):
-        found[row.channel_id][row.user_id] = time_of(row.rank)
     return found
 
 

@@ -171,8 +171,8 @@ class Journal(LedgerPart):
     def among(self, receipts: Iterable[int]) -> list[Row[Any]]:
         return self._db.among(select(events).order_by(events.c.receipt), events.c.receipt, receipts)
 
-    def dead_among(self, receipts: Iterable[int]) -> list[Row[Any]]:
-        return [row for row in self.among(receipts) if row.disposition == Disposition.DEAD_LETTER]
+    def with_disposition(self, disposition: Disposition, receipts: Iterable[int]) -> list[Row[Any]]:
+        return [row for row in self.among(receipts) if row.disposition == disposition]
 
     def documents_of(self, receipts: Iterable[int]) -> set[str]:
         return {row.document for row in self.among(receipts) if row.document}

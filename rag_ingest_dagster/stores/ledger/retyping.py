@@ -43,11 +43,6 @@ class Retyping(LedgerPart):
             found[segment].append(receipt)
         return found
 
-    def stating(self, receipts: Sequence[int]) -> list[Row[Any]]:
-        """Those of the events that are versions."""
-        rows = self._db.rows(select(events).where(events.c.receipt.in_(receipts)))
-        return [row for row in rows if row.disposition == Disposition.VERSION]
-
     def forget_versions(self, stated: Iterable[Row[Any]]) -> None:
         same = (versions.c.document == bindparam("of")) & (versions.c.digest == bindparam("event"))
         self._db.change(delete(versions).where(same), [{"of": row.document, "event": row.digest} for row in stated])

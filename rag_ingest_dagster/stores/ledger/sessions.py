@@ -17,9 +17,8 @@ class Sessions(LedgerPart):
             self._db.upsert(sessions, [row])
 
     def is_open(self, secret: str) -> bool:
-        return (
-            self._db.value(select(sessions.c.expires_at).where(sessions.c.hash == fingerprint(secret))) or 0
-        ) > now()
+        its = select(sessions.c.hash).where(sessions.c.hash == fingerprint(secret))
+        return bool(self._db.rows(its.where(sessions.c.expires_at > now())))
 
     def end(self, secret: str) -> None:
         self._db.change(delete(sessions).where(sessions.c.hash == fingerprint(secret)))

@@ -21,12 +21,15 @@ from rag_ingest_dagster.domain.work import FOLD, WITHDRAW
 from rag_ingest_dagster.stores.ledger.channels import Channels
 from rag_ingest_dagster.stores.ledger.database import Database, batched
 from rag_ingest_dagster.stores.ledger.documents import Documents, Record, is_marked, with_id
+from rag_ingest_dagster.stores.ledger.facts import Fact, PartWithFacts
 from rag_ingest_dagster.stores.ledger.lists import is_listed
 from rag_ingest_dagster.stores.ledger.schema import documents, work
 from rag_ingest_dagster.stores.ledger.versions import Versions
 
 Text = TypeVar("Text", IngestChunk, Document)
 
+REBUILDING = Fact[bool]("rebuilding", False)
+"""The fact that the ledger lacks what the lake holds, which may be removals: it is new, or an older copy."""
 # With more removals waiting in one team, its lists leave them all out, rather than judge each.
 _MOST_JUDGED = 1000
 
@@ -55,15 +58,12 @@ def _written(text: IngestChunk | Document) -> _Written:
     return text.key.id, text.created_at if isinstance(text, Document) else to_micros(text.created_at)
 
 
-class Standing:
+class Standing(PartWithFacts):
     """Each call reads the ledger anew, a fixed number of times however many it is asked about."""
 
-    def __init__(
-        self, database: Database, versions: Versions, channels: Channels, is_behind: Callable[[], bool]
-    ) -> None:
-        """`is_behind` says whether the lake holds events that the ledger lacks, which may be removals."""
-        self._db, self._documents, self._versions, self._channels = database, Documents(database), versions, channels
-        self._is_behind = is_behind
+    def __init__(self, database: Database, versions: Versions, channels: Channels) -> None:
+        super().__init__(database)
+        self._documents, self._versions, self._channels = Documents(database), versions, channels
 
     def of(self, texts: Sequence[Text]) -> list[Text]:
         """Those that nothing has taken away, each under the labels that it is about to have."""
@@ -109,7 +109,7 @@ class Standing:
 
     def _verdicts(self, wanted: Collection[_Written]) -> dict[_Written, _Verdict]:
         """Has none for a document that the ledger does not know."""
-        if wanted and self._is_behind():
+        if bool(wanted) and self._facts.get(REBUILDING):
             raise TransientError("what may be read is not known until `rag-ingest rebuild` has read the lake")
         settled, known = {}, set()
         for rows in self._db.glance(_BRIEFS, [{"ids": batch} for batch in batched({name for name, _ in wanted})]):

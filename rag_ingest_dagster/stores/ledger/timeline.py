@@ -31,10 +31,6 @@ class Position(NamedTuple):
         return cls(state.sent_at, state.key.source_id)
 
 
-def in_channels(channel_ids: Sequence[str]) -> Any:
-    return _COLUMN.channel_id.in_(channel_ids)
-
-
 def in_thread(team_id: str, opener_id: str) -> Any:
     """The message that opens it, those that name it as their thread, and direct replies to it."""
     return (

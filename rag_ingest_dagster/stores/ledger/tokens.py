@@ -12,7 +12,7 @@ from sqlalchemy import select, update
 from rag_ingest_dagster.domain.clock import DAY, now, to_iso
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.domain.visibility import CHANNEL_MEMBERS, PUBLIC, clean_visibility
-from rag_ingest_dagster.stores.lake import Lake, is_draft
+from rag_ingest_dagster.stores.lake import Lake
 from rag_ingest_dagster.stores.ledger.access_log import PYTHON, AccessLog
 from rag_ingest_dagster.stores.ledger.database import Database
 from rag_ingest_dagster.stores.ledger.schema import tokens
@@ -153,9 +153,7 @@ class Tokens:
         assert self._lake
         with self._db.write():
             ended = {token.id for token in self._where(tokens.c.revoked_at.is_not(None))}
-            stored = filter(
-                None, (self._lake.get_sound(path) for path in self._lake.paths(FOLDER) if not is_draft(path))
-            )
+            stored = self._lake.records(FOLDER)
             self._db.upsert(tokens, [row for row in stored if row["revoked_at"] or row["id"] not in ended])
             self._log.read_lake()
 

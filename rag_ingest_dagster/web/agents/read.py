@@ -12,7 +12,8 @@ from rag_ingest_dagster.domain.visibility import CONFIDENTIAL
 from rag_ingest_dagster.searching.conversation import Talks
 from rag_ingest_dagster.searching.guard import GuardedConversations, GuardedVectors, with_channel_name
 from rag_ingest_dagster.searching.matches import Match, to_match
-from rag_ingest_dagster.stores.ledger.timeline import Timeline, in_channels, in_thread
+from rag_ingest_dagster.stores.ledger.documents import in_channels
+from rag_ingest_dagster.stores.ledger.timeline import Timeline, in_thread
 from rag_ingest_dagster.stores.vectors.protocol import Hit, VectorReader
 from rag_ingest_dagster.web.agents.agent import Agent
 from rag_ingest_dagster.web.agents.citing import ever_shorter, fits, fitted, neighbours, source_of

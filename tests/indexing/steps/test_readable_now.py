@@ -1,7 +1,7 @@
 """Files that were turned away, and can be read by now."""
 
 from rag_ingest_dagster.health.status import status
-from rag_ingest_dagster.indexing.steps.normalize.admission import count_readable_now, mark_readable_now
+from rag_ingest_dagster.indexing.steps.normalize.admission import Admission
 from rag_ingest_dagster.text.extraction import formats, sniffing
 from rag_ingest_dagster.text.extraction.registry import Extractor
 from tests.support.events import uploaded
@@ -22,14 +22,9 @@ def as_the_first_release(patch):
 
 
 def read_again(home):
-    files = mark_readable_now(
-        home.services.ledger, home.services.extractor, home.services.parts, home.services.settings, None
-    )
+    files = Admission(home.services).mark_readable_now(home.ledger, None)
     home.settle()
-    assert (
-        count_readable_now(home.services.ledger, home.services.extractor, home.services.parts, home.services.settings)
-        == 0
-    )
+    assert Admission(home.services).count_readable_now(home.ledger) == 0
     return files
 
 
@@ -65,10 +60,7 @@ def test_so_are_those_of_a_type_that_is_now_allowed_or_registered(make_home):
         *(uploaded(name, f"orchard/{name}", content_type=None) for name in ("a.md", "b.mind", "c.srt", "gone.md"))
     )
     assert home.statuses()["c.srt"] == ("Indexed", None)
-    assert (
-        count_readable_now(home.services.ledger, home.services.extractor, home.services.parts, home.services.settings)
-        == 0
-    )
+    assert Admission(home.services).count_readable_now(home.ledger) == 0
     (home.bucket / "orchard/gone.md").unlink()
     extractor = Extractor()
     extractor.register("application/x-mindmap", lambda data: "A map", extensions=["mind"])
@@ -97,10 +89,7 @@ def test_so_are_those_that_lacked_ocr(make_home):
     home.put("orchard/a.png", saved(page_image("The pears are ripe.").crop((0, 0, 600, 200)), "PNG"))
     home.scan()
     assert home.statuses()["a.png"][0] == "Failed"
-    assert (
-        count_readable_now(home.services.ledger, home.services.extractor, home.services.parts, home.services.settings)
-        == 0
-    )
+    assert Admission(home.services).count_readable_now(home.ledger) == 0
     home = home.reopened(ocr_languages="eng")
     assert read_again(home) == 1
     assert [chunk.text for chunk in home.chunks()] == ["The pears are ripe."]

@@ -16,9 +16,9 @@ from rag_ingest_dagster.domain.ids import fingerprint
 from rag_ingest_dagster.domain.media import MediaRef, SkipReason, passed_over
 from rag_ingest_dagster.domain.text import Block, Extraction, Progress, storable
 from rag_ingest_dagster.domain.versions import Version
-from rag_ingest_dagster.indexing.steps.normalize.admission import is_lifted, refusal
+from rag_ingest_dagster.engine.batch import Batch
+from rag_ingest_dagster.indexing.steps.normalize.admission import Admission
 from rag_ingest_dagster.indexing.steps.normalize.recordings import Transcribe
-from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.settings import MIB, Settings
 from rag_ingest_dagster.stores.lake import Lake, extraction_path, heard_path, reading_path
@@ -60,24 +60,23 @@ def load_extraction(lake: Lake, content: str) -> Extraction | None:
 
 
 class FileReader:
-    def __init__(self, services: Services, counts: Counter[str], *, bypass_cache: bool = False) -> None:
-        self._services = services
+    """Of one version of a file."""
+
+    def __init__(
+        self, batch: Batch, counts: Counter[str], version: Version, progress: Progress, transcribe: Transcribe
+    ) -> None:
+        self._version, self._progress, self._transcribe = version, progress, transcribe
+        self._services = services = batch.services
         self._lake = services.lake
         self._counts = counts
-        self._bypass_cache = bypass_cache
+        self._bypass_cache = batch.bypass_caches
         self._max_bytes = services.parts.max_bytes or services.settings.max_file_bytes
 
     def read(
-        self,
-        version: Version,
-        previous: Document | None,
-        *,
-        again: bool,
-        progress: Progress,
-        on_found: Callable[[str, int], None],
-        transcribe: Transcribe,
+        self, previous: Document | None, on_found: Callable[[str, int], None], *, again: bool
     ) -> tuple[Reading, Extraction | None]:
         """`on_found` is told the type and the real size before any byte is read, and again once the bytes tell."""
+        version = self._version
         path = reading_path(version.key.id, version.digest)
         stored = self._lake.get(path)
         kept = Reading(**stored) if stored else None
@@ -103,21 +102,12 @@ class FileReader:
                 if not text:
                     # Written first, so that pruning never takes the extraction for one that nothing refers to.
                     self._lake.put(path, stored := asdict(reading))
-                reading, fresh = self._extract(version, reading, file, content_type, progress, transcribe)
+                reading, fresh = self._extract(reading, file, content_type)
         except MissingObjectError:
-            if (
-                kept
-                and kept.skipped
-                and is_lifted(
-                    self._services.extractor,
-                    self._services.parts,
-                    self._services.settings,
-                    kept.skipped.partition(": ")[2],
-                    version.media.key,
-                )
-            ):
+            reason, _, detail = ((kept and kept.skipped) or "").partition(": ")
+            if kept and reason and Admission(self._services).is_lifted(detail, version.media.key):
                 # Still a skip: a failure would bring back the text of the version that it replaced.
-                reading = replace(kept, skipped=f"{kept.skipped.partition(': ')[0]}: {_GONE}")
+                reading = replace(kept, skipped=f"{reason}: {_GONE}")
             elif kept and (text or not kept.content):
                 return kept, text
             else:
@@ -135,7 +125,7 @@ class FileReader:
         return reading, fresh
 
     def _admit(self, content_type: str) -> None:
-        if why := refusal(self._services.extractor, self._services.parts, self._services.settings, content_type):
+        if why := Admission(self._services).refusal(content_type):
             raise _skip(SkipReason.UNSUPPORTED_TYPE, why)
 
     def _gate(self, size: int | None) -> None:
@@ -174,15 +164,7 @@ class FileReader:
                 copy.write(piece)
         return digest.hexdigest()
 
-    def _extract(
-        self,
-        version: Version,
-        reading: Reading,
-        file: Path,
-        content_type: str,
-        progress: Progress,
-        transcribe: Transcribe,
-    ) -> tuple[Reading, Extraction | None]:
+    def _extract(self, reading: Reading, file: Path, content_type: str) -> tuple[Reading, Extraction | None]:
         assert reading.content
         text = None if self._bypass_cache else load_extraction(self._lake, reading.content)
         if text is None:
@@ -190,9 +172,9 @@ class FileReader:
             self._counts["files_extracted"] += 1
             try:
                 if reading.spoken:
-                    text = _storable(transcribe(file, reading.content))
+                    text = _storable(self._transcribe(file, reading.content))
                 else:
-                    text = _storable(self._services.extraction.extract(file, content_type, progress))
+                    text = _storable(self._services.extraction.extract(file, content_type, self._progress))
             except SkipError as skip:
                 if str(skip) != SkipReason.EMPTY_TEXT:
                     raise
@@ -205,8 +187,8 @@ class FileReader:
             )
             if reading.spoken:
                 self._lake.delete(heard_path(reading.content))
-            seconds = round(time.monotonic() - started, 3)
-            log("text_extracted", document=version.key.id, content_type=content_type, pages=text.pages, seconds=seconds)
+            document, seconds = self._version.key.id, round(time.monotonic() - started, 3)
+            log("text_extracted", document=document, content_type=content_type, pages=text.pages, seconds=seconds)
         return (reading if text.blocks else replace(reading, skipped=SkipReason.EMPTY_TEXT.value)), text
 
 

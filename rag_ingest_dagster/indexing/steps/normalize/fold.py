@@ -18,9 +18,9 @@ from rag_ingest_dagster.domain.records import changed
 from rag_ingest_dagster.domain.versions import Version
 from rag_ingest_dagster.domain.visibility import CONFIDENTIAL, PUBLIC
 from rag_ingest_dagster.domain.work import FOLD, GRAPH, LARGE_FILE_BYTES, RECORDING_QUEUES, Queue
-from rag_ingest_dagster.engine.batch import Batch, ProgressMeter, live_targets
+from rag_ingest_dagster.engine.batch import Batch, live_targets
 from rag_ingest_dagster.engine.outcomes import announce
-from rag_ingest_dagster.indexing.steps.normalize.describe import describe_file, describe_mapped, describe_text
+from rag_ingest_dagster.indexing.steps.normalize.describe import Describer
 from rag_ingest_dagster.indexing.steps.normalize.files import FileReader
 from rag_ingest_dagster.indexing.steps.normalize.profiles import recipes_for
 from rag_ingest_dagster.indexing.steps.normalize.recordings import ElsewhereError, Recordings
@@ -66,8 +66,6 @@ class Folder:
         self._ledger = batch.services.ledger
         self._counts = counts
         self._events = events
-        self._files = FileReader(batch.services, counts, bypass_cache=batch.bypass_caches)
-        self._meter = ProgressMeter(batch, Stage.EXTRACTING)
 
     def fold_page(self, tasks: Sequence[Task]) -> None:
         ledger, ids = self._ledger, [task.document for task in tasks]
@@ -138,11 +136,10 @@ class Folder:
             return None, SkipReason.NOT_INDEXED.value
         settings, skipped = self._services.settings, None
         if version.media:
-            progress = partial(self._meter.report, version.key.id)
+            progress = partial(self._batch.show_progress, Stage.EXTRACTING, version.key.id)
             transcribe = partial(self._recordings.transcribe, task, labels.visibility == PUBLIC, progress)
-            reading, text = self._files.read(
-                version, previous, again=again, progress=progress, on_found=self._check_queue, transcribe=transcribe
-            )
+            file = FileReader(self._batch, self._counts, version, progress, transcribe)
+            reading, text = file.read(previous, self._check_queue, again=again)
             if reading.failure:
                 raise TerminalError(reading.failure)
             skipped = reading.skipped
@@ -150,16 +147,16 @@ class Folder:
                 labels = in_its_conversation(labels, version.key.source_id, history, self._content)
             if version.dated is None:
                 version = changed(version, dated=reading.dated)
-            build = partial(describe_file, version, labels, reading.content, text, settings)
+            build = partial(Describer.of_file, content=reading.content, text=text)
         elif version.mapping is not None:
             stack = layers(history.versions, version)
             # Read here, so that what is wrong with the lake is not blamed on the document.
             said = {each.digest: self._content(each) for each in _holding_content(stack)}
-            build = partial(describe_mapped, stack, labels, said, settings)
+            build = partial(Describer.of_layers, stack=stack, said=said)
         else:
-            build = partial(describe_text, version, labels, self._content(version), settings)
+            build = partial(Describer.of_text, content=self._content(version))
         try:
-            document = build(self._services.parts.entities)
+            document = build(Describer(version, labels, settings, self._services.parts.entities))
         except Exception as error:
             raise blamed_on_input(error, version.key.id) from error
         if not document.content:

@@ -26,8 +26,8 @@ from rag_ingest_dagster.stores.ledger.standing import as_it_stands
 from rag_ingest_dagster.stores.ledger.work import Task
 
 
-def withdraw(batch: Batch) -> int:
-    """Gives the number of documents looked at."""
+def withdraw(batch: Batch) -> Counter[str]:
+    """Counts the documents looked at."""
     ledger, count = batch.services.ledger, 0
     for page in ledger.work.pages(batch.lease.id, WITHDRAW, max_bytes=float("inf")):
         # A lease of its own, so that the writes hold these documents alone, and what they leave is not this batch's.
@@ -48,7 +48,7 @@ def withdraw(batch: Batch) -> int:
         count += len(page)
     if count:
         ledger.channels.end_relabelling()
-    return count
+    return +Counter(documents_withdrawn=count)
 
 
 def _restrict(own: Batch, ids: Sequence[str]) -> None:
