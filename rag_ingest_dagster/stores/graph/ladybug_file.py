@@ -22,10 +22,10 @@ from rag_ingest_dagster.locks import file_lock
 LIMITS: dict[str, Any] = {"buffer_pool_size": 512 << 20, "max_num_threads": 1, "max_db_size": 1 << 38}
 LOCK_SECONDS = 120
 IDLE_SECONDS = 2
-# Where closing would cost a checkpoint it waits this many times as long, since a large job pauses between its batches.
-_IDLE_IN_BULK = 5
 # Only closing frees the pages that were read, so even a busy process closes the file this often.
 OPEN_SECONDS = 60
+# Where closing would cost a checkpoint, which holds up every write, both take this many times as long.
+_BEFORE_A_CHECKPOINT = 5
 # A checkpoint costs as much as a thousand new documents, so writes stay in the log until it has this size.
 LOG_BYTES = 4 << 20
 # Each opening replays the log, so no more than this is left for the next process.
@@ -48,8 +48,9 @@ class _OpenFile:
 
     def should_close(self) -> bool:
         now, log_bytes = time.monotonic(), self._log_bytes()
-        idle_seconds = IDLE_SECONDS * (_IDLE_IN_BULK if log_bytes > LEFT_LOG_BYTES else 1)
-        if now - self.used_at > idle_seconds or now - self._opened_at > OPEN_SECONDS or not self._is_in_place():
+        times = _BEFORE_A_CHECKPOINT if log_bytes > LEFT_LOG_BYTES else 1
+        is_due = now - self.used_at > times * IDLE_SECONDS or now - self._opened_at > times * OPEN_SECONDS
+        if is_due or not self._is_in_place():
             return True
         with file_lock(Path(f"{self.path}.next"), 0) as nobody_waits:
             return not nobody_waits or log_bytes > LOG_BYTES
