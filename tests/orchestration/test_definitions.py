@@ -40,7 +40,9 @@ def test_loading_opens_nothing_and_gives_the_lineage_sensors_and_schedules(make_
     assert not settings.home.exists()
 
 
-def test_a_tick_asks_for_a_run_until_the_work_is_done(home):
+def test_a_tick_asks_for_a_run_until_the_work_is_done(make_home):
+    # By default the pause grows with the time that a scan took.
+    home = make_home(bucket_scan_seconds=0.01)
     assert not home.tick("bucket_sensor")
     home.put("orchard/a.txt", "found by the scan")
     (request,) = home.tick("bucket_sensor")
