@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -34,7 +33,6 @@ _UNRELATED = (
     "Потяг прибуває на третю колію.",
     *("ok, thanks", "see you later then", "vale, de acuerdo", "добре, дякую"),
 )
-_LOGIT = attrgetter("logit")
 _unrelated_by_model: dict[str, Vectors] = {}
 
 Place = tuple[str, str, int]
@@ -103,10 +101,7 @@ class Candidate:
 
 def best_first(candidates: Iterable[Candidate]) -> list[Candidate]:
     """Of equal ones, the newer."""
-    ranked = sorted(candidates, key=_LOGIT, reverse=True)
-    if len(set(map(_LOGIT, ranked))) < len(ranked):
-        ranked.sort(key=lambda each: (-each.logit, -each.said_at, each.place))
-    return ranked
+    return sorted(candidates, key=lambda each: (-each.logit, -each.said_at, each.place))
 
 
 def first_of_each_document(candidates: Iterable[Candidate], most: int | None = None) -> dict[DocumentKey, Candidate]:

@@ -35,10 +35,13 @@ def validated(shape: type[Shape], given: Mapping[str, Any], *, strict: bool = Fa
         return shape.model_validate(given, strict=strict)
     except ValidationError as error:
         problem = error.errors()[0]
-        reason = "is no filter or option" if problem["type"] == "extra_forbidden" else f"is wrong: {problem['msg']}"
-        raise RequestError(
-            f"{storable(str(problem['loc'][0]))} {reason.removeprefix('is wrong: Value error, ')}"
-        ) from None
+        if problem["type"] == "extra_forbidden":
+            reason = "is no filter or option"
+        elif problem["type"] == "value_error":
+            reason = problem["msg"].removeprefix("Value error, ")
+        else:
+            reason = f"is wrong: {problem['msg']}"
+        raise RequestError(f"{storable(str(problem['loc'][0]))} {reason}") from None
 
 
 def with_offset(given: object) -> datetime:

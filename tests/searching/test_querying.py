@@ -21,5 +21,6 @@ def test_search_takes_the_options_and_filters_of_the_api(make_home):
     with pytest.raises(SetupError, match="topk is no filter or option"):
         ask(topk=1)
     for name, wrong in (("team_id", [TEAM]), ("filters", "kind=doc"), ("expand", "false"), ("rerank", "no")):
-        with pytest.raises(SetupError, match=f"^{name} (must be|is wrong)"):
+        reason = "is wrong: Input should be a valid boolean" if name in ("expand", "rerank") else "must be"
+        with pytest.raises(SetupError, match=f"^{name} {reason}"):
             search("pears", **{"team_id": TEAM, name: wrong}, settings=home.settings, embedder=embedder)
