@@ -138,6 +138,18 @@ def test_markdown_and_notebooks_but_not_plain_text(texts):
     assert "".join(texts("a.txt", source)) == source.strip()
 
 
+@pytest.mark.parametrize(
+    ("source", "shown"),
+    [
+        ("Use ~~Java~~ .NET", "Use .NET"),
+        ("Add 1 ~~l~~ ,5 kg", "Add 1 ,5 kg"),
+        ("Use Go ~~too~~. Now ~~then~~, (or ~~not~~) ~~go~~", "Use Go. Now, (or)"),
+    ],
+)
+def test_struck_words_leave_a_space_before_a_word_but_not_before_punctuation(texts, source, shown):
+    assert texts("a.md", source) == [shown]
+
+
 def test_rtf(texts):
     entries = r"{\*\ffl Chilled}{\*\ffl Congel\'e9}"
     field = r"{\field{\*\fldinst{FORMTEXT }{{\*\formfield{%s}}}}{\fldrslt}}"

@@ -30,7 +30,8 @@ MIN_SHIFT = 4
 GAP = "\ufdd8"
 
 _GAPS = re.compile(f"(?<![ \t\xa0])[ \t\xa0]*+{GAP}[{GAP} \t\xa0]*+")
-_NO_SPACE_BEFORE = "\r\n.,;:!?)"
+# The dot of ".NET" ends nothing.
+_NO_SPACE_BEFORE = re.compile(r"[\r\n)]|[.,;:!?](?!\w)|$")
 _MARK = re.compile("[\ufdd4-\ufdd8]")
 _INNERMOST = re.compile("\ufdd4([^\ufdd4-\ufdd7]*+)\ufdd5|\ufdd6([^\ufdd4-\ufdd7]*+)\ufdd7")
 _MAX_NESTING = 8
@@ -54,8 +55,8 @@ def gap(text: str | None = None) -> str:
 
 def closed(text: str) -> str:
     def spacing(found: re.Match[str]) -> str:
-        before, after = text[max(found.start() - 1, 0) : found.start()], text[found.end() : found.end() + 1]
-        return "" if not found[0].strip(GAP) or before in "\r\n(" or after in _NO_SPACE_BEFORE else " "
+        opens = text[max(found.start() - 1, 0) : found.start()] in "\r\n("
+        return "" if not found[0].strip(GAP) or opens or _NO_SPACE_BEFORE.match(text, found.end()) else " "
 
     return _GAPS.sub(spacing, text) if GAP in text else text
 
