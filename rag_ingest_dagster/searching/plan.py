@@ -51,6 +51,8 @@ class Plan:
 def plan(typed: str, where: SearchFilter, asked_at: datetime, directory: Directory) -> Plan:
     """The directory is asked only of what the query or its filters name."""
     warnings: list[str] = []
+    if where.since and where.until and to_micros(where.since) > to_micros(where.until):
+        warnings.append("`since` is later than `until`, so nothing can match.")
     # Nothing in quotes is a filter or a time.
     bare = QUOTED.sub(lambda quoted: '"' + "_" * len(quoted[1]) + '"', typed)
     where, marks = _filtered(typed, bare, where, directory, warnings)

@@ -166,6 +166,12 @@ def test_filters_and_times_are_not_searched_as_words_unless_nothing_was_said_the
         office.ask("pump", asked_at="soon")
 
 
+def test_a_span_that_ends_before_it_begins_is_named(office):
+    page = office.ask("pump", since="2026-03-09", until="2026-03-01")
+    assert (list(page), page.warnings) == ([], ["`since` is later than `until`, so nothing can match."])
+    assert office.ask("pump", since="2026-03-09", until="2026-03-09", mode="keyword").warnings == []
+
+
 def test_a_plain_query_asks_the_ledger_for_no_name_and_no_time(office):
     engine, statements = office.home.ledger.database.engine, []
 
