@@ -2,12 +2,15 @@
 
 import subprocess
 import sys
+import threading
 
 import dagster as dg
 import pytest
 
+from rag_ingest_dagster.domain.clock import now, to_iso
 from rag_ingest_dagster.domain.errors import TransientError
 from rag_ingest_dagster.domain.work import Queue
+from rag_ingest_dagster.engine.batch import live_targets
 from rag_ingest_dagster.engine.hosts import API, BUCKET_SENSOR, LIVE, NATS_SENSOR, REQUESTS, queues_of
 from rag_ingest_dagster.engine.reports import take_reports
 from rag_ingest_dagster.orchestration.instance import sync_partitions
@@ -52,6 +55,22 @@ def test_a_removal_is_a_run_of_its_own_that_shows_on_the_assets_whose_stores_it_
         ("neo4j_graph", 1),
     ]
     assert (request.job_name, home.texts(), home.edges()) == ("withdraw", {}, set())
+
+
+def test_chat_waits_for_the_removals_that_are_due(home, monkeypatch):
+    monkeypatch.setattr("rag_ingest_dagster.engine.worker._REMOVALS_FIRST_SECONDS", 120)
+    home.ingest(message("old", "gone"))
+    home.capture(deleted("message", "old", at=1), message("new", "hello") | {"occurred_at": to_iso(now())})
+    worker = home.runner
+    worker._targets = live_targets(home.ledger)
+    worker.look()
+    (chat := threading.Thread(target=worker.drain, args=[[Queue.CHAT]], daemon=True)).start()
+    chat.join(0.5)
+    assert chat.is_alive()
+    assert home.texts() == {"old": ["gone"]}
+    worker._serve([Queue.REMOVALS])
+    chat.join(60)
+    assert home.texts() == {"new": ["hello"]}
 
 
 def test_a_hint_is_followed_by_a_run_of_its_own_and_by_no_asset(home):

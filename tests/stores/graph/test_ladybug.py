@@ -73,6 +73,18 @@ def test_the_file_stays_open_between_writes_until_it_is_idle(tmp_path, monkeypat
     assert is_free(tmp_path / "graph", 30)
 
 
+@pytest.mark.parametrize("limit", ["IDLE_SECONDS", "OPEN_SECONDS"])
+def test_the_file_stays_open_longer_where_closing_would_cost_a_checkpoint(tmp_path, monkeypatch, limit):
+    times = {"IDLE_SECONDS": 1e9, "OPEN_SECONDS": 1e9, "_BEFORE_A_CHECKPOINT": 1e15, "LEFT_LOG_BYTES": 0}
+    for name, value in times.items():
+        monkeypatch.setattr(ladybug_file, name, value)
+    LadybugGraph(tmp_path / "graph", "installation").write([subgraph("m")])
+    monkeypatch.setattr(ladybug_file, limit, 1e-6)
+    assert not is_free(tmp_path / "graph", 0.2)
+    monkeypatch.setattr(ladybug_file, "LEFT_LOG_BYTES", 1 << 40)
+    assert is_free(tmp_path / "graph", 30)
+
+
 def test_a_forked_child_does_not_inherit_the_open_file(tmp_path):
     graph = LadybugGraph(tmp_path / "graph", "installation")
     graph.write([subgraph("parent")])
