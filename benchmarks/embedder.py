@@ -21,11 +21,11 @@ from benchmarks.bench import FULL, QUICK, Bench, Sizes
 from benchmarks.tables import Figures, table, verdicts
 from rag_ingest_dagster.embedding.export.graph import Array
 from rag_ingest_dagster.embedding.export.source import hub_options
-from rag_ingest_dagster.embedding.hardware import usable_cores
 from rag_ingest_dagster.embedding.int8 import open_session
 from rag_ingest_dagster.embedding.loading import load_embedder
 from rag_ingest_dagster.embedding.protocol import Embedder, Vectors
 from rag_ingest_dagster.embedding.pytorch import cpu_has_bfloat16
+from rag_ingest_dagster.hardware import usable_cores
 from rag_ingest_dagster.searching.evaluation import load_beir, score
 from rag_ingest_dagster.settings import load_settings
 from rag_ingest_dagster.text.chunking import chunk_blocks

@@ -12,7 +12,7 @@ from pathlib import Path
 from types import ModuleType
 
 from benchmarks.bench import QUICK, Bench, NoDataError
-from rag_ingest_dagster.embedding.hardware import usable_cores
+from rag_ingest_dagster.hardware import usable_cores
 
 # Each group runs in a process of its own, so that no section inherits another's threads or memory.
 GROUPS = [

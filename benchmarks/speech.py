@@ -19,7 +19,7 @@ from benchmarks.bench import QUICK, Bench
 from benchmarks.dev import wait
 from benchmarks.tables import Figures, table, verdicts
 from benchmarks.timing import timed
-from rag_ingest_dagster.embedding.hardware import usable_cores
+from rag_ingest_dagster.hardware import usable_cores
 from rag_ingest_dagster.settings import Settings, load_settings
 from rag_ingest_dagster.speech import sound
 from rag_ingest_dagster.speech.listeners import listener_for

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from rag_ingest_dagster.domain.errors import SetupError
 from rag_ingest_dagster.embedding.cache import prepared_folder
-from rag_ingest_dagster.embedding.hardware import has_cuda, usable_cores
 from rag_ingest_dagster.embedding.int8 import Int8Embedder
 from rag_ingest_dagster.embedding.lazy import Lazy
 from rag_ingest_dagster.embedding.manifest import Manifest, RerankerManifest
 from rag_ingest_dagster.embedding.protocol import Embedder, Reranker
 from rag_ingest_dagster.embedding.pytorch import DeviceEmbedder, ReferenceEmbedder
 from rag_ingest_dagster.embedding.reranking import CrossEncoder, Int8Reranker, LocalReranker, ReferenceReranker
+from rag_ingest_dagster.hardware import has_cuda, usable_cores
 from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.settings import Settings
 

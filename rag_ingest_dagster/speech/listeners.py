@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rag_ingest_dagster.domain.errors import SetupError, SuspectInputError, TransientError
 from rag_ingest_dagster.embedding.cache import prepared_folder
-from rag_ingest_dagster.embedding.hardware import has_cuda, usable_cores
 from rag_ingest_dagster.embedding.remote import FOR_INGEST, Form, RefusedError, Remote
+from rag_ingest_dagster.hardware import has_cuda, usable_cores
 from rag_ingest_dagster.settings import MIB, Settings, revealed
 
 if TYPE_CHECKING:

@@ -21,7 +21,7 @@ from typing import Any
 from rag_ingest_dagster.domain.deadlines import gave_up_on, waiting_for
 from rag_ingest_dagster.domain.errors import IngestError, TransientError
 from rag_ingest_dagster.domain.search import SearchFilter
-from rag_ingest_dagster.embedding.hardware import usable_cores
+from rag_ingest_dagster.hardware import usable_cores
 from rag_ingest_dagster.installation.services import Services
 from rag_ingest_dagster.logs import log
 from rag_ingest_dagster.searching.guarded import search

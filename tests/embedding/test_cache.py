@@ -9,8 +9,9 @@ from threading import Thread
 import pytest
 import tokenizers
 
+from rag_ingest_dagster import hardware
 from rag_ingest_dagster.domain.errors import SetupError, TransientError
-from rag_ingest_dagster.embedding import cache, hardware, model_tokenizer
+from rag_ingest_dagster.embedding import cache, model_tokenizer
 from rag_ingest_dagster.embedding.loading import load_embedder
 from rag_ingest_dagster.embedding.manifest import Manifest
 from rag_ingest_dagster.embedding.model_tokenizer import ModelTokenizer

@@ -1,7 +1,6 @@
 """Exact search over the selected rows of each block, by cosine or BM25."""
 
 import heapq
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rag_ingest_dagster.hardware import usable_cores
 from rag_ingest_dagster.local.lite.blocks import Block, Mask, Place
 
 Selection = Sequence[tuple[Block, Mask]]
@@ -18,7 +18,7 @@ Ranking = list[tuple[Place, float]]
 # Copying a row out costs about as much as multiplying this many where they lie.
 _COPY_COST = 4
 _ROWS_FOR_ONE_CORE = 50_000
-_CORES = ThreadPoolExecutor(min(os.cpu_count() or 1, 8), "cosines")
+_CORES = ThreadPoolExecutor(min(usable_cores(), 8), "cosines")
 
 
 def by_cosine(selection: Selection, column: str, queries: NDArray[np.float32], limit: int) -> Iterator[Ranking]:
