@@ -183,7 +183,7 @@ services:
 
   daemon:
     <<: *launching
-    command: [dagster-daemon, run, --workspace, workspace.yaml, --log-level, warning]
+    command: [python, -m, rag_ingest_dagster.orchestration.daemon, run, --workspace, workspace.yaml, --log-level, warning]
     healthcheck:
       <<: *check
       interval: 60s

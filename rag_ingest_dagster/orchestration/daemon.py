@@ -1,7 +1,9 @@
 """Dagster's own daemon, made cheaper while it is idle."""
 
+from importlib.metadata import entry_points
+
 from rag_ingest_dagster.orchestration import internals
 
 if __name__ == "__main__":
     internals.keep_engines()
-    internals.internal(internals.DAEMON)()
+    entry_points(group="console_scripts")["dagster-daemon"].load()()

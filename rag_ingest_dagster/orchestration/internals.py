@@ -4,15 +4,14 @@ import multiprocessing
 import os
 import pkgutil
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from multiprocessing import forkserver
 from typing import Any
 
 from sqlalchemy import Engine, create_engine
 
-# Only `rag-ingest dev` needs these two. `dagster dev` does without.
+# Only `rag-ingest dev` needs this. `dagster dev` does without.
 CODE_SERVER = "dagster._cli.api:grpc_command"
-DAEMON = "dagster._daemon.cli:main"
 # Without this, checks are shown only by the job `audit`.
 CHECK_TARGET = (
     "dagster._core.definitions.asset_checks.asset_check_evaluation:AssetCheckEvaluationTargetMaterializationData"
@@ -22,6 +21,11 @@ API_SERVER = "dagster._grpc.server:DagsterApiServer"
 SQLITE_STORAGES = (
     "dagster._core.storage.runs.sqlite.sqlite_run_storage",
     "dagster._core.storage.schedules.sqlite.sqlite_schedule_storage",
+)
+POSTGRES_STORAGES = (
+    "dagster_postgres.run_storage.run_storage",
+    "dagster_postgres.schedule_storage.schedule_storage",
+    "dagster_postgres.event_log.event_log",
 )
 RUN_MODULES = (*SQLITE_STORAGES, "dagster._core.storage.event_log.sqlite", "dagster._core.execution.api")
 
@@ -44,12 +48,22 @@ def fork_runs(preloaded: list[str]) -> None:
 
 
 @cache
-def _engine(url: str, _process: int) -> Engine:
-    return create_engine(url, max_overflow=-1)
+def _engine(url: str, _process: int, **options: Any) -> Engine:
+    return create_engine(url, max_overflow=-1, **options)
+
+
+def _postgres_engine(as_dagster_does: Any, url: str, token_provider: Any = None, **options: Any) -> Any:
+    # Each storage hooks its own provider of passwords to its engine, so such an engine cannot be shared.
+    if token_provider:
+        return as_dagster_does(url, token_provider, **options)
+    return _engine(url, os.getpid(), isolation_level=options.get("isolation_level"), pool_pre_ping=True)
 
 
 def keep_engines() -> None:
-    """Has Dagster keep its connections to SQLite. Opening one for each query is most of an idle daemon's work."""
+    """Has Dagster keep its connections. Opening one for each query is most of an idle daemon's work."""
     for module in SQLITE_STORAGES:
         with suppress(ImportError, AttributeError):
             internal(module).create_engine = lambda url, **_: _engine(url, os.getpid())
+    for module in POSTGRES_STORAGES:
+        with suppress(ImportError, AttributeError):
+            internal(module).create_pg_engine = partial(_postgres_engine, internal(module).create_pg_engine)
