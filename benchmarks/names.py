@@ -46,7 +46,8 @@ from tests.support.servers import Neo4jServer
 
 _MOST_ADDED, _MOST_GROWTH, _MOST_SLOWER = 0.15, 1.3, 3
 _WAVE = 2000
-_TIMED_WAVES = 3
+# Waves differ by a factor of two, since one in three meets a checkpoint. So the last fifth are timed, and at least these.
+_TIMED_WAVES = 4
 _MENTIONS = 5
 _STEPS_WITH_NAMES = ("normalized_chunks", "neo4j_graph")
 _PEOPLE = ["".join(each).capitalize() for each in product("bdgkmnprstvz", "aiou", repeat=3)]
@@ -138,7 +139,8 @@ class _Large:
         # Each has a query of its own, so that none gains from another's caches.
         times = [1000 * _seconds(partial(ask, text, expand=bool(turn % 2))) for turn, text in enumerate(texts)]
         plain, expanded = (float(np.percentile(times[turn::2], 95)) for turn in (0, 1))
-        write = median(self._waves[name][-_TIMED_WAVES:])
+        waves = self._waves[name]
+        write = median(waves[-max(_TIMED_WAVES, len(waves) // 5) :])
         return {"messages": self._written, "write_ms": write, "plain_ms": plain, "expand_ms": expanded}
 
 
