@@ -46,7 +46,7 @@ from tests.support.servers import Neo4jServer
 
 _MOST_ADDED, _MOST_GROWTH, _MOST_SLOWER = 0.15, 1.3, 3
 _WAVE = 2000
-# Waves differ by a factor of two, since one in three meets a checkpoint. So the last fifth are timed, and at least these.
+# One wave in three meets a checkpoint and takes twice as long. So the last fifth are timed, and at least this many.
 _TIMED_WAVES = 4
 _MENTIONS = 5
 _STEPS_WITH_NAMES = ("normalized_chunks", "neo4j_graph")
