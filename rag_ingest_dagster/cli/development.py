@@ -95,6 +95,7 @@ def _settle_lost_runs(ledger: Ledger, settings: Settings) -> None:
     forget_ticks(ledger.facts)
     for sensor in SENSORS:
         ledger.leases.release(sensor)
+    # A user's own instance may hold runs that others have launched.
     if not settings.dagster_home:
         with open_instance(settings) as instance:
             cancel_launched_runs(instance, ledger)
@@ -114,7 +115,8 @@ def _start(services: Services, supervisor: Supervisor) -> None:
     first_time = not services.ledger.generations.live()
     # Creates the bucket's folder, and refuses one that would expose the lake.
     services.buckets.check()
-    # This also creates Dagster's tables, which are left damaged if the code server does the same at the same time.
+    # Creates Dagster's tables, which are left damaged if the code server does the same at the same time.
+    open_instance(services.settings).dispose()
     _settle_lost_runs(services.ledger, services.settings)
     supervisor.start("code")
     if first_time:

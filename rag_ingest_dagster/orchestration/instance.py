@@ -36,7 +36,12 @@ def open_instance(settings: Settings) -> "DagsterInstance":
     folder = dagster_home(settings)
     # Dagster creates its tables on first use, and two processes that do so at once get in each other's way.
     with file_lock(settings.home / "dagster.lock"):
-        instance = DagsterInstance.from_config(str(folder))
+        try:
+            instance = DagsterInstance.from_config(str(folder))
+        except ModuleNotFoundError as error:
+            # SQLAlchemy 2.1 takes a plain `postgresql://` for a driver that Dagster does not use.
+            scheme = "; give PostgreSQL the scheme `postgresql+psycopg2`" if error.name == "psycopg" else ""
+            raise SetupError(f"the dagster.yaml in RAG_DAGSTER_HOME needs the module {error.name}{scheme}") from None
         instance.get_dynamic_partitions(PARTITIONS_NAME)
     return instance
 

@@ -273,3 +273,21 @@ def test_read_skipped_takes_up_what_status_counts(shell):
     assert "1 skipped file can be read now; run `rag-ingest read-skipped`" in shell.run("status").output
     assert shell.json("read-skipped") == {"files": 1, "indexed": 1, "skipped": 0, "failed": 0}
     assert shell.json("status")["readable_now"] == 0
+
+
+def test_dev_names_the_driver_that_an_instance_on_postgres_needs(tmp_path):
+    storage = {"postgres": {"postgres_url": "postgresql+psycopg://me:hunter2@database.invalid/dagster"}}
+    (tmp_path / "dagster.yaml").write_text(json.dumps({"storage": storage}))
+    environment = os.environ | {"RAG_HOME": str(tmp_path / "home"), "RAG_DAGSTER_HOME": str(tmp_path)}
+
+    dev = subprocess.run(
+        [sys.executable, "-m", "rag_ingest_dagster", "dev"],
+        cwd=tmp_path,
+        env=environment,
+        capture_output=True,
+        text=True,
+    )
+
+    assert dev.returncode == 2
+    assert "`postgresql+psycopg2`" in dev.stderr and "hunter2" not in dev.stderr
+    assert not (tmp_path / "home" / "logs" / "code.log").exists()
