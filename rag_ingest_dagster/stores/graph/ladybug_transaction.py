@@ -29,7 +29,7 @@ from rag_ingest_dagster.stores.graph.schema import (
 from rag_ingest_dagster.stores.graph.transaction import Transaction
 
 # Following edges from a list of keys scans the whole table. A query for one key costs the scan of this many rows.
-ROWS_PER_LOOKUP = 300
+ROWS_PER_LOOKUP = 600
 # A scan that compares rows' offsets reads no string, and is ten times as fast.
 _OFFSETS_PER_LOOKUP = 3000
 
