@@ -30,7 +30,7 @@ from rag_ingest_dagster.stores.graph.transaction import Transaction
 
 # Following edges from a list of keys scans the whole table. A query for one key costs the scan of this many rows.
 ROWS_PER_LOOKUP = 600
-# A scan that compares rows' offsets reads no string, and is ten times as fast.
+# A scan that compares rows' offsets reads no string, so that query costs the scan of more of them.
 _OFFSETS_PER_LOOKUP = 3000
 
 
